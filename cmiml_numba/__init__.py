@@ -1,0 +1,39 @@
+"""Multi-instance multi-label learning: which tags a bag has, and which instance each belongs to."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cmiml_numba import baselines
+    from cmiml_numba.bags import Bags
+    from cmiml_numba.cmiml.estimator import CMIML
+    from cmiml_numba.cmiml.search import CMIMLCV
+    from cmiml_numba.dataset import Dataset
+    from cmiml_numba.kernels.bag_kernel import bag_kernels
+    from cmiml_numba.metrics.annotation import annotation_scores
+
+__version__ = "0.1.0"
+
+__all__ = ["CMIML", "CMIMLCV", "Bags", "Dataset", "annotation_scores", "bag_kernels", "baselines"]
+
+# Names resolve on first use, so that importing the package loads neither Numba nor scikit-learn.
+_HOMES = {
+    "Bags": "bags",
+    "CMIML": "cmiml.estimator",
+    "CMIMLCV": "cmiml.search",
+    "Dataset": "dataset",
+    "annotation_scores": "metrics.annotation",
+    "bag_kernels": "kernels.bag_kernel",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

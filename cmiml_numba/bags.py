@@ -1,0 +1,158 @@
+"""Ragged collections of instances, stored as one matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, overload
+
+import numpy as np
+from scipy import sparse
+
+# Squared distances between larger values would overflow.
+LARGEST_FEATURE = 1e150
+
+
+class Bags:
+    """Bags of instances, each a matrix with one row an instance.
+
+    Parameters
+    ----------
+    bags : list of (n_instances_i, n_features) arrays, or one 3-D array
+        Checked and copied. float32 stays float32; anything else becomes float64.
+
+    Attributes
+    ----------
+    instances : (n_instances, n_features) array
+        The rows of every bag, bag after bag.
+    offsets : (n_bags + 1,) array
+        Bag ``i`` is ``instances[offsets[i]:offsets[i + 1]]``.
+    """
+
+    instances: np.ndarray
+    offsets: np.ndarray
+
+    def __init__(self, bags: Iterable[Any]) -> None:
+        if isinstance(bags, str | Mapping) or sparse.issparse(bags) or not isinstance(bags, Iterable):
+            raise ValueError(f"bags must be a list of 2-D arrays or a 3-D array, not {type(bags).__name__}")
+        if hasattr(bags, "columns"):
+            raise ValueError("bags must be a list of 2-D arrays or a 3-D array, not one table")
+        matrices = [_as_matrix(bag, f"bag {index}") for index, bag in enumerate(bags)]
+        if not matrices:
+            raise ValueError("there are no bags")
+        for index, matrix in enumerate(matrices):
+            if matrix.shape[1] != matrices[0].shape[1]:
+                raise ValueError(
+                    f"bag {index} has {matrix.shape[1]} features, but bag 0 has {matrices[0].shape[1]}"
+                )
+        self.instances = np.ascontiguousarray(np.concatenate(matrices))
+        self.offsets = offsets_of([len(matrix) for matrix in matrices])
+        self._check_values()
+
+    @classmethod
+    def from_instances(cls, instances: Any, offsets: Any) -> Bags:
+        """Wrap an (n_instances, n_features) matrix. A C-ordered float matrix is not copied."""
+        matrix = np.ascontiguousarray(_as_matrix(instances, "the instance matrix"))
+        bounds = np.asarray(offsets)
+        if bounds.ndim != 1 or bounds.dtype.kind not in "iu" or len(bounds) < 2:
+            raise ValueError("offsets must be n_bags + 1 whole numbers")
+        if bounds[0] != 0 or bounds[-1] != len(matrix):
+            raise ValueError(f"offsets must run from 0 to the number of instances, {len(matrix)}")
+        bags = cls._unchecked(matrix, bounds.astype(np.int64))
+        if (bags.sizes < 1).any():
+            raise ValueError(f"bag {np.argmax(bags.sizes < 1)} is empty: offsets must increase")
+        bags._check_values()
+        return bags
+
+    @classmethod
+    def _unchecked(cls, instances: np.ndarray, offsets: np.ndarray) -> Bags:
+        bags = cls.__new__(cls)
+        bags.instances, bags.offsets = instances, offsets
+        return bags
+
+    def _check_values(self) -> None:
+        # Two reductions find NaN and infinity without a mask as large as the data.
+        if float(self.instances.min()) >= -LARGEST_FEATURE and float(self.instances.max()) <= LARGEST_FEATURE:
+            return
+        row, column = np.argwhere(~(np.abs(self.instances) <= np.float64(LARGEST_FEATURE)))[0]
+        bag, value = self.bag_index[row], self.instances[row, column]
+        cause = (
+            "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}, too large a value,"
+        )
+        raise ValueError(f"bag {bag} has {cause} in instance {row - self.offsets[bag]}, feature {column}")
+
+    @property
+    def n_features(self) -> int:
+        return self.instances.shape[1]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(n_bags, n_features). scikit-learn keeps the type of a split only if it has a shape."""
+        return len(self), self.n_features
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """(n_bags,) the number of instances in each bag."""
+        return np.diff(self.offsets)
+
+    @property
+    def bag_index(self) -> np.ndarray:
+        """(n_instances,) the bag of each instance."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    def rows_of(self, key: Any) -> np.ndarray:
+        """The rows of ``instances`` that make up ``self[key]``, in its order."""
+        starts, sizes = self.offsets[:-1][key], self.sizes[key]
+        return np.repeat(starts - offsets_of(sizes)[:-1], sizes) + np.arange(sizes.sum())
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (self[index] for index in range(len(self)))
+
+    @overload
+    def __getitem__(self, key: int) -> np.ndarray: ...
+    @overload
+    def __getitem__(self, key: slice | Sequence[Any] | np.ndarray) -> Bags: ...
+    def __getitem__(self, key: Any) -> np.ndarray | Bags:
+        """One bag's matrix for a number; ``Bags`` for a slice, a mask or a list of numbers."""
+        if isinstance(key, tuple):
+            if len(key) != 2 or not (key[1] is Ellipsis or key[1] == slice(None)):
+                raise IndexError("Bags are indexed by bag only")
+            key = key[0]
+        if isinstance(key, int | np.integer):
+            return self.instances[self.offsets[:-1][key] : self.offsets[1:][key]]
+        if isinstance(key, slice) and key.step in (None, 1):
+            first, last, _ = key.indices(len(self))
+            bounds = self.offsets[first : max(first, last) + 1]
+            return self._unchecked(self.instances[bounds[0] : bounds[-1]], bounds - bounds[0])
+        return self._unchecked(self.instances[self.rows_of(key)], offsets_of(self.sizes[key]))
+
+    def __repr__(self) -> str:
+        return f"Bags({len(self)} bags, {len(self.instances)} instances, {self.n_features} features)"
+
+
+def offsets_of(sizes: Any) -> np.ndarray:
+    """(n + 1,) where each of n runs of the given sizes starts, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+
+
+def _as_matrix(values: Any, what: str) -> np.ndarray:
+    if np.ma.is_masked(values):
+        raise ValueError(f"{what} has masked values")
+    try:
+        matrix = np.asarray(values.toarray() if sparse.issparse(values) else values)
+        if matrix.dtype.kind not in "biufO":
+            raise TypeError(f"it holds {matrix.dtype.name} values")
+        if matrix.dtype != np.float32:
+            matrix = matrix.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{what} is not a matrix of real numbers: {error}") from error
+    if matrix.size == 0:
+        raise ValueError(f"{what} is empty: its shape is {matrix.shape}")
+    if matrix.ndim != 2:
+        raise ValueError(
+            f"{what} has shape {matrix.shape}, but must be 2-D, (n_instances, n_features); "
+            "a single instance has shape (1, n_features)"
+        )
+    return matrix

@@ -1,0 +1,67 @@
+"""What the estimators share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from cmiml_numba.bags import Bags
+from cmiml_numba.metrics.annotation import average_precision
+from cmiml_numba.validation import check_bags, check_labels, label_names_of
+
+
+class BagEstimator(BaseEstimator):
+    """An estimator that is fitted on bags and their labels."""
+
+    def _start_fit(self, bags: Any, Y: Any) -> tuple[Bags, np.ndarray]:
+        """Check the training data and record its shape. Returns the bags and the 0/1 labels."""
+        bags = check_bags(bags)
+        labels = check_labels(Y, len(bags))
+        self.n_features_in_ = bags.n_features
+        self.label_names_ = label_names_of(Y, labels.shape[1])
+        # scikit-learn's scorers would negate the scores of an estimator with a single class.
+        self.classes_ = np.arange(max(labels.shape[1], 2))
+        return bags, labels
+
+    def _new_bags(self, bags: Any) -> Bags:
+        check_is_fitted(self)
+        return check_bags(bags, self.n_features_in_)
+
+    def _new_labels(self, Y: Any, n_bags: int) -> np.ndarray:
+        """0/1 labels in the training order. A frame with the training names is matched by name."""
+        labels = check_labels(Y, n_bags, len(self.label_names_))
+        names = label_names_of(Y, labels.shape[1])
+        if hasattr(Y, "columns") and names != self.label_names_ and set(names) == set(self.label_names_):
+            return labels[:, [names.index(name) for name in self.label_names_]]
+        return labels
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        tags.target_tags.required = tags.target_tags.multi_output = True
+        return tags
+
+
+class BagClassifier(ClassifierMixin, BagEstimator):
+    """An estimator that says which labels a bag has."""
+
+    def decision_function(self, bags: Any) -> np.ndarray:
+        """(n_bags, n_labels) scores; positive means present."""
+        raise NotImplementedError
+
+    def predict(self, bags: Any) -> np.ndarray:
+        """(n_bags, n_labels) 0/1 labels."""
+        return (self.decision_function(bags) > 0).astype(np.int64)
+
+    def score(self, bags: Any, Y: Any) -> float:
+        """Average precision, as in :func:`annotation_scores`."""
+        scores = self.decision_function(bags)
+        return average_precision(self._new_labels(Y, len(scores)), scores)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label, tags.classifier_tags.multi_class = True, False
+        return tags

@@ -1,0 +1,191 @@
+"""The CMIML estimator."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from cmiml_numba.bags import Bags
+from cmiml_numba.base import BagClassifier
+from cmiml_numba.cmiml.kernel import GraphKernels
+from cmiml_numba.cmiml.objective import Penalties, default_ridge, default_sparsity
+from cmiml_numba.cmiml.solver import solve
+from cmiml_numba.compiled.launch import blas_threads
+from cmiml_numba.defaults import default_epsilon, default_gamma, fit_scaler
+from cmiml_numba.kernels.graphs import check_epsilons
+from cmiml_numba.kernels.spectrum import Spectrum
+from cmiml_numba.validation import check_count, check_positive, is_auto
+
+# Kernel entries held at once while predicting.
+_PREDICTION_BLOCK = 1 << 23
+
+
+class CMIML(BagClassifier):
+    """Context-aware multi-instance multi-label learning (Ding et al., 2016).
+
+    With Y coded ±1, N bags, E labels and the kernel K = Σ δθ Kθ, it minimises eq. 16,
+
+        |Kᵀ P S - Y|² / (E N) + μ |S|₁ / E + λ |P|² + ζ |δ|²,   δ on the simplex,
+
+    and scores a bag by its kernels with the training bags times P S (eq. 26).
+
+    Parameters
+    ----------
+    n_concepts : int, optional
+        c. By default as many as there are labels. The SVD start gives no more than min(E, N): a larger
+        number is reduced to that, with a warning. 0 fits the model without concepts (eq. 14).
+    scaling : {"auto", "standard", "hellinger", "unit", "none"}
+        How instances are scaled; the paper uses ``"unit"``. ``"auto"`` compares the other four by
+        leave-one-out error on a sample of the training bags.
+    gamma : float or "auto"
+        γ of the instance kernel. ``"auto"`` is 3 over the mean squared distance of scaled instances.
+    epsilons : sequence of float, "mean" or "auto"
+        One graph for each ε; give one for a single-graph model. ``"mean"`` is each bag's own mean
+        distance, and ``"auto"`` three quarters of the average of those.
+    normalize : bool
+        Divide each kernel by √(K(i, i) K(j, j)). The paper does not.
+    penalty : float
+        Multiplies the automatic λ, and with it the automatic μ. It is the one to search.
+    sparsity, ridge : float or "auto"
+        μ and λ themselves. With concepts, only μ²λ matters. ``"auto"`` follows the kernel's spectrum.
+    graph_penalty : float
+        ζ, which holds the graph weights near equal.
+    tol, max_iter : float, int
+        Stop when a round lowers the objective by less than this share, or after this many rounds.
+    random_state : ignored
+        The fit is deterministic. Accepted so that estimators can be swapped.
+    n_jobs : int, optional
+        Threads; all by default.
+    verbose : int
+        Report the chosen settings and the rounds on stderr.
+
+    Attributes
+    ----------
+    concepts_ : (n_training_bags, n_concepts) P
+    label_weights_ : (n_concepts, n_labels) S; the identity without concepts
+    graph_weights_ : (n_graphs,) δ
+    objective_history_ : (n_iter_ + 1,) eq. 16 at the start and after each round
+    scaling_, gamma_, epsilons_, sparsity_, ridge_, n_concepts_ : the settings that were used
+    converged_ : bool
+    """
+
+    def __init__(
+        self,
+        n_concepts: int | None = None,
+        *,
+        scaling: str = "auto",
+        gamma: float | str = "auto",
+        epsilons: Any = (0, "mean", "auto"),
+        normalize: bool = True,
+        penalty: float = 1.0,
+        sparsity: float | str = "auto",
+        ridge: float | str = "auto",
+        graph_penalty: float = 0.1,
+        tol: float = 1e-5,
+        max_iter: int = 2000,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_concepts = n_concepts
+        self.scaling = scaling
+        self.gamma = gamma
+        self.epsilons = epsilons
+        self.normalize = normalize
+        self.penalty = penalty
+        self.sparsity = sparsity
+        self.ridge = ridge
+        self.graph_penalty = graph_penalty
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, bags: Any, Y: Any) -> Self:
+        """Learn from bags and their (n_bags, n_labels) labels."""
+        self._check_parameters()
+        bags, labels = self._start_fit(bags, Y)
+        self.n_concepts_ = self._concept_count(min(labels.shape))
+        kernels, targets = self._fit_kernels(bags, labels), 2.0 * labels - 1
+        with blas_threads(self.n_jobs):
+            spectrum = Spectrum.of(kernels.mean(axis=0), targets)
+            self.ridge_ = self.penalty * default_ridge(spectrum) if is_auto(self.ridge) else float(self.ridge)
+            self.sparsity_ = (
+                default_sparsity(spectrum, self.ridge_) if is_auto(self.sparsity) else float(self.sparsity)
+            )
+            penalties = Penalties(self.ridge_, self.sparsity_, self.graph_penalty)
+            solution = solve(kernels, targets, spectrum, self.n_concepts_, penalties, self.tol, self.max_iter)
+        self.concepts_, self.label_weights_ = solution.concepts, solution.label_weights
+        self.graph_weights_, self.objective_history_ = solution.graph_weights, np.array(solution.history)
+        self.n_iter_, self.converged_ = len(solution.history) - 1, bool(solution.converged)
+        self._report()
+        return self
+
+    def decision_function(self, bags: Any) -> np.ndarray:
+        """(n_bags, n_labels) eq. 26; positive means present."""
+        return self.concept_scores(bags) @ self.label_weights_
+
+    def concept_scores(self, bags: Any) -> np.ndarray:
+        """(n_bags, n_concepts) how strongly each bag shows each latent concept, Kᵀ P."""
+        bags = self._new_bags(bags)
+        step = max(_PREDICTION_BLOCK // (len(self.concepts_) * len(self.graph_weights_)), 1)
+        scores = np.empty((len(bags), self.concepts_.shape[1]))
+        with blas_threads(self.n_jobs):
+            for start in range(0, len(bags), step):
+                kernels = self.kernels_.transform(
+                    self.scaler_.transform(bags[start : start + step]), self.n_jobs
+                )
+                scores[start : start + step] = np.tensordot(self.graph_weights_, kernels, 1) @ self.concepts_
+        return scores
+
+    def _check_parameters(self) -> None:
+        if self.n_concepts is not None:
+            check_count("n_concepts", self.n_concepts, least=0)
+        for name in ("gamma", "sparsity", "ridge"):
+            if not is_auto(getattr(self, name)):
+                check_positive(name, getattr(self, name))
+        check_epsilons(self.epsilons, ("mean", "auto"))
+        check_positive("graph_penalty", self.graph_penalty, or_zero=True)
+        check_positive("penalty", self.penalty)
+        check_positive("tol", self.tol, or_zero=True)
+        check_count("max_iter", self.max_iter)
+
+    def _concept_count(self, most: int) -> int:
+        if self.n_concepts is not None and self.n_concepts > most:
+            warnings.warn(
+                f"n_concepts={self.n_concepts} is reduced to {most}: the SVD start gives no more concepts "
+                "than there are labels or bags",
+                stacklevel=3,
+            )
+        return most if self.n_concepts is None else min(int(self.n_concepts), most)
+
+    def _fit_kernels(self, bags: Bags, labels: np.ndarray) -> np.ndarray:
+        self.scaler_ = fit_scaler(self.scaling, bags, labels, self.n_jobs)
+        scaled = self.scaler_.transform(bags)
+        if scaled is bags:
+            # The model must not change when the caller later writes to the array.
+            scaled = Bags.from_instances(bags.instances.copy(), bags.offsets)
+        self.scaling_ = self.scaler_.scaling
+        self.gamma_ = default_gamma(scaled) if is_auto(self.gamma) else float(self.gamma)
+        self.epsilons_ = tuple(
+            default_epsilon(scaled, n_jobs=self.n_jobs) if is_auto(epsilon) else epsilon
+            for epsilon in check_epsilons(self.epsilons, ("mean", "auto"))
+        )
+        self.kernels_ = GraphKernels(self.gamma_, self.epsilons_, bool(self.normalize))
+        return self.kernels_.fit_transform(scaled, self.n_jobs)
+
+    def _report(self) -> None:
+        if self.verbose:
+            print(
+                f"CMIML: {self.scaling_} scaling, gamma {self.gamma_:.3g}, {self.n_concepts_} concepts; "
+                f"objective {self.objective_history_[-1]:.5g} after {self.n_iter_} rounds",
+                file=sys.stderr,
+            )
+        if not self.converged_:
+            message = f"CMIML has not converged in {self.max_iter} rounds: raise max_iter or tol"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)

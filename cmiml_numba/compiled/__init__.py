@@ -1,0 +1,1 @@
+"""The only package with Numba code. Its functions take arrays and scalars, and check nothing."""

@@ -1,0 +1,123 @@
+"""Compiling kernels, and running them on threads without harming the calling program."""
+
+from __future__ import annotations
+
+import os
+import threading
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import scipy.linalg  # noqa: F401  Loads the BLAS that Numba calls, so that its threads can be limited.
+from threadpoolctl import ThreadpoolController
+
+# Numba's cache overlooks a change to a callee in another file. This goes into every entry's name.
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """``numba.njit`` without the GIL, cached on disk wherever a folder is writable."""
+
+    def compile_lazily(function: Callable[..., Any]) -> Any:
+        settings = {"nogil": True, "error_model": "numpy", **options}
+        function.__qualname__ += f"_{_SOURCES:08x}"
+        try:
+            return numba.njit(cache=True, **settings)(function)
+        except RuntimeError:
+            return numba.njit(**settings)(function)
+
+    return compile_lazily
+
+
+def frozen(array: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
+    """A read-only C-ordered view or copy, so that writable and read-only data share one compilation."""
+    view = np.ascontiguousarray(array, dtype=dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The threads that ``n_jobs`` stands for: None and -1 mean all, -2 all but one."""
+    available = numba.config.NUMBA_NUM_THREADS
+    if n_jobs is None:
+        return available
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
+    return min(n_jobs, available) if n_jobs > 0 else max(available + 1 + n_jobs, 1)
+
+
+class _ThreadState:
+    """What all the threads of one process share."""
+
+    def __init__(self, forked: bool) -> None:
+        self.forked = forked
+        self.parallel_lock = threading.Lock()
+        self.blas_lock = threading.Lock()
+        self.blas_limits: list[int] = []
+        self.blas_defaults: list[int] = []
+
+
+_state = _ThreadState(forked=False)
+
+
+def _reset_in_child() -> None:
+    global _state
+    _state = _ThreadState(forked=True)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_in_child)
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@contextmanager
+def blas_threads(n_jobs: int | None) -> Iterator[None]:
+    """Hold BLAS to ``n_jobs`` threads.
+
+    The setting is process-wide, so the strictest active limit applies and the last caller to leave
+    restores the original. Overlapping ``threadpool_limits`` blocks would restore each other's values.
+    """
+    state, limit = _state, thread_count(n_jobs)
+
+    def apply_limits() -> None:
+        for library, default in zip(_blas_libraries(), state.blas_defaults, strict=True):
+            library.set_num_threads(min([default, *state.blas_limits]))
+
+    with state.blas_lock:
+        if not state.blas_limits:
+            state.blas_defaults = [library.num_threads for library in _blas_libraries()]
+        state.blas_limits.append(limit)
+        apply_limits()
+    try:
+        yield
+    finally:
+        with state.blas_lock:
+            state.blas_limits.remove(limit)
+            apply_limits()
+
+
+def launch(serial: Any, parallel: Any, *arguments: Any, n_jobs: int | None) -> None:
+    """Run ``parallel(n_workers, *arguments)``, or ``serial(0, 1, *arguments)`` where that is unsafe.
+
+    Numba's OpenMP layer kills a forked child that runs a parallel kernel, and its workqueue layer aborts
+    on calls from two threads. Both forms give the same bits, since one worker owns each output cell.
+    """
+    state, n_workers = _state, thread_count(n_jobs)
+    with blas_threads(1):
+        if n_workers > 1 and not state.forked and state.parallel_lock.acquire(blocking=False):
+            try:
+                parallel(n_workers, *arguments)
+            finally:
+                state.parallel_lock.release()
+        else:
+            serial(0, 1, *arguments)

@@ -1,0 +1,94 @@
+"""Bags together with their labels and names."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from cmiml_numba.validation import check_bags, check_labels, label_names_of
+
+
+class Dataset:
+    """Labelled bags.
+
+    Parameters
+    ----------
+    bags : Bags, a list of 2-D arrays or a 3-D array
+    labels : (n_bags, n_labels) labels in any accepted coding, or None for unlabelled bags
+        Stored as 0/1. Unlabelled bags get an array with no columns.
+    label_names, bag_ids, feature_names : distinct strings, optional
+        Numbered when absent. A frame of labels supplies its column names.
+    instance_labels : (n_instances,) label indices, optional
+        The true label of each row of ``bags.instances``, or -1 where unknown. For scoring only.
+    name : str
+        What result tables call the data.
+    """
+
+    def __init__(
+        self,
+        bags: Any,
+        labels: Any = None,
+        label_names: Iterable[Any] | None = None,
+        bag_ids: Iterable[Any] | None = None,
+        instance_labels: Any = None,
+        feature_names: Iterable[Any] | None = None,
+        name: str = "data",
+    ) -> None:
+        self.bags = check_bags(bags)
+        n_bags, n_features = self.bags.shape
+        unlabelled = labels is None or getattr(labels, "shape", None) == (n_bags, 0)
+        self.labels = np.zeros((n_bags, 0), dtype=np.int64) if unlabelled else check_labels(labels, n_bags)
+        self.label_names = _names("label names", label_names, label_names_of(labels, self.labels.shape[1]))
+        self.bag_ids = _names("bag ids", bag_ids, [str(index) for index in range(n_bags)])
+        self.feature_names = _names("feature names", feature_names, [f"x{k}" for k in range(n_features)])
+        self.instance_labels = None if instance_labels is None else self._checked_truth(instance_labels)
+        self.name = name
+
+    def _checked_truth(self, instance_labels: Any) -> np.ndarray:
+        values = np.asarray(instance_labels)
+        if values.shape != (len(self.bags.instances),):
+            raise ValueError(
+                f"there are {len(self.bags.instances)} instances but instance labels of shape {values.shape}"
+            )
+        unknown = ~np.isin(values, np.arange(-1, len(self.label_names)))
+        if unknown.any():
+            row = unknown.argmax()
+            raise ValueError(
+                f"bag {self.bags.bag_index[row]} has the instance label {values.item(row)!r}, "
+                f"which is neither -1 nor the index of one of the {len(self.label_names)} labels"
+            )
+        return values.astype(np.int64)
+
+    def __len__(self) -> int:
+        return len(self.bags)
+
+    def subset(self, key: Any) -> Dataset:
+        """The bags chosen by a slice, a mask or a list of positions, with all that belongs to them."""
+        chosen = np.arange(len(self))[key]
+        truth = None if self.instance_labels is None else self.instance_labels[self.bags.rows_of(chosen)]
+        bag_ids = [self.bag_ids[index] for index in chosen]
+        return Dataset(
+            self.bags[chosen],
+            self.labels[chosen],
+            self.label_names,
+            bag_ids,
+            truth,
+            self.feature_names,
+            self.name,
+        )
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.name!r}, {self.bags!r}, {len(self.label_names)} labels)"
+
+
+def _names(what: str, given: Iterable[Any] | None, default: list[str]) -> list[str]:
+    names = default if given is None else [str(name) for name in given]
+    if len(names) != len(default):
+        raise ValueError(f"there are {len(names)} {what}, but {len(default)} are needed")
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise ValueError(f"{what} must differ, but {repeated[0]!r} is repeated")
+    return names

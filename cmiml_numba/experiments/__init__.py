@@ -1,0 +1,1 @@
+"""The papers' protocols, each from a ``Dataset`` to a tidy frame, and their published figures."""

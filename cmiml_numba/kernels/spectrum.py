@@ -1,0 +1,41 @@
+"""A kernel's eigendecomposition, from which ridge regression at every penalty follows cheaply."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Spectrum(NamedTuple):
+    """K = U diag(w) Uᵀ, with the targets Y seen from U. A ``shift`` ρ is the penalty in (K² + ρ)⁻¹ K Y."""
+
+    values: np.ndarray  # (N,) w
+    vectors: np.ndarray  # (N, N) U
+    targets: np.ndarray  # (N, E) Uᵀ Y
+    target_norm: float  # |Y|²
+    n_bags: int
+
+    @classmethod
+    def of(cls, kernel: np.ndarray, targets: np.ndarray) -> Spectrum:
+        values, vectors = np.linalg.eigh(kernel.astype(np.float64, copy=False))
+        return cls(
+            np.maximum(values, 0), vectors, vectors.T @ targets, float(np.vdot(targets, targets)), len(kernel)
+        )
+
+    def coefficients(self, shift: float) -> np.ndarray:
+        """(N, E) Uᵀ A for the A that minimises |K A - Y|² + ρ |A|² (CMIML eq. 13)."""
+        return (self.values / (self.values**2 + shift))[:, None] * self.targets
+
+    def best_shift(self) -> float:
+        """The ρ of eq. 13 with the least generalised cross-validation error."""
+        shifts = max(self.values.mean(), 1e-12) ** 2 * np.logspace(2, -4, 49)
+        kept = shifts[:, None] / (self.values**2 + shifts[:, None])
+        errors = kept**2 @ (self.targets**2).sum(axis=1) / kept.sum(axis=1) ** 2
+        return float(shifts[errors.argmin()])
+
+    def left_out_scores(self, ridge: float) -> np.ndarray:
+        """(N, E) what kernel ridge regression, (K + ridge)⁻¹ Y, predicts for each bag when fitted without it."""
+        inverse = 1 / (self.values + ridge)
+        residuals = self.vectors @ (inverse[:, None] * self.targets) / (self.vectors**2 @ inverse)[:, None]
+        return self.vectors @ self.targets - residuals

@@ -1,0 +1,1 @@
+"""Scores for bag labels and for instance labels."""

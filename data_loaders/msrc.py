@@ -1,0 +1,84 @@
+"""MSRC v2 with its ground-truth regions as instances, as in the CMIML paper."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+from joblib import Parallel, delayed
+from PIL import Image
+from skimage.measure import label
+
+from cmiml_numba.bags import Bags, offsets_of
+from cmiml_numba.dataset import Dataset
+from cmiml_numba.images.histograms import HISTOGRAM_NAMES, region_histograms
+from cmiml_numba.io.mat import read_variables
+from data_loaders.msrc_archive import COLOURS, CREDIT, class_map, photo_paths
+from data_loaders.named_set import NamedSet
+from data_loaders.sources import Source
+
+# Horse and mountain are too rare, and count as void.
+CLASSES = [name for name in COLOURS if name not in ("horse", "mountain")]
+BRIGGS_CREDIT = f"{CREDIT} Features by Briggs, Fern and Raich, KDD 2012."
+BRIGGS_FEATURES = Source(
+    "msrc/MSRCv2.mat",
+    "https://raw.githubusercontent.com/Chongjie-Si/PL-CL/e7aa8c7b7fa530c831f293eda9e043f65c269b4b"
+    "/dataset/MSRCv2.mat",
+    "948e4d443a5450308f05aa689bc82d9bcc7af699a113a6a81c40ef337a20c393",
+    BRIGGS_CREDIT,
+)
+
+
+def true_regions(photo: Path, classes: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The 4-connected regions of a photo's mask, (h, w) with -1 for void, and the class of each."""
+    truth = class_map(photo, classes)
+    regions = label(truth + 1, connectivity=1) - 1
+    region_classes = np.empty(regions.max() + 1, dtype=np.int64)
+    region_classes[regions[regions >= 0]] = truth[regions >= 0]
+    return regions, region_classes
+
+
+def _dataset(bags: Bags, region_classes: np.ndarray, photos: list[Path], names: list[str] | None) -> Dataset:
+    labels = np.zeros((len(bags), len(CLASSES)), dtype=np.int64)
+    labels[bags.bag_index, region_classes] = 1
+    return Dataset(bags, labels, CLASSES, [photo.stem for photo in photos], region_classes, names)
+
+
+def read_histograms(home: Path) -> Dataset:
+    def describe(photo: Path) -> tuple[np.ndarray, np.ndarray]:
+        regions, region_classes = true_regions(photo, CLASSES)
+        with Image.open(photo) as image:
+            return region_histograms(np.asarray(image.convert("RGB")), regions), region_classes
+
+    photos = photo_paths(home)
+    bags, classes = zip(*Parallel(-1, prefer="threads")(map(delayed(describe), photos)), strict=True)
+    return _dataset(Bags(bags), np.concatenate(classes), photos, HISTOGRAM_NAMES)
+
+
+def read_briggs(home: Path) -> Dataset:
+    """The file has no bag ids. Its rows are the masks' regions in 23 classes, so the masks give them."""
+    variables, photos = read_variables(BRIGGS_FEATURES.fetch(home)), photo_paths(home)
+    sizes = [len(true_regions(photo, list(COLOURS))[1]) for photo in photos]
+    renumber = np.array([CLASSES.index(name) if name in CLASSES else -1 for name in COLOURS])
+    region_classes = renumber[variables["target"].toarray().argmax(axis=0)]
+    kept = region_classes >= 0
+    bags = Bags.from_instances(variables["data"][kept], offsets_of(kept)[offsets_of(sizes)])
+    return _dataset(bags, region_classes[kept], photos, None)
+
+
+SETS = [
+    NamedSet(
+        "msrc",
+        read_histograms,
+        "591 photos, 21 labels; ground-truth regions with our 16 gradient and 32 colour bins",
+        CREDIT,
+        published_as="MSRC v2",
+    ),
+    NamedSet(
+        "msrc-briggs",
+        read_briggs,
+        "the same regions with their published features: like for like with the CMIML paper",
+        BRIGGS_CREDIT,
+        published_as="MSRC v2",
+    ),
+]

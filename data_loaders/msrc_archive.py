@@ -1,0 +1,118 @@
+"""Microsoft's MSRC v2 archive: finding and checking it, and reading its masks."""
+
+from __future__ import annotations
+
+import hashlib
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable
+from pathlib import Path, PurePath
+
+import numpy as np
+import pooch
+from PIL import Image
+
+from cmiml_numba.storage import cache_folder, replacing
+from data_loaders.sources import DataUnavailableError, Source
+
+CREDIT = (
+    "MSRC v2: Microsoft Research Cambridge (Winn, Criminisi and Minka, ICCV 2005). Non-commercial use only."
+)
+COLOURS = {
+    "building": (128, 0, 0),
+    "grass": (0, 128, 0),
+    "tree": (128, 128, 0),
+    "cow": (0, 0, 128),
+    "horse": (128, 0, 128),
+    "sheep": (0, 128, 128),
+    "sky": (128, 128, 128),
+    "mountain": (64, 0, 0),
+    "aeroplane": (192, 0, 0),
+    "water": (64, 128, 0),
+    "face": (192, 128, 0),
+    "car": (64, 0, 128),
+    "bicycle": (192, 0, 128),
+    "flower": (64, 128, 128),
+    "sign": (192, 128, 128),
+    "bird": (0, 64, 0),
+    "book": (128, 64, 0),
+    "chair": (0, 192, 0),
+    "road": (128, 64, 128),
+    "cat": (0, 192, 128),
+    "dog": (128, 192, 128),
+    "body": (64, 64, 0),
+    "boat": (192, 64, 0),
+}
+
+
+def _pictures(names: Iterable[str]) -> dict[str, str]:
+    """The photos and masks among a copy's files, from ``Images/1_1_s.bmp`` to the full name."""
+    paths = {name: PurePath(name) for name in names}
+    return {
+        f"{path.parent.name}/{path.name}": name
+        for name, path in paths.items()
+        if path.parent.name in ("Images", "GroundTruth") and path.suffix == ".bmp" and path.name[0] != "."
+    }
+
+
+def _digest(names: Iterable[str], read: Callable[[str], bytes]) -> str:
+    digest = hashlib.sha256()
+    for short, name in sorted(_pictures(names).items()):
+        digest.update(short.encode() + b"\0" + hashlib.sha256(read(name)).digest())
+    return digest.hexdigest()
+
+
+def content_digest(path: Path) -> str:
+    """One digest over the names and contents of the photos and masks, however a copy was packed."""
+    if path.is_dir():
+        return _digest(map(str, path.glob("*/*")), lambda name: Path(name).read_bytes())
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return _digest(archive.namelist(), archive.read)
+    except (zipfile.BadZipFile, zlib.error, EOFError):
+        return "not a zip file"
+
+
+ARCHIVE = Source(
+    "msrc/msrc_objcategimagedatabase_v2.zip",
+    "https://download.microsoft.com/download/3/3/9/339D8A24-47D7-412F-A1E8-1A415BC48A15"
+    "/msrc_objcategimagedatabase_v2.zip",
+    "337a3a1f8ede22467bc056683c1b37aead019504f954c7449ef8a681685032f2",
+    CREDIT,
+    content_digest,
+)
+
+
+def unpacked(home: Path) -> Path:
+    """The checked folder with ``Images`` and ``GroundTruth``: the user's own, or a copy in the cache."""
+    archive = ARCHIVE.find(home)
+    if not archive.exists():
+        for masks in sorted(home.glob("msrc/**/GroundTruth")):
+            ARCHIVE.check(masks.parent)
+            return masks.parent
+        ARCHIVE.download(archive)
+    folder = cache_folder() / "unpacked" / pooch.file_hash(str(archive))[:16]
+    if not folder.exists():
+        ARCHIVE.check(archive)
+        with replacing(folder) as draft, zipfile.ZipFile(archive) as packed:
+            for short, name in _pictures(packed.namelist()).items():
+                (draft / short).parent.mkdir(parents=True, exist_ok=True)
+                (draft / short).write_bytes(packed.read(name))
+    elif content_digest(folder) != ARCHIVE.sha256:
+        raise DataUnavailableError(f"the unpacked copy in {folder} has changed: remove it to unpack it again")
+    return folder
+
+
+def photo_paths(home: Path) -> list[Path]:
+    """The 591 photos, sorted as strings by ``R_N``, which is the order of the published features."""
+    return sorted(unpacked(home).glob("Images/[0-9]*.bmp"), key=lambda path: path.stem.removesuffix("_s"))
+
+
+def class_map(photo: Path, classes: list[str]) -> np.ndarray:
+    """(h, w) each pixel's position in ``classes``, or -1 for void and for any other class."""
+    with Image.open(photo.parent.parent / "GroundTruth" / f"{photo.stem}_GT.bmp") as mask:
+        levels = np.asarray(mask.convert("RGB")) // 64
+    lookup = np.full((4, 4, 4), -1, dtype=np.int16)
+    for index, name in enumerate(classes):
+        lookup[tuple(channel // 64 for channel in COLOURS[name])] = index
+    return lookup[levels[..., 0], levels[..., 1], levels[..., 2]]

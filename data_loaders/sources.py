@@ -1,0 +1,84 @@
+"""Finding a data set's files on disk, and downloading those that are absent."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import pooch
+
+from cmiml_numba.storage import cache_folder, replacing
+
+# Seconds to connect, and to wait for more data.
+TIMEOUT = (5, 60)
+
+
+class DataUnavailableError(OSError):
+    """A data set's file is absent or is not the expected one."""
+
+
+def data_folder(data_home: str | os.PathLike[str] | None = None) -> Path:
+    return Path(data_home or os.environ.get("CMIML_DATA") or cache_folder() / "data").expanduser()
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file of a data set."""
+
+    path: str  # below the data folder
+    url: str
+    sha256: str
+    credit: str
+    digest: Callable[[Path], str] = lambda path: pooch.file_hash(str(path))
+
+    def find(self, home: Path) -> Path:
+        """Where the file is, or would be downloaded to: in ``home``, unless that is read-only."""
+        wanted = (home / self.path).absolute()
+        nearest = next(folder for folder in wanted.parents if folder.exists())
+        return (
+            wanted if wanted.exists() or os.access(nearest, os.W_OK) else cache_folder() / "data" / self.path
+        )
+
+    def fetch(self, home: Path) -> Path:
+        """The checked file, downloaded if absent. A user's own copy is never replaced."""
+        path = self.find(home)
+        if path.exists():
+            self.check(path)
+        else:
+            self.download(path)
+        return path
+
+    def check(self, path: Path) -> None:
+        if self.digest(path) != self.sha256:
+            raise DataUnavailableError(
+                f"{path} is damaged or is another file: its checksum differs. "
+                f"Remove it to download it again, or replace it with {self.url}"
+            )
+
+    def download(self, path: Path) -> None:
+        print(f"Downloading {self.url}\n{self.credit}", file=sys.stderr)
+        advice = f"Get {self.url} and save it as {path}"
+        downloader = pooch.HTTPDownloader(
+            progressbar=sys.stderr.isatty(), chunk_size=1 << 16, timeout=TIMEOUT
+        )
+        new_folders = [folder for folder in path.parents if not folder.exists()]
+        try:
+            with replacing(path) as draft:
+                downloader(self.url, str(draft), None)
+                if self.digest(draft) != self.sha256:
+                    raise DataUnavailableError(
+                        f"the download of {path.name} has the wrong checksum. {advice}"
+                    )
+        except DataUnavailableError:
+            raise
+        except OSError as error:
+            raise DataUnavailableError(
+                f"{path.name} is absent and could not be downloaded ({type(error).__name__}). {advice}"
+            ) from error
+        finally:
+            for folder in new_folders:
+                if folder.is_dir() and not any(folder.iterdir()):
+                    folder.rmdir()
