@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from cmiml_numba.validation import check_bags, check_labels, label_names_of
+
+
+@dataclass(frozen=True)
+class PhotoOrigin:
+    """What overlays need, and what an evaluation needs to learn its codebooks anew on each split."""
+
+    photos: Sequence[Any]  # one a bag, as ``regions`` takes them
+    regions: Any  # the fitted PhotoRegions that made the bags
+    true_map: Callable[[Any], np.ndarray] | None = None  # a photo's (h, w) label indices, -1 for void
 
 
 class Dataset:
@@ -25,6 +35,10 @@ class Dataset:
         The true label of each row of ``bags.instances``, or -1 where unknown. For scoring only.
     name : str
         What result tables call the data.
+    pixel_counts : (n_instances, n_labels) array, optional
+        How many pixels of each region truly have each label. For scoring only.
+    origin : PhotoOrigin, optional
+        The photos that the bags were made from.
     """
 
     def __init__(
@@ -36,6 +50,8 @@ class Dataset:
         instance_labels: Any = None,
         feature_names: Iterable[Any] | None = None,
         name: str = "data",
+        pixel_counts: Any = None,
+        origin: PhotoOrigin | None = None,
     ) -> None:
         self.bags = check_bags(bags)
         n_bags, n_features = self.bags.shape
@@ -46,6 +62,13 @@ class Dataset:
         self.feature_names = _names("feature names", feature_names, [f"x{k}" for k in range(n_features)])
         self.instance_labels = None if instance_labels is None else self._checked_truth(instance_labels)
         self.name = name
+        self.pixel_counts = None if pixel_counts is None else np.asarray(pixel_counts, dtype=np.int64)
+        expected = (len(self.bags.instances), len(self.label_names))
+        if self.pixel_counts is not None and self.pixel_counts.shape != expected:
+            raise ValueError(f"pixel_counts must have shape {expected}, not {self.pixel_counts.shape}")
+        if origin is not None and len(origin.photos) != n_bags:
+            raise ValueError(f"there are {n_bags} bags but {len(origin.photos)} photos")
+        self.origin = origin
 
     def _checked_truth(self, instance_labels: Any) -> np.ndarray:
         values = np.asarray(instance_labels)
@@ -68,16 +91,17 @@ class Dataset:
     def subset(self, key: Any) -> Dataset:
         """The bags chosen by a slice, a mask or a list of positions, with all that belongs to them."""
         chosen = np.arange(len(self))[key]
-        truth = None if self.instance_labels is None else self.instance_labels[self.bags.rows_of(chosen)]
-        bag_ids = [self.bag_ids[index] for index in chosen]
+        rows = self.bags.rows_of(chosen)
         return Dataset(
             self.bags[chosen],
             self.labels[chosen],
             self.label_names,
-            bag_ids,
-            truth,
+            [self.bag_ids[index] for index in chosen],
+            None if self.instance_labels is None else self.instance_labels[rows],
             self.feature_names,
             self.name,
+            None if self.pixel_counts is None else self.pixel_counts[rows],
+            self.origin and replace(self.origin, photos=[self.origin.photos[index] for index in chosen]),
         )
 
     def __repr__(self) -> str:

@@ -20,7 +20,8 @@ class InstanceScaler(TransformerMixin, BaseEstimator):
     Parameters
     ----------
     scaling : {"standard", "hellinger", "unit", "none"}
-        ``"standard"`` gives each feature mean 0 and variance 1 over the training instances.
+        ``"standard"`` gives each feature mean 0 and variance 1 over the training instances, and
+        ignores one that is constant there.
         ``"unit"`` gives each instance norm 1, as the CMIML paper does; an all-zero one stays zero.
         ``"hellinger"`` takes square roots, keeping signs, and then unit norm. It suits histograms.
     """
@@ -36,8 +37,8 @@ class InstanceScaler(TransformerMixin, BaseEstimator):
             self.mean_ = instances.mean(axis=0, dtype=np.float64)
             deviation = instances.std(axis=0, dtype=np.float64)
             # A constant feature's deviation is rounding noise, which must not be blown up to 1.
-            self.scale_ = np.where(deviation > 1e-12 * np.abs(self.mean_), deviation, 1.0)
-            self.scale_[np.ptp(instances, axis=0) == 0] = 1.0
+            varies = (np.ptp(instances, axis=0) > 0) & (deviation > 1e-14 * np.abs(self.mean_))
+            self.factor_ = np.divide(1.0, deviation, out=np.zeros_like(deviation), where=varies)
         return self
 
     def transform(self, bags: Any) -> Bags:
@@ -47,7 +48,7 @@ class InstanceScaler(TransformerMixin, BaseEstimator):
             return bags
         instances = np.asarray(bags.instances, dtype=np.float64)
         if self.scaling == "standard":
-            return Bags.from_instances((instances - self.mean_) / self.scale_, bags.offsets)
+            return Bags.from_instances((instances - self.mean_) * self.factor_, bags.offsets)
         if self.scaling == "hellinger":
             instances = np.copysign(np.sqrt(np.abs(instances)), instances)
         norms = np.linalg.norm(instances, axis=1, keepdims=True)

@@ -13,7 +13,7 @@ from cmiml_numba.validation import check_count
 THEMES = ((0, 1, 2, 3), (2, 3, 4, 5), (5, 6, 7), (7, 8, 9, 0))
 
 
-def digit_bags(n_bags: int = 300, random_state: int = 0) -> Dataset:
+def digit_bags(n_bags: int = 225, random_state: int = 0) -> Dataset:
     """Bags of 2 to 7 of scikit-learn's 8 × 8 digits, each bag tagged with the digits in it.
 
     A bag takes a theme, and draws nine in ten of its digits from it. No image is used twice until all of

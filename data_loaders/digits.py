@@ -7,7 +7,7 @@ SETS = [
     NamedSet(
         "digits",
         lambda home: digit_bags(),
-        "300 synthetic bags of real handwritten digits, with correlated labels",
+        "225 synthetic bags of real handwritten digits, with correlated labels",
         "Digits by E. Alpaydin and C. Kaynak (UCI), as shipped with scikit-learn. The bags are synthetic.",
     )
 ]

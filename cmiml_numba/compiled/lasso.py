@@ -37,7 +37,7 @@ def _solve_free(
 def two_metric_iteration(
     hessian: np.ndarray, linear: np.ndarray, sparsity: float, tolerance: float, weights: np.ndarray
 ) -> int:
-    """Improve each row s of ``weights`` (n_labels, c) on ½ sᵀ H s - bᵀ s + μ |s|₁, b being a row of ``linear``.
+    """Improve each row s of ``weights`` (E, c) on ½ sᵀ H s - bᵀ s + μ |s|₁, b being a row of ``linear``.
 
     Variables that are zero, and that the gradient holds there, stay out of a Newton step on the rest.
     The step is projected onto the current orthant and halved until the objective falls enough. Returns

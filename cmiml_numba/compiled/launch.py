@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import zlib
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numba
@@ -17,8 +19,13 @@ import numpy as np
 import scipy.linalg  # noqa: F401  Loads the BLAS that Numba calls, so that its threads can be limited.
 from threadpoolctl import ThreadpoolController
 
-# Numba's cache overlooks a change to a callee in another file. This goes into every entry's name.
-_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+def _imports_checksum(function: Callable[..., Any]) -> int:
+    """A checksum of the other compiled modules that the function's module imports."""
+    names = {getattr(value, "__module__", None) or "" for value in function.__globals__.values()}
+    names |= {value.__name__ for value in function.__globals__.values() if isinstance(value, ModuleType)}
+    names = {name for name in names if name.startswith(f"{__package__}.")} - {function.__module__}
+    return zlib.crc32(b"".join(Path(str(sys.modules[name].__file__)).read_bytes() for name in sorted(names)))
 
 
 def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -26,7 +33,8 @@ def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
     def compile_lazily(function: Callable[..., Any]) -> Any:
         settings = {"nogil": True, "error_model": "numpy", **options}
-        function.__qualname__ += f"_{_SOURCES:08x}"
+        # Numba's cache overlooks a change to a callee in another file, but not a change of name.
+        function.__qualname__ += f"_{_imports_checksum(function):08x}"
         try:
             return numba.njit(cache=True, **settings)(function)
         except RuntimeError:

@@ -13,7 +13,7 @@ _ANNOTATION = {
     "MSRC v2": {"CMIML": (0.071, 0.251, 0.188, 0.071, 0.750)},
 }
 ANNOTATION_CAVEATS = {
-    "Scene": "The quoted hamming loss cannot be right: a one-error of .175 on five labels forces at least .035."
+    "Scene": "The quoted hamming loss cannot be right: that one-error on five labels forces at least .035."
 }
 
 

@@ -117,7 +117,10 @@ def _operand(bags: Bags, offsets: np.ndarray, settings: _Settings) -> compiled.O
 
 def _piece_offsets(bags: Bags) -> np.ndarray:
     longest = compiled.TILE * max(int(len(bags.instances) * _LARGEST_SHARE) // compiled.TILE, 1)
-    cuts = [np.arange(*bags.offsets[bag : bag + 2], longest) for bag in np.flatnonzero(bags.sizes > longest)]
+    cuts = [
+        np.arange(bags.offsets[bag], bags.offsets[bag + 1], longest)
+        for bag in np.flatnonzero(bags.sizes > longest)
+    ]
     return np.unique(np.concatenate([bags.offsets, *cuts]))
 
 

@@ -35,7 +35,7 @@ class Spectrum(NamedTuple):
         return float(shifts[errors.argmin()])
 
     def left_out_scores(self, ridge: float) -> np.ndarray:
-        """(N, E) what kernel ridge regression, (K + ridge)⁻¹ Y, predicts for each bag when fitted without it."""
+        """(N, E) what kernel ridge regression, (K + ridge)⁻¹ Y, predicts for each bag if left out."""
         inverse = 1 / (self.values + ridge)
         residuals = self.vectors @ (inverse[:, None] * self.targets) / (self.vectors**2 @ inverse)[:, None]
         return self.vectors @ self.targets - residuals

@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from cmiml_numba.synthetic import digit_bags
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CMIML_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real data sets. Once CMIML_DATA names one, a missing file fails a test."""
+    if not os.environ.get("CMIML_DATA"):
+        pytest.skip("set CMIML_DATA to test on the real data sets")
+    folder = Path(os.environ["CMIML_DATA"]).resolve()
+    assert folder.is_dir(), f"CMIML_DATA names no folder: {folder}"
+    return folder
+
+
+@pytest.fixture(scope="session")
+def digits():
+    return digit_bags(150)

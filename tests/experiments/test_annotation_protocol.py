@@ -1,0 +1,20 @@
+import numpy as np
+
+from cmiml_numba import CMIML
+from cmiml_numba.experiments.annotation import random_split, run_annotation
+
+
+def test_splits_are_two_thirds_and_differ():
+    train, test = random_split(591, seed=0, repeat=0)
+    assert (len(train), sorted([*train, *test])) == (394, list(range(591)))
+    assert len({tuple(random_split(591, seed, repeat)[0]) for seed in (0, 1) for repeat in (0, 1)}) == 4
+
+
+def test_a_row_is_a_fit_on_the_training_part_only(digits):
+    train, test = random_split(len(digits), seed=5, repeat=1)
+    expected = (
+        CMIML().fit(digits.bags[train], digits.labels[train]).score(digits.bags[test], digits.labels[test])
+    )
+    for n_jobs in (1, 2):
+        results = run_annotation(digits, {"ours": CMIML()}, repeats=2, seed=5, n_jobs=n_jobs)
+        assert np.isclose(results["average_precision"][1], expected)

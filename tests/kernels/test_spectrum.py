@@ -1,0 +1,29 @@
+import numpy as np
+from numpy.testing import assert_allclose
+
+from cmiml_numba import bag_kernels
+from cmiml_numba.kernels.spectrum import Spectrum
+
+rng = np.random.default_rng(0)
+POINTS = rng.normal(size=(30, 1, 2))
+TARGETS = np.sign(POINTS[:, 0] + 0.5 * rng.normal(size=(30, 2)))
+
+
+def test_left_out_scores_equal_refitting():
+    K = bag_kernels(POINTS)[0]
+    for bag, scores in enumerate(Spectrum.of(K, TARGETS).left_out_scores(0.3)):
+        rest = np.arange(30) != bag
+        assert_allclose(
+            scores, K[bag, rest] @ np.linalg.solve(K[rest][:, rest] + 0.3 * np.eye(29), TARGETS[rest])
+        )
+
+
+def test_the_best_shift_minimises_generalised_cross_validation():
+    K = bag_kernels(POINTS)[0]
+
+    def error(shift):
+        residual = np.eye(30) - K @ np.linalg.solve(K @ K + shift * np.eye(30), K)
+        return np.sum((residual @ TARGETS) ** 2) / np.trace(residual) ** 2
+
+    best = Spectrum.of(K, TARGETS).best_shift()
+    assert error(best) < min(error(best * 2), error(best / 2))

@@ -1,0 +1,52 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn.metrics import average_precision_score
+
+from cmiml_numba import annotation_scores
+from tests.reference import metrics as reference
+
+
+@given(n_bags=st.integers(1, 12), n_labels=st.integers(2, 7), seed=st.integers(0, 999))
+def test_equals_the_definitions(n_bags, n_labels, seed):
+    rng = np.random.default_rng(seed)
+    labels, scores = rng.integers(2, size=(n_bags, n_labels)), rng.normal(size=(n_bags, n_labels))
+    assert_allclose(
+        annotation_scores(labels, scores), reference.annotation_scores(labels, scores), atol=1e-12
+    )
+    assert annotation_scores(2 * labels - 1, scores).equals(annotation_scores(labels, scores))
+
+
+@pytest.mark.parametrize("labels", [[1, 1, 0, 0], [0, 0, 1, 1], [0, 1, 0, 1]])
+def test_ties_count_against_the_model(labels):
+    assert annotation_scores([labels], np.zeros((1, 4))).to_dict() == pytest.approx(
+        {
+            "hamming_loss": 0.5,
+            "one_error": 1,
+            "coverage": 0.75,
+            "ranking_loss": 1,
+            "average_precision": 5 / 12,
+        }
+    )
+
+
+def test_a_single_label_ranks_the_bags():
+    rng = np.random.default_rng(0)
+    labels, scores = rng.integers(2, size=30), rng.normal(size=30)
+    result = annotation_scores(labels, scores)
+    assert result["average_precision"] == pytest.approx(average_precision_score(labels, scores))
+    assert result[["one_error", "coverage", "ranking_loss"]].isna().all()
+
+
+def test_frames_are_matched_by_name():
+    labels = pd.DataFrame({"a": [1], "b": [0]})
+    assert annotation_scores(labels, pd.DataFrame({"b": [-1], "a": [1]}))["hamming_loss"] == 0
+
+
+@pytest.mark.parametrize(("scores", "message"), [([[0, np.nan]], "bag 0 has a NaN"), ([[0, 1, 2]], "shape")])
+def test_bad_scores(scores, message):
+    with pytest.raises(ValueError, match=message):
+        annotation_scores([[0, 1]], scores)
