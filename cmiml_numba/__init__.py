@@ -5,16 +5,28 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cmiml_numba import baselines
+    from cmiml_numba.alignment.vsc import VSCAligner
     from cmiml_numba.bags import Bags
     from cmiml_numba.cmiml.estimator import CMIML
     from cmiml_numba.cmiml.search import CMIMLCV
     from cmiml_numba.dataset import Dataset
     from cmiml_numba.kernels.bag_kernel import bag_kernels
+    from cmiml_numba.metrics.alignment import alignment_scores
     from cmiml_numba.metrics.annotation import annotation_scores
 
 __version__ = "0.1.0"
 
-__all__ = ["CMIML", "CMIMLCV", "Bags", "Dataset", "annotation_scores", "bag_kernels", "baselines"]
+__all__ = [
+    "CMIML",
+    "CMIMLCV",
+    "Bags",
+    "Dataset",
+    "VSCAligner",
+    "alignment_scores",
+    "annotation_scores",
+    "bag_kernels",
+    "baselines",
+]
 
 # Names resolve on first use, so that importing the package loads neither Numba nor scikit-learn.
 _HOMES = {
@@ -22,6 +34,8 @@ _HOMES = {
     "CMIML": "cmiml.estimator",
     "CMIMLCV": "cmiml.search",
     "Dataset": "dataset",
+    "VSCAligner": "alignment.vsc",
+    "alignment_scores": "metrics.alignment",
     "annotation_scores": "metrics.annotation",
     "bag_kernels": "kernels.bag_kernel",
 }

@@ -65,3 +65,45 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label, tags.classifier_tags.multi_class = True, False
         return tags
+
+
+class InstanceClassifier(BagClassifier):
+    """An estimator that learns from bag labels to label instances. ``fit`` sets ``instance_labels_``."""
+
+    instance_labels_: np.ndarray
+
+    def instance_scores(self, bags: Any) -> np.ndarray:
+        """(n_instances, n_labels) how well each label suits each row of ``bags.instances``."""
+        raise NotImplementedError
+
+    def fit_predict(self, bags: Any, Y: Any, **fit_params: Any) -> np.ndarray:
+        """Fit, and return one label index for each row of ``bags.instances``."""
+        return self.fit(bags, Y, **fit_params).instance_labels_
+
+    def predict_instances(self, bags: Any, Y: Any = None) -> np.ndarray:
+        """(n_instances,) label indices for new bags: among a bag's tags if it has any, else among all."""
+        bags = self._new_bags(bags)
+        return best_allowed(self.instance_scores(bags), self._allowed(bags, Y))
+
+    def decision_function(self, bags: Any) -> np.ndarray:
+        """(n_bags, n_labels) a label's greatest lead over the others; positive if it wins some instance."""
+        bags = self._new_bags(bags)
+        scores = self.instance_scores(bags)
+        if scores.shape[1] > 1:
+            second, first = np.hsplit(np.partition(scores, -2, axis=1)[:, -2:], 2)
+            scores = scores - np.where(scores == first, second, first)
+        return np.maximum.reduceat(scores, bags.offsets[:-1])
+
+    def _allowed(self, bags: Bags, Y: Any) -> np.ndarray:
+        untagged = np.zeros((len(bags), len(self.label_names_)), dtype=np.int64)
+        return allowed_labels(bags, untagged if Y is None else self._new_labels(Y, len(bags)))
+
+
+def allowed_labels(bags: Bags, labels: np.ndarray) -> np.ndarray:
+    """(n_instances, n_labels) mask of each instance's bag's tags; of every label, if the bag has none."""
+    return ((labels > 0) | ~labels.any(axis=1, keepdims=True))[bags.bag_index]
+
+
+def best_allowed(scores: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """(n_instances,) the allowed label with the highest score."""
+    return np.where(allowed, scores, -np.inf).argmax(axis=1)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
+from typing import Any
 
 from cmiml_numba.dataset import Dataset
-from data_loaders import digits, msrc, scene
+from data_loaders import digits, letter, msrc, scene
 from data_loaders.named_set import NamedSet
 from data_loaders.sources import DataUnavailableError, data_folder
 
 __all__ = ["DATASETS", "DataUnavailableError", "NamedSet", "describe", "load"]
 
-DATASETS = {named.name: named for module in (digits, msrc, scene) for named in module.SETS}
+DATASETS = {named.name: named for module in (digits, msrc, scene, letter) for named in module.SETS}
 
 
 def describe(name: str) -> NamedSet:
@@ -21,11 +22,20 @@ def describe(name: str) -> NamedSet:
     return DATASETS[name]
 
 
-def load(name: str, data_home: str | os.PathLike[str] | None = None) -> Dataset:
+def load(
+    name: str, data_home: str | os.PathLike[str] | None = None, features: str | None = None, **options: Any
+) -> Dataset:
     """A named data set from ``data_home``, else ``$CMIML_DATA``, else the user's cache.
 
     Absent files are downloaded. If that fails, :class:`DataUnavailableError` says what to put where.
+    ``features`` chooses the region features of a set of photos; ``options`` are a loader's own.
     """
-    data = describe(name).read(data_folder(data_home))
+    named = describe(name)
+    if features is not None:
+        if not named.takes_features:
+            photo_sets = ", ".join(other.name for other in DATASETS.values() if other.takes_features)
+            raise ValueError(f"{name} has fixed features; they can be chosen for {photo_sets}")
+        options["features"] = features
+    data = named.read(data_folder(data_home), **options)
     data.name = name
     return data

@@ -9,5 +9,6 @@ SETS = [
         lambda home: digit_bags(),
         "225 synthetic bags of real handwritten digits, with correlated labels",
         "Digits by E. Alpaydin and C. Kaynak (UCI), as shipped with scikit-learn. The bags are synthetic.",
+        experiments=("annotation", "alignment"),
     )
 ]

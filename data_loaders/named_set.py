@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from cmiml_numba.dataset import Dataset
 
@@ -12,7 +11,10 @@ from cmiml_numba.dataset import Dataset
 @dataclass(frozen=True)
 class NamedSet:
     name: str
-    read: Callable[[Path], Dataset]  # from the data folder
+    read: Callable[..., Dataset]  # from the data folder, and the kind of features if it takes one
     summary: str
     credit: str  # creators and terms
     published_as: str | None = None  # the papers' name for it, which finds their figures
+    takes_features: bool = False  # whether it is photos, whose region features can be chosen
+    experiments: tuple[str, ...] = ("annotation",)  # those run by default
+    alignment_set: str | None = None  # another set, on which its alignment experiments run

@@ -7,6 +7,9 @@ import numpy as np
 from cmiml_numba.compiled import distances as compiled
 from cmiml_numba.compiled.launch import frozen, launch
 
+# Distances held at once by the neighbour search.
+_SEARCH_BLOCK = 1 << 24
+
 
 def squared_distances(left: np.ndarray, right: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
     """(n_left, n_right) squared Euclidean distances between rows, to about 1e-11 relative.
@@ -26,3 +29,25 @@ def squared_distances(left: np.ndarray, right: np.ndarray, n_jobs: int | None = 
         n_jobs=n_jobs,
     )
     return out
+
+
+def nearest_neighbours(
+    points: np.ndarray, k: int, queries: np.ndarray | None = None, n_jobs: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's k nearest points and their squared distances, both (n_queries, k), in no order.
+
+    Without ``queries``, each point's nearest other points. k is reduced to the number available.
+    """
+    centre = points.mean(axis=0)
+    points = points - centre
+    rows = points if queries is None else queries - centre
+    k = min(k, len(points) - (queries is None))
+    indices, distances = np.empty((len(rows), k), dtype=np.int64), np.empty((len(rows), k))
+    step = max(_SEARCH_BLOCK // len(points), 1)
+    for start in range(0, len(rows) if k else 0, step):
+        block = squared_distances(rows[start : start + step], points, n_jobs)
+        if queries is None:
+            np.fill_diagonal(block[:, start:], np.inf)
+        indices[start : start + step] = np.argpartition(block, k - 1, axis=1)[:, :k]
+        distances[start : start + step] = np.take_along_axis(block, indices[start : start + step], axis=1)
+    return indices, distances

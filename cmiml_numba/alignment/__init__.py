@@ -1,0 +1,1 @@
+"""Which instance each tag belongs to. Equations are from Liu et al., "Noisy Tag Alignment"."""

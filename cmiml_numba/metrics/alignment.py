@@ -1,0 +1,37 @@
+"""Accuracy of instance labels, by region and by pixel."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+ALIGNMENT_METRICS = ("pixel_accuracy", "region_accuracy", "class_accuracy")
+
+
+def alignment_scores(instance_labels: Any, predicted: Any, pixel_counts: Any = None) -> pd.Series:
+    """Pixel, region and mean per-class accuracy.
+
+    ``instance_labels`` and ``predicted`` are (n_instances,) label indices. A true -1 is void and is left
+    out; a predicted -1 is wrong. Per-class accuracy is over regions, for the classes that occur.
+    ``pixel_counts`` (n_instances, n_labels) holds each region's pixels of each true label, void left out;
+    without it, pixel accuracy is NaN.
+    """
+    truth, predicted = np.asarray(instance_labels), np.asarray(predicted)
+    if truth.ndim != 1 or truth.shape != predicted.shape:
+        raise ValueError(
+            f"true labels of shape {truth.shape} do not match predictions of shape {predicted.shape}"
+        )
+    right = pd.Series(predicted == truth, dtype=float)[truth >= 0]
+    pixels = np.nan
+    if pixel_counts is not None and np.any(pixel_counts):
+        counts, labelled = np.asarray(pixel_counts), np.flatnonzero(predicted >= 0)
+        pixels = counts[labelled, predicted[labelled]].sum() / counts.sum()
+    values = pixels, right.mean(), right.groupby(truth[truth >= 0]).mean().mean()
+    return pd.Series(values, index=ALIGNMENT_METRICS, dtype=float)
+
+
+def best_pixel_accuracy(pixel_counts: np.ndarray) -> float:
+    """The pixel accuracy that the regions allow: each one given its commonest true label."""
+    return float(pixel_counts.max(axis=1).sum() / pixel_counts.sum())
