@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
-from PIL import Image
 from skimage.measure import label
 
 from cmiml_numba.bags import Bags, offsets_of
 from cmiml_numba.dataset import Dataset
-from cmiml_numba.images.histograms import HISTOGRAM_NAMES, region_histograms
+from cmiml_numba.images.regions import PhotoRegions
 from cmiml_numba.io.mat import read_variables
-from data_loaders.msrc_archive import COLOURS, CREDIT, class_map, photo_paths
+from data_loaders.msrc_archive import CLASSES, COLOURS, CREDIT, class_map, photo_paths
 from data_loaders.named_set import NamedSet
+from data_loaders.photo_dataset import photo_dataset
 from data_loaders.sources import Source
 
-# Horse and mountain are too rare, and count as void.
-CLASSES = [name for name in COLOURS if name not in ("horse", "mountain")]
 BRIGGS_CREDIT = f"{CREDIT} Features by Briggs, Fern and Raich, KDD 2012."
 BRIGGS_FEATURES = Source(
     "msrc/MSRCv2.mat",
@@ -38,21 +37,19 @@ def true_regions(photo: Path, classes: list[str]) -> tuple[np.ndarray, np.ndarra
     return regions, region_classes
 
 
-def _dataset(bags: Bags, region_classes: np.ndarray, photos: list[Path], names: list[str] | None) -> Dataset:
-    labels = np.zeros((len(bags), len(CLASSES)), dtype=np.int64)
-    labels[bags.bag_index, region_classes] = 1
-    return Dataset(bags, labels, CLASSES, [photo.stem for photo in photos], region_classes, names)
+def _true_mask(photo: Path) -> np.ndarray:
+    return true_regions(photo, CLASSES)[0]
+
+
+def _true_map(pair: tuple[Path, Any]) -> np.ndarray:
+    return class_map(pair[0], CLASSES)
 
 
 def read_histograms(home: Path) -> Dataset:
-    def describe(photo: Path) -> tuple[np.ndarray, np.ndarray]:
-        regions, region_classes = true_regions(photo, CLASSES)
-        with Image.open(photo) as image:
-            return region_histograms(np.asarray(image.convert("RGB")), regions), region_classes
-
-    photos = photo_paths(home)
-    bags, classes = zip(*Parallel(-1, prefer="threads")(map(delayed(describe), photos)), strict=True)
-    return _dataset(Bags(bags), np.concatenate(classes), photos, HISTOGRAM_NAMES)
+    paths = photo_paths(home)
+    photos = [(path, partial(_true_mask, path)) for path in paths]
+    regions = PhotoRegions("histograms", max_side=None)
+    return photo_dataset(photos, [path.stem for path in paths], regions, _true_map, CLASSES)
 
 
 def read_briggs(home: Path) -> Dataset:
@@ -63,7 +60,9 @@ def read_briggs(home: Path) -> Dataset:
     region_classes = renumber[variables["target"].toarray().argmax(axis=0)]
     kept = region_classes >= 0
     bags = Bags.from_instances(variables["data"][kept], offsets_of(kept)[offsets_of(sizes)])
-    return _dataset(bags, region_classes[kept], photos, None)
+    labels = np.zeros((len(bags), len(CLASSES)), dtype=np.int64)
+    labels[bags.bag_index, region_classes[kept]] = 1
+    return Dataset(bags, labels, CLASSES, [photo.stem for photo in photos], region_classes[kept])
 
 
 SETS = [
@@ -73,6 +72,8 @@ SETS = [
         "591 photos, 21 labels; ground-truth regions with our 16 gradient and 32 colour bins",
         CREDIT,
         published_as="MSRC v2",
+        experiments=("annotation", "alignment"),
+        alignment_set="msrc350",
     ),
     NamedSet(
         "msrc-briggs",
@@ -80,5 +81,6 @@ SETS = [
         "the same regions with their published features: like for like with the CMIML paper",
         BRIGGS_CREDIT,
         published_as="MSRC v2",
+        experiments=("annotation", "alignment"),
     ),
 ]

@@ -43,6 +43,8 @@ COLOURS = {
     "body": (64, 64, 0),
     "boat": (192, 64, 0),
 }
+# Horse and mountain are too rare, and count as void.
+CLASSES = [name for name in COLOURS if name not in ("horse", "mountain")]
 
 
 def _pictures(names: Iterable[str]) -> dict[str, str]:

@@ -1,7 +1,11 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from cmiml_numba.images.histograms import region_histograms
+from cmiml_numba.images.regions import PhotoRegions
+
+
+def region_histograms(photo, regions):
+    return PhotoRegions("histograms").fit_transform([(photo, regions)])[0]
 
 
 def test_flat_colours_fall_in_their_bins():

@@ -1,0 +1,52 @@
+"""Cutting a photo (h, w, 3) into a map (h, w) of regions numbered from 0."""
+
+from __future__ import annotations
+
+import numpy as np
+from skimage.color import rgb2lab
+from skimage.segmentation import slic
+
+from cmiml_numba.images.masks import renumbered
+from cmiml_numba.images.normalised_cut import cut_superpixels
+
+SUPERPIXELS = 300
+
+
+def grid_regions(photo: np.ndarray, n_regions: int) -> np.ndarray:
+    """``n_regions`` boxes of about equal area, in round(√n_regions) rows. A tiny photo may get fewer."""
+    height, width = photo.shape[:2]
+    n_rows = round(n_regions**0.5)
+    starts = np.arange(n_rows + 1) * n_regions // n_rows
+    row = np.searchsorted(starts, (np.arange(height) + 0.5) * n_regions / height, side="right") - 1
+    return renumbered(starts[row, None] + np.diff(starts)[row, None] * np.arange(width) // width)
+
+
+def slic_regions(photo: np.ndarray, n_regions: int) -> np.ndarray:
+    """About ``n_regions`` compact, connected regions."""
+    return superpixels_of(rgb2lab(photo / np.float32(255)), n_regions, compactness=20)
+
+
+def ncut_regions(photo: np.ndarray, n_regions: int) -> np.ndarray:
+    """``n_regions`` groups of superpixels, by normalised cuts. A tiny photo may get fewer."""
+    lab = rgb2lab(photo / np.float32(255))
+    superpixels = superpixels_of(lab, max(SUPERPIXELS, 4 * n_regions), compactness=12)
+    return cut_superpixels(photo, lab, superpixels, n_regions)[superpixels]
+
+
+def superpixels_of(lab: np.ndarray, count: int, compactness: float) -> np.ndarray:
+    """(h, w) SLIC regions, where one grid step weighs as much as ``compactness`` CIELAB units."""
+    # scikit-image stretches its input to run from 0 to 1.
+    spread = max(float(np.ptp(lab)), 1.0)
+    found = slic(
+        lab,
+        count,
+        compactness / spread,
+        max_num_iter=5,
+        convert2lab=False,
+        min_size_factor=0.25,
+        start_label=0,
+    )
+    return renumbered(found)
+
+
+SEGMENTATIONS = {"ncut": ncut_regions, "slic": slic_regions, "grid": grid_regions}

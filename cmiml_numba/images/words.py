@@ -1,0 +1,86 @@
+"""Visual words: local descriptors on a grid, each replaced by the nearest entry of a learned codebook."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from skimage.color import rgb2lab
+from sklearn.cluster import KMeans
+from threadpoolctl import threadpool_limits
+
+from cmiml_numba.compiled.launch import blas_threads
+from cmiml_numba.compiled.sift import direction_cells, window_descriptors
+from cmiml_numba.images.histograms import grey_levels
+from cmiml_numba.images.masks import Members
+
+SIFT_STEP, COLOUR_STEP = 3, 2
+# The norm of a SIFT window, in grey levels per pixel, below which it is partly taken for flat.
+FULL_CONTRAST = 8.0
+_BLOCK = 2048
+
+
+def dense_sift(photo: np.ndarray, step: int) -> np.ndarray:
+    """(ceil(h / step), ceil(w / step), 128): 4 x 4 cells of ``step`` pixels around each square's centre."""
+    grey = grey_levels(photo)
+    down, across = (ndimage.correlate1d(grey, [-0.5, 0, 0.5], axis) for axis in (0, 1))
+    cells = direction_cells(np.hypot(down, across), np.arctan2(down, across), step)
+    return window_descriptors(cells, FULL_CONTRAST)
+
+
+def lab_colours(photo: np.ndarray, step: int) -> np.ndarray:
+    """(ceil(h / step), ceil(w / step), 3): each square's first pixel as CIELAB / 100, lightness halved."""
+    # Lightness varies with shade more than with the kind of thing.
+    return rgb2lab(photo[::step, ::step] / np.float32(255)) * np.float32([0.005, 0.01, 0.01])
+
+
+def nearest_words(descriptors: np.ndarray, codebook: np.ndarray) -> np.ndarray:
+    """(...) the row of ``codebook`` (n_words, d) that is nearest to each of ``descriptors`` (..., d)."""
+    rows, half_norms = descriptors.reshape(-1, codebook.shape[1]), (codebook**2).sum(axis=1) / 2
+    words = np.empty(len(rows), dtype=np.int64)
+    for start in range(0, len(rows), _BLOCK):
+        closeness = rows[start : start + _BLOCK] @ codebook.T
+        closeness -= half_norms
+        words[start : start + _BLOCK] = closeness.argmax(axis=1)
+    return words.reshape(descriptors.shape[:-1])
+
+
+def learn_codebook(samples: np.ndarray, n_words: int, seed: int) -> np.ndarray:
+    """(at most n_words, d) k-means centres of ``samples`` (n, d); fewer only if fewer samples differ."""
+    # Rounding merges samples that float32 distances could not tell apart. Adding 0 merges -0 with 0.
+    samples = np.rint(samples * 512) / 512 + 0
+    distinct = np.array(list({row.tobytes(): row for row in samples}.values()))
+    if len(distinct) <= n_words:
+        return distinct
+    start = np.random.default_rng(seed).choice(distinct, n_words, replace=False)
+    # The order of k-means' sums, and so its result, depends on the number of threads.
+    with blas_threads(1), threadpool_limits(1, user_api="openmp"):
+        return KMeans(n_words, init=start, n_init=1, max_iter=15).fit(samples).cluster_centers_
+
+
+@dataclass(frozen=True)
+class Words:
+    """The share of a region's pixels that lie in a square of each of ``size`` words."""
+
+    name: str
+    size: int
+    local_descriptors: Callable[[np.ndarray, int], np.ndarray]
+    step: int
+    codebook: np.ndarray | None = None
+
+    def sample(self, photo: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """(at most count, d) of the photo's local descriptors."""
+        grid = self.local_descriptors(photo, self.step)
+        rows = grid.reshape(-1, grid.shape[2])
+        return rng.choice(rows, min(count, len(rows)), replace=False)
+
+    def describe(self, photo: np.ndarray, members: Members) -> np.ndarray:
+        assert self.codebook is not None
+        words = nearest_words(self.local_descriptors(photo, self.step), self.codebook)
+        return members.shares(words, self.size, self.step)
+
+
+SIFT_WORDS = Words("sift_word", 300, dense_sift, SIFT_STEP)
+COLOUR_WORDS = Words("colour_word", 100, lab_colours, COLOUR_STEP)

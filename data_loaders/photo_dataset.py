@@ -1,0 +1,48 @@
+"""A data set from photos whose pixels have known labels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from sklearn.base import clone
+
+from cmiml_numba.dataset import Dataset, PhotoOrigin
+from cmiml_numba.images.regions import PhotoRegions
+
+
+def photo_dataset(
+    photos: Sequence[Any],
+    bag_ids: Sequence[str],
+    regions: PhotoRegions,
+    true_map: Callable[[Any], np.ndarray],
+    label_names: Sequence[str],
+) -> Dataset:
+    """Fit ``regions``. A photo's tags are the labels in its true map; a region takes its commonest one."""
+    bags = regions.set_params(verbose=1).fit_transform(photos)
+    regions.set_params(verbose=0)
+    tasks = (delayed(_pixel_counts)(photo, clone(regions), true_map, len(label_names)) for photo in photos)
+    counts = Parallel(-1, prefer="threads")(tasks)
+    pixel_counts = np.concatenate(counts)
+    return Dataset(
+        bags,
+        np.array([of_photo.any(axis=0) for of_photo in counts]),
+        label_names,
+        bag_ids,
+        np.where(pixel_counts.any(axis=1), pixel_counts.argmax(axis=1), -1),
+        regions.get_feature_names_out(),
+        pixel_counts=pixel_counts,
+        origin=PhotoOrigin(photos, regions, true_map),
+    )
+
+
+def _pixel_counts(
+    photo: Any, regions: PhotoRegions, true_map: Callable[[Any], np.ndarray], n_labels: int
+) -> np.ndarray:
+    """(n_regions, n_labels) how many pixels of each region have each label."""
+    mask, truth = regions.masks([photo])[0], true_map(photo)
+    known = (mask >= 0) & (truth >= 0)
+    counts = np.bincount(mask[known] * n_labels + truth[known], minlength=(mask.max() + 1) * n_labels)
+    return counts.reshape(-1, n_labels)
