@@ -40,7 +40,7 @@ def read_photo(photo: Any, max_side: int | None = None) -> np.ndarray:
 def decode(source: Any, max_side: int | None, name: str = "the photo") -> tuple[np.ndarray, tuple[int, int]]:
     """The scaled pixels, and the (h, w) of the upright photo before scaling. ``name`` is for an array."""
     if not is_path(source):
-        upright = _from_array(np.asarray(source), name)
+        upright = _from_array(source, name)
         shape = upright.height, upright.width
     else:
         with opened(source) as image:
@@ -86,7 +86,11 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def _from_array(values: np.ndarray, name: str) -> Image.Image:
+def _from_array(array: Any, name: str) -> Image.Image:
+    try:
+        values = np.asarray(array)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a path, an array or a tuple (photo, mask)") from error
     if values.ndim == 3 and values.shape[2] == 1:
         values = values[..., 0]
     if values.size == 0 or not (values.ndim == 2 or (values.ndim == 3 and values.shape[2] <= 4)):

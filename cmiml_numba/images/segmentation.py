@@ -10,6 +10,8 @@ from cmiml_numba.images.masks import renumbered
 from cmiml_numba.images.normalised_cut import cut_superpixels
 
 SUPERPIXELS = 300
+# The graph of superpixels is dense, so its memory grows as the square of this.
+MOST_NCUT_REGIONS = 500
 
 
 def grid_regions(photo: np.ndarray, n_regions: int) -> np.ndarray:
@@ -28,6 +30,10 @@ def slic_regions(photo: np.ndarray, n_regions: int) -> np.ndarray:
 
 def ncut_regions(photo: np.ndarray, n_regions: int) -> np.ndarray:
     """``n_regions`` groups of superpixels, by normalised cuts. A tiny photo may get fewer."""
+    if n_regions > MOST_NCUT_REGIONS:
+        raise ValueError(
+            f'n_regions is {n_regions}, but "ncut" makes at most {MOST_NCUT_REGIONS}: use "slic"'
+        )
     lab = rgb2lab(photo / np.float32(255))
     superpixels = superpixels_of(lab, max(SUPERPIXELS, 4 * n_regions), compactness=12)
     return cut_superpixels(photo, lab, superpixels, n_regions)[superpixels]

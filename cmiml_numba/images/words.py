@@ -33,7 +33,7 @@ def dense_sift(photo: np.ndarray, step: int) -> np.ndarray:
 def lab_colours(photo: np.ndarray, step: int) -> np.ndarray:
     """(ceil(h / step), ceil(w / step), 3): each square's first pixel as CIELAB / 100, lightness halved."""
     # Lightness varies with shade more than with the kind of thing.
-    return rgb2lab(photo[::step, ::step] / np.float32(255)) * np.float32([0.005, 0.01, 0.01])
+    return rgb2lab(photo[::step, ::step] / np.float32(255)) * np.array([0.005, 0.01, 0.01], dtype=np.float32)
 
 
 def nearest_words(descriptors: np.ndarray, codebook: np.ndarray) -> np.ndarray:
