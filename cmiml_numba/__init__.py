@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from cmiml_numba.cmiml.estimator import CMIML
     from cmiml_numba.cmiml.search import CMIMLCV
     from cmiml_numba.dataset import Dataset
+    from cmiml_numba.images.regions import PhotoRegions
     from cmiml_numba.kernels.bag_kernel import bag_kernels
     from cmiml_numba.metrics.alignment import alignment_scores
     from cmiml_numba.metrics.annotation import annotation_scores
@@ -21,6 +22,7 @@ __all__ = [
     "CMIMLCV",
     "Bags",
     "Dataset",
+    "PhotoRegions",
     "VSCAligner",
     "alignment_scores",
     "annotation_scores",
@@ -34,6 +36,7 @@ _HOMES = {
     "CMIML": "cmiml.estimator",
     "CMIMLCV": "cmiml.search",
     "Dataset": "dataset",
+    "PhotoRegions": "images.regions",
     "VSCAligner": "alignment.vsc",
     "alignment_scores": "metrics.alignment",
     "annotation_scores": "metrics.annotation",

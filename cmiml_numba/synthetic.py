@@ -6,11 +6,23 @@ import numpy as np
 from sklearn.datasets import load_digits
 
 from cmiml_numba.bags import Bags, offsets_of
-from cmiml_numba.dataset import Dataset
+from cmiml_numba.dataset import Dataset, PhotoOrigin
 from cmiml_numba.validation import check_count
 
 # Digits that tend to appear together, so that there is a label context to learn.
 THEMES = ((0, 1, 2, 3), (2, 3, 4, 5), (5, 6, 7), (7, 8, 9, 0))
+
+
+class _DigitCells:
+    """The regions of a strip of digits, so that a report can show these bags as it shows photos."""
+
+    def masks(self, strips: list[np.ndarray]) -> list[np.ndarray]:
+        return [np.tile(np.arange(strip.shape[1]) // 8, (8, 1)) for strip in strips]
+
+
+def _strip(bag: np.ndarray) -> np.ndarray:
+    """(8, 8 n_instances) the digits side by side, dark on white."""
+    return (255 - 15 * np.hstack(list(bag.reshape(-1, 8, 8)))).astype(np.uint8)
 
 
 def digit_bags(n_bags: int = 225, random_state: int = 0) -> Dataset:
@@ -41,4 +53,5 @@ def digit_bags(n_bags: int = 225, random_state: int = 0) -> Dataset:
         instance_labels=classes,
         feature_names=digits.feature_names,
         name="digits",
+        origin=PhotoOrigin([_strip(bag) for bag in bags], _DigitCells()),
     )

@@ -6,13 +6,17 @@ import os
 from typing import Any
 
 from cmiml_numba.dataset import Dataset
-from data_loaders import digits, letter, msrc, scene
+from data_loaders import digits, letter, msrc, msrc_photos, saiapr, scene
 from data_loaders.named_set import NamedSet
 from data_loaders.sources import DataUnavailableError, data_folder
 
 __all__ = ["DATASETS", "DataUnavailableError", "NamedSet", "describe", "load"]
 
-DATASETS = {named.name: named for module in (digits, msrc, scene, letter) for named in module.SETS}
+DATASETS = {
+    named.name: named
+    for module in (digits, msrc, msrc_photos, scene, letter, saiapr)
+    for named in module.SETS
+}
 
 
 def describe(name: str) -> NamedSet:

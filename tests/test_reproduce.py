@@ -2,8 +2,10 @@ import subprocess
 import sys
 
 import pandas as pd
+import pytest
 
 import reproduce
+from cmiml_numba.synthetic import digit_bags
 
 
 def test_the_default_run(tmp_path, capsys):
@@ -17,13 +19,54 @@ def test_the_default_run(tmp_path, capsys):
     printed = capsys.readouterr().out
     assert f"{scores.mean():.3f} ± {scores.std():.3f}" in printed
     assert "synthetic" in printed
+    assert (
+        pd.read_csv(tmp_path / "alignment.csv").query("method == 'VSCAligner'")["region_accuracy"].min()
+        > 0.95
+    )
+    assert (tmp_path / "report.html").read_text("utf-8").count("<figcaption>ground truth") == 12
 
 
 def test_published_figures_are_marked(tmp_path, capsys, real_data):
-    assert reproduce.main(["--dataset", "msrc-briggs", "--repeats", "1", "--out", str(tmp_path)]) == 0
+    arguments = ["--dataset", "msrc-briggs", "--experiment", "annotation", "--repeats", "1"]
+    assert reproduce.main([*arguments, "--out", str(tmp_path)]) == 0
     assert "CMIML (quoted) 0.071 0.251 0.188 0.071 0.750" in " ".join(capsys.readouterr().out.split())
 
 
 def test_importing_the_package_loads_nothing_heavy():
     code = "import sys, cmiml_numba; print(sorted({'numba', 'sklearn'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+@pytest.mark.parametrize(
+    ("experiment", "varied", "n_rows"),
+    [
+        ("top-t", "n_candidates,", 12),
+        ("candidates", "", 4),
+        ("losses", "loss,", 4),
+        ("noise", "noisy_share,false_tags,", 13),
+        ("pairwise", "pairwise,", 12),
+    ],
+)
+def test_each_alignment_experiment(tmp_path, monkeypatch, experiment, varied, n_rows):
+    monkeypatch.setattr("data_loaders.digits.digit_bags", lambda: digit_bags(40))
+    assert (
+        reproduce.main(["--experiment", experiment, "--repeats", "1", "--jobs", "1", "--out", str(tmp_path)])
+        == 0
+    )
+    results = pd.read_csv(tmp_path / f"{experiment}.csv")
+    assert (
+        ",".join(results.columns)
+        == f"dataset,method,repeat,{varied}pixel_accuracy,region_accuracy,class_accuracy"
+    )
+    assert len(results) == n_rows
+    assert results["region_accuracy"].nunique() > 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["--repeats", "0"], "--repeats must be"), (["--features", "sift"], "fixed features")],
+)
+def test_a_mistake_is_one_line(tmp_path, capsys, arguments, message):
+    assert reproduce.main([*arguments, "--out", str(tmp_path)]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line

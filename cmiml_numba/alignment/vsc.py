@@ -40,8 +40,9 @@ class VSCAligner(InstanceClassifier):
         α. The paper has 1, which gives most photos a single label.
     loss : {"zero-one", "soft"}
         Eq. 3, or eq. 10, which charges less for a tag that often occurs with a candidate.
-    n_neighbors : int
-        k of the similarity graph.
+    n_neighbors : int or "auto"
+        k of the similarity graph. The paper has 100, which reaches far beyond a rare tag's own regions.
+        ``"auto"`` is a quarter of the regions per tag, from 5 to 100.
     n_landmarks : int
         φ approximates a Gaussian kernel on this many training regions. With 0 it is linear.
     ridge : float or "auto"
@@ -67,7 +68,7 @@ class VSCAligner(InstanceClassifier):
         pairwise: float = 0.0,
         *,
         loss: str = "zero-one",
-        n_neighbors: int = 100,
+        n_neighbors: int | str = "auto",
         n_landmarks: int = 500,
         ridge: float | str = "auto",
         n_rounds: int = 5,
@@ -135,11 +136,13 @@ class VSCAligner(InstanceClassifier):
         return self._best_labels(self.scaler_.transform(bags), self._allowed(bags, Y))
 
     def _check_parameters(self) -> None:
-        for name in ("n_candidates", "n_neighbors", "n_rounds", "n_epochs"):
+        for name in ("n_candidates", "n_rounds", "n_epochs"):
             check_count(name, getattr(self, name))
         check_count("n_landmarks", self.n_landmarks, least=0)
         check_positive("pairwise", self.pairwise, or_zero=True)
         check_choice("loss", self.loss, LOSSES)
+        if not is_auto(self.n_neighbors):
+            check_count("n_neighbors", self.n_neighbors)
         if not is_auto(self.ridge):
             check_positive("ridge", self.ridge)
 
@@ -152,7 +155,9 @@ class VSCAligner(InstanceClassifier):
             if not self.candidates_.any(axis=1).all():
                 raise ValueError(f"instance {self.candidates_.any(axis=1).argmin()} has no candidates")
             return
-        similarity = visual_similarity(training.instances, self.sigma_, self.n_neighbors, self.n_jobs)
+        per_tag = len(rows) // np.count_nonzero(allowed[rows].any(axis=0))
+        k = int(np.clip(per_tag // 4, 5, 100) if is_auto(self.n_neighbors) else self.n_neighbors)
+        similarity = visual_similarity(training.instances, self.sigma_, k, self.n_jobs)
         self.confidence_[rows], self.confidence_history_ = factorise_confidence(
             similarity, self.cooccurrence_, allowed[rows]
         )

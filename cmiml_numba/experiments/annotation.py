@@ -11,6 +11,7 @@ from joblib import Parallel, delayed
 from sklearn.base import clone
 from tqdm import tqdm
 
+from cmiml_numba.bags import Bags
 from cmiml_numba.baselines import PooledFeatures
 from cmiml_numba.cmiml.estimator import CMIML
 from cmiml_numba.cmiml.search import CMIMLCV
@@ -53,11 +54,19 @@ def run_annotation(
     return pd.DataFrame([row for rows in progress for row in rows])
 
 
+def bags_learned_from(data: Dataset, train: np.ndarray) -> Bags:
+    """All the bags, with any codebook behind their features learned anew on the training photos alone."""
+    if data.origin is None or not any(name.endswith("codebook_") for name in vars(data.origin.regions)):
+        return data.bags
+    regions = clone(data.origin.regions).set_params(verbose=0)
+    return regions.fit([data.origin.photos[bag] for bag in train]).transform(data.origin.photos)
+
+
 def _one_split(data: Dataset, methods: Mapping[str, Any], seed: int, repeat: int) -> list[dict[str, Any]]:
     train, test = random_split(len(data), seed, repeat)
-    rows = []
+    bags, rows = bags_learned_from(data, train), []
     for name, method in methods.items():
-        scores = clone(method).fit(data.bags[train], data.labels[train]).decision_function(data.bags[test])
+        scores = clone(method).fit(bags[train], data.labels[train]).decision_function(bags[test])
         metrics = annotation_scores(data.labels[test], scores)
         rows.append({"dataset": data.name, "method": name, "repeat": repeat, **metrics})
     return rows

@@ -45,6 +45,12 @@ def test_msrc_has_the_same_regions_and_can_be_learned(briggs, real_data):
     assert run_annotation(data, {"CMIML": CMIML()}, 2, n_jobs=1)["average_precision"].mean() > 0.83
 
 
+def test_each_letter_is_among_its_word_s_labels(real_data):
+    data = data_loaders.load("letter-carroll", real_data)
+    assert (data.bags.instances.shape, data.labels.shape) == ((717, 16), (166, 26))
+    assert data.labels[data.bags.bag_index, data.instance_labels].all()
+
+
 def test_scene_correction_moves_217_bags_labels(real_data):
     given, corrected = (data_loaders.load(name, real_data) for name in ("scene", "scene-corrected"))
     assert given.bags.instances.shape == (18000, 15)

@@ -1,7 +1,8 @@
 import numpy as np
 
-from cmiml_numba import CMIML
-from cmiml_numba.experiments.annotation import random_split, run_annotation
+from cmiml_numba import CMIML, Dataset, PhotoRegions
+from cmiml_numba.dataset import PhotoOrigin
+from cmiml_numba.experiments.annotation import bags_learned_from, random_split, run_annotation
 
 
 def test_splits_are_two_thirds_and_differ():
@@ -18,3 +19,12 @@ def test_a_row_is_a_fit_on_the_training_part_only(digits):
     for n_jobs in (1, 2):
         results = run_annotation(digits, {"ours": CMIML()}, repeats=2, seed=5, n_jobs=n_jobs)
         assert np.isclose(results["average_precision"][1], expected)
+
+
+def test_codebooks_never_see_the_test_photos():
+    photos = list(np.random.default_rng(0).integers(256, size=(4, 40, 40, 3), dtype=np.uint8))
+    regions = PhotoRegions(segmentation="grid", n_regions=4)
+    data = Dataset(regions.fit_transform(photos), [0, 1, 0, 1], origin=PhotoOrigin(photos, regions))
+    expected = PhotoRegions(segmentation="grid", n_regions=4).fit(photos[:2]).transform(photos).instances
+    assert np.array_equal(bags_learned_from(data, np.array([0, 1])).instances, expected)
+    assert not np.array_equal(data.bags.instances, expected)

@@ -1,0 +1,38 @@
+"""The report: one HTML file that needs nothing beside it."""
+
+from __future__ import annotations
+
+from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from cmiml_numba.report.overlays import Picture
+from cmiml_numba.storage import replacing
+
+
+@dataclass
+class Section:
+    title: str
+    notes: list[str] = field(default_factory=list)
+    table: pd.DataFrame | None = None
+    plot: bytes | None = None  # PNG
+    gallery: list[list[Picture]] = field(default_factory=list)
+
+    def as_text(self) -> str:
+        table = [] if self.table is None else ["", self.table.to_string(index=False)]
+        return "\n".join([f"== {self.title}", *self.notes, *table, ""])
+
+
+def write_report(title: str, sections: Sequence[Section], path: str | Path) -> None:
+    environment = Environment(
+        loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters["base64"] = lambda content: b64encode(content).decode()
+    with replacing(path) as draft:
+        draft.write_text(
+            environment.get_template("page.html").render(title=title, sections=sections), "utf-8"
+        )

@@ -1,0 +1,63 @@
+"""Plots of tidy results, as PNG bytes."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+
+def result_plot(
+    results: pd.DataFrame, metric: str, varied: Sequence[str], quoted: pd.DataFrame | None
+) -> bytes:
+    """Curves over the last varied column if it holds numbers; otherwise one point a method."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    # Users' names must not be read as mathematics.
+    with rc_context({"text.parse_math": False, "font.size": 9}):
+        figure = Figure(figsize=(7, 3.2), layout="constrained")
+        axes = figure.subplots()
+        if varied and pd.api.types.is_numeric_dtype(results[varied[-1]]):
+            _curves(axes, results, metric, varied)
+        else:
+            _points(axes, results, metric, ["method", *varied], quoted)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="png", dpi=130)
+    return buffer.getvalue()
+
+
+def _curves(axes: Any, results: pd.DataFrame, metric: str, varied: Sequence[str]) -> None:
+    *grouping, x = varied
+    steps = sorted(results[x].unique())
+    for (method, *values), rows in results.groupby(["method", *grouping], sort=False):
+        scores = rows.groupby(x)[metric]
+        name = ", ".join(
+            [method, *(f"{key.replace('_', ' ')} {v}" for key, v in zip(grouping, values, strict=True))]
+        )
+        positions = [steps.index(step) for step in scores.mean().index]
+        axes.errorbar(positions, scores.mean(), scores.std().fillna(0), marker="o", capsize=2, label=name)
+    axes.set_xticks(range(len(steps)), [f"{step:g}" for step in steps])
+    axes.set(xlabel=x.replace("_", " "), ylabel=metric.replace("_", " "))
+    axes.figure.legend(loc="outside right center", frameon=False)
+
+
+def _points(
+    axes: Any, results: pd.DataFrame, metric: str, keys: list[str], quoted: pd.DataFrame | None
+) -> None:
+    for rows, colour in ((results, "C0"), (quoted, "grey")):
+        if rows is not None and metric in rows and rows[metric].notna().any():
+            rows = rows.dropna(subset=metric)
+            scores = rows.groupby(rows[keys].astype(str).agg(", ".join, axis=1), sort=False)[metric]
+            means = scores.mean()
+            axes.errorbar(
+                means, list(means.index), xerr=scores.std().fillna(0), fmt="o", capsize=2, color=colour
+            )
+    axes.figure.set_figheight(0.9 + 0.27 * len(axes.get_yticks()))
+    axes.margins(y=0.15)
+    axes.invert_yaxis()
+    axes.set(xlabel=metric.replace("_", " "))

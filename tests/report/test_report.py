@@ -1,0 +1,33 @@
+import io
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from cmiml_numba.report.overlays import label_colours, overlay
+from cmiml_numba.report.page import Section, write_report
+from cmiml_numba.report.plots import result_plot
+from cmiml_numba.report.tables import write_table
+
+
+def test_an_overlay_tints_and_names_each_label_where_it_lies():
+    picture = overlay("", np.zeros((20, 60, 3), dtype=np.uint8), np.array([[1, -1, 0]]), ["right", "left"])
+    assert [(name, across // 33.3) for name, across, _ in picture.names] == [("right", 2), ("left", 0)]
+    pixels = np.asarray(Image.open(io.BytesIO(picture.jpeg)))[50, [50, 160, 270]]
+    assert np.abs(pixels - [label_colours(2)[1] / 2, (0, 0, 0), label_colours(2)[0] / 2]).max() < 5
+
+
+def test_users_text_stays_text(tmp_path):
+    table = pd.DataFrame({"method": ["<script>", "=1+1", r"$\frac$"], "@score": [-1.0, 2, 3]})
+    picture = overlay("<script>", np.zeros((4, 4, 3), dtype=np.uint8), np.zeros((4, 4)), ["<script>"])
+    section = Section("<script>", ["<script>"], table, result_plot(table, "@score", (), None), [[picture]])
+    write_report("<script>", [section], tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "<script>" not in page
+    assert "<td>&lt;script&gt;</td>" in page
+    write_table(table, tmp_path / "table.csv")
+    assert (tmp_path / "table.csv").read_text().splitlines()[:3] == [
+        "method,'@score",
+        "<script>,-1.0",
+        "'=1+1,2.0",
+    ]
