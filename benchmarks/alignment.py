@@ -42,7 +42,7 @@ def search_gap(alpha: float, n_bags: int = 1000, size: int = 6, n_labels: int = 
         violated = most_violated(scores + ~candidates, pairs, candidates)[1]
         gaps.append([values[outside == 0].max() - best, (values + outside)[outside > 0].max() - violated])
     exact, mean = np.mean(np.array(gaps) < 1e-9, axis=0), np.mean(gaps, axis=0)
-    return f"alpha {alpha}: exact in {exact.round(3)} of bags, mean gap {mean.round(4)} (best candidate, most violated)"
+    return f"alpha {alpha}, [best candidate, most violated]: exact {exact.round(3)}, gap {mean.round(4)}"
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ def median_distance(instances: np.ndarray) -> float:
 def visual_similarity(
     instances: np.ndarray, sigma: float, n_neighbors: int, n_jobs: int | None = None
 ) -> sparse.csr_array:
-    """V (K, K): exp(-|x - x'|² / σ²) where either region is among the other's nearest, and on the diagonal."""
+    """V (K, K): exp(-|x - x'|² / σ²) where either region is among the other's nearest; 1 for itself."""
     neighbours, distances = nearest_neighbours(instances, n_neighbors, n_jobs=n_jobs)
     n_regions, k = neighbours.shape
     entries = np.exp(-distances.ravel() / sigma**2), neighbours.ravel(), np.arange(n_regions + 1) * k

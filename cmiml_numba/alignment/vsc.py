@@ -101,7 +101,7 @@ class VSCAligner(InstanceClassifier):
         check_pairwise_size(bags, self.pairwise)
         self.scaler_ = fit_scaler(self.scaling, bags, labels, self.n_jobs)
         scaled, rng = self.scaler_.transform(bags), check_random_state(self.random_state)
-        tagged = labels.any(axis=1) | (not labels.any())
+        tagged = np.flatnonzero(labels.any(axis=1) | (not labels.any()))
         training, rows = scaled[tagged], scaled.rows_of(tagged)
         self.sigma_, self.cooccurrence_ = median_distance(training.instances), tag_cooccurrence(labels)
         with blas_threads(self.n_jobs):

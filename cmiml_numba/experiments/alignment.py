@@ -21,7 +21,13 @@ from cmiml_numba.metrics.alignment import alignment_scores
 from cmiml_numba.validation import check_count
 
 REPEATS = 3
-PAPER_SETTINGS = {"n_candidates": 4, "pairwise": 1.0, "loss": "soft", "n_neighbors": 100, "n_landmarks": 0}
+PAPER_SETTINGS: dict[str, Any] = {
+    "n_candidates": 4,
+    "pairwise": 1.0,
+    "loss": "soft",
+    "n_neighbors": 100,
+    "n_landmarks": 0,
+}
 
 
 @dataclass(frozen=True)

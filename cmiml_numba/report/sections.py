@@ -39,5 +39,5 @@ def experiment_section(
 
 def gallery_section(data: Dataset, method: str, predicted: np.ndarray, n_shown: int = 12) -> Section:
     chosen = np.unique(np.linspace(0, len(data) - 1, n_shown).round().astype(int)).tolist()
-    note = f"{len(chosen)} of the {len(data)} bags, evenly spaced through the data and not picked for their results."
+    note = f"{len(chosen)} of the {len(data)} bags, evenly spaced and not picked for their results."
     return Section(f"{data.name}: labels by {method}", [note], gallery=gallery(data, predicted, chosen))
