@@ -5,11 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cmiml_numba.frames.convert import frame_of, grid_of
+from cmiml_numba.frames.gather import gather
+from cmiml_numba.frames.grid import Column, Columns
+from cmiml_numba.frames.roles import find_roles
 from cmiml_numba.validation import check_bags, check_labels, label_names_of
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -103,6 +110,36 @@ class Dataset:
             None if self.pixel_counts is None else self.pixel_counts[rows],
             self.origin and replace(self.origin, photos=[self.origin.photos[index] for index in chosen]),
         )
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row an instance: ``bag``, the features, the labels and, if known, ``instance_label``.
+
+        Where plain names would not read back the same, they start with ``feature:`` and ``label:``.
+        """
+        return frame_of(self)
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: pd.DataFrame,
+        *,
+        bag_column: Column | None = None,
+        label_columns: Columns | None = None,
+        feature_columns: Columns | None = None,
+        instance_label_column: Column | None = None,
+        decimal: str | None = None,
+        labelled: bool = True,
+        name: str = "data",
+    ) -> Dataset:
+        """Bags from one row an instance: by default a bag id, the features and then 0/1 labels.
+
+        Columns are given by name or by position. ``labelled=False`` takes the bags only.
+        """
+        grid = grid_of(frame)
+        roles = find_roles(
+            grid, bag_column, label_columns, feature_columns, instance_label_column, labelled=labelled
+        )
+        return cls(**gather(grid, roles, decimal, labelled), name=name)
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, {self.bags!r}, {len(self.label_names)} labels)"

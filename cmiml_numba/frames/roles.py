@@ -1,0 +1,152 @@
+"""Which column holds the bag id, which the features and which the labels."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from cmiml_numba.frames.grid import BLANK, OTHER, Column, Columns, Grid, number_in
+
+BAG, INSTANCE_LABEL, FEATURE_MARK, LABEL_MARK = "bag", "instance_label", "feature:", "label:"
+LABEL_HINT = "label_columns= says which columns are labels"
+_BAG_NAME = re.compile(r"bag[ _-]?(id|name)?", re.IGNORECASE)
+ID_NAME = re.compile(r"id|(bag|photo|image|file)[ _-]?(id|name|path)?s?", re.IGNORECASE)
+_ROW_NAME = re.compile(r"|id|unnamed: 0|instance[ _-]?(id)?", re.IGNORECASE)
+
+
+@dataclass
+class Roles:
+    bag: int
+    features: list[int]
+    labels: list[int]
+    instance_label: int | None
+
+
+def is_marked(grid: Grid) -> bool:
+    """Whether the header states each column's role. Names and ids are then exact, spaces included."""
+    others = [name for name in grid.header or [] if name not in (BAG, INSTANCE_LABEL)]
+    return any(name.startswith(FEATURE_MARK) for name in others) and all(
+        name.startswith((FEATURE_MARK, LABEL_MARK)) for name in others
+    )
+
+
+def find_roles(
+    grid: Grid,
+    bag_column: Column | None = None,
+    label_columns: Columns | None = None,
+    feature_columns: Columns | None = None,
+    instance_label_column: Column | None = None,
+    *,
+    labelled: bool = True,
+    labels_elsewhere: Collection[str] | None = None,
+) -> Roles:
+    """Follow the options, then the header's marks or the label count, then the values."""
+    everything = range(len(grid.columns))
+    features = labels = truth = None
+    if feature_columns is not None:
+        features = grid.find("feature_columns", feature_columns, FEATURE_MARK)
+    labels_matter = labelled or features is None
+    if label_columns is not None and labels_matter:
+        labels = grid.find("label_columns", label_columns, LABEL_MARK)
+    if instance_label_column is not None and labels_matter:
+        truth = grid.find_one("instance_label_column", instance_label_column)
+    bag = None if bag_column is None else grid.find_one("bag_column", bag_column)
+    taken = Counter([bag, truth, *(features or []), *(labels or [])])
+    for column, count in taken.items():
+        if column is not None and count > 1:
+            raise grid.error(f"the options give {grid.title(column)} twice")
+    if truth is None:
+        truth = next((k for k in everything if k not in taken and grid.names[k] == INSTANCE_LABEL), None)
+    free = [k for k in everything if k not in taken and k != truth]
+    if bag is None:
+        bag = _bag_column(grid, free)
+    free = [k for k in free if k != bag and not _only_names_rows(grid, k, bag)]
+
+    if is_marked(grid):
+        if labels is None:
+            labels = [k for k in free if grid.names[k].startswith(LABEL_MARK)]
+        free = [k for k in free if grid.names[k].startswith(FEATURE_MARK)]
+    elif labels is None and labels_matter:
+        if grid.label_count is not None:
+            if grid.label_count > len(free) - (features is None):
+                raise grid.error(
+                    f"the first line counts {grid.label_count} labels, more than there is room for"
+                )
+            labels = free[len(free) - grid.label_count :]
+        elif labels_elsewhere is not None:
+            labels = [k for k in free if grid.names[k] in labels_elsewhere]
+        else:
+            labels = _trailing_labels(grid, free, bag, labelled)
+    if features is None:
+        features = sorted(set(free) - set(labels or []))
+    if not features:
+        raise grid.error(f"no column is left for the features; {LABEL_HINT}")
+    return Roles(bag, features, labels or [], truth)
+
+
+def _bag_column(grid: Grid, free: list[int]) -> int:
+    for column in free:
+        if _BAG_NAME.fullmatch(grid.names[column]):
+            return column
+    named = [column for column in free if ID_NAME.fullmatch(grid.names[column])]
+    if len(named) > 1:
+        choice = " or ".join(map(grid.title, named[:2]))
+        raise grid.header_error(f"the bag id may be {choice}; choose with bag_column=")
+    if not free:
+        raise grid.error("no column is left for the bag id")
+    if named and (named[0] == free[0] or not _repeats(grid, free[0]) or _holds_values(grid, free[0])):
+        return named[0]
+    numbers_rows = grid.header and _ROW_NAME.fullmatch(grid.names[free[0]]) and not _repeats(grid, free[0])
+    if named or numbers_rows or _holds_values(grid, free[0]):
+        raise grid.error(f"{grid.title(free[0])} may not be the bag id; say which is with bag_column=")
+    return free[0]
+
+
+def _repeats(grid: Grid, column: int) -> bool:
+    return len(set(grid.text(column))) < len(grid.lines)
+
+
+def _holds_values(grid: Grid, column: int) -> bool:
+    values = np.array([number_in(cell) for cell in set(grid.text(column))])
+    fractions = np.isfinite(values).all() and (values % 1 != 0).any()
+    return bool(fractions or (column > 0 and (grid.flags(column) != OTHER).all()))
+
+
+def _only_names_rows(grid: Grid, column: int, bag: int) -> bool:
+    """Whether a column is a spacer, a row number or the instances' names."""
+    name = grid.names[column]
+    if grid.header and not name and column > bag:
+        return not "".join(grid.text(column)).strip()
+    if grid.header and _ROW_NAME.fullmatch(name):
+        return True
+    return (
+        column < bag
+        and all(cell.strip() and np.isnan(number_in(cell)) for cell in grid.text(column))
+        and not _repeats(grid, column)
+    )
+
+
+def _trailing_labels(grid: Grid, free: list[int], bag: int, labelled: bool) -> list[int]:
+    labels = []
+    for column in reversed(free):
+        codes = grid.flags(column)
+        if (codes == OTHER).any():
+            if labelled and _is_mistyped_label(codes, grid, bag):
+                row = int((codes == OTHER).argmax())
+                raise grid.cell_error(row, column, f"but otherwise looks like a 0/1 label; {LABEL_HINT}")
+            break
+        labels.append(column)
+    return labels[::-1]
+
+
+def _is_mistyped_label(codes: np.ndarray, grid: Grid, bag: int) -> bool:
+    """Whether a column would be a label but for a few bags, so that taking it as a feature is unsafe."""
+    pairs = set(zip(grid.text(bag), codes.tolist(), strict=True))
+    odd = {bag_id for bag_id, code in pairs if code == OTHER}
+    sound = [bag_id for bag_id, code in pairs if code < BLANK]
+    agree = len(sound) == len(set(sound))
+    return agree and len(odd) <= max(1, len(sound) // 20) and (codes < BLANK).sum() > (codes == OTHER).sum()

@@ -1,0 +1,189 @@
+"""A folder of photos and their tags. No photo is opened."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import unicodedata
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from cmiml_numba.frames.grid import Column, Columns, listed
+from cmiml_numba.io.tags import TagTable, merge_spellings, read_tags, report
+from cmiml_numba.validation import check_count
+
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Photos:
+    """Photos and their tags, sorted by ``bag_ids``."""
+
+    paths: list[Path]
+    labels: np.ndarray  # (n_photos, n_labels) 0/1
+    label_names: list[str]
+    bag_ids: list[str]  # POSIX paths relative to the folder
+    untagged: list[str] = field(default_factory=list)  # ids of photos without tags, kept or not
+    missing: list[str] = field(default_factory=list)  # names in the table that match no photo
+    dropped_tags: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __repr__(self) -> str:
+        return f"Photos({len(self)} photos, {len(self.label_names)} labels)"
+
+
+def read_photos(
+    folder: str | os.PathLike[str],
+    tags: str | os.PathLike[str] | None = None,
+    *,
+    min_count: int = 1,
+    labelled: bool = True,
+    photo_column: Column | None = None,
+    tag_columns: Columns | None = None,
+    tag_separator: str | None = None,
+    sheet: str | int | None = None,
+    encoding: str = "utf-8-sig",
+) -> Photos:
+    """List the photos in and below a folder, with their tags.
+
+    Parameters
+    ----------
+    tags : path, optional
+        A CSV, TSV or xlsx table: 0/1 columns, a list of tags in one cell, or one row for each photo and
+        tag. Photos that it does not list are left out. Without it, subfolder names are the tags.
+    min_count : int
+        Tags on fewer photos are dropped.
+    labelled : bool
+        False lists all the photos and reads no tags.
+    photo_column, tag_columns : names or positions, optional
+        Needed only where the table has other columns too.
+    tag_separator : str, optional
+        What separates the tags in a cell. By default a comma, a semicolon, a bar or a line break.
+    """
+    folder, min_count = Path(folder), check_count("min_count=", min_count, least=0)
+    ids = _find_photos(folder)
+    if not labelled:
+        return Photos([folder / name for name in ids], np.zeros((len(ids), 0), dtype=np.int64), [], ids)
+    missing: list[str] = []
+    if tags is None:
+        names, labels = _subfolder_tags(folder, ids)
+        kept = np.flatnonzero(labels.any(axis=1)).tolist()
+    else:
+        index = _PhotoIndex(folder, ids)
+        table = read_tags(
+            Path(tags),
+            lambda cell: cell.lower().endswith(PHOTO_SUFFIXES) or bool(index.matches(cell)),
+            key_column=photo_column,
+            tag_columns=tag_columns,
+            separator=tag_separator,
+            sheet=sheet,
+            encoding=encoding,
+        )
+        photo_of_row = index.photo_of_each_row(table)
+        names, labels = table.names, table.labels_of(photo_of_row, len(ids))
+        kept = sorted({photo for photo in photo_of_row if photo is not None})
+        missing = list({key: 0 for key, photo in zip(table.keys, photo_of_row, strict=True) if photo is None})
+        if not kept:
+            raise table.grid.error(f"no row names a photo in {folder}: {listed(missing, 3)}")
+    source, common = tags or folder, labels.sum(axis=0) >= min_count
+    if not common.any():
+        raise ValueError(f"{source}: no tag is on at least min_count={min_count} photos")
+    labels = labels[:, common]
+    photos = Photos(
+        [folder / ids[photo] for photo in kept],
+        np.ascontiguousarray(labels[kept]),
+        [names[tag] for tag in np.flatnonzero(common)],
+        [ids[photo] for photo in kept],
+        [ids[photo] for photo in np.flatnonzero(~labels.any(axis=1))],
+        missing,
+        [names[tag] for tag in np.flatnonzero(~common)],
+    )
+    report(source, f"photos without tags, {len(ids) - len(kept)} of them left out", photos.untagged)
+    report(source, "rows with no photo", photos.missing)
+    report(source, f"tags dropped, being on fewer than min_count={min_count} photos", photos.dropped_tags)
+    return photos
+
+
+def _find_photos(folder: Path) -> list[str]:
+    def below(place: Path, ancestors: tuple[Path, ...]) -> list[Path]:
+        real, found = place.resolve(), []
+        # A link back to a folder above would never end.
+        for entry in [] if real in ancestors else place.iterdir():
+            if entry.name.startswith(".") or entry.name == "__MACOSX":
+                continue
+            if entry.is_dir():
+                found += below(entry, (*ancestors, real))
+            elif entry.suffix.lower() in PHOTO_SUFFIXES:
+                found.append(entry)
+        return found
+
+    ids = sorted(path.relative_to(folder).as_posix() for path in below(folder, ()))
+    if not ids:
+        raise ValueError(f"{folder}: there are no photos ({', '.join(PHOTO_SUFFIXES)})")
+    return ids
+
+
+def _subfolder_tags(folder: Path, ids: list[str]) -> tuple[list[str], np.ndarray]:
+    places = [name.split("/")[:-1] for name in ids]
+    # A folder that holds every photo tells none from another.
+    shared = len(os.path.commonprefix(places))
+    names, tags = merge_spellings([place[shared:] for place in places])
+    if not names:
+        raise ValueError(f"{folder}: no tags; give a table with tags=, or sort the photos into subfolders")
+    labels = np.zeros((len(ids), len(names)), dtype=np.int64)
+    for photo, positions in enumerate(tags):
+        labels[photo, positions] = 1
+    return names, labels
+
+
+class _PhotoIndex:
+    """Photos by the end of their path: as spelt, else in any letter case, else without the suffix."""
+
+    def __init__(self, folder: Path, ids: list[str]) -> None:
+        self.ids, self.root = ids, _normal(folder.resolve().name)
+        self.by_id = {_normal(name): photo for photo, name in enumerate(ids)}
+        self.exact: dict[str, list[int]] = {}
+        self.folded: dict[str, list[int]] = {}
+        self.stems: dict[str, list[int]] = {}
+        for photo, name in enumerate(ids):
+            parts = [self.root, *_normal(name).split("/")]
+            for ending in ("/".join(parts[start:]) for start in range(len(parts))):
+                self.exact.setdefault(ending, []).append(photo)
+                self.folded.setdefault(ending.casefold(), []).append(photo)
+                self.stems.setdefault(ending.casefold().rpartition(".")[0], []).append(photo)
+
+    def matches(self, key: str) -> list[int]:
+        name = _normal(key)
+        if name in self.by_id and ("/" in key or "\\" in key):
+            return [self.by_id[name]]
+        # A longer path, perhaps from another computer, counts from the folder's own name on.
+        _, through_root, rest = name.rpartition(f"/{self.root}/")
+        for ending in [name, f"{self.root}/{rest}"] if through_root else [name]:
+            folded = ending.casefold()
+            if found := self.exact.get(ending) or self.folded.get(folded) or self.stems.get(folded):
+                return found
+        return []
+
+    def photo_of_each_row(self, table: TagTable) -> list[int | None]:
+        candidates = [self.matches(key) for key in table.keys]
+        settled = {found[0] for found in candidates if len(found) == 1}
+        photos: list[int | None] = []
+        for row, (key, found) in enumerate(zip(table.keys, candidates, strict=True)):
+            photo = found[0] if found else None
+            if len(found) > 1:
+                # In a table of relative paths, a bare name is the top folder's photo.
+                photo = self.by_id.get(_normal(key))
+                if photo is None or not settled.issuperset(set(found) - {photo}):
+                    both = listed([self.ids[other] for other in found], 3)
+                    raise table.grid.error(f"{key!r} matches {both}; give its path within the folder", row)
+            photos.append(photo)
+        return photos
+
+
+def _normal(name: str) -> str:
+    # macOS stores accents apart from their letters.
+    return posixpath.normpath(unicodedata.normalize("NFC", name).replace("\\", "/"))
