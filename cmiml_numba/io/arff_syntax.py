@@ -1,0 +1,156 @@
+"""The grammar of ARFF: quoting, the header, and dense or sparse rows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+# Possessive, so that a long line with an unclosed quote fails in linear time.
+_QUOTED = r"""'[^'\\]*+(?:\\.[^'\\]*+)*+'|"[^"\\]*+(?:\\.[^"\\]*+)*+\""""
+_TOKEN = re.compile(rf"""{_QUOTED}|[^\s,%{{}}'"][^\s,%{{}}]*+|[,{{}}]|[%'"].*""")
+_WHOLE_QUOTE = re.compile(_QUOTED)
+_NOT_PLAIN = re.compile(r"""[\s'"%{}]""")
+_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
+_UNESCAPED = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\", "'": "'", '"': '"', "%": "%"}
+_ESCAPED = str.maketrans({character: "\\" + letter for letter, character in _UNESCAPED.items()})
+_KINDS = {"numeric", "real", "integer", "string", "date", "relational"}
+
+
+@dataclass
+class Attribute:
+    name: str
+    kind: str  # numeric, nominal, string, date or relational
+    line: int
+    values: list[str] = field(default_factory=list)  # of a nominal attribute
+    children: list[Attribute] = field(default_factory=list)  # of a relational attribute
+
+    @property
+    def omitted(self) -> str:
+        """The value that a sparse row leaves out: for a nominal attribute the first one, which need not be 0."""
+        return self.values[0] if self.values else "0" if self.kind == "numeric" else "?"
+
+
+def quote(text: str) -> str:
+    return f"'{text.translate(_ESCAPED)}'"
+
+
+def unquote(value: str) -> str:
+    if not value.startswith(("'", '"')):
+        return value
+    if value.count("\\") == value.count("\\n"):  # as in every bag
+        return value[1:-1].replace("\\n", "\n")
+    return _ESCAPE.sub(_unescape, value[1:-1])
+
+
+def _unescape(match: re.Match[str]) -> str:
+    return chr(int(match[1][1:], 16)) if len(match[1]) == 5 else _UNESCAPED.get(match[1], match[0])
+
+
+def _tokens(text: str) -> list[str]:
+    """Values, still quoted, and the marks between them, up to any comment."""
+    tokens = _TOKEN.findall(text)
+    if tokens and tokens[-1].startswith("%"):
+        tokens.pop()
+    elif tokens and tokens[-1].startswith(("'", '"')) and not _WHOLE_QUOTE.fullmatch(tokens[-1]):
+        raise ValueError("a quote is never closed")
+    return tokens
+
+
+def _values(tokens: list[str]) -> list[str]:
+    """Commas or spaces part the values. Nothing before a comma is an empty value."""
+    values, previous = [], ","
+    for token in tokens:
+        if token in ("{", "}"):
+            raise ValueError(f"there is a misplaced {token!r}; rows with weights are not supported")
+        if token != ",":
+            values.append(token)
+        elif previous == ",":
+            values.append("")
+        previous = token
+    return values
+
+
+def _braced(tokens: list[str]) -> list[str]:
+    if tokens[-1] != "}":
+        raise ValueError("the line does not end with the '}' that closes its '{'")
+    return _values(tokens[1:-1])
+
+
+def split_row(text: str, n_attributes: int) -> dict[int, str]:
+    """A row's values, still quoted, by position. Those that a sparse row omits are absent."""
+    plain = text.strip().replace(", ", ",")
+    if not _NOT_PLAIN.search(plain):
+        values = plain.removesuffix(",").split(",") if plain.count(",") == n_attributes else plain.split(",")
+    elif (tokens := _tokens(text))[:1] == ["{"]:
+        return _sparse_row(_braced(tokens), n_attributes)
+    else:
+        values = _values(tokens)
+    if len(values) != n_attributes:
+        raise ValueError(f"there are {len(values)} values, but the header declares {n_attributes}")
+    return dict(enumerate(values))
+
+
+def _sparse_row(words: list[str], n_attributes: int) -> dict[int, str]:
+    if len(words) % 2 or not all(word.isdecimal() for word in words[::2]):
+        raise ValueError("a sparse row must be pairs of an index and a value, as in {0 1.5, 3 1}")
+    row = dict(zip(map(int, words[::2]), words[1::2], strict=True))
+    if 2 * len(row) != len(words):
+        raise ValueError("an index is repeated in a sparse row")
+    if row and max(row) >= n_attributes:
+        raise ValueError(f"there is an index {max(row)}, but the attributes run from 0 to {n_attributes - 1}")
+    return row
+
+
+def content_lines(text: str) -> Iterator[tuple[int, str]]:
+    """The numbered lines that are neither blank nor comments."""
+    # Not splitlines(), which also breaks at characters that a name may hold.
+    for number, line in enumerate(text.split("\n"), start=1):
+        content = line.strip()
+        if content and not content.startswith("%"):
+            yield number, content
+
+
+def read_header(lines: Iterator[tuple[int, str]]) -> tuple[str, list[Attribute]]:
+    """The relation's name and its attributes. ``lines`` is left at the first row of data."""
+    relation = ""
+    scopes: list[dict[str, Attribute]] = [{}]
+    for number, line in lines:
+        try:
+            keyword, *words = _tokens(line)
+            keyword = keyword.lower()
+            if keyword == "@relation":
+                relation = " ".join(map(unquote, words))
+            elif keyword == "@attribute":
+                _declare(_attribute(words, number), scopes)
+            elif keyword == "@end" and len(scopes) > 1:
+                children = list(scopes.pop().values())
+                next(reversed(scopes[-1].values())).children = children
+            elif keyword != "@data" or words:
+                raise ValueError(f"expected @relation, @attribute or @data, but found {line[:40]!r}")
+            elif len(scopes) > 1:
+                raise ValueError("a relational attribute has no @end")
+            else:
+                return relation, list(scopes[0].values())
+        except ValueError as error:
+            raise ValueError(f"line {number}: {error}") from error
+    raise ValueError("there is no @data line")
+
+
+def _declare(attribute: Attribute, scopes: list[dict[str, Attribute]]) -> None:
+    if attribute.name in scopes[-1]:
+        raise ValueError(f"the attribute {attribute.name!r} is declared twice")
+    scopes[-1][attribute.name] = attribute
+    if attribute.kind == "relational":
+        scopes.append({})
+
+
+def _attribute(words: list[str], line: int) -> Attribute:
+    if len(words) < 2:
+        raise ValueError("an attribute needs a name and a type")
+    name, kind = unquote(words[0]), words[1].lower()
+    if kind == "{":
+        return Attribute(name, "nominal", line, [unquote(value) for value in _braced(words[1:])])
+    if kind not in _KINDS:
+        raise ValueError(f"{name!r} has the unknown type {words[1][:40]!r}; a name with spaces needs quotes")
+    return Attribute(name, "numeric" if kind in ("real", "integer") else kind, line)

@@ -1,0 +1,132 @@
+"""Data sets from and to files, in the format that the suffix names."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from cmiml_numba.dataset import Dataset
+from cmiml_numba.storage import replacing
+
+_COLUMNS = ("labels", "bag_column", "label_columns", "feature_columns", "instance_label_column", "header")
+_TEXT_TABLE = ("table", "read_table", (*_COLUMNS, "decimal", "encoding"))
+# Suffix: the module, its function and the options that it takes. A module is imported when it is needed.
+_READERS = {
+    ".arff": ("arff", "read_arff", ("labels", "encoding")),
+    ".mat": (
+        "mat_dataset",
+        "read_mat",
+        ("labels", "bags_variable", "labels_variable", "index_variable", "pad"),
+    ),
+    ".npz": ("npz", "read_npz", ()),
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".data"), _TEXT_TABLE),
+    # The labels of a workbook may be a text table, which has an encoding.
+    ".xlsx": ("table", "read_table", (*_COLUMNS, "decimal", "encoding", "sheet")),
+}
+_WRITERS = {
+    ".arff": ("arff_writing", "write_arff"),
+    ".mat": ("mat_dataset", "write_mat"),
+    ".npz": ("npz", "write_npz"),
+    **dict.fromkeys((".csv", ".tsv"), ("table", "write_table")),
+}
+
+
+def read_dataset(
+    path: str | os.PathLike[str],
+    labels: str | os.PathLike[str] | None = None,
+    *,
+    labelled: bool = True,
+    encoding: str = "utf-8-sig",
+    bags_variable: str | None = None,
+    labels_variable: str | None = None,
+    index_variable: str | None = None,
+    pad: bool = False,
+    bag_column: str | int | None = None,
+    label_columns: Sequence[str | int] | None = None,
+    feature_columns: Sequence[str | int] | None = None,
+    instance_label_column: str | int | None = None,
+    header: bool | int | None = None,
+    decimal: str | None = None,
+    sheet: str | int | None = None,
+) -> Dataset:
+    """Read an ARFF, MAT, NPZ, CSV, TSV or xlsx file.
+
+    Parameters
+    ----------
+    labels : path, optional
+        A second file: a Mulan XML for an ARFF, a MAT file for a MAT file, a table for a table.
+    labelled : bool
+        False reads only the bags, so that unknown or missing labels do not stop the read.
+    encoding : str
+        Of an ARFF file or a text table.
+    bags_variable, labels_variable, index_variable : str, optional
+        The variables of a MAT file, where their names leave a doubt.
+    pad : bool
+        Widen the sparse bags of a MAT file with zeros, to the widest of them.
+    bag_column, label_columns, feature_columns, instance_label_column, header, decimal, sheet : optional
+        The layout of a table; see ``cmiml_numba.io.table.read_table``.
+
+    Raises
+    ------
+    ValueError, OSError
+        With one line that names the file and the cause.
+    """
+    file = Path(path)
+    suffix = file.suffix.lower()
+    if suffix not in _READERS:
+        raise ValueError(f"{file}: a data file's name must end in one of {', '.join(_READERS)}")
+    options: dict[str, Any] = {
+        "labels": None if labels is None else Path(labels),
+        "encoding": None if encoding == "utf-8-sig" else encoding,
+        "bags_variable": bags_variable,
+        "labels_variable": labels_variable,
+        "index_variable": index_variable,
+        "pad": pad or None,
+        "bag_column": bag_column,
+        "label_columns": label_columns,
+        "feature_columns": feature_columns,
+        "instance_label_column": instance_label_column,
+        "header": header,
+        "decimal": decimal,
+        "sheet": sheet,
+    }
+    given = {option: value for option, value in options.items() if value is not None}
+    module, function, accepted = _READERS[suffix]
+    for option in given:
+        if option not in accepted:
+            raise ValueError(f"{file}: {option}= does not apply to {suffix} files")
+    read = getattr(import_module(f"cmiml_numba.io.{module}"), function)
+    with _naming(file):
+        data: Dataset = read(file, labelled=labelled, **given)
+    if suffix != ".npz":
+        data.name = file.stem
+    return data
+
+
+def write_dataset(data: Dataset, path: str | os.PathLike[str]) -> None:
+    """Write an ARFF, MAT, NPZ, CSV or TSV file. An earlier file stays whole if the writing fails."""
+    file = Path(path)
+    if not isinstance(data, Dataset):
+        raise ValueError(f"{file}: only a Dataset can be written, not {type(data).__name__}")
+    if file.suffix.lower() not in _WRITERS:
+        raise ValueError(f"{file}: the name of a file to write must end in one of {', '.join(_WRITERS)}")
+    module, function = _WRITERS[file.suffix.lower()]
+    write = getattr(import_module(f"cmiml_numba.io.{module}"), function)
+    with _naming(file), replacing(file) as draft:
+        write(data, draft)
+
+
+@contextmanager
+def _naming(file: Path) -> Iterator[None]:
+    """Put the file's name before each complaint, so that the readers need not carry it around."""
+    try:
+        yield
+    except ValueError as error:
+        cause = " ".join(str(error).splitlines())
+        if str(file) not in cause:
+            cause = f"{file}{',' if cause.startswith('line ') else ':'} {cause}"
+        raise ValueError(cause) from error

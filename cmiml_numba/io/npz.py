@@ -1,0 +1,106 @@
+"""The native form: NumPy arrays and a JSON description in one archive, without pickle."""
+
+from __future__ import annotations
+
+import io
+import json
+import math
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cmiml_numba.bags import Bags
+from cmiml_numba.dataset import Dataset
+from cmiml_numba.io.limits import check_dense_size
+
+FORMAT = "cmiml_numba dataset"
+VERSION = 1
+_NAMES = ("label_names", "bag_ids", "feature_names")
+
+
+def write_npz(data: Dataset, path: Path) -> None:
+    arrays: dict[str, Any] = {
+        "instances": data.bags.instances,
+        "offsets": data.bags.offsets,
+        "labels": data.labels.astype(np.uint8),
+        "instance_labels": data.instance_labels,
+        "pixel_counts": data.pixel_counts,
+    }
+    arrays = {name: array for name, array in arrays.items() if array is not None}
+    # Names go into JSON because NumPy's strings lose trailing NULs and are all as long as the longest.
+    description = {"format": FORMAT, "version": VERSION, "name": data.name, "arrays": list(arrays)}
+    description |= {names: getattr(data, names) for names in _NAMES}
+    with path.open("wb") as file:
+        np.savez_compressed(
+            file, description=np.frombuffer(json.dumps(description).encode(), np.uint8), **arrays
+        )
+
+
+def read_npz(path: Path, *, labelled: bool = True) -> Dataset:
+    members = _members(path)
+    description = _description(members)
+    try:
+        arrays = {name: members[name] for name in description["arrays"]}
+        names = {kind: description[kind] for kind in _NAMES}
+        data = Dataset(
+            Bags.from_instances(arrays["instances"], arrays["offsets"]),
+            arrays["labels"],
+            instance_labels=arrays.get("instance_labels"),
+            pixel_counts=arrays.get("pixel_counts"),
+            name=str(description["name"]),
+            **names,
+        )
+    except KeyError as error:
+        raise ValueError(f"the file is damaged: {error} is missing") from error
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the file is damaged: {error}") from error
+    if labelled:
+        return data
+    return Dataset(data.bags, bag_ids=data.bag_ids, feature_names=data.feature_names, name=data.name)
+
+
+def _description(members: dict[str, np.ndarray]) -> dict[str, Any]:
+    try:
+        description = json.loads(members["description"].tobytes())
+    except (KeyError, ValueError, RecursionError):
+        description = None
+    if not isinstance(description, dict) or description.get("format") != FORMAT:
+        raise ValueError(f"not a data set from write_dataset, or a damaged one: it holds {list(members)}")
+    version = description.get("version")
+    if version != VERSION:
+        raise ValueError(
+            f"the file has format version {version!r}, but this cmiml_numba reads version {VERSION}; "
+            "upgrade cmiml_numba"
+        )
+    return description
+
+
+def _members(path: Path) -> dict[str, np.ndarray]:
+    with path.open("rb") as file:
+        try:
+            archive = zipfile.ZipFile(file)
+        except Exception as error:  # zipfile has no one type for damage
+            raise ValueError(f"not an NPZ file, or a damaged one: {error}") from error
+        entries = archive.infolist()
+        check_dense_size(path, "the archive", sum(entry.file_size for entry in entries) // 8)
+        try:
+            return {entry.filename.removesuffix(".npy"): _array(archive, entry) for entry in entries}
+        except Exception as error:
+            raise ValueError(f"the file is damaged, or not from write_dataset: {error}") from error
+
+
+def _array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> np.ndarray:
+    """Unlike ``np.load``, this verifies the checksum and the claimed shape before it allocates."""
+    with archive.open(entry) as member:
+        stream = io.BytesIO(member.read(entry.file_size))
+    np.lib.format.read_magic(stream)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+    if dtype.hasobject:
+        raise ValueError(f"{entry.filename!r} holds pickled objects, which are never loaded")
+    if math.prod(shape) * dtype.itemsize != entry.file_size - stream.tell():
+        raise ValueError(f"{entry.filename!r} does not hold the shape {shape} that it claims")
+    check_dense_size(str(archive.filename), repr(entry.filename), math.prod(shape))
+    stream.seek(0)
+    return np.lib.format.read_array(stream, allow_pickle=False)
