@@ -38,10 +38,9 @@ def assign_roles(
     if not labelled:
         return Roles(bag_id, bag, rest if bag is None else [], [])
     for k in labels:
-        if attributes[k].kind not in ("nominal", "numeric"):
-            raise ValueError(
-                f"line {attributes[k].line}: the label {attributes[k].name!r} is {attributes[k].kind}, not {{0,1}}"
-            )
+        label = attributes[k]
+        if label.kind not in ("nominal", "numeric"):
+            raise ValueError(f"line {label.line}: the label {label.name!r} is {label.kind}, not {{0,1}}")
     if bag is not None and rest:
         stray = attributes[rest[0]]
         raise ValueError(
@@ -82,7 +81,7 @@ def _label_names(
         for attribute in attributes:
             if attribute.kind == "nominal" and not _is_flat_id(attribute):
                 raise ValueError(
-                    f"line {attribute.line}: nothing says whether {attribute.name!r} is a label or a feature; "
+                    f"line {attribute.line}: {attribute.name!r} could be a label or a feature; "
                     "name a Mulan XML file with labels=, or end the relation's name with ': -C n'"
                 )
     return found or set()
@@ -93,6 +92,6 @@ def _listed_in(xml: Path, attributes: set[str], labelled: bool) -> set[str]:
     for name in names:
         if labelled and name not in attributes:
             raise ValueError(
-                f"{xml} lists the label {name!r}, but there is no such attribute; labels= chooses another XML file"
+                f"{xml} lists the label {name!r}, which is no attribute; labels= chooses another file"
             )
     return set(names)

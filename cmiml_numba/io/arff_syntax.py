@@ -27,7 +27,7 @@ class Attribute:
 
     @property
     def omitted(self) -> str:
-        """The value that a sparse row leaves out: for a nominal attribute the first one, which need not be 0."""
+        """What a sparse row leaves out: a nominal attribute's first value, which need not be 0."""
         return self.values[0] if self.values else "0" if self.kind == "numeric" else "?"
 
 

@@ -13,7 +13,8 @@ from cmiml_numba.dataset import Dataset
 from cmiml_numba.storage import replacing
 
 _COLUMNS = ("labels", "bag_column", "label_columns", "feature_columns", "instance_label_column", "header")
-_TEXT_TABLE = ("table", "read_table", (*_COLUMNS, "decimal", "encoding"))
+_TEXT = ("decimal", "encoding", "tag_separator")
+_TEXT_TABLE = ("table", "read_table", (*_COLUMNS, *_TEXT))
 # Suffix: the module, its function and the options that it takes. A module is imported when it is needed.
 _READERS = {
     ".arff": ("arff", "read_arff", ("labels", "encoding")),
@@ -25,7 +26,7 @@ _READERS = {
     ".npz": ("npz", "read_npz", ()),
     **dict.fromkeys((".csv", ".tsv", ".txt", ".data"), _TEXT_TABLE),
     # The labels of a workbook may be a text table, which has an encoding.
-    ".xlsx": ("table", "read_table", (*_COLUMNS, "decimal", "encoding", "sheet")),
+    ".xlsx": ("table", "read_table", (*_COLUMNS, *_TEXT, "sheet")),
 }
 _WRITERS = {
     ".arff": ("arff_writing", "write_arff"),
@@ -49,9 +50,10 @@ def read_dataset(
     label_columns: Sequence[str | int] | None = None,
     feature_columns: Sequence[str | int] | None = None,
     instance_label_column: str | int | None = None,
-    header: bool | int | None = None,
+    header: bool = True,
     decimal: str | None = None,
     sheet: str | int | None = None,
+    tag_separator: str | None = None,
 ) -> Dataset:
     """Read an ARFF, MAT, NPZ, CSV, TSV or xlsx file.
 
@@ -67,7 +69,7 @@ def read_dataset(
         The variables of a MAT file, where their names leave a doubt.
     pad : bool
         Widen the sparse bags of a MAT file with zeros, to the widest of them.
-    bag_column, label_columns, feature_columns, instance_label_column, header, decimal, sheet : optional
+    bag_column, label_columns, feature_columns, instance_label_column, header, decimal, sheet, tag_separator
         The layout of a table; see ``cmiml_numba.io.table.read_table``.
 
     Raises
@@ -90,9 +92,10 @@ def read_dataset(
         "label_columns": label_columns,
         "feature_columns": feature_columns,
         "instance_label_column": instance_label_column,
-        "header": header,
+        "header": None if header else False,
         "decimal": decimal,
         "sheet": sheet,
+        "tag_separator": tag_separator,
     }
     given = {option: value for option, value in options.items() if value is not None}
     module, function, accepted = _READERS[suffix]
@@ -117,7 +120,10 @@ def write_dataset(data: Dataset, path: str | os.PathLike[str]) -> None:
     module, function = _WRITERS[file.suffix.lower()]
     write = getattr(import_module(f"cmiml_numba.io.{module}"), function)
     with _naming(file), replacing(file) as draft:
-        write(data, draft)
+        try:
+            write(data, draft)
+        except ValueError as error:
+            raise ValueError(str(error).replace(str(draft), str(file))) from error
 
 
 @contextmanager

@@ -94,7 +94,7 @@ def find_bags(variables: Variables, bags: str | None, index: str | None) -> tupl
         return bags, None
     if not is_matrix(variables[bags]):
         raise ValueError(
-            f"{bags!r} is neither a row or column of cells with real matrices, nor a real matrix of instances; "
+            f"{bags!r} is neither a list of cells with real matrices nor a real matrix of instances; "
             f"choose with bags_variable=; {_listing(variables)}"
         )
     if not index:
@@ -107,7 +107,7 @@ def find_bags(variables: Variables, bags: str | None, index: str | None) -> tupl
 
 
 def find_labels(variables: Variables, bags: str, n_bags: int, taken: set[str], own_file: bool) -> str | None:
-    """The variable of labels, or None where there is none. ``own_file``: the file was given as the labels."""
+    """The variable of labels, if there is one. ``own_file``: the file was given as the labels."""
     free = [name for name in variables if name not in taken]
     usual = _companions([name for name in free if _LABELS.fullmatch(_field(name))], bags)
     if usual:

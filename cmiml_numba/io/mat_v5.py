@@ -22,7 +22,7 @@ _CHUNK_BYTES = 1 << 14
 
 
 def check_layout(path: Path) -> None:
-    """Raise ValueError unless every element has a known type, lies inside its parent and is of bearable size."""
+    """Raise ValueError unless each element has a known type, lies inside its parent and keeps the limit."""
     content = memoryview(path.read_bytes())
     order = "<" if content[_HEADER_BYTES - 2 : _HEADER_BYTES] == b"IM" else ">"
     variables = list(_elements(content[_HEADER_BYTES:], order))
@@ -84,7 +84,7 @@ def _count_values(matrix: memoryview, order: str) -> int:
 def _expected_parts(
     array_class: int, flags: int, n_values: int, parts: list[tuple[int, memoryview]], order: str
 ) -> tuple[int, int]:
-    """How many plain elements an array has, its flags, shape and name included, and how many arrays after them."""
+    """How many plain elements an array has, counting flags, shape and name, and how many arrays follow."""
     if array_class in (_CELL, _FUNCTION):
         return 3, n_values if array_class == _CELL else 1
     if array_class in (_STRUCT, _OBJECT):

@@ -39,7 +39,7 @@ class _Reader:
         if group.id in self.structs_seen:
             raise ValueError(f"the struct {prefix[:-1]!r} is linked twice")
         self.structs_seen.add(group.id)
-        variables = {}
+        variables: dict[str, Any] = {}
         for name in group:
             if name.startswith("#"):
                 continue
