@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from cmiml_numba.dataset import Dataset
-from data_loaders import digits, letter, msrc, msrc_photos, saiapr, scene
+from data_loaders import birds, digits, letter, msrc, msrc_photos, saiapr, scene, scene_photos
 from data_loaders.named_set import NamedSet
 from data_loaders.sources import DataUnavailableError, data_folder
 
@@ -14,7 +14,7 @@ __all__ = ["DATASETS", "DataUnavailableError", "NamedSet", "describe", "load"]
 
 DATASETS = {
     named.name: named
-    for module in (digits, msrc, msrc_photos, scene, letter, saiapr)
+    for module in (digits, msrc, msrc_photos, scene, scene_photos, birds, letter, saiapr)
     for named in module.SETS
 }
 

@@ -46,7 +46,7 @@ SETS = [
     NamedSet(
         "msrc350",
         read_350,
-        "345 photos, 18 labels, 10 automatic regions each; an approximation of MSRC-350",
+        "345 photos, 18 labels, automatic regions; an approximation of MSRC-350",
         CREDIT,
         published_as="MSRC-350",
         takes_features=True,
@@ -55,7 +55,7 @@ SETS = [
     NamedSet(
         "msrc-photos",
         read_all,
-        "591 photos, 21 labels, 10 automatic regions each",
+        "591 photos, 21 labels, automatic regions",
         CREDIT,
         takes_features=True,
         experiments=("annotation", "alignment"),

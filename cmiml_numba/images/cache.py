@@ -30,14 +30,30 @@ def digest(*parts: Any) -> str:
 
 def cached(folder: Path, key: str, compute: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     """The arrays stored under ``key``, or those of ``compute()``, which are then stored if possible."""
-    path = folder / key[:2] / f"{key}.npz"
+    arrays = stored(folder, key)
+    if arrays is None:
+        arrays = compute()
+        store(folder, key, arrays)
+    return arrays
+
+
+def stored(folder: Path, key: str) -> dict[str, np.ndarray] | None:
+    """The arrays under ``key``, or None if they are absent or damaged."""
     # Damage shows as any of a dozen errors from zipfile, zlib and NumPy. Each only means a miss.
-    with suppress(Exception), path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-        arrays = dict(stored)
+    with suppress(Exception), _path(folder, key).open("rb") as file, np.load(file, allow_pickle=False) as npz:
+        arrays = dict(npz)
         if sorted(arrays.pop("names")) == sorted(arrays):
             return arrays
-    arrays = compute()
-    with suppress(OSError), replacing(path) as draft:
+    return None
+
+
+def store(folder: Path, key: str, arrays: dict[str, np.ndarray], *, compress: bool = True) -> None:
+    """Keep ``arrays`` under ``key``, if the folder can be written."""
+    save = np.savez_compressed if compress else np.savez
+    with suppress(OSError), replacing(_path(folder, key)) as draft:
         # The zip format's checksums cover the arrays but not the list of them.
-        np.savez_compressed(draft, allow_pickle=False, names=list(arrays), **arrays)
-    return arrays
+        save(draft, allow_pickle=False, names=list(arrays), **arrays)
+
+
+def _path(folder: Path, key: str) -> Path:
+    return folder / key[:2] / f"{key}.npz"

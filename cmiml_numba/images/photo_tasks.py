@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,6 +13,8 @@ import numpy as np
 
 from cmiml_numba.images.cache import cached, digest
 from cmiml_numba.images.masks import Members, mask_name, members_of, read_mask, resized
+from cmiml_numba.images.patch_regions import patch_regions
+from cmiml_numba.images.patches import Patches
 from cmiml_numba.images.reading import decode, is_path, split_pair
 from cmiml_numba.images.segmentation import SEGMENTATIONS
 from cmiml_numba.images.words import Words
@@ -44,6 +46,7 @@ class Photo:
     entry: Any
     position: int
     settings: Settings
+    patches: Patches | None = field(default=None, repr=False)  # given to the tasks that need them
     _decoded: tuple[np.ndarray, tuple[int, int]] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -54,6 +57,10 @@ class Photo:
         """The scaled pixels, and the upright (h, w) before scaling."""
         self._decoded = self._decoded or decode(self.source, self.settings.max_side, self.name)
         return self._decoded
+
+    def given_patches(self) -> Patches:
+        assert self.patches is not None
+        return self.patches
 
     def own_regions(self) -> np.ndarray:
         return read_mask(self.mask, self.name)
@@ -93,8 +100,34 @@ def full_size_regions(photo: Photo) -> np.ndarray:
     return regions
 
 
+def whole_photo(photo: Photo) -> np.ndarray:
+    """(2 d,) the class token beside the mean patch feature."""
+    return photo.given_patches().whole_photo()
+
+
+def patch_width(photo: Photo) -> int:
+    """How many features a patch has."""
+    return photo.given_patches().grid.shape[2]
+
+
+def pool_patches(photo: Photo) -> np.ndarray:
+    """(n_regions, d) the photo's bag of mean patch features."""
+    patches = photo.given_patches()
+    return _bag(photo, patches.key, lambda pixels, members: patches.means(members, pixels.shape[:2]))
+
+
 def describe_regions(photo: Photo, descriptors: Sequence[Descriptor], descriptors_key: str) -> np.ndarray:
     """(n_regions, n_features) the photo's bag."""
+
+    def describe(pixels: np.ndarray, members: Members) -> np.ndarray:
+        return np.hstack([descriptor.describe(pixels, members) for descriptor in descriptors])
+
+    return _bag(photo, descriptors_key, describe)
+
+
+def _bag(
+    photo: Photo, descriptors_key: str, describe: Callable[[np.ndarray, Members], np.ndarray]
+) -> np.ndarray:
     content = content_key(photo)
     regions = _cut(photo, content)["regions"] if photo.mask is None else photo.own_regions()
 
@@ -102,20 +135,24 @@ def describe_regions(photo: Photo, descriptors: Sequence[Descriptor], descriptor
         if photo.mask is not None:
             photo.check_size(regions)
         pixels = photo.decoded()[0]
-        members = members_of(regions, pixels.shape[:2])
-        return {"bag": np.hstack([descriptor.describe(pixels, members) for descriptor in descriptors])}
+        return {"bag": describe(pixels, members_of(regions, pixels.shape[:2]))}
 
     key = digest(content, regions, photo.mask is None, descriptors_key)
     return cached(photo.settings.cache / "bags", key, compute)["bag"]
 
 
 def _cut(photo: Photo, content: str) -> dict[str, np.ndarray]:
-    settings = photo.settings
+    settings, on_patches = photo.settings, photo.settings.segmentation == "patches"
 
     def compute() -> dict[str, np.ndarray]:
         pixels, shape = photo.decoded()
-        regions = SEGMENTATIONS[settings.segmentation](pixels, settings.n_regions)
+        if on_patches:
+            regions = patch_regions(pixels, photo.given_patches(), settings.n_regions)
+        else:
+            regions = SEGMENTATIONS[settings.segmentation](pixels, settings.n_regions)
         return {"regions": regions, "shape": np.array(shape)}
 
-    key = digest(content, settings.segmentation, settings.n_regions)
+    key = digest(
+        photo.given_patches().key if on_patches else content, settings.segmentation, settings.n_regions
+    )
     return cached(settings.cache / "regions", key, compute)

@@ -1,0 +1,45 @@
+"""The photos behind Scene, from a folder that the user has unpacked. Nothing is downloaded."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from cmiml_numba.dataset import Dataset, PhotoOrigin
+from cmiml_numba.images.regions import PhotoRegions
+from cmiml_numba.io.photos import read_photos
+from data_loaders.named_set import NamedSet
+from data_loaders.scene import CREDIT
+from data_loaders.sources import DataUnavailableError
+
+ARCHIVE = "http://www.lamda.nju.edu.cn/files/miml-image-data.rar"
+
+
+def read(home: Path, features: str = "words") -> Dataset:
+    folder = (home / "scene-photos").absolute()
+    images, tags = folder / "images", folder / "miml_labels_1.csv"
+    if not (images.is_dir() and tags.is_file()):
+        raise DataUnavailableError(
+            f"scene-photos is absent and is never downloaded. Put the photos of {ARCHIVE} in {images}, "
+            f"and their tags in {tags}, with a column of file names and a 0/1 column for each tag"
+        )
+    photos, regions = read_photos(images, tags), PhotoRegions(features, verbose=1)
+    bags = regions.fit_transform(photos.paths)
+    return Dataset(
+        bags,
+        photos.labels,
+        photos.label_names,
+        photos.bag_ids,
+        feature_names=regions.get_feature_names_out(),
+        origin=PhotoOrigin(photos.paths, regions.set_params(verbose=0)),
+    )
+
+
+SETS = [
+    NamedSet(
+        "scene-photos",
+        read,
+        "Scene's 2000 photos, 5 labels, automatic regions; from a local folder",
+        CREDIT,
+        takes_features=True,
+    )
+]
