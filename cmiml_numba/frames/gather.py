@@ -48,7 +48,7 @@ def gather(
         for row, index in np.argwhere(rows != rows[first[bag_of_row]])[:1]:
             bag = bag_of_row[row]
             raise grid.error(
-                f"the rows of bag {bag_ids[bag]!r} disagree on the label in {grid.title(roles.labels[index])} "
+                f"the rows of bag {bag_ids[bag]!r} disagree on label {grid.title(roles.labels[index])} "
                 f"(see {grid.place(first[bag])}); if it is a feature, {LABEL_HINT}",
                 row,
             )

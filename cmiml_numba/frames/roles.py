@@ -81,6 +81,8 @@ def find_roles(
             labels = [k for k in free if grid.names[k] in labels_elsewhere]
         else:
             labels = _trailing_labels(grid, free, bag, labelled)
+            if labelled and not labels and features is None:
+                _refuse_labels_among_features(grid, free, bag)
     if features is None:
         features = sorted(set(free) - set(labels or []))
     if not features:
@@ -113,7 +115,7 @@ def _repeats(grid: Grid, column: int) -> bool:
 def _holds_values(grid: Grid, column: int) -> bool:
     values = np.array([number_in(cell) for cell in set(grid.text(column))])
     fractions = np.isfinite(values).all() and (values % 1 != 0).any()
-    return bool(fractions or (column > 0 and (grid.flags(column) != OTHER).all()))
+    return bool(fractions or ((column > 0 or grid.header) and (grid.flags(column) != OTHER).all()))
 
 
 def _only_names_rows(grid: Grid, column: int, bag: int) -> bool:
@@ -141,6 +143,18 @@ def _trailing_labels(grid: Grid, free: list[int], bag: int, labelled: bool) -> l
             break
         labels.append(column)
     return labels[::-1]
+
+
+def _refuse_labels_among_features(grid: Grid, free: list[int], bag: int) -> None:
+    ids = grid.text(bag)
+    for column in free:
+        if len(set(grid.columns[column])) == 2:
+            codes = grid.flags(column)
+            if (codes < BLANK).all() and len(set(zip(ids, codes.tolist(), strict=True))) == len(set(ids)):
+                raise grid.header_error(
+                    f"{grid.title(column)} looks like a label but is not among the last columns; "
+                    "name the labels with label_columns= or the features with feature_columns="
+                )
 
 
 def _is_mistyped_label(codes: np.ndarray, grid: Grid, bag: int) -> bool:

@@ -6,7 +6,7 @@ import os
 import posixpath
 import unicodedata
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
@@ -130,7 +130,7 @@ def _find_photos(folder: Path) -> list[str]:
 def _subfolder_tags(folder: Path, ids: list[str]) -> tuple[list[str], np.ndarray]:
     places = [name.split("/")[:-1] for name in ids]
     # A folder that holds every photo tells none from another.
-    shared = len(os.path.commonprefix(places))
+    shared = len(PurePosixPath(posixpath.commonpath(["/".join(place) for place in places])).parts)
     names, tags = merge_spellings([place[shared:] for place in places])
     if not names:
         raise ValueError(f"{folder}: no tags; give a table with tags=, or sort the photos into subfolders")

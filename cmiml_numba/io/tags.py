@@ -19,6 +19,7 @@ from cmiml_numba.io.cells import read_grid
 from cmiml_numba.io.limits import check_dense_size
 
 _TAG_NAME = re.compile(r"(tag|label|keyword|class|classe|category|categorie)s?[ _]?\d*", re.IGNORECASE)
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(REF|VALUE|NUM|NULL|DIV/0)!)")
 
 
 @dataclass
@@ -79,6 +80,9 @@ def read_tags(
     if holds_lists:
         names, tags = merge_spellings(_split(grid, columns, separator))
         return TagTable(grid, keys, names, tags, complete_rows=False)
+    if n_flags == 0 and n_other > 0:
+        titles = listed([grid.names[column] for column in columns])
+        raise grid.header_error(f"say with {option}= which of the columns {titles} hold tags")
     labels = grid.labels(columns, f"{option}= says which columns are tags", ticks=True)
     header = names_of(grid, columns, "")
     if header is None:
@@ -130,6 +134,8 @@ def _split(grid: Grid, columns: list[int], separator: str | None) -> list[list[s
     rows: list[list[str]] = [[] for _ in grid.lines]
     for column in columns:
         for row, cell in enumerate(map(str.strip, grid.text(column))):
+            if _SPREADSHEET_ERROR.fullmatch(cell):
+                raise grid.cell_error(row, column, "which is a spreadsheet's error, not a tag")
             if cell.startswith("[") and cell.endswith("]"):  # a list, as pandas writes it
                 parts = [part.strip().strip("'\"") for part in pattern.split(cell[1:-1])]
             else:
