@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import tempfile
+import time
 import timeit
 from functools import partial
 from pathlib import Path
@@ -50,11 +51,15 @@ def main() -> None:
             expected = np.concatenate(arff.loadarff(path)[0]["bag"]).tolist()
             np.testing.assert_array_equal(read_dataset(path).bags.instances, expected)
             ours, theirs = (
-                min(timeit.repeat(partial(read, path), number=1, repeat=arguments.repeats))
+                min(
+                    timeit.repeat(
+                        partial(read, path), timer=time.process_time, number=1, repeat=arguments.repeats
+                    )
+                )
                 for read in (read_dataset, arff.loadarff)
             )
             rows.append((path.stat().st_size / 1e6, ours, theirs, theirs / ours))
-    table = pd.DataFrame(rows, columns=["megabytes", "seconds", "scipy_seconds", "speed_up"])
+    table = pd.DataFrame(rows, columns=["megabytes", "cpu_seconds", "scipy_cpu_seconds", "speed_up"])
     print(table.round(2).to_string(index=False))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -146,6 +147,7 @@ def _feature(value: str) -> float:
     raise ValueError(f"is {value[:40]!r}, which is {'not a number' if math.isnan(number) else 'too large'}")
 
 
+@lru_cache(maxsize=16)
 def _label(value: str) -> float:
     word = unquote(value).lower()
     number = _LABEL_WORDS[word] if word in _LABEL_WORDS else _number(word)

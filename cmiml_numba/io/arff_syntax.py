@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 _QUOTED = r"""'[^'\\]*+(?:\\.[^'\\]*+)*+'|"[^"\\]*+(?:\\.[^"\\]*+)*+\""""
 _TOKEN = re.compile(rf"""{_QUOTED}|[^\s,%{{}}'"][^\s,%{{}}]*+|[,{{}}]|[%'"].*""")
 _WHOLE_QUOTE = re.compile(_QUOTED)
-_NOT_PLAIN = re.compile(r"""[\s'"%{}]""")
+_NOT_PLAIN = re.compile(r"[\s%{}]")
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
 _UNESCAPED = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\", "'": "'", '"': '"', "%": "%"}
 _ESCAPED = str.maketrans({character: "\\" + letter for letter, character in _UNESCAPED.items()})
@@ -38,9 +38,8 @@ def quote(text: str) -> str:
 def unquote(value: str) -> str:
     if not value.startswith(("'", '"')):
         return value
-    if value.count("\\") == value.count("\\n"):  # as in every bag
-        return value[1:-1].replace("\\n", "\n")
-    return _ESCAPE.sub(_unescape, value[1:-1])
+    text = value[1:-1].replace("\\n", "\n")  # the only escape in a usual bag
+    return _ESCAPE.sub(_unescape, value[1:-1]) if "\\" in text else text
 
 
 def _unescape(match: re.Match[str]) -> str:
@@ -79,8 +78,8 @@ def _braced(tokens: list[str]) -> list[str]:
 
 def split_row(text: str, n_attributes: int) -> dict[int, str]:
     """A row's values, still quoted, by position. Those that a sparse row omits are absent."""
-    plain = text.strip().replace(", ", ",")
-    if not _NOT_PLAIN.search(plain):
+    plain = None if '"' in text or "'" in text else text.strip().replace(", ", ",")
+    if plain is not None and not _NOT_PLAIN.search(plain):
         values = plain.removesuffix(",").split(",") if plain.count(",") == n_attributes else plain.split(",")
     elif (tokens := _tokens(text))[:1] == ["{"]:
         return _sparse_row(_braced(tokens), n_attributes)
