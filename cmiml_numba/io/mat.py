@@ -14,9 +14,10 @@ from cmiml_numba.io.mat_v5 import check_layout
 from cmiml_numba.io.mat_v73 import read_hdf5_variables
 
 
-def read_variables(path: Path) -> dict[str, Any]:
+def read_variables(path: str | Path) -> dict[str, Any]:
     """The variables of a MAT file. The fields of a struct appear as ``struct.field``."""
-    with Path(path).open("rb") as file, warnings.catch_warnings():
+    path = Path(path)
+    with path.open("rb") as file, warnings.catch_warnings():
         # SciPy only warns of a variable that is unreadable or there twice.
         warnings.filterwarnings("error", category=UserWarning)
         warnings.filterwarnings("error", category=RuntimeWarning)
