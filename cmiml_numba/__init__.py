@@ -5,15 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cmiml_numba import baselines
+    from cmiml_numba.alignment.tag_aligner import TagAligner
     from cmiml_numba.alignment.vsc import VSCAligner
     from cmiml_numba.bags import Bags
     from cmiml_numba.cmiml.estimator import CMIML
     from cmiml_numba.cmiml.search import CMIMLCV
     from cmiml_numba.dataset import Dataset
     from cmiml_numba.images.regions import PhotoRegions
+    from cmiml_numba.io.files import read_dataset, write_dataset
+    from cmiml_numba.io.photos import read_photos
     from cmiml_numba.kernels.bag_kernel import bag_kernels
     from cmiml_numba.metrics.alignment import alignment_scores
     from cmiml_numba.metrics.annotation import annotation_scores
+    from cmiml_numba.persistence import load_model, save_model
 
 __version__ = "0.1.0"
 
@@ -23,11 +27,17 @@ __all__ = [
     "Bags",
     "Dataset",
     "PhotoRegions",
+    "TagAligner",
     "VSCAligner",
     "alignment_scores",
     "annotation_scores",
     "bag_kernels",
     "baselines",
+    "load_model",
+    "read_dataset",
+    "read_photos",
+    "save_model",
+    "write_dataset",
 ]
 
 # Names resolve on first use, so that importing the package loads neither Numba nor scikit-learn.
@@ -37,10 +47,16 @@ _HOMES = {
     "CMIMLCV": "cmiml.search",
     "Dataset": "dataset",
     "PhotoRegions": "images.regions",
+    "TagAligner": "alignment.tag_aligner",
     "VSCAligner": "alignment.vsc",
     "alignment_scores": "metrics.alignment",
     "annotation_scores": "metrics.annotation",
     "bag_kernels": "kernels.bag_kernel",
+    "load_model": "persistence",
+    "read_dataset": "io.files",
+    "read_photos": "io.photos",
+    "save_model": "persistence",
+    "write_dataset": "io.files",
 }
 
 

@@ -7,11 +7,9 @@ from pathlib import Path
 
 import data_loaders
 from cmiml_numba.dataset import Dataset
-from cmiml_numba.experiments.alignment import method_trials, trial_labels
 from cmiml_numba.experiments.catalogue import EXPERIMENTS
-from cmiml_numba.report.page import Section, write_report
-from cmiml_numba.report.sections import experiment_section, gallery_section
-from cmiml_numba.report.tables import write_table
+from cmiml_numba.report.page import Section
+from cmiml_numba.report.run import Report
 from cmiml_numba.validation import check_count
 from data_loaders.named_set import NamedSet
 
@@ -46,26 +44,14 @@ def reproduce(
     ]
     # Features go to the sets that take them; if none does, the loader explains.
     takers = {source.name for _, source in plan if source.takes_features} or {dataset}
-    folder.mkdir(parents=True, exist_ok=True)
-    sections: list[Section] = []
-
-    def show(section: Section) -> None:
-        sections.append(section)
-        print(section.as_text(), flush=True)
+    report = Report(f"Results on {dataset}", folder)
 
     @cache
     def load(source: NamedSet) -> Dataset:
         data = data_loaders.load(source.name, data_home, features if source.name in takers else None)
-        show(Section(source.name, [f"{source.summary}.", source.credit]))
+        report.add(Section(source.name, [f"{source.summary}.", source.credit]))
         return data
 
     for name, source in plan:
-        data, protocol = load(source), EXPERIMENTS[name]
-        results = protocol.run(data, repeats=repeats or protocol.repeats, seed=seed, n_jobs=jobs)
-        write_table(results, folder / f"{name}.csv")
-        show(experiment_section(name, data, results, source.published_as))
-        if name == "alignment" and data.origin is not None:
-            trial = method_trials(data)[0]
-            sections.append(gallery_section(data, trial.method, trial_labels(data, trial, seed, 0)))
-        write_report(f"Results on {dataset}", sections, folder / "report.html")
-    print(f"Wrote {folder / 'report.html'}")
+        report.run(name, load(source), source.published_as, repeats, seed, jobs)
+    report.close()

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from cmiml_numba.synthetic import digit_bags
+from examples.make_photos import make_photos
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -30,3 +31,11 @@ def real_data():
 @pytest.fixture(scope="session")
 def digits():
     return digit_bags(150)
+
+
+@pytest.fixture(scope="session")
+def album(tmp_path_factory):
+    """A folder with ``photos/`` and ``tags.csv``."""
+    folder = tmp_path_factory.mktemp("album")
+    make_photos(folder, 30)
+    return folder

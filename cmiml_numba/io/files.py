@@ -28,6 +28,7 @@ _READERS = {
     # The labels of a workbook may be a text table, which has an encoding.
     ".xlsx": ("table", "read_table", (*_COLUMNS, *_TEXT, "sheet")),
 }
+TABLE_SUFFIXES = [suffix for suffix, (module, _, _) in _READERS.items() if module == "table"]
 _WRITERS = {
     ".arff": ("arff_writing", "write_arff"),
     ".mat": ("mat_dataset", "write_mat"),

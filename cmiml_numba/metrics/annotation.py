@@ -63,3 +63,19 @@ def _checked(Y: Any, scores: Any) -> tuple[np.ndarray, np.ndarray]:
     if np.isnan(values).any():
         raise ValueError(f"bag {np.isnan(values).any(axis=1).argmax()} has a NaN score")
     return labels, values
+
+
+def label_scores(labels: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
+    """One row a label: the bags that have it, precision, recall, F1, and average precision over bags."""
+    predicted, n_bags = scores > 0, pd.Series(labels.sum(axis=0))
+    hits, n_predicted = pd.Series((predicted * labels).sum(axis=0)), predicted.sum(axis=0)
+    ranking = [average_precision(labels[:, [label]], scores[:, [label]]) for label in range(labels.shape[1])]
+    return pd.DataFrame(
+        {
+            "n_bags": n_bags,
+            "precision": hits / n_predicted,
+            "recall": hits / n_bags,
+            "f1": 2 * hits / (n_bags + n_predicted),
+            "average_precision": ranking,
+        }
+    )

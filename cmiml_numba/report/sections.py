@@ -8,7 +8,8 @@ import pandas as pd
 from cmiml_numba.dataset import Dataset
 from cmiml_numba.experiments.catalogue import EXPERIMENTS
 from cmiml_numba.experiments.published import CAVEATS, published
-from cmiml_numba.metrics.alignment import best_pixel_accuracy
+from cmiml_numba.metrics.alignment import alignment_scores, best_pixel_accuracy
+from cmiml_numba.metrics.annotation import ANNOTATION_METRICS
 from cmiml_numba.report.overlays import gallery
 from cmiml_numba.report.page import Section
 from cmiml_numba.report.plots import result_plot
@@ -41,3 +42,28 @@ def gallery_section(data: Dataset, method: str, predicted: np.ndarray, n_shown: 
     chosen = np.unique(np.linspace(0, len(data) - 1, n_shown).round().astype(int)).tolist()
     note = f"{len(chosen)} of the {len(data)} bags, evenly spaced and not picked for their results."
     return Section(f"{data.name}: labels by {method}", [note], gallery=gallery(data, predicted, chosen))
+
+
+def evaluation_section(results: pd.DataFrame, protocol: str) -> Section:
+    notes = [protocol, "Higher average precision is better; lower is better for the rest."]
+    return Section("All labels", notes, summary_table(results, ANNOTATION_METRICS))
+
+
+def label_section(results: pd.DataFrame) -> Section:
+    metrics, keys = ("precision", "recall", "f1", "average_precision"), ["method", "label"]
+    table = summary_table(results, metrics, by=keys)
+    table.insert(2, "test_bags", results.groupby(keys, sort=False)["n_bags"].mean().round(1).to_numpy())
+    plot = result_plot(results, "f1", ["label"], None) if len(table) <= 60 else None
+    return Section("Each label", ["Here average precision ranks the bags for one label."], table, plot)
+
+
+def region_section(data: Dataset, predicted: np.ndarray) -> Section:
+    counts = np.bincount(predicted[predicted >= 0], minlength=len(data.label_names))
+    table = pd.DataFrame(
+        {"label": data.label_names, "tagged_bags": data.labels.sum(axis=0), "instances": counts}
+    )
+    notes = [f"{len(predicted)} instances in {len(data)} bags."]
+    if data.instance_labels is not None:
+        accuracy = alignment_scores(data.instance_labels, predicted)["region_accuracy"]
+        notes.append(f"Accuracy against the known instance labels: {accuracy:.3f}.")
+    return Section("Instances by label", notes, table)

@@ -1,12 +1,14 @@
-"""Summary tables of tidy results."""
+"""Tables of results."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from cmiml_numba.dataset import Dataset
 from cmiml_numba.storage import replacing
 
 
@@ -34,6 +36,18 @@ def _mean_and_deviation(values: pd.Series) -> str:
     if len(known) < 2:
         return "".join(f"{value:.3f}" for value in known)
     return f"{known.mean():.3f} ± {known.std():.3f}"
+
+
+def region_table(data: Dataset, predicted: np.ndarray) -> pd.DataFrame:
+    """One row an instance: its bag, its position there, and its label, which is empty for -1."""
+    bag = data.bags.bag_index
+    return pd.DataFrame(
+        {
+            "bag_id": np.array(data.bag_ids, dtype=object)[bag],
+            "region": np.arange(len(bag)) - data.bags.offsets[bag],
+            "label": np.array([*data.label_names, ""], dtype=object)[predicted],
+        }
+    )
 
 
 def write_table(table: pd.DataFrame, path: str | Path) -> None:

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, precision_recall_fscore_support
 
 from cmiml_numba import annotation_scores
+from cmiml_numba.metrics.annotation import label_scores
 from tests.reference import metrics as reference
 
 
@@ -50,3 +51,13 @@ def test_frames_are_matched_by_name():
 def test_bad_scores(scores, message):
     with pytest.raises(ValueError, match=message):
         annotation_scores([[0, 1]], scores)
+
+
+def test_scores_by_label():
+    rng = np.random.default_rng(0)
+    labels, scores = rng.integers(2, size=(30, 3)), rng.normal(size=(30, 3))
+    found = label_scores(labels, scores)
+    assert_allclose(
+        found[["precision", "recall", "f1", "n_bags"]].T, precision_recall_fscore_support(labels, scores > 0)
+    )
+    assert_allclose(found["average_precision"], average_precision_score(labels, scores, average=None))

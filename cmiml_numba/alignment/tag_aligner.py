@@ -1,0 +1,233 @@
+"""Alignment by leave-own-bag-out scoring."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.utils.validation import check_is_fitted
+from tqdm import tqdm
+
+from cmiml_numba.alignment.assignment import assign, bag_neighbours, fit_sharpness, least_regions
+from cmiml_numba.alignment.left_out import LeftOutRidge
+from cmiml_numba.alignment.tag_noise import false_tag_probabilities, fit_noise
+from cmiml_numba.bags import Bags
+from cmiml_numba.base import InstanceClassifier
+from cmiml_numba.compiled.launch import blas_threads
+from cmiml_numba.defaults import default_gamma, fit_scaler
+from cmiml_numba.kernels.landmarks import LandmarkFeatures
+from cmiml_numba.logistic import calibrated_logits, fit_calibration
+from cmiml_numba.validation import check_count, check_positive, is_auto
+
+WIDTH = 2.0
+RIDGES = (1.0, 0.03, 0.1, 0.3, 3.0, 10.0)
+# The first scores know too little to doubt a tag.
+_TRUSTING_ROUNDS = 2
+_NONE_ROUNDS = 6
+NONE_SHARE, NONE_PRIOR, NONE_START, FREE_SHARE, BIAS = 0.3, 1.0, 1.0, 0.0, 10.0
+
+
+class TagAligner(InstanceClassifier):
+    """Label every instance from its bag's tags, some of which may be false.
+
+    Each instance holds a distribution over its bag's tags. A round scores every instance by kernel ridge
+    regression on the distributions *of the other bags*, so that no bag can confirm itself; judges from
+    those scores which tags are false; and shares each bag out anew among its trusted tags. Time and memory
+    are linear in the number of instances.
+
+    Parameters
+    ----------
+    allow_none : bool
+        Let an instance have none of the tags, with the label -1. For tags that cover only part of a bag.
+    share : float
+        The part of an even split of its bag that each trusted tag should keep, from 0 to 1.
+    cohesion : float
+        How much similar instances of one bag pull towards one label.
+    doubt_tags : bool
+        Estimate which tags are false, and let those go unused.
+    ridge : float or "auto"
+        ``"auto"`` takes the one with the least left-out error.
+    n_landmarks : int
+        The kernel is approximated on this many training instances.
+    n_rounds : int
+    scaling, random_state, n_jobs, verbose : as in :class:`CMIML`
+
+    Attributes
+    ----------
+    instance_labels_ : (n_instances,) the training instances' labels
+    instance_probabilities_ : (n_instances, n_labels); what a row lacks of 1 is the probability of none
+    support_ : (n_bags, n_labels) the probability of each tag, judged without the bag's own tags
+    suspicion_ : (n_bags, n_labels) the probability that a given tag is false
+    ridge_, sharpness_, careless_, false_rate_ : the fitted settings
+    """
+
+    def __init__(
+        self,
+        allow_none: bool = False,
+        *,
+        share: float = 0.8,
+        cohesion: float = 0.3,
+        doubt_tags: bool = True,
+        ridge: float | str = "auto",
+        n_landmarks: int = 1500,
+        n_rounds: int = 15,
+        scaling: str = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.allow_none = allow_none
+        self.share = share
+        self.cohesion = cohesion
+        self.doubt_tags = doubt_tags
+        self.ridge = ridge
+        self.n_landmarks = n_landmarks
+        self.n_rounds = n_rounds
+        self.scaling = scaling
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, bags: Any, Y: Any) -> Self:
+        """Learn from bags and their tags. Bags with no tags teach what the tags are not, and are labelled freely."""
+        self._check_parameters()
+        bags, labels = self._start_fit(bags, Y)
+        self.scaler_ = fit_scaler(self.scaling, bags, labels, self.n_jobs)
+        scaled = self.scaler_.transform(bags)
+        self.landmarks_ = LandmarkFeatures(default_gamma(scaled, WIDTH), self.n_landmarks, self.random_state)
+        with blas_threads(self.n_jobs):
+            features = self.landmarks_.fit(scaled.instances, self.n_jobs).transform(scaled.instances, n_jobs=self.n_jobs)
+            self._align(LeftOutRidge(features, scaled), scaled, labels)
+        self.tags_, self.instance_labels_ = labels > 0, self._most_probable(self.instance_probabilities_)
+        return self
+
+    def instance_scores(self, bags: Any) -> np.ndarray:
+        """(n_instances, n_labels) the regression's scores, which take no account of the rest of the bag."""
+        return self._scored(bags)[1][:, : len(self.label_names_)]
+
+    def decision_function(self, bags: Any) -> np.ndarray:
+        """(n_bags, n_labels) the log odds of each tag, from the scores of the bag's instances."""
+        return calibrated_logits(self.bag_evidence(bags), self.evidence_weights_, self.biases_)
+
+    def bag_evidence(self, bags: Any) -> np.ndarray:
+        """(n_bags, n_labels, n_sources) what a bag's instances say of each tag, like ``left_out_evidence_``."""
+        return self._evidence(*self._scored(bags))
+
+    def predict_instance_proba(self, bags: Any, Y: Any = None, support: Any = None) -> np.ndarray:
+        """(n_instances, n_labels) probabilities for new bags, among a bag's tags if it has any.
+
+        ``support`` (n_bags, n_labels) replaces this model's own probability that each bag has each tag.
+        """
+        scaled, scores = self._scored(bags)
+        if support is None:
+            support = expit(calibrated_logits(self._evidence(scaled, scores), self.evidence_weights_, self.biases_))
+        labels = np.zeros(support.shape, dtype=np.int64) if Y is None else self._new_labels(Y, len(scaled))
+        return self._final_probabilities(scaled, scores, labels, support)
+
+    def predict_instances(self, bags: Any, Y: Any = None, support: Any = None) -> np.ndarray:
+        """(n_instances,) the most probable labels of :meth:`predict_instance_proba`; -1 for none."""
+        return self._most_probable(self.predict_instance_proba(bags, Y, support))
+
+    def audit(self, bag_ids: Sequence[Any] | None = None) -> pd.DataFrame:
+        """The training bags' given tags, the most suspect first; then absent tags that are likely present.
+
+        Columns: ``bag_id``, ``tag``, ``given``, ``support``, and ``suspicion``, which is the probability
+        that the table is wrong about this tag.
+        """
+        check_is_fitted(self)
+        ids = np.arange(len(self.tags_)) if bag_ids is None else np.array(bag_ids, dtype=object)
+        if len(ids) != len(self.tags_):
+            raise ValueError(f"there are {len(ids)} bag ids, but {len(self.tags_)} training bags")
+        cells = np.nonzero(self.tags_ | (self.support_ > 0.5))
+        frame = pd.DataFrame(
+            {
+                "bag_id": ids[cells[0]],
+                "tag": np.array(self.label_names_, dtype=object)[cells[1]],
+                "given": self.tags_[cells],
+                "support": self.support_[cells],
+                "suspicion": np.where(self.tags_, self.suspicion_, self.support_)[cells],
+            }
+        )
+        return frame.sort_values(["given", "suspicion"], ascending=False, kind="stable", ignore_index=True)
+
+    def _check_parameters(self) -> None:
+        check_count("n_landmarks", self.n_landmarks)
+        check_count("n_rounds", self.n_rounds)
+        check_positive("cohesion", self.cohesion, or_zero=True)
+        if check_positive("share", self.share, or_zero=True) > 1:
+            raise ValueError(f"share must lie between 0 and 1, not {self.share!r}")
+        if not is_auto(self.ridge):
+            check_positive("ridge", self.ridge)
+
+    def _align(self, regression: LeftOutRidge, bags: Bags, labels: np.ndarray) -> None:
+        tagged, neighbours = labels.any(axis=1), self._neighbours(bags)
+        rows = tagged[bags.bag_index]
+        trust, targets = labels.astype(np.float64), (labels / np.maximum(labels.sum(axis=1), 1)[:, None])[bags.bag_index]
+        self.ridge_ = RIDGES[0] if is_auto(self.ridge) else float(self.ridge)
+        for step in tqdm(range(self.n_rounds), "TagAligner", disable=not self.verbose, leave=False):
+            if is_auto(self.ridge) and step in (4, 9):
+                self.ridge_ = min(RIDGES, key=lambda ridge: np.mean((regression.scores(targets, ridge) - targets) ** 2))
+            scores = regression.scores(targets, self.ridge_)
+            self.sharpness_ = fit_sharpness(scores[rows], targets[rows]) if rows.any() else 1.0
+            if step >= min(_TRUSTING_ROUNDS, self.n_rounds - 1):
+                self._judge_tags(self._evidence(bags, scores), labels, trust)
+                trust = self._trust(labels, self.support_) * tagged[:, None]
+            targets = self._assign(bags, scores + neighbours @ targets, trust + ~tagged[:, None]) * rows[:, None]
+        if self.allow_none:
+            in_bag = regression.scores(trust[bags.bag_index], self.ridge_)
+            none = np.clip(NONE_START * (1 - (targets * in_bag).sum(axis=1, keepdims=True)), 0, 1)
+            targets = np.c_[targets * (1 - none), none]
+            for _ in range(_NONE_ROUNDS):
+                scores = regression.scores(targets, self.ridge_)
+                targets = self._assign(bags, scores + neighbours @ targets, trust)
+            scores = regression.scores(targets, self.ridge_)
+            self._judge_tags(self._evidence(bags, scores), labels, trust)
+        self.weights_ = regression.weights(targets, self.ridge_)
+        self.instance_probabilities_ = self._final_probabilities(bags, scores, labels, self.support_)
+
+    def _judge_tags(self, evidence: np.ndarray, labels: np.ndarray, trust: np.ndarray) -> None:
+        self.left_out_evidence_ = evidence
+        self.evidence_weights_, self.biases_ = fit_calibration(evidence, trust, BIAS)
+        self.support_ = expit(calibrated_logits(evidence, self.evidence_weights_, self.biases_))
+        self.careless_, self.false_rate_ = fit_noise(self.support_, labels)
+        self.suspicion_ = false_tag_probabilities(self.support_, labels, self.careless_, self.false_rate_)
+
+    def _scored(self, bags: Any) -> tuple[Bags, np.ndarray]:
+        bags = self._new_bags(bags)
+        scaled = self.scaler_.transform(bags)
+        with blas_threads(self.n_jobs):
+            return scaled, self.landmarks_.transform(scaled.instances, self.weights_, self.n_jobs)
+
+    def _evidence(self, bags: Bags, scores: np.ndarray) -> np.ndarray:
+        scores, starts = scores[:, : len(self.label_names_)], bags.offsets[:-1]
+        return np.dstack([np.maximum.reduceat(scores, starts), np.add.reduceat(scores, starts) / bags.sizes[:, None]])
+
+    def _neighbours(self, bags: Bags) -> Any:
+        return self.cohesion * bag_neighbours(bags, 2 * self.landmarks_.gamma)
+
+    def _trust(self, labels: np.ndarray, support: np.ndarray) -> np.ndarray:
+        """How far each bag has each tag: the given ones less their suspicion or, with none given, the support."""
+        false = false_tag_probabilities(support, labels, self.careless_, self.false_rate_) * bool(self.doubt_tags)
+        return np.where(labels.any(axis=1, keepdims=True), labels * np.maximum(1 - false, 1e-9), np.maximum(support, 1e-9))
+
+    def _assign(self, bags: Bags, scores: np.ndarray, trust: np.ndarray, told: Any = True) -> np.ndarray:
+        """Scores with one more column than there are tags have "none" as their last."""
+        if scores.shape[1] == trust.shape[1]:
+            least = least_regions(bags, trust, np.where(told, self.share, FREE_SHARE))
+            return assign(bags, self.sharpness_ * scores, trust, least)
+        least = np.c_[least_regions(bags, trust, NONE_SHARE), np.zeros(len(bags))]
+        return assign(bags, self.sharpness_ * scores, np.c_[trust, np.full(len(bags), NONE_PRIOR)], least)
+
+    def _final_probabilities(self, bags: Bags, scores: np.ndarray, labels: np.ndarray, support: np.ndarray) -> np.ndarray:
+        trust, neighbours = self._trust(labels, support), self._neighbours(bags)
+        probabilities = np.zeros_like(scores)
+        for _ in range(3):
+            probabilities = self._assign(bags, scores + neighbours @ probabilities, trust, labels.any(axis=1, keepdims=True))
+        return probabilities[:, : labels.shape[1]]
+
+    @staticmethod
+    def _most_probable(probabilities: np.ndarray) -> np.ndarray:
+        return np.where(probabilities.max(axis=1) >= 1 - probabilities.sum(axis=1), probabilities.argmax(axis=1), -1)

@@ -1,0 +1,51 @@
+"""``cmiml predict``."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from itertools import compress
+from typing import Any
+
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from cmiml_numba.cli.inputs import are_numbered, check_output, in_feature_order, read_input
+from cmiml_numba.dataset import Dataset
+from cmiml_numba.images.regions import PhotoRegions
+from cmiml_numba.io.files import TABLE_SUFFIXES
+from cmiml_numba.persistence import load_model
+from cmiml_numba.report.tables import write_table
+
+
+def run(args: Namespace) -> None:
+    check_output(args.out, args)
+    model = load_model(args.model)
+    first, last = (model[0], model[-1]) if isinstance(model, Pipeline) else (model, model)
+    if not hasattr(last, "decision_function"):
+        raise ValueError(f"{args.model} holds a {type(last).__name__}, which predicts no tags")
+    takes_photos = isinstance(first, PhotoRegions)
+    if args.data.exists() and args.data.is_dir() != takes_photos:
+        raise ValueError(f"{args.model} takes {'a folder of photos' if takes_photos else 'a data file'}")
+    if takes_photos:
+        first.set_params(verbose=1)
+    bag_ids, inputs = _read(args, getattr(model, "feature_names_", None))
+    scores = model.decision_function(inputs)
+    tags = [";".join(compress(last.label_names_, row)) for row in scores > 0]
+    columns = [f"score_{name}" for name in last.label_names_]
+    write_table(
+        pd.DataFrame({"bag_id": bag_ids, "tags": tags}).join(pd.DataFrame(scores, columns=columns)), args.out
+    )
+    print(f"Wrote {args.out}")
+
+
+def _read(args: Namespace, names: list[str] | None) -> tuple[list[str], Any]:
+    options: dict[str, Any] = {"labelled": False}
+    has_names = (
+        args.data.is_file() and args.data.suffix.lower() in TABLE_SUFFIXES and args.header is not False
+    )
+    if has_names and names and not are_numbered(names):
+        options["feature_columns"] = names
+    data = read_input(args, args.data, args.labels, **options)
+    if not isinstance(data, Dataset):
+        return data.bag_ids, data.paths
+    return data.bag_ids, in_feature_order(data, names, args.data) if names else data.bags

@@ -1,0 +1,191 @@
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+import cmiml_numba as cm
+from cmiml_numba.cli.main import main
+from examples.make_photos import COLOURS
+from tests.odd_inputs import BAGS, LABELS
+
+DATA = cm.Dataset(
+    BAGS, LABELS, ["<script>", "=1+1", "plain"], [f"{k:03}" for k in range(24)], feature_names="abcd"
+)
+
+
+def cmiml(line):
+    try:
+        return main(line.split())
+    except SystemExit as stop:
+        return stop.code
+
+
+def table(path):
+    return pd.read_csv(path, dtype={"bag_id": str}, keep_default_na=False)
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch, album):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(album, tmp_path, dirs_exist_ok=True)
+    cm.write_dataset(DATA, "data.csv")
+
+
+def test_help_loads_nothing_heavy():
+    run = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "cmiml_numba", "fit", "--help"], capture_output=True
+    )
+    imported = {line.split("|")[-1].strip() for line in run.stderr.decode().splitlines()}
+    assert (run.returncode, b"--model" in run.stdout) == (0, True)
+    assert imported & {"argparse", "numba", "sklearn", "numpy"} == {"argparse"}
+
+
+def test_info(capsys):
+    assert cmiml("info data.csv") == cmiml("info photos --tags tags.csv") == 0
+    printed = capsys.readouterr().out
+    assert all(
+        part in printed for part in ("24 bags", "4 features: a, b, c, d", "=1+1", "30 photos", "6 labels")
+    )
+
+
+def test_convert_keeps_everything_through_every_format():
+    chain = ["data.csv", "a.arff", "b.mat", "c.npz", "d.tsv"]
+    assert [cmiml(f"convert {chain[step]} {chain[step + 1]}") for step in range(4)] == [0] * 4
+    back = cm.read_dataset("d.tsv")
+    assert (back.label_names, back.bag_ids, back.feature_names) == (
+        DATA.label_names,
+        DATA.bag_ids,
+        list("abcd"),
+    )
+    assert_array_equal(back.bags.instances, DATA.bags.instances)
+
+
+def test_columns_by_position(tmp_path):
+    (tmp_path / "raw.data").write_text("7,1,0.5,1.5\n7,1,2.5,3.5\n8,0,4.5,5.5\n")
+    assert (
+        cmiml("convert raw.data out.npz --no-header --bag-column 0 --label-columns 1 --feature-columns 2-3")
+        == 0
+    )
+    data = cm.read_dataset("out.npz")
+    assert (data.bags[1].tolist(), data.labels.tolist()) == ([[4.5, 5.5]], [[1], [0]])
+
+
+def test_demo(capsys):
+    assert cmiml("demo") == 0
+    printed = capsys.readouterr().out
+    assert all(word in printed for word in ("synthetic", "average_precision", "region_accuracy"))
+
+
+def test_evaluate_keeps_tags_as_text(tmp_path):
+    assert cmiml("evaluate data.csv --repeats 2 --jobs 1 --method cmiml --method CMIMLCV --out out") == 0
+    results = table("out/annotation.csv")
+    assert results["method"].tolist() == ["CMIML", "CMIMLCV"] * 2
+    assert results["average_precision"].min() > 0.9
+    assert table("out/per_label.csv")["label"][:3].tolist() == ["<script>", "'=1+1", "plain"]
+    assert "<script>" not in (tmp_path / "out/report.html").read_text("utf-8")
+
+
+def test_test_data_are_matched_by_name():
+    shuffled = cm.Dataset(
+        [bag[:, ::-1] for bag in BAGS], LABELS[:, ::-1], DATA.label_names[::-1], feature_names="dcba"
+    )
+    cm.write_dataset(shuffled, "test.arff")
+    assert cmiml("evaluate data.csv --test test.arff --method cmiml --out out") == 0
+    expected = cm.annotation_scores(LABELS, cm.CMIML().fit(BAGS, LABELS).decision_function(BAGS))
+    assert_allclose(table("out/annotation.csv")[expected.index].iloc[0], expected)
+
+
+@pytest.mark.parametrize("name", ["new.csv", "new.arff", "new.npz"])
+def test_predict_needs_no_labels_and_matches_columns_by_name(name):
+    cm.write_dataset(
+        cm.Dataset([bag[:, ::-1] for bag in BAGS], bag_ids=DATA.bag_ids, feature_names="dcba"), name
+    )
+    assert cmiml("fit data.csv --model m --method cmiml") == cmiml(f"predict m {name} --out p.csv") == 0
+    predicted = table("p.csv")
+    assert list(predicted.columns) == ["bag_id", "tags", "score_<script>", "score_=1+1", "score_plain"]
+    assert predicted["bag_id"].tolist() == DATA.bag_ids
+    assert_allclose(predicted.iloc[:, 2:], cm.CMIML().fit(BAGS, LABELS).decision_function(BAGS), atol=1e-9)
+    expected = [";".join(np.array(DATA.label_names)[row > 0]) for row in LABELS]
+    assert predicted["tags"].tolist() == [f"'{tags}" if tags[0] == "=" else tags for tags in expected]
+
+
+def test_a_new_process_tags_raw_photos():
+    assert cmiml("fit photos --tags tags.csv --model m") == 0
+    subprocess.run(
+        [sys.executable, "-m", "cmiml_numba", "predict", "m", "photos", "--out", "p.csv"], check=True
+    )
+    found, given = table("p.csv")["tags"].str.split(";"), table("tags.csv")["tags"].str.split(", ")
+    assert np.mean(found.map(sorted) == given.map(sorted)) > 0.9
+
+
+def test_evaluate_photos():
+    assert cmiml("evaluate photos --tags tags.csv --repeats 1 --out out") == 0
+    assert cmiml("evaluate photos --tags tags.csv --test photos --out same") == 0
+    assert (
+        table("same/annotation.csv")["average_precision"][0]
+        >= table("out/annotation.csv")["average_precision"][0]
+        > 0.9
+    )
+
+
+def test_align_photos(tmp_path):
+    assert cmiml("align photos --tags tags.csv --gallery 5 --out out") == 0
+    regions, legend = table("out/regions.csv"), table("out/mask_legend.csv").set_index("value")["label"]
+    assert set(regions.groupby("bag_id")["pixels"].sum()) == {120 * 90}
+    palette, right = np.array([(-999,) * 3, *(COLOURS[name] for name in legend)]), []
+    for name in regions["bag_id"].unique():
+        with Image.open(f"out/masks/{name}") as mask, Image.open(f"photos/{name}") as photo:
+            right.append(np.abs(palette[np.asarray(mask)] - np.asarray(photo)).max(axis=2) < 40)
+    assert np.mean(right) > 0.9
+    assert (tmp_path / "out/report.html").read_text("utf-8").count("<figcaption>predicted") >= 5
+
+
+def test_align_a_file(digits, capsys):
+    cm.write_dataset(digits, "digits.npz")
+    assert cmiml("align digits.npz --out out") == 0
+    assert np.mean(table("out/regions.csv")["label"].astype(str) == digits.instance_labels.astype(str)) > 0.9
+    assert "known instance labels: 0.9" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("info absent.arff", "no file or folder absent.arff"),
+        ("fit data.csv", "required: --model"),
+        ("evaluate data.csv --repeats 0 --out out", "at least 1"),
+        ("fit data.csv --model data.csv", "also an input"),
+        ("fit data.csv --model photos", "is a folder"),
+        ("fit data.csv --model m --features sift", "--features does not apply"),
+        ("info data.csv --bags-variable x", "--bags-variable"),
+        ("align photos --tags tags.csv --out photos/out", "lies inside"),
+        ("predict data.csv data.csv --out kept.csv", "not a saved model"),
+        ("predict m photos --out kept.csv", "takes a data file"),
+        ("predict m other.npz --out kept.csv", "such as 'd'"),
+        ("fit other.npz --model kept.csv", "no labels"),
+    ],
+)
+def test_a_mistake_is_one_line_and_loses_nothing(tmp_path, capsys, line, message):
+    cm.save_model(cm.CMIML().fit(BAGS, LABELS), "m", feature_names="abcd")
+    cm.write_dataset(cm.Dataset(BAGS, feature_names="abce"), "other.npz")
+    (tmp_path / "kept.csv").write_text("earlier")
+    assert cmiml(line) == 2
+    (error,) = capsys.readouterr().err.splitlines()
+    assert message in error
+    assert (tmp_path / "kept.csv").read_text() == "earlier"
+
+
+def test_an_interrupted_write_leaves_the_earlier_file(tmp_path, monkeypatch):
+    def interrupted(frame, path, **_):
+        path.write_text("half")
+        raise KeyboardInterrupt
+
+    assert cmiml("fit data.csv --model m") == cmiml("predict m data.csv --out out/p.csv") == 0
+    before = (tmp_path / "out/p.csv").read_bytes()
+    monkeypatch.setattr(pd.DataFrame, "to_csv", interrupted)
+    assert cmiml("predict m data.csv --out out/p.csv") == 130
+    assert [path.read_bytes() for path in (tmp_path / "out").iterdir()] == [before]
