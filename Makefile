@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-deep lint bench
 
 demo: .venv/installed
 	$(BIN)/python reproduce.py
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest
+
+test-deep: .venv/installed-deep
+	$(BIN)/python -m pytest -m deep
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -28,3 +31,8 @@ $(BIN)/python:
 .venv/installed-dev: setup.cfg | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e ".[dev]"
 	touch $@ .venv/installed
+
+# TORCH pins a build, as in TORCH=torch==2.13.0.
+.venv/installed-deep: setup.cfg .venv/installed-dev
+	$(BIN)/python -m pip install --quiet $(TORCH) -e ".[dev,deep]"
+	touch $@

@@ -51,9 +51,13 @@ def load_network(backbone: str, device: str, content: str) -> Any:
     try:
         import torch
         from transformers import AutoConfig, AutoModel
+        from transformers.utils import logging
     except ImportError as error:
         raise ImportError('DINOv2 features need torch and transformers: pip install ".[deep]"') from error
 
+    # The bar for reading the weights would show whatever ``verbose`` is, and its switch is process-wide.
+    had_bars = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
     try:
         config = AutoConfig.from_pretrained(backbone, trust_remote_code=False)
         if config.model_type not in MODEL_TYPES:
@@ -74,6 +78,9 @@ def load_network(backbone: str, device: str, content: str) -> Any:
             "config.json and model.safetensors, as at https://huggingface.co/facebook/dinov2-small, "
             "in a folder, and give that folder as the backbone"
         ) from error
+    finally:
+        if had_bars:
+            logging.enable_progress_bar()
     try:
         return network.to(device).eval()
     except (RuntimeError, AssertionError, ImportError) as error:  # Each kind of device fails its own way.

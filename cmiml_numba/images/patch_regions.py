@@ -13,9 +13,9 @@ from cmiml_numba.images.masks import members_of, renumbered
 from cmiml_numba.images.patches import Patches
 from cmiml_numba.images.segmentation import superpixels_of
 
-SUPERPIXELS, COMPACTNESS = 600, 12
+SUPERPIXELS, COMPACTNESS = 1000, 20
 # The weight of one CIELAB unit, against patch features of length 1.
-COLOUR = 0.01
+COLOUR = 0.012
 # The distances between superpixels are dense, so their memory grows as the square of this.
 MOST_REGIONS = 500
 

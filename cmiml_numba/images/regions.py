@@ -35,7 +35,7 @@ FEATURES: dict[str, Sequence[Descriptor]] = {
     "dinov2": (),  # pooled from the backbone's patches instead
 }
 # The segmentation and the number of regions that "auto" stands for.
-AUTO, AUTO_FOR_DINOV2 = ("ncut", 10), ("patches", 24)
+AUTO, AUTO_FOR_DINOV2 = ("ncut", 10), ("patches", 32)
 # Codebooks are learned from this many local descriptors, taken from at most this many photos.
 CODEBOOK_SAMPLES, CODEBOOK_PHOTOS = 30_000, 150
 
@@ -57,7 +57,7 @@ class PhotoRegions(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     segmentation : "auto", "ncut", "slic", "grid" or "patches"
         "patches" groups superpixels by the backbone's features. "auto" is that for "dinov2", else "ncut".
     n_regions : int or "auto"
-        Regions a photo. "slic" only comes near it, and a tiny photo may have fewer. "auto" is 24 for
+        Regions a photo. "slic" only comes near it, and a tiny photo may have fewer. "auto" is 32 for
         "dinov2", else 10.
     max_side : int or None
         Longer photos are scaled down to this before they are cut and described.
