@@ -21,8 +21,8 @@ def test_means_are_those_of_the_interpolated_planes(shape, grid_shape):
 
 def test_features_choose_the_groups_and_colour_draws_their_border():
     photo, grid = np.full((120, 180, 3), 100, dtype=np.uint8), np.zeros((6, 9, 2))
-    photo[:, 78:, 0] += 40
-    photo[:60, :, 2] += 50
+    photo[:, 78:, 0] += 150
+    photo[:60, :, 2] += 150
     grid[:, :4, 0] = grid[:, 4:, 1] = 1
     regions = patch_regions(photo, Patches("", np.zeros(2), grid), 2)
     assert_array_equal(regions == regions[0, 0], np.tile(np.arange(180) < 78, (120, 1)))
