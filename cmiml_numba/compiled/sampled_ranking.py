@@ -1,0 +1,87 @@
+"""MIMLfast's stochastic gradient epoch.
+
+``shared`` (n_features, m) is W₀ᵀ, and ``heads`` (L + 1, K, m) has the dummy label last.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cmiml_numba.compiled.launch import jit
+
+
+@jit(fastmath={"reassoc", "contract"})
+def _key_instance(embedded: np.ndarray, head: np.ndarray) -> tuple[float, int, int]:
+    """A label's score on a bag, and the instance and sub-concept that give it."""
+    best, best_instance, best_concept = -np.inf, 0, 0
+    for instance in range(len(embedded)):
+        for concept in range(len(head)):
+            score = 0.0
+            for axis in range(head.shape[1]):
+                score += embedded[instance, axis] * head[concept, axis]
+            if score > best:
+                best, best_instance, best_concept = score, instance, concept
+    return best, best_instance, best_concept
+
+
+@jit(fastmath={"reassoc", "contract"})
+def _limit_norm(vector: np.ndarray, max_norm: float) -> None:
+    squared = 0.0
+    for axis in range(len(vector)):
+        squared += vector[axis] * vector[axis]
+    if squared > max_norm * max_norm:
+        factor = max_norm / np.sqrt(squared)
+        for axis in range(len(vector)):
+            vector[axis] *= factor
+
+
+@jit(fastmath={"contract"})
+def sampled_ranking_epoch(
+    features: np.ndarray,
+    offsets: np.ndarray,
+    labels: np.ndarray,
+    visits: np.ndarray,
+    seeds: np.ndarray,
+    steps: np.ndarray,
+    max_norm: float,
+    shared: np.ndarray,
+    heads: np.ndarray,
+) -> None:
+    """For each (bag, label) of ``visits``, draw rivals until one is within the margin, and step on that pair.
+
+    A true label's rivals are the absent labels and the dummy; the dummy's are the absent labels. Each
+    visit's draws follow from its seed, in [1, 2³¹ - 1). ``shared`` and ``heads`` change in place.
+    """
+    dummy, rivals = labels.shape[1], np.empty(len(heads), np.int64)
+    for visit in range(len(visits)):
+        bag, label, n_rivals = visits[visit, 0], visits[visit, 1], 0
+        for other in range(dummy + 1):
+            if other != label and (other == dummy or labels[bag, other] == 0):
+                rivals[n_rivals] = other
+                n_rivals += 1
+        instances = features[offsets[bag] : offsets[bag + 1]]
+        embedded = np.dot(instances, shared)
+        score, key, concept = _key_instance(embedded, heads[label])
+        state = seeds[visit]
+        for n_draws in range(1, n_rivals + 1):
+            # Lehmer's generator: Numba's own has a state that the user's code shares.
+            state = state * 48271 % 2147483647
+            rival = rivals[state % n_rivals]
+            rival_score, rival_key, rival_concept = _key_instance(embedded, heads[rival])
+            if rival_score > score - 1:
+                step = 0.0
+                for rank in range(1, n_rivals // n_draws + 1):
+                    step += steps[visit] / rank
+                raised, lowered = heads[label, concept], heads[rival, rival_concept]
+                for feature in range(len(shared)):
+                    up, down = step * instances[key, feature], step * instances[rival_key, feature]
+                    row = shared[feature]
+                    for axis in range(len(row)):
+                        row[axis] += up * raised[axis] - down * lowered[axis]
+                    _limit_norm(row, max_norm)
+                for axis in range(len(raised)):
+                    raised[axis] += step * embedded[key, axis]
+                    lowered[axis] -= step * embedded[rival_key, axis]
+                _limit_norm(raised, max_norm)
+                _limit_norm(lowered, max_norm)
+                break
