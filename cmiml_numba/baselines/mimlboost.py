@@ -1,0 +1,141 @@
+"""MIMLBoost (Zhou and Zhang, NIPS 2006), on MIBoosting (Xu and Frank, PAKDD 2004)."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.optimize import brentq
+from sklearn.utils import check_random_state
+
+from cmiml_numba.bags import Bags
+from cmiml_numba.base import BagClassifier
+from cmiml_numba.compiled.launch import blas_threads
+from cmiml_numba.defaults import default_gamma, fit_scaler
+from cmiml_numba.kernels.distances import squared_distances
+from cmiml_numba.validation import check_count, check_positive
+
+# The best step is infinite once no pair is on the wrong side.
+LARGEST_STEP = 10.0
+
+
+class MIMLBoost(BagClassifier):
+    """Boosting over (bag, label) pairs, each a bag whose instances all take the pair's sign y = ±1.
+
+    It minimises Σ exp(−y F) over the pairs, where F = Σₜ cₜ meanⱼ hₜ(xⱼ, label) and hₜ = ±1. A round shares
+    each pair's weight exp(−y F) among its instances, fits hₜ to them, and finds one step cₜ for all labels.
+    It ends early when no step helps, or when most instances of every pair are right.
+
+    Departures from the original:
+
+    - The authors' hₜ is a Gaussian SVM on resampled instances, with the label's number as a feature. Here it
+      is the sign of a ridge regression of weight × y on Gaussian similarities to random landmark instances,
+      with coefficients for each label. One matrix inverse serves every round and label.
+    - The round that gets every pair right is kept, and a step is at most 10.
+    - Scores average over a bag's instances, as in training, where the original sums. This changes neither
+      their signs nor their order within a bag.
+    - Features are scaled.
+
+    Parameters
+    ----------
+    n_rounds, n_landmarks : int
+        The most of each.
+    width : float
+        The Gaussian's γ times the mean squared distance between instances.
+    ridge : float
+        The penalty on the squares of a regression's coefficients.
+    """
+
+    search_grid: ClassVar[dict[str, tuple]] = {
+        "width": (1.0, 3.0, 6.0),
+        "ridge": (0.3, 3.0, 30.0, 300.0),
+        "n_rounds": (25, 50, 100, 200),
+    }
+
+    def __init__(
+        self,
+        n_rounds: int = 50,
+        *,
+        n_landmarks: int = 300,
+        width: float = 3.0,
+        ridge: float = 30.0,
+        scaling: str = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_rounds = n_rounds
+        self.n_landmarks = n_landmarks
+        self.width = width
+        self.ridge = ridge
+        self.scaling = scaling
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, bags: Any, Y: Any) -> Self:
+        n_rounds, n_landmarks = (
+            check_count("n_rounds", self.n_rounds),
+            check_count("n_landmarks", self.n_landmarks),
+        )
+        width, ridge = check_positive("width", self.width), check_positive("ridge", self.ridge)
+        bags, labels = self._start_fit(bags, Y)
+        self.scaler_ = fit_scaler(self.scaling, bags, labels, self.n_jobs)
+        bags = self.scaler_.transform(bags)
+        chosen = check_random_state(self.random_state).permutation(len(bags.instances))[:n_landmarks]
+        self.landmarks_, self.gamma_ = bags.instances[chosen], default_gamma(bags, width)
+        # One thread, since a last bit can flip a vote and so every later round.
+        with blas_threads(1):
+            self.coefficients_, self.steps_ = boost(self._features(bags), bags, labels, n_rounds, ridge)
+        return self
+
+    def decision_function(self, bags: Any) -> np.ndarray:
+        """(n_bags, n_labels) F."""
+        bags = self._new_bags(bags)
+        features = self._features(self.scaler_.transform(bags))
+        scores = np.zeros((len(bags), len(self.label_names_)))
+        with blas_threads(1):
+            for coefficients, step in zip(self.coefficients_, self.steps_, strict=True):
+                scores += step * _mean_votes(features @ coefficients, bags)
+        return scores
+
+    def _features(self, bags: Bags) -> np.ndarray:
+        """(n_instances, n_landmarks + 1) similarities to the landmarks, and a constant."""
+        squares = squared_distances(bags.instances, self.landmarks_, self.n_jobs)
+        return np.column_stack([np.exp(-self.gamma_ * squares), np.ones(len(squares))])
+
+
+def boost(
+    features: np.ndarray, bags: Bags, labels: np.ndarray, n_rounds: int, ridge: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each round's regression, (n_done, n_columns, n_labels), and step, from (n_instances, n_columns)."""
+    inverse = np.linalg.inv(features.T @ features + ridge * np.eye(features.shape[1]))
+    signs, weights = 2.0 * labels - 1, np.full(labels.shape, 1 / labels.size)
+    regressions, steps = [], []
+    for _ in range(n_rounds):
+        targets = (weights * signs / bags.sizes[:, None])[bags.bag_index]
+        coefficients = inverse @ (targets.T @ features).T
+        margins = signs * _mean_votes(features @ coefficients, bags)
+        step = _best_step(weights, margins)
+        if step == 0:
+            break
+        regressions.append(coefficients)
+        steps.append(step)
+        if (margins > 0).all():
+            break
+        weights *= np.exp(-step * margins)
+        weights /= weights.sum()
+    return np.reshape(regressions, (len(steps), features.shape[1], labels.shape[1])), np.array(steps)
+
+
+def _mean_votes(outputs: np.ndarray, bags: Bags) -> np.ndarray:
+    return np.add.reduceat(np.where(outputs > 0, 1.0, -1.0), bags.offsets[:-1]) / bags.sizes[:, None]
+
+
+def _best_step(weights: np.ndarray, margins: np.ndarray) -> float:
+    """The c from 0 to ``LARGEST_STEP`` that minimises Σ weights exp(−c margins), which is convex."""
+
+    def descent(step: float) -> float:
+        return float(np.sum(weights * margins * np.exp(-step * margins)))
+
+    if descent(0) <= 1e-12:
+        return 0.0
+    return LARGEST_STEP if descent(LARGEST_STEP) >= 0 else brentq(descent, 0, LARGEST_STEP)
