@@ -5,16 +5,44 @@ from __future__ import annotations
 import os
 from typing import Any
 
+import pandas as pd
+
 from cmiml_numba.dataset import Dataset
-from data_loaders import birds, digits, letter, msrc, msrc_photos, saiapr, scene, scene_photos
+from data_loaders import (
+    abstract_paintings,
+    birds,
+    corel5k,
+    digits,
+    letter,
+    msrc,
+    msrc_photos,
+    reuters,
+    saiapr,
+    scene,
+    scene_photos,
+    unavailable,
+)
 from data_loaders.named_set import NamedSet
 from data_loaders.sources import DataUnavailableError, data_folder
 
-__all__ = ["DATASETS", "DataUnavailableError", "NamedSet", "describe", "load"]
+__all__ = ["DATASETS", "DataUnavailableError", "NamedSet", "describe", "listing", "load"]
 
 DATASETS = {
     named.name: named
-    for module in (digits, msrc, msrc_photos, scene, scene_photos, birds, letter, saiapr)
+    for module in (
+        digits,
+        msrc,
+        msrc_photos,
+        scene,
+        scene_photos,
+        birds,
+        letter,
+        reuters,
+        corel5k,
+        abstract_paintings,
+        saiapr,
+        unavailable,
+    )
     for named in module.SETS
 }
 
@@ -24,6 +52,13 @@ def describe(name: str) -> NamedSet:
     if name not in DATASETS:
         raise ValueError(f"there is no data set {name!r}; choose one of {', '.join(DATASETS)}")
     return DATASETS[name]
+
+
+def listing(data_home: str | os.PathLike[str] | None = None) -> pd.DataFrame:
+    """One row a data set: ``name``, ``summary``, ``terms`` and ``present``. No file is fetched or read."""
+    home = data_folder(data_home)
+    rows = [(named.name, named.summary, named.credit, named.is_present(home)) for named in DATASETS.values()]
+    return pd.DataFrame(rows, columns=["name", "summary", "terms", "present"])
 
 
 def load(

@@ -7,7 +7,7 @@ from pathlib import Path
 from cmiml_numba.dataset import Dataset
 from cmiml_numba.io.files import read_dataset
 from data_loaders.named_set import NamedSet
-from data_loaders.sources import Source
+from data_loaders.sources import Source, all_found
 
 CREDIT = "Birds: Briggs et al., MLSP 2013; files by the KDIS group. No open licence; cite its creators."
 _FOLDER = "https://raw.githubusercontent.com/kdis-lab/MIML/f0e7525becd11e7d3c3d9f5893f06ab11e2063d5/dist/data"
@@ -29,4 +29,12 @@ def read(home: Path) -> Dataset:
     return read_dataset(FEATURES.fetch(home), LABELS.fetch(home))
 
 
-SETS = [NamedSet("birds", read, "257 recordings as bags of sound segments, 38 features, 19 species", CREDIT)]
+SETS = [
+    NamedSet(
+        "birds",
+        read,
+        "257 recordings as bags of sound segments, 38 features, 19 species",
+        CREDIT,
+        is_present=all_found(FEATURES, LABELS),
+    )
+]

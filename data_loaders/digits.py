@@ -10,5 +10,6 @@ SETS = [
         "225 synthetic bags of real handwritten digits, with correlated labels",
         "Digits by E. Alpaydin and C. Kaynak (UCI), as shipped with scikit-learn. The bags are synthetic.",
         experiments=("annotation", "alignment"),
+        is_present=lambda home: True,
     )
 ]

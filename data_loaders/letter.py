@@ -10,7 +10,7 @@ from cmiml_numba.bags import Bags, offsets_of
 from cmiml_numba.dataset import Dataset
 from cmiml_numba.io.mat import read_variables
 from data_loaders.named_set import NamedSet
-from data_loaders.sources import Source
+from data_loaders.sources import Source, all_found
 
 CREDIT = "Letter Carroll: Briggs, Fern and Raich, KDD 2012. No open licence; cite its creators."
 FEATURES = Source(
@@ -38,5 +38,6 @@ SETS = [
         "166 words as bags of letters, 16 features, 26 labels of which two are unused",
         CREDIT,
         experiments=("annotation", "alignment"),
+        is_present=all_found(FEATURES),
     )
 ]

@@ -13,7 +13,7 @@ from cmiml_numba.bags import Bags, offsets_of
 from cmiml_numba.dataset import Dataset
 from cmiml_numba.images.regions import PhotoRegions
 from cmiml_numba.io.mat import read_variables
-from data_loaders.msrc_archive import CLASSES, COLOURS, CREDIT, class_map, photo_paths
+from data_loaders.msrc_archive import CLASSES, COLOURS, CREDIT, class_map, has_archive, photo_paths
 from data_loaders.named_set import NamedSet
 from data_loaders.photo_dataset import photo_dataset
 from data_loaders.sources import Source
@@ -74,6 +74,7 @@ SETS = [
         published_as="MSRC v2",
         experiments=("annotation", "alignment"),
         alignment_set="msrc350",
+        is_present=has_archive,
     ),
     NamedSet(
         "msrc-briggs",
@@ -82,5 +83,6 @@ SETS = [
         BRIGGS_CREDIT,
         published_as="MSRC v2",
         experiments=("annotation", "alignment"),
+        is_present=lambda home: has_archive(home) and BRIGGS_FEATURES.find(home).exists(),
     ),
 ]

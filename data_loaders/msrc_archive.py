@@ -85,6 +85,11 @@ ARCHIVE = Source(
 )
 
 
+def has_archive(home: Path) -> bool:
+    """Whether the archive is there, zipped or unpacked."""
+    return ARCHIVE.find(home).exists() or any(home.glob("msrc/**/GroundTruth"))
+
+
 def unpacked(home: Path) -> Path:
     """The checked folder with ``Images`` and ``GroundTruth``: the user's own, or a copy in the cache."""
     archive = ARCHIVE.find(home)

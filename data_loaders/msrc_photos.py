@@ -9,7 +9,7 @@ import numpy as np
 
 from cmiml_numba.dataset import Dataset
 from cmiml_numba.images.regions import PhotoRegions
-from data_loaders.msrc_archive import CLASSES, COLOURS, CREDIT, class_map, photo_paths
+from data_loaders.msrc_archive import CLASSES, COLOURS, CREDIT, class_map, has_archive, photo_paths
 from data_loaders.named_set import NamedSet
 from data_loaders.photo_dataset import photo_dataset
 
@@ -51,6 +51,7 @@ SETS = [
         published_as="MSRC-350",
         takes_features=True,
         experiments=("alignment",),
+        is_present=has_archive,
     ),
     NamedSet(
         "msrc-photos",
@@ -59,5 +60,6 @@ SETS = [
         CREDIT,
         takes_features=True,
         experiments=("annotation", "alignment"),
+        is_present=has_archive,
     ),
 ]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from cmiml_numba.dataset import Dataset
 
@@ -18,3 +19,5 @@ class NamedSet:
     takes_features: bool = False  # whether it is photos, whose region features can be chosen
     experiments: tuple[str, ...] = ("annotation",)  # those run by default
     alignment_set: str | None = None  # another set, on which its alignment experiments run
+    # From the data folder: whether its files are there. It downloads and reads nothing.
+    is_present: Callable[[Path], bool] = field(kw_only=True)

@@ -93,6 +93,11 @@ def _region_labels(path: Path) -> dict[str, dict[int, int]]:
     return images
 
 
+def is_present(home: Path) -> bool:
+    root = home / "saiapr" / "benchmark"
+    return (root / "wlist.txt").exists() and any(root.glob("saiapr_tc-12/*/labels.txt"))
+
+
 def read(home: Path, features: str = "words", folders: Iterable[int | str] | None = None) -> Dataset:
     """The photos of ``folders``, such as ``[0, 1]``, or of all. The labels are those that occur in them."""
     root = home / "saiapr" / "benchmark"
@@ -132,5 +137,6 @@ SETS = [
         published_as="SAIAPR TC-12",
         takes_features=True,
         experiments=("alignment",),
+        is_present=is_present,
     ),
 ]

@@ -7,7 +7,7 @@ from pathlib import Path
 from cmiml_numba.dataset import Dataset
 from cmiml_numba.io.mat import read_variables
 from data_loaders.named_set import NamedSet
-from data_loaders.sources import Source
+from data_loaders.sources import Source, all_found
 
 CREDIT = "Scene: Zhou and Zhang, NIPS 2006. Academic use, with citation."
 FEATURES = Source(
@@ -39,11 +39,13 @@ SETS = [
         "2000 bags of 9 × 15, 5 labels, as distributed: 217 bags carry another photo's secondary labels",
         CREDIT,
         published_as="Scene",
+        is_present=all_found(FEATURES),
     ),
     NamedSet(
         "scene-corrected",
         read_corrected,
         "Scene with every bag given its own photo's labels; not comparable with published figures",
         CREDIT,
+        is_present=all_found(FEATURES),
     ),
 ]

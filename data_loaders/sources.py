@@ -82,3 +82,8 @@ class Source:
             for folder in new_folders:
                 if folder.is_dir() and not any(folder.iterdir()):
                     folder.rmdir()
+
+
+def all_found(*sources: Source) -> Callable[[Path], bool]:
+    """A test of a data folder: whether none of these files would need downloading."""
+    return lambda home: all(source.find(home).exists() for source in sources)
