@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cmiml_numba.experiments.catalogue import EXPERIMENTS
 from data_loaders import DATASETS
-from data_loaders.reproduction import reproduce
+from data_loaders.reproduction import print_listing, reproduce
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -21,15 +21,21 @@ def main(argv: list[str] | None = None) -> int:
         metavar="NAME",
         help="%(choices)s; default: annotation and, where instance labels are known, alignment",
     )
+    add("--method", action="append", dest="methods", metavar="NAME", help="run only this row; repeatable")
     add("--repeats", type=int, metavar="N", help="default: 30 splits for annotation, 3 seeds for alignment")
     add("--seed", type=int, default=0, metavar="S", help="default: 0")
     add("--jobs", type=int, default=-1, metavar="J", help="processes; default: one for each core")
-    add("--features", metavar="KIND", help="for photos: histograms, sift or words; default: words")
+    add("--features", metavar="KIND", help="for photos: histograms, sift, words or dinov2; default: words")
     add("--data-home", metavar="DIR", help="default: $CMIML_DATA, else the user's cache")
     add("--out", type=Path, metavar="DIR", help="default: results/NAME")
+    add("--list", action="store_true", help="show each data set, its terms and whether it is present")
+    options = vars(parser.parse_args(argv))
     try:
-        reproduce(**vars(parser.parse_args(argv)))
-    except (ValueError, OSError) as error:
+        if options.pop("list"):
+            print_listing(options["data_home"])
+        else:
+            reproduce(**options)
+    except (ValueError, OSError, ImportError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     return 0

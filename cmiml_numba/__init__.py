@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from cmiml_numba.cmiml.estimator import CMIML
     from cmiml_numba.cmiml.search import CMIMLCV
     from cmiml_numba.dataset import Dataset
+    from cmiml_numba.experiments.comparison import compare
     from cmiml_numba.images.regions import PhotoRegions
     from cmiml_numba.io.files import read_dataset, write_dataset
     from cmiml_numba.io.photos import read_photos
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from cmiml_numba.metrics.alignment import alignment_scores
     from cmiml_numba.metrics.annotation import annotation_scores
     from cmiml_numba.persistence import load_model, save_model
+    from cmiml_numba.tagger.estimator import Tagger
 
 __version__ = "0.1.0"
 
@@ -28,11 +30,13 @@ __all__ = [
     "Dataset",
     "PhotoRegions",
     "TagAligner",
+    "Tagger",
     "VSCAligner",
     "alignment_scores",
     "annotation_scores",
     "bag_kernels",
     "baselines",
+    "compare",
     "load_model",
     "read_dataset",
     "read_photos",
@@ -48,10 +52,12 @@ _HOMES = {
     "Dataset": "dataset",
     "PhotoRegions": "images.regions",
     "TagAligner": "alignment.tag_aligner",
+    "Tagger": "tagger.estimator",
     "VSCAligner": "alignment.vsc",
     "alignment_scores": "metrics.alignment",
     "annotation_scores": "metrics.annotation",
     "bag_kernels": "kernels.bag_kernel",
+    "compare": "experiments.comparison",
     "load_model": "persistence",
     "read_dataset": "io.files",
     "read_photos": "io.photos",

@@ -16,6 +16,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from cmiml_numba import baselines
 from cmiml_numba.bags import Bags
 from cmiml_numba.storage import replacing
 
@@ -23,19 +24,16 @@ FORMAT, VERSION = "cmiml_numba model", 1
 
 # The only classes that a file can name. Files hold the name alone, so a class may move between modules.
 _CLASSES = {
-    "CMIML": "cmiml_numba",
-    "CMIMLCV": "cmiml_numba",
+    **dict.fromkeys(
+        ("CMIML", "CMIMLCV", "PhotoRegions", "TagAligner", "Tagger", "VSCAligner"), "cmiml_numba"
+    ),
+    **dict.fromkeys(baselines.__all__, "cmiml_numba.baselines"),
+    **dict.fromkeys(("KFold", "ShuffleSplit"), "sklearn.model_selection"),
     "GraphKernels": "cmiml_numba.cmiml.kernel",
     "InstanceScaler": "cmiml_numba.preprocessing",
-    "KFold": "sklearn.model_selection",
-    "KNNAligner": "cmiml_numba.baselines",
     "LandmarkFeatures": "cmiml_numba.kernels.landmarks",
-    "PhotoRegions": "cmiml_numba",
     "Pipeline": "sklearn.pipeline",
-    "PooledFeatures": "cmiml_numba.baselines",
-    "RandomTag": "cmiml_numba.baselines",
-    "ShuffleSplit": "sklearn.model_selection",
-    "VSCAligner": "cmiml_numba",
+    "PooledRidge": "cmiml_numba.tagger.pooled_ridge",
 }
 
 

@@ -1,4 +1,4 @@
-"""Scaling of instances, fitted on training bags."""
+"""Preparing instances: scaling them, and pooling them over a bag."""
 
 from __future__ import annotations
 
@@ -53,3 +53,10 @@ class InstanceScaler(TransformerMixin, BaseEstimator):
             instances = np.copysign(np.sqrt(np.abs(instances)), instances)
         norms = np.linalg.norm(instances, axis=1, keepdims=True)
         return Bags.from_instances(instances / np.where(norms > 0, norms, 1.0), bags.offsets)
+
+
+def pool(bags: Bags) -> np.ndarray:
+    """(n_bags, 3 n_features) each feature's minimum, maximum and mean over a bag."""
+    instances, starts = np.asarray(bags.instances, dtype=np.float64), bags.offsets[:-1]
+    low, high, total = (rule.reduceat(instances, starts) for rule in (np.minimum, np.maximum, np.add))
+    return np.hstack([low, high, total / bags.sizes[:, None]])

@@ -7,26 +7,36 @@ from pathlib import Path
 
 import data_loaders
 from cmiml_numba.dataset import Dataset
-from cmiml_numba.experiments.catalogue import EXPERIMENTS
+from cmiml_numba.experiments.catalogue import EXPERIMENTS, TagExperiment
 from cmiml_numba.report.page import Section
 from cmiml_numba.report.run import Report
 from cmiml_numba.validation import check_count
+from data_loaders import msrc_split
 from data_loaders.named_set import NamedSet
+from data_loaders.sources import data_folder
 
 
-def experiments_of(named: NamedSet, choice: str | None) -> list[str]:
-    """The experiments that a choice stands for: one, all that the set serves, or its usual ones."""
-    if choice is None:
-        return list(named.experiments)
-    if choice != "all":
-        return [choice]
-    aligns = {EXPERIMENTS[name].aligns for name in named.experiments}
-    return [name for name, experiment in EXPERIMENTS.items() if experiment.aligns in aligns]
+def plan(named: NamedSet, choice: str | None) -> list[tuple[str, NamedSet]]:
+    """The experiments that a choice stands for, each with the set that it runs on."""
+    names = [choice] if choice else list(named.experiments)
+    if choice == "all":
+        kinds = {type(EXPERIMENTS[name]) for name in named.experiments}
+        names = [name for name, experiment in EXPERIMENTS.items() if type(experiment) in kinds]
+
+    def source(name: str) -> str:
+        if isinstance(EXPERIMENTS[name], TagExperiment):
+            return named.name
+        if name == "unseen":
+            return msrc_split.SPLIT_SETS.get(named.name, named.name)
+        return named.alignment_set or named.name
+
+    return [(name, data_loaders.describe(source(name))) for name in names]
 
 
 def reproduce(
     dataset: str,
     experiment: str | None,
+    methods: list[str] | None,
     repeats: int | None,
     seed: int,
     jobs: int,
@@ -34,24 +44,33 @@ def reproduce(
     data_home: str | None,
     out: Path | None,
 ) -> None:
-    """Print each experiment's table, and write it as CSV beside ``report.html``."""
-    named, folder = data_loaders.describe(dataset), out or Path("results", dataset)
+    """Print each experiment's table, and write it beside ``report.html``."""
     check_count("--seed", seed, least=0)
     check_count("--repeats", 1 if repeats is None else repeats)
-    plan = [
-        (name, data_loaders.describe(named.alignment_set or dataset) if EXPERIMENTS[name].aligns else named)
-        for name in experiments_of(named, experiment)
-    ]
+    steps = plan(data_loaders.describe(dataset), experiment)
     # Features go to the sets that take them; if none does, the loader explains.
-    takers = {source.name for _, source in plan if source.takes_features} or {dataset}
-    report = Report(f"Results on {dataset}", folder)
+    takers = {source.name for _, source in steps if source.takes_features} or {steps[0][1].name}
+    report = Report(
+        f"Results on {dataset}", out or Path("results", dataset), repeats, seed, jobs, methods or ()
+    )
 
     @cache
     def load(source: NamedSet) -> Dataset:
-        data = data_loaders.load(source.name, data_home, features if source.name in takers else None)
-        report.add(Section(source.name, [f"{source.summary}.", source.credit]))
+        kind = features if source.name in takers else None
+        data = data_loaders.load(source.name, data_home, kind)
+        notes = [f"{source.summary}.", source.credit]
+        report.add(Section(source.name, notes + [f"Features: {kind or 'words'}."] * source.takes_features))
         return data
 
-    for name, source in plan:
-        report.run(name, load(source), source.published_as, repeats, seed, jobs)
+    for name, source in steps:
+        data, is_test = load(source), None
+        if name == "unseen" and source.name in msrc_split.SPLIT_SETS:
+            is_test = msrc_split.is_test(data_folder(data_home), data.bag_ids)
+            report.add(Section("The split", [msrc_split.NOTE]))
+        report.run(name, data, source.published_as, is_test)
     report.close()
+
+
+def print_listing(data_home: str | None) -> None:
+    for name, summary, terms, present in data_loaders.listing(data_home).itertuples(index=False):
+        print(f"{name} ({'present' if present else 'absent'})\n    {summary}.\n    {terms}")

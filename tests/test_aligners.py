@@ -14,7 +14,14 @@ import cmiml_numba as cm
 from cmiml_numba.preprocessing import InstanceScaler
 from tests.odd_inputs import BAGS, LABELS, ODD_INPUTS
 
-LEARNERS = [cm.VSCAligner(), cm.VSCAligner(4, 0.1, loss="soft", n_landmarks=0), cm.baselines.KNNAligner(20)]
+LEARNERS = [
+    cm.TagAligner(),
+    cm.baselines.MIMLfast(),
+    cm.baselines.RankLossSIM(),
+    cm.VSCAligner(),
+    cm.VSCAligner(4, 0.1, loss="soft", n_landmarks=0),
+    cm.baselines.KNNAligner(20),
+]
 learners = pytest.mark.parametrize("model", LEARNERS, ids=lambda model: type(model).__name__)
 
 
@@ -22,7 +29,7 @@ def accuracy(predicted, data):
     return np.mean(predicted == data.instance_labels)
 
 
-@learners
+@pytest.mark.parametrize("model", [*LEARNERS, cm.Tagger()], ids=lambda model: type(model).__name__)
 def test_it_labels_seen_and_unseen_bags(model, digits):
     train, test = digits.subset(slice(110)), digits.subset(slice(110, None))
     model = clone(model)

@@ -14,13 +14,17 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import cmiml_numba as cm
+from cmiml_numba.experiments.annotation import RIVALS
 from cmiml_numba.preprocessing import InstanceScaler
 from tests.odd_inputs import BAGS, LABELS, ODD_INPUTS
 
 CLASSIFIERS = [
+    cm.Tagger(),
+    cm.TagAligner(),
     cm.CMIML(),
     cm.CMIML(0),
     cm.CMIMLCV(),
+    *(rival() for rival in RIVALS),
     cm.baselines.PooledFeatures(),
     cm.baselines.PooledFeatures(make_pipeline(StandardScaler(), LogisticRegression())),
 ]

@@ -15,11 +15,17 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import cmiml_numba as cm
+from cmiml_numba.experiments.annotation import RIVALS
 from cmiml_numba.preprocessing import InstanceScaler
 from tests.odd_inputs import BAGS, LABELS
 
 FIXTURES = Path(__file__).parent / "fixtures"
 MODELS = [
+    cm.Tagger(allow_none=True),
+    cm.TagAligner(),
+    *(rival() for rival in RIVALS),
+    cm.baselines.LabelFrequency(),
+    cm.baselines.Tuned(cm.CMIML(), {"penalty": (1, 3)}),
     cm.CMIML(),
     cm.CMIML(0, epsilons=np.array([0, np.inf]), scaling="standard"),
     cm.CMIMLCV(range(2, 4), cv=KFold(2, shuffle=True, random_state=1)),

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 from cmiml_numba import Bags
 from cmiml_numba.defaults import default_epsilon, default_gamma, fit_scaler
-from cmiml_numba.preprocessing import InstanceScaler
+from cmiml_numba.preprocessing import InstanceScaler, pool
 
 
 @pytest.mark.parametrize(
@@ -38,3 +38,7 @@ def test_automatic_scaling_finds_the_one_that_shows_the_labels():
     assert fit_scaler("auto", Bags(tiny_signal), labels).scaling == "standard"
     direction = np.dstack([1 + labels, 2 - labels]) * np.exp(4 * rng.normal(size=(80, 1, 1)))
     assert fit_scaler("auto", Bags(direction), labels).scaling in ("unit", "hellinger")
+
+
+def test_pooling_takes_the_minimum_maximum_and_mean():
+    assert pool(Bags([[[1, 8], [3, 2]], [[5, 6]]])).tolist() == [[1, 2, 3, 8, 2, 5], [5, 6, 5, 6, 5, 6]]

@@ -6,6 +6,10 @@ import pytest
 
 import reproduce
 from cmiml_numba.synthetic import digit_bags
+from data_loaders import describe
+from data_loaders.msrc_archive import photo_paths
+from data_loaders.msrc_split import is_test
+from data_loaders.reproduction import plan
 
 
 def test_the_default_run(tmp_path, capsys):
@@ -23,11 +27,20 @@ def test_the_default_run(tmp_path, capsys):
         pd.read_csv(tmp_path / "alignment.csv").query("method == 'VSCAligner'")["region_accuracy"].min()
         > 0.95
     )
-    assert (tmp_path / "report.html").read_text("utf-8").count("<figcaption>ground truth") == 12
+    assert (tmp_path / "report.html").read_text("utf-8").count("<figcaption>ground truth") == 24
 
 
 def test_published_figures_are_marked(tmp_path, capsys, real_data):
-    arguments = ["--dataset", "msrc-briggs", "--experiment", "annotation", "--repeats", "1"]
+    arguments = [
+        "--dataset",
+        "msrc-briggs",
+        "--experiment",
+        "annotation",
+        "--method",
+        "CMIML",
+        "--repeats",
+        "1",
+    ]
     assert reproduce.main([*arguments, "--out", str(tmp_path)]) == 0
     assert "CMIML (quoted) 0.071 0.251 0.188 0.071 0.750" in " ".join(capsys.readouterr().out.split())
 
@@ -43,7 +56,6 @@ def test_importing_the_package_loads_nothing_heavy():
         ("top-t", "n_candidates,", 12),
         ("candidates", "", 4),
         ("losses", "loss,", 4),
-        ("noise", "noisy_share,false_tags,", 13),
         ("pairwise", "pairwise,", 12),
     ],
 )
@@ -70,3 +82,41 @@ def test_a_mistake_is_one_line(tmp_path, capsys, arguments, message):
     assert reproduce.main([*arguments, "--out", str(tmp_path)]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+@pytest.mark.parametrize(
+    ("experiment", "column", "n_rows"),
+    [
+        ("noise", "suspicion_auc", 26),
+        ("aligner-parts", "support_auc", 10),
+        ("none", "hidden_unlabelled", 1),
+        ("unseen", "region_accuracy", 3),
+        ("compare", "average_precision", 11),
+        ("graphs", "average_precision", 4),
+        ("concepts", "average_precision", 3),
+        ("tagger-parts", "average_precision", 7),
+    ],
+)
+def test_each_other_experiment(tmp_path, monkeypatch, experiment, column, n_rows):
+    monkeypatch.setattr("data_loaders.digits.digit_bags", lambda: digit_bags(60))
+    assert (
+        reproduce.main(["--experiment", experiment, "--repeats", "1", "--jobs", "1", "--out", str(tmp_path)])
+        == 0
+    )
+    results = pd.read_csv(tmp_path / f"{experiment}.csv")
+    assert len(results) == n_rows
+    assert results[column].max() > (0 if experiment == "none" else 0.7)
+    assert "error" not in results or results["error"].isna().all()
+    assert results["method"][0] in (tmp_path / f"{experiment}.md").read_text("utf-8")
+    assert results["method"][0] in (tmp_path / f"{experiment}.tex").read_text("utf-8")
+
+
+def test_the_unseen_photos_are_shotton_s(real_data):
+    assert plan(describe("msrc"), "unseen") == [("unseen", describe("msrc-photos"))]
+    assert is_test(real_data, [photo.stem for photo in photo_paths(real_data)]).sum() == 256
+
+
+def test_the_list_says_what_is_present(tmp_path, capsys):
+    assert reproduce.main(["--list", "--data-home", str(tmp_path)]) == 0
+    printed = capsys.readouterr().out
+    assert all(part in printed for part in ("digits (present)", "iaps (absent)", "Non-commercial"))

@@ -45,7 +45,7 @@ def bag_neighbours(bags: Bags, gamma: float) -> sparse.csr_array:
 
 
 def least_regions(bags: Bags, trust: np.ndarray, share: float) -> np.ndarray:
-    """(n_bags, L) how many regions each tag should get: ``share`` of an even split, and at least one."""
+    """(n_bags, L) the regions that each tag is owed: ``share`` of an even split, and at least one."""
     even = (bags.sizes / np.maximum(trust.sum(axis=1), 1))[:, None]
     return trust * np.maximum(share * even, np.minimum(even, 1))
 
@@ -66,7 +66,9 @@ def assign(bags: Bags, logits: np.ndarray, trust: np.ndarray, least: np.ndarray)
     for _ in range(15):
         shares = weights * boost[cell]
         shares /= np.add.reduceat(shares, starts)[region]
-        boost = np.clip(boost * least.ravel() / (np.bincount(cell, shares, trust.size) + 1e-30), 1, MOST_BOOST)
+        boost = np.clip(
+            boost * least.ravel() / (np.bincount(cell, shares, trust.size) + 1e-30), 1, MOST_BOOST
+        )
     probabilities = np.zeros_like(logits)
     probabilities[region, label] = shares
     return probabilities

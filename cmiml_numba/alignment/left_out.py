@@ -6,6 +6,7 @@ import numpy as np
 
 from cmiml_numba.bags import Bags
 
+RIDGES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03)
 _ROWS_AT_ONCE = 4096
 
 
@@ -37,11 +38,18 @@ class LeftOutRidge:
         """(rank, L) the fit on every bag, for the features as they were given."""
         return self.basis @ (self.features.T @ targets / (self.values + ridge)[:, None])
 
+    def best_ridge(self, targets: np.ndarray) -> float:
+        """The λ with the least left-out error."""
+        return min(RIDGES, key=lambda ridge: np.mean((self.scores(targets, ridge) - targets) ** 2))
+
     def scores(self, targets: np.ndarray, ridge: float) -> np.ndarray:
         """(K, L) left-out predictions of ``targets`` (K, L)."""
         shrink = 1 / np.sqrt(self.values + ridge)
         if ridge != self._ridge:
-            self._ridge, self._inverses = ridge, [_inverse(self.features[rows] * shrink) for rows in self.batches]
+            self._ridge, self._inverses = (
+                ridge,
+                [_inverse(self.features[rows] * shrink) for rows in self.batches],
+            )
         residuals = targets - self.features @ (self.features.T @ targets * shrink[:, None] ** 2)
         for rows, inverse in zip(self.batches, self._inverses, strict=True):
             if rows.shape[1] <= len(shrink):

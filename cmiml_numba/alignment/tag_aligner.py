@@ -7,11 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from cmiml_numba.alignment.assignment import assign, bag_neighbours, fit_sharpness, least_regions
+from cmiml_numba.alignment.background import seed_background
 from cmiml_numba.alignment.left_out import LeftOutRidge
 from cmiml_numba.alignment.tag_noise import false_tag_probabilities, fit_noise
 from cmiml_numba.bags import Bags
@@ -23,11 +24,11 @@ from cmiml_numba.logistic import calibrated_logits, fit_calibration
 from cmiml_numba.validation import check_count, check_positive, is_auto
 
 WIDTH = 2.0
-RIDGES = (1.0, 0.03, 0.1, 0.3, 3.0, 10.0)
+_FIRST_RIDGE, _RIDGE_ROUNDS = 0.5, (4, 9)
 # The first scores know too little to doubt a tag.
 _TRUSTING_ROUNDS = 2
-_NONE_ROUNDS = 6
-NONE_SHARE, NONE_PRIOR, NONE_START, FREE_SHARE, BIAS = 0.3, 1.0, 1.0, 0.0, 10.0
+# "None" is open to every bag, and would take whatever is unclear if it started at even odds with a tag.
+_NONE_ROUNDS, _NONE_ODDS, _SHARE_BESIDE_NONE = 8, 0.2, 0.875
 
 
 class TagAligner(InstanceClassifier):
@@ -49,7 +50,7 @@ class TagAligner(InstanceClassifier):
     doubt_tags : bool
         Estimate which tags are false, and let those go unused.
     ridge : float or "auto"
-        ``"auto"`` takes the one with the least left-out error.
+        ``"auto"`` is the one with the least left-out error, times the instances per given tag.
     n_landmarks : int
         The kernel is approximated on this many training instances.
     n_rounds : int
@@ -69,7 +70,7 @@ class TagAligner(InstanceClassifier):
         allow_none: bool = False,
         *,
         share: float = 0.8,
-        cohesion: float = 0.3,
+        cohesion: float = 0.4,
         doubt_tags: bool = True,
         ridge: float | str = "auto",
         n_landmarks: int = 1500,
@@ -92,14 +93,14 @@ class TagAligner(InstanceClassifier):
         self.verbose = verbose
 
     def fit(self, bags: Any, Y: Any) -> Self:
-        """Learn from bags and their tags. Bags with no tags teach what the tags are not, and are labelled freely."""
+        """Learn from bags and their tags. An untagged bag counts as having none, and is labelled freely."""
         self._check_parameters()
         bags, labels = self._start_fit(bags, Y)
         self.scaler_ = fit_scaler(self.scaling, bags, labels, self.n_jobs)
         scaled = self.scaler_.transform(bags)
         self.landmarks_ = LandmarkFeatures(default_gamma(scaled, WIDTH), self.n_landmarks, self.random_state)
         with blas_threads(self.n_jobs):
-            features = self.landmarks_.fit(scaled.instances, self.n_jobs).transform(scaled.instances, n_jobs=self.n_jobs)
+            features = self.landmarks_.fit_transform(scaled.instances, self.n_jobs)
             self._align(LeftOutRidge(features, scaled), scaled, labels)
         self.tags_, self.instance_labels_ = labels > 0, self._most_probable(self.instance_probabilities_)
         return self
@@ -113,7 +114,7 @@ class TagAligner(InstanceClassifier):
         return calibrated_logits(self.bag_evidence(bags), self.evidence_weights_, self.biases_)
 
     def bag_evidence(self, bags: Any) -> np.ndarray:
-        """(n_bags, n_labels, n_sources) what a bag's instances say of each tag, like ``left_out_evidence_``."""
+        """(n_bags, n_labels, n_sources) what a bag's instances say of each tag."""
         return self._evidence(*self._scored(bags))
 
     def predict_instance_proba(self, bags: Any, Y: Any = None, support: Any = None) -> np.ndarray:
@@ -123,7 +124,9 @@ class TagAligner(InstanceClassifier):
         """
         scaled, scores = self._scored(bags)
         if support is None:
-            support = expit(calibrated_logits(self._evidence(scaled, scores), self.evidence_weights_, self.biases_))
+            support = expit(
+                calibrated_logits(self._evidence(scaled, scores), self.evidence_weights_, self.biases_)
+            )
         labels = np.zeros(support.shape, dtype=np.int64) if Y is None else self._new_labels(Y, len(scaled))
         return self._final_probabilities(scaled, scores, labels, support)
 
@@ -163,26 +166,28 @@ class TagAligner(InstanceClassifier):
             check_positive("ridge", self.ridge)
 
     def _align(self, regression: LeftOutRidge, bags: Bags, labels: np.ndarray) -> None:
-        tagged, neighbours = labels.any(axis=1), self._neighbours(bags)
-        rows = tagged[bags.bag_index]
-        trust, targets = labels.astype(np.float64), (labels / np.maximum(labels.sum(axis=1), 1)[:, None])[bags.bag_index]
-        self.ridge_ = RIDGES[0] if is_auto(self.ridge) else float(self.ridge)
+        # An untagged bag's regions keep zero targets: they show what the tags are not.
+        tagged, neighbours = labels.sum(axis=1, keepdims=True) > 0, self._neighbours(bags)
+        rows, trust = tagged[bags.bag_index, 0], labels.astype(np.float64)
+        targets = (trust / np.maximum(trust.sum(axis=1, keepdims=True), 1))[bags.bag_index]
+        # The regions of one tag in one bag err together, and must not count as so many examples.
+        repeats = max(np.count_nonzero(rows) / max(labels.sum(), 1), 1.0)
+        self.ridge_ = _FIRST_RIDGE * repeats if is_auto(self.ridge) else float(self.ridge)
         for step in tqdm(range(self.n_rounds), "TagAligner", disable=not self.verbose, leave=False):
-            if is_auto(self.ridge) and step in (4, 9):
-                self.ridge_ = min(RIDGES, key=lambda ridge: np.mean((regression.scores(targets, ridge) - targets) ** 2))
+            if is_auto(self.ridge) and step in _RIDGE_ROUNDS:
+                self.ridge_ = regression.best_ridge(targets) * repeats
             scores = regression.scores(targets, self.ridge_)
             self.sharpness_ = fit_sharpness(scores[rows], targets[rows]) if rows.any() else 1.0
             if step >= min(_TRUSTING_ROUNDS, self.n_rounds - 1):
                 self._judge_tags(self._evidence(bags, scores), labels, trust)
-                trust = self._trust(labels, self.support_) * tagged[:, None]
-            targets = self._assign(bags, scores + neighbours @ targets, trust + ~tagged[:, None]) * rows[:, None]
+                trust = self._trust(labels, self.support_) * tagged
+            targets = (
+                self._assign(bags, scores + neighbours @ targets, trust + ~tagged, tagged) * rows[:, None]
+            )
         if self.allow_none:
-            in_bag = regression.scores(trust[bags.bag_index], self.ridge_)
-            none = np.clip(NONE_START * (1 - (targets * in_bag).sum(axis=1, keepdims=True)), 0, 1)
-            targets = np.c_[targets * (1 - none), none]
+            targets = seed_background(regression, bags, targets, trust, self.ridge_)
             for _ in range(_NONE_ROUNDS):
-                scores = regression.scores(targets, self.ridge_)
-                targets = self._assign(bags, scores + neighbours @ targets, trust)
+                targets = self._assign(bags, regression.scores(targets, self.ridge_), trust, tagged)
             scores = regression.scores(targets, self.ridge_)
             self._judge_tags(self._evidence(bags, scores), labels, trust)
         self.weights_ = regression.weights(targets, self.ridge_)
@@ -190,7 +195,7 @@ class TagAligner(InstanceClassifier):
 
     def _judge_tags(self, evidence: np.ndarray, labels: np.ndarray, trust: np.ndarray) -> None:
         self.left_out_evidence_ = evidence
-        self.evidence_weights_, self.biases_ = fit_calibration(evidence, trust, BIAS)
+        self.evidence_weights_, self.biases_ = fit_calibration(evidence, trust)
         self.support_ = expit(calibrated_logits(evidence, self.evidence_weights_, self.biases_))
         self.careless_, self.false_rate_ = fit_noise(self.support_, labels)
         self.suspicion_ = false_tag_probabilities(self.support_, labels, self.careless_, self.false_rate_)
@@ -202,32 +207,51 @@ class TagAligner(InstanceClassifier):
             return scaled, self.landmarks_.transform(scaled.instances, self.weights_, self.n_jobs)
 
     def _evidence(self, bags: Bags, scores: np.ndarray) -> np.ndarray:
-        scores, starts = scores[:, : len(self.label_names_)], bags.offsets[:-1]
-        return np.dstack([np.maximum.reduceat(scores, starts), np.add.reduceat(scores, starts) / bags.sizes[:, None]])
+        starts, free = bags.offsets[:-1], softmax(self.sharpness_ * scores, axis=1)
+        sources = np.maximum.reduceat(scores, starts), np.maximum.reduceat(free, starts)
+        expected_count = np.add.reduceat(free, starts) + 1e-12
+        return np.dstack([*sources, np.log(expected_count)])[:, : len(self.label_names_)]
 
     def _neighbours(self, bags: Bags) -> Any:
         return self.cohesion * bag_neighbours(bags, 2 * self.landmarks_.gamma)
 
     def _trust(self, labels: np.ndarray, support: np.ndarray) -> np.ndarray:
-        """How far each bag has each tag: the given ones less their suspicion or, with none given, the support."""
-        false = false_tag_probabilities(support, labels, self.careless_, self.false_rate_) * bool(self.doubt_tags)
-        return np.where(labels.any(axis=1, keepdims=True), labels * np.maximum(1 - false, 1e-9), np.maximum(support, 1e-9))
+        """How far each bag has each tag: 1 less its suspicion or, with no tag given, a softened support."""
+        false = false_tag_probabilities(support, labels, self.careless_, self.false_rate_) * bool(
+            self.doubt_tags
+        )
+        return np.where(
+            labels.any(axis=1, keepdims=True),
+            labels * np.maximum(1 - false, 1e-9),
+            np.sqrt(np.maximum(support, 1e-9)),
+        )
 
-    def _assign(self, bags: Bags, scores: np.ndarray, trust: np.ndarray, told: Any = True) -> np.ndarray:
+    def _assign(self, bags: Bags, scores: np.ndarray, trust: np.ndarray, tagged: np.ndarray) -> np.ndarray:
         """Scores with one more column than there are tags have "none" as their last."""
         if scores.shape[1] == trust.shape[1]:
-            least = least_regions(bags, trust, np.where(told, self.share, FREE_SHARE))
-            return assign(bags, self.sharpness_ * scores, trust, least)
-        least = np.c_[least_regions(bags, trust, NONE_SHARE), np.zeros(len(bags))]
-        return assign(bags, self.sharpness_ * scores, np.c_[trust, np.full(len(bags), NONE_PRIOR)], least)
+            return assign(
+                bags, self.sharpness_ * scores, trust, least_regions(bags, trust, self.share) * tagged
+            )
+        # "None" counts in the even split, but is owed nothing.
+        least = (
+            least_regions(bags, np.c_[trust, np.ones(len(bags))], self.share * _SHARE_BESIDE_NONE) * tagged
+        )
+        least[:, -1] = 0
+        return assign(bags, self.sharpness_ * scores, np.c_[trust, np.full(len(bags), _NONE_ODDS)], least)
 
-    def _final_probabilities(self, bags: Bags, scores: np.ndarray, labels: np.ndarray, support: np.ndarray) -> np.ndarray:
+    def _final_probabilities(
+        self, bags: Bags, scores: np.ndarray, labels: np.ndarray, support: np.ndarray
+    ) -> np.ndarray:
         trust, neighbours = self._trust(labels, support), self._neighbours(bags)
         probabilities = np.zeros_like(scores)
         for _ in range(3):
-            probabilities = self._assign(bags, scores + neighbours @ probabilities, trust, labels.any(axis=1, keepdims=True))
+            probabilities = self._assign(
+                bags, scores + neighbours @ probabilities, trust, labels.sum(axis=1, keepdims=True) > 0
+            )
         return probabilities[:, : labels.shape[1]]
 
     @staticmethod
     def _most_probable(probabilities: np.ndarray) -> np.ndarray:
-        return np.where(probabilities.max(axis=1) >= 1 - probabilities.sum(axis=1), probabilities.argmax(axis=1), -1)
+        return np.where(
+            probabilities.max(axis=1) >= 1 - probabilities.sum(axis=1), probabilities.argmax(axis=1), -1
+        )

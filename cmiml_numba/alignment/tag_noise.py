@@ -6,7 +6,9 @@ import numpy as np
 from scipy.special import expit, logit
 
 
-def false_tag_probabilities(support: np.ndarray, labels: np.ndarray, careless: float, rate: float) -> np.ndarray:
+def false_tag_probabilities(
+    support: np.ndarray, labels: np.ndarray, careless: float, rate: float
+) -> np.ndarray:
     """(n_bags, L) the probability that a tag was given but is false.
 
     A tag is truly present with probability ``support``, and is then always given. A share ``careless`` of
@@ -26,7 +28,9 @@ def fit_noise(support: np.ndarray, labels: np.ndarray, n_steps: int = 10) -> tup
     return float(careless), float(rate)
 
 
-def _posterior(support: np.ndarray, labels: np.ndarray, careless: float, rate: float) -> tuple[np.ndarray, np.ndarray]:
+def _posterior(
+    support: np.ndarray, labels: np.ndarray, careless: float, rate: float
+) -> tuple[np.ndarray, np.ndarray]:
     support = np.clip(support, 1e-9, 1)
     by_mistake = (1 - support) * rate
     evidence = np.where(labels > 0, np.log1p(by_mistake / support), np.log1p(-rate))

@@ -170,8 +170,8 @@ class VSCAligner(InstanceClassifier):
             mapping = LandmarkFeatures(
                 default_gamma(training, WIDTH), self.n_landmarks, int(rng.randint(2**31 - 1))
             )
-            self.landmarks_ = mapping.fit(training.instances, self.n_jobs)
-            return mapping.transform(training.instances, n_jobs=self.n_jobs)
+            self.landmarks_ = mapping
+            return mapping.fit_transform(training.instances, self.n_jobs)
         self.centre_ = training.instances.mean(axis=0, dtype=np.float64)
         return self._linear_features(training.instances)
 

@@ -8,16 +8,9 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor
 
-from cmiml_numba.bags import Bags
 from cmiml_numba.base import BagClassifier
 from cmiml_numba.compiled.launch import thread_count
-
-
-def pool(bags: Bags) -> np.ndarray:
-    """(n_bags, 3 n_features) each feature's minimum, maximum and mean over a bag."""
-    instances, starts = np.asarray(bags.instances, dtype=np.float64), bags.offsets[:-1]
-    low, high, total = (rule.reduceat(instances, starts) for rule in (np.minimum, np.maximum, np.add))
-    return np.hstack([low, high, total / bags.sizes[:, None]])
+from cmiml_numba.preprocessing import pool
 
 
 class PooledFeatures(BagClassifier):

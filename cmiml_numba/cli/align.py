@@ -5,27 +5,38 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 
+import numpy as np
 import pandas as pd
 
 from cmiml_numba.cli.inputs import check_output, estimator, read_bags
 from cmiml_numba.report.masks import mask_legend, write_masks
 from cmiml_numba.report.run import Report
-from cmiml_numba.report.sections import gallery_section, region_section
+from cmiml_numba.report.sections import audit_sections, gallery_section, region_section
 from cmiml_numba.report.tables import region_table
 
 
 def run(args: Namespace) -> None:
     check_output(args.out, args, folder=True)
+    model = estimator(args.method, args)
+    if hasattr(model, "allow_none"):
+        model.set_params(allow_none=args.data.is_dir() if args.allow_none is None else args.allow_none)
+    elif args.allow_none:
+        raise ValueError(f"{args.method} always gives a tag, so --allow-none does not apply")
     data = read_bags(args)
     print(f"Fitting {args.method} on {len(data.bags.instances)} instances", file=sys.stderr)
-    model = estimator(args.method, args)
     predicted = model.fit_predict(data.bags, pd.DataFrame(data.labels, columns=data.label_names))
     tables = {"regions": region_table(data, predicted)}
+    if hasattr(model, "audit"):
+        chances = model.instance_probabilities_
+        tables["regions"]["probability"] = np.maximum(chances.max(axis=1), 1 - chances.sum(axis=1))
+        tables["audit"] = model.audit(data.bag_ids)
     if data.origin is not None:
         tables["regions"]["pixels"] = write_masks(data, predicted, args.out / "masks")
         tables["mask_legend"] = mask_legend(data.label_names)
     report = Report(f"Alignment of {data.name}", args.out)
     report.add(region_section(data, predicted), **tables)
+    for section in audit_sections(data, tables["audit"], predicted) if "audit" in tables else ():
+        report.add(section)
     if data.origin is not None:
         report.add(gallery_section(data, args.method, predicted, args.gallery))
     report.close()

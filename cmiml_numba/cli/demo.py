@@ -9,8 +9,11 @@ from cmiml_numba.synthetic import digit_bags
 
 
 def run(args: Namespace) -> None:
-    data, report = digit_bags(), Report("Results on synthetic bags of handwritten digits", args.out)
+    data, report = (
+        digit_bags(),
+        Report("Results on synthetic bags of handwritten digits", args.out, repeats=3, n_jobs=1),
+    )
     print(report.title, end="\n\n")
-    report.run("annotation", data, repeats=3, n_jobs=1)
-    report.run("alignment", data, repeats=1, n_jobs=1)
+    report.run("annotation", data)
+    report.run("alignment", data)
     report.close()

@@ -17,12 +17,8 @@ from cmiml_numba.cli.inputs import (
 )
 from cmiml_numba.cli.parser import CLASSIFIERS
 from cmiml_numba.dataset import Dataset
-from cmiml_numba.experiments.annotation import (
-    annotation_table,
-    held_out_outcomes,
-    label_table,
-    split_outcomes,
-)
+from cmiml_numba.experiments.comparison import ANNOTATION_COLUMNS, label_table, outcome_table
+from cmiml_numba.experiments.splits import Outcome, fit_and_score, split_outcomes
 from cmiml_numba.report.run import Report
 from cmiml_numba.report.sections import evaluation_section, label_section
 
@@ -39,14 +35,20 @@ def run(args: Namespace) -> None:
     methods = {name: estimator(name, args) for name in args.method or CLASSIFIERS[:1]}
     if args.test:
         protocol = f"Trained on all {len(data)} bags and tested on {args.test.name}."
-        outcomes = held_out_outcomes(methods, data, _test_bags(args, data))
+        test = _test_bags(args, data)
+        outcomes = [
+            Outcome(name, 0, test.labels, fit_and_score(method, data.bags, data.labels, test.bags)["scores"])
+            for name, method in methods.items()
+        ]
     else:
         repeats = args.repeats or REPEATS
         protocol = f"Over {repeats} random splits, each with two thirds of the {len(data)} bags to train on."
         outcomes = split_outcomes(data, methods, repeats, args.seed, args.jobs)
-    overall, by_label = annotation_table(data.name, outcomes), label_table(data, outcomes)
+    if all(outcome.error for outcome in outcomes):
+        raise ValueError(f"every fit failed: {outcomes[0].error}")
+    overall, by_label = outcome_table(data.name, outcomes), label_table(data, outcomes)
     report = Report(f"Evaluation on {data.name}", args.out)
-    report.add(evaluation_section(overall, protocol), annotation=overall)
+    report.add(evaluation_section(overall, protocol), annotation=overall[ANNOTATION_COLUMNS])
     report.add(label_section(by_label), per_label=by_label)
     report.close()
 

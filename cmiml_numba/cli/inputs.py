@@ -24,7 +24,7 @@ _FILE_OPTIONS = (
     "index_variable",
     "pad",
 )
-_REGION_OPTIONS = ("features", "segmentation", "n_regions")
+_REGION_OPTIONS = ("features", "segmentation", "n_regions", "backbone", "device")
 _PHOTO_OPTIONS = ("min_count", "photo_column", "tag_columns")
 
 
@@ -71,7 +71,10 @@ def read_bags(args: Namespace, needs_labels: bool = True) -> Dataset:
         raise ValueError(f"{args.data} has no labels: name a file of them with --tags")
     if isinstance(found, Dataset):
         return found
-    settings = {"random_state": getattr(args, "seed", 0), "n_jobs": getattr(args, "jobs", None)}
+    settings: dict[str, Any] = {
+        "random_state": getattr(args, "seed", 0),
+        "n_jobs": getattr(args, "jobs", None),
+    }
     regions = cm.PhotoRegions(**_given(args, _REGION_OPTIONS), **settings, verbose=1).fit(found.paths)
     data = photo_bags(found, regions, args.data.resolve().name)
     regions.set_params(verbose=0)

@@ -8,8 +8,8 @@ from typing import NoReturn
 
 from cmiml_numba import __version__
 
-CLASSIFIERS = ("CMIML", "CMIMLCV", "VSCAligner")
-ALIGNERS = ("VSCAligner",)
+CLASSIFIERS = ("Tagger", "CMIML", "CMIMLCV", "TagAligner", "VSCAligner")
+ALIGNERS = ("TagAligner", "VSCAligner")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -56,6 +56,11 @@ def build_parser() -> argparse.ArgumentParser:
     align = command("align", "Give every instance or region one of its bag's tags.")
     _add_data(align, describes_photos=True)
     _add_method(align, ALIGNERS)
+    align.add_argument(
+        "--allow-none",
+        action=argparse.BooleanOptionalAction,
+        help="let TagAligner leave an instance without a tag; default: only for photos",
+    )
     align.add_argument("--gallery", type=_count, default=24, metavar="N", help="photos shown; default: 24")
     align.add_argument("--out", type=Path, required=True, metavar="DIR")
     return parser
@@ -109,6 +114,22 @@ def _add_data(parser: argparse.ArgumentParser, name: str = "DATA", describes_pho
     add("--tag-columns", metavar="COLUMNS")
     add("--min-count", type=_count, metavar="N", help="drop tags that fewer photos have")
     if describes_photos:
-        add("--features", choices=("words", "sift", "histograms"), help="default: words")
-        add("--segmentation", choices=("ncut", "slic", "grid"), help="default: ncut")
-        add("--regions", dest="n_regions", type=_count, metavar="N", help="regions a photo; default: 10")
+        add("--features", choices=("words", "sift", "histograms", "dinov2"), help="default: words")
+        add(
+            "--segmentation",
+            choices=("ncut", "slic", "grid", "patches"),
+            help="default: ncut; for dinov2, patches",
+        )
+        add(
+            "--regions",
+            dest="n_regions",
+            type=_count,
+            metavar="N",
+            help="regions a photo; default: 10; for dinov2, 32",
+        )
+        add(
+            "--backbone",
+            metavar="MODEL",
+            help="a DINOv2 model's name or folder; default: facebook/dinov2-small",
+        )
+    add("--device", metavar="NAME", help="for the backbone, such as cuda; default: cpu")

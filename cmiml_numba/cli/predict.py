@@ -27,7 +27,8 @@ def run(args: Namespace) -> None:
     if args.data.exists() and args.data.is_dir() != takes_photos:
         raise ValueError(f"{args.model} takes {'a folder of photos' if takes_photos else 'a data file'}")
     if takes_photos:
-        first.set_params(verbose=1)
+        # The model may have been fitted on a device that this machine lacks.
+        first.set_params(verbose=1, device=args.device or "cpu")
     bag_ids, inputs = _read(args, getattr(model, "feature_names_", None))
     scores = model.decision_function(inputs)
     tags = [";".join(compress(last.label_names_, row)) for row in scores > 0]

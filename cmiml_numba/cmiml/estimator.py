@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +12,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from cmiml_numba.bags import Bags
 from cmiml_numba.base import BagClassifier
+from cmiml_numba.cmiml.held_out import FactorisedFold
 from cmiml_numba.cmiml.kernel import GraphKernels
 from cmiml_numba.cmiml.objective import Penalties, default_ridge, default_sparsity
 from cmiml_numba.cmiml.solver import solve
 from cmiml_numba.compiled.launch import blas_threads
 from cmiml_numba.defaults import default_epsilon, default_gamma, fit_scaler
+from cmiml_numba.folds import Fold
 from cmiml_numba.kernels.graphs import check_epsilons
 from cmiml_numba.kernels.spectrum import Spectrum
 from cmiml_numba.validation import check_count, check_positive, is_auto
@@ -108,12 +111,32 @@ class CMIML(BagClassifier):
 
     def fit(self, bags: Any, Y: Any) -> Self:
         """Learn from bags and their (n_bags, n_labels) labels."""
+        self._fit(bags, Y)
+        return self
+
+    def fit_held_out(self, bags: Any, Y: Any, folds: Sequence[Fold]) -> np.ndarray:
+        """Fit, and return (n_bags, n_labels) each bag's scores from a fit on its fold's training bags.
+
+        Those fits reuse the kernels, keep the graph weights equal, and take λ and μ from ``penalty``.
+        A bag that no fold holds out has NaN.
+        """
+        kernel, labels = self._fit(bags, Y)
+        scores = np.full(labels.shape, np.nan)
+        with blas_threads(self.n_jobs):
+            for fold in folds:
+                scores[fold[1]] = FactorisedFold.of(kernel, labels, fold).scores(
+                    self.n_concepts_, self.penalty
+                )
+        return scores
+
+    def _fit(self, bags: Any, Y: Any) -> tuple[np.ndarray, np.ndarray]:
         self._check_parameters()
         bags, labels = self._start_fit(bags, Y)
         self.n_concepts_ = self._concept_count(min(labels.shape))
         kernels, targets = self._fit_kernels(bags, labels), 2.0 * labels - 1
         with blas_threads(self.n_jobs):
-            spectrum = Spectrum.of(kernels.mean(axis=0), targets)
+            kernel = kernels.mean(axis=0)
+            spectrum = Spectrum.of(kernel, targets)
             self.ridge_ = self.penalty * default_ridge(spectrum) if is_auto(self.ridge) else float(self.ridge)
             self.sparsity_ = (
                 default_sparsity(spectrum, self.ridge_) if is_auto(self.sparsity) else float(self.sparsity)
@@ -124,7 +147,7 @@ class CMIML(BagClassifier):
         self.graph_weights_, self.objective_history_ = solution.graph_weights, np.array(solution.history)
         self.n_iter_, self.converged_ = len(solution.history) - 1, bool(solution.converged)
         self._report()
-        return self
+        return kernel, labels
 
     def decision_function(self, bags: Any) -> np.ndarray:
         """(n_bags, n_labels) eq. 26; positive means present."""
@@ -160,7 +183,7 @@ class CMIML(BagClassifier):
             warnings.warn(
                 f"n_concepts={self.n_concepts} is reduced to {most}: the SVD start gives no more concepts "
                 "than there are labels or bags",
-                stacklevel=3,
+                stacklevel=4,
             )
         return most if self.n_concepts is None else min(int(self.n_concepts), most)
 
@@ -188,4 +211,4 @@ class CMIML(BagClassifier):
             )
         if not self.converged_:
             message = f"CMIML has not converged in {self.max_iter} rounds: raise max_iter or tol"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)

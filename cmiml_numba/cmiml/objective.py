@@ -41,7 +41,7 @@ def objective(
 
 def default_ridge(spectrum: Spectrum) -> float:
     """λ, from generalised cross-validation of the model without concepts."""
-    return RIDGE_SHARE * spectrum.best_shift() / (spectrum.n_bags * spectrum.targets.shape[1])
+    return RIDGE_SHARE * spectrum.best_shift() / spectrum.shift_of(1.0)
 
 
 def default_sparsity(spectrum: Spectrum, ridge: float) -> float:
@@ -49,5 +49,5 @@ def default_sparsity(spectrum: Spectrum, ridge: float) -> float:
 
     Such a concept has |s|₁ = 1 at balance when μ = 2 E λ |p|², and E |p|² is |A₀|² on average.
     """
-    independent = spectrum.coefficients(ridge * spectrum.n_bags * spectrum.targets.shape[1])
+    independent = spectrum.coefficients(spectrum.shift_of(ridge))
     return 2 * ridge * max(float(np.vdot(independent, independent)), 1e-12)

@@ -12,20 +12,15 @@ from tqdm import tqdm
 from cmiml_numba.bags import Bags
 from cmiml_numba.base import BagClassifier
 from cmiml_numba.cmiml.estimator import CMIML
+from cmiml_numba.cmiml.held_out import FactorisedFold
 from cmiml_numba.cmiml.kernel import GraphKernels
-from cmiml_numba.cmiml.objective import Penalties, default_ridge, default_sparsity
-from cmiml_numba.cmiml.solver import solve_fixed_graphs
 from cmiml_numba.compiled.launch import blas_threads
 from cmiml_numba.defaults import EPSILON_SHARE, WIDTH, default_epsilon, default_gamma
 from cmiml_numba.folds import Fold, make_folds, mean_over_folds
 from cmiml_numba.kernels.graphs import check_epsilons
-from cmiml_numba.kernels.spectrum import Spectrum
 from cmiml_numba.metrics.annotation import average_precision
 from cmiml_numba.preprocessing import SCALINGS, InstanceScaler
 from cmiml_numba.validation import check_choice, check_count, check_positive, is_auto
-
-# Looser than the final fit's: the ranking of labels settles long before the objective does.
-_TOL, _MAX_ITER = 3e-4, 500
 
 
 class CMIMLCV(BagClassifier):
@@ -158,7 +153,7 @@ class _Factorised(NamedTuple):
     setting: _KernelSetting
     gamma: float
     epsilons: tuple[Any, ...]
-    folds: list[tuple[Spectrum, np.ndarray]]  # each with its held-out kernel rows, in its eigenbasis
+    folds: list[FactorisedFold]
 
 
 class _Search:
@@ -186,19 +181,16 @@ class _Search:
         )
         epsilons = tuple(chosen if is_auto(epsilon) else epsilon for epsilon in self.graphs)
         kernel = GraphKernels(gamma, epsilons, self.normalize).fit_transform(scaled, self.n_jobs).mean(axis=0)
-        factors = []
         with blas_threads(self.n_jobs):
-            for train, held_out in self.folds:
-                spectrum = Spectrum.of(kernel[np.ix_(train, train)], 2.0 * self.labels[train] - 1)
-                factors.append((spectrum, kernel[np.ix_(held_out, train)] @ spectrum.vectors))
+            factors = [FactorisedFold.of(kernel, self.labels, fold) for fold in self.folds]
         return _Factorised(setting, gamma, epsilons, factors)
 
     def score(self, stage: str, candidate: _Factorised, n_concepts: int) -> dict[str, Any]:
         """Record a row for each penalty, and return the best one."""
         for penalty in self.penalties:
             scores = [
-                average_precision(self.labels[held_out], rows @ _coefficients(spectrum, n_concepts, penalty))
-                for (spectrum, rows), (_, held_out) in zip(candidate.folds, self.folds, strict=True)
+                average_precision(self.labels[held_out], fold.scores(n_concepts, penalty))
+                for fold, (_, held_out) in zip(candidate.folds, self.folds, strict=True)
             ]
             self.rows.append(
                 {
@@ -213,16 +205,6 @@ class _Search:
                 }
             )
         return _first_best(self.rows[-len(self.penalties) :])
-
-
-def _coefficients(spectrum: Spectrum, n_concepts: int, penalty: float) -> np.ndarray:
-    """Uᵀ A at equal graph weights."""
-    ridge = penalty * default_ridge(spectrum)
-    if n_concepts == 0:
-        return spectrum.coefficients(ridge * spectrum.targets.size)
-    penalties = Penalties(ridge, default_sparsity(spectrum, ridge), 0.0)
-    solution = solve_fixed_graphs(spectrum, 1, n_concepts, penalties, _TOL, _MAX_ITER)
-    return solution.concepts @ solution.label_weights
 
 
 def _first_best(rows: list[dict[str, Any]]) -> dict[str, Any]:

@@ -14,6 +14,8 @@ from cmiml_numba.kernels.spectrum import Spectrum
 
 # Progress is judged over this many rounds, since a single one can stall by chance.
 WINDOW = 5
+# The objective is 1 for a model that says nothing. Gains below ``tol`` of this much change no score.
+_SMALL = 0.01
 
 
 @dataclass
@@ -55,7 +57,7 @@ def solve_fixed_graphs(
 ) -> Solution:
     """Algorithm 1 without its δ-step. The concepts are returned in the spectrum's basis, as Uᵀ P."""
     n_labels = spectrum.targets.shape[1]
-    independent = spectrum.coefficients(penalties.ridge * n_labels * spectrum.n_bags)
+    independent = spectrum.coefficients(spectrum.shift_of(penalties.ridge))
     factors = independent, np.eye(n_labels)
     if n_concepts:
         factors = balance(*initial_factors(independent, n_concepts), penalties)
@@ -115,6 +117,6 @@ def _alternate(
         recent = values[-WINDOW - 1 :]
         # The least that the graph penalty can be is a constant, which must not pass for convergence.
         floor = penalties.graph / len(delta)
-        solution.converged = recent[0] - recent[-1] <= tol * (len(recent) - 1) * max(value - floor, 1e-12)
+        solution.converged = recent[0] - recent[-1] <= tol * (len(recent) - 1) * max(value - floor, _SMALL)
     solution.concepts, solution.label_weights, solution.graph_weights = P, S, delta
     solution.history += values[1:] if solution.history else values

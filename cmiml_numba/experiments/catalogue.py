@@ -1,77 +1,105 @@
-"""Every experiment by name: how it is run, and how its results are shown."""
+"""Every experiment by name: what it runs, and how its results are shown."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-
-import pandas as pd
+from typing import Any
 
 from cmiml_numba.dataset import Dataset
 from cmiml_numba.experiments import alignment, annotation
-from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS
-from cmiml_numba.metrics.annotation import ANNOTATION_METRICS
+from cmiml_numba.experiments.trials import Trial
+from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS, BACKGROUND_METRICS
 
 
 @dataclass(frozen=True)
-class Experiment:
+class TagExperiment:
+    """Which tags bags have, on random splits."""
+
     title: str
     note: str
-    run: Callable[..., pd.DataFrame]  # (data, repeats=, seed=, n_jobs=)
-    repeats: int
-    metrics: tuple[str, ...]
-    plotted: str  # the metric that the plot shows
+    methods: Callable[[Dataset], dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class InstanceExperiment:
+    """Which tag each instance has."""
+
+    title: str
+    note: str
+    trials: Callable[[Dataset], list[Trial]]
     varied: tuple[str, ...] = ()  # columns besides the method; the last is the plot's x axis
-    aligns: bool = False
-
-
-def _alignment(
-    title: str, note: str, trials: Callable[[Dataset], list[alignment.Trial]], *varied: str
-) -> Experiment:
-    def run(data: Dataset, **settings: int) -> pd.DataFrame:
-        return alignment.run_alignment(data, trials(data), **settings)
-
-    return Experiment(title, note, run, alignment.REPEATS, ALIGNMENT_METRICS, "region_accuracy", varied, True)
+    metrics: tuple[str, ...] = ALIGNMENT_METRICS
+    plotted: str = "region_accuracy"
 
 
 _PAPER = "“paper” is the paper's settings: T = 4, α = 1, soft loss, 100 neighbours, linear."
+_NOISE = (
+    "A share of the bags is given tags that it should not have. The AUCs say how well those are found: "
+    "by a tag's support alone, and by its suspicion, which also weighs the bag's other tags."
+)
+_NOISE_COLUMNS = ("noisy_share", "false_tags"), (*ALIGNMENT_METRICS, "suspicion_auc", "support_auc")
 
-EXPERIMENTS = {
-    "annotation": Experiment(
+EXPERIMENTS: dict[str, TagExperiment | InstanceExperiment] = {
+    "annotation": TagExperiment(
         "Which tags does a bag have?",
-        "Random splits, two thirds to train and tune on. Higher average precision is better; lower is "
-        "better for the rest. “unit” is held to the paper's unit norm.",
-        annotation.run_annotation,
-        annotation.REPEATS,
-        ANNOTATION_METRICS,
-        "average_precision",
+        "“unit” is held to the paper's unit norm.",
+        annotation.annotation_methods,
     ),
-    "alignment": _alignment(
+    "compare": TagExperiment(
+        "The field's methods",
+        "Each rival is tuned by the same 3-fold cross-validation as CMIMLCV.",
+        annotation.comparison_methods,
+    ),
+    "graphs": TagExperiment(
+        "Three graphs against one",
+        "The single graphs have ε = 0, each bag's mean distance, and a searched ε (the paper's Fig. 4).",
+        annotation.graph_methods,
+    ),
+    "concepts": TagExperiment(
+        "Latent concepts",
+        "“half” has half as many concepts as labels (the paper's Fig. 5).",
+        annotation.concept_methods,
+    ),
+    "tagger-parts": TagExperiment(
+        "Tagger's parts", "Each part alone, and each left out.", annotation.part_methods
+    ),
+    "alignment": InstanceExperiment(
         "Which tag does each instance have?",
         f"Each method labels the bags that it learned from, given their tags alone. {_PAPER}",
         alignment.method_trials,
     ),
-    "top-t": _alignment(
+    "top-t": InstanceExperiment(
         "The number of candidates, T",
         f"The paper's Fig. 3 has its best at T = 4; its values are not printed. {_PAPER}",
         alignment.top_t_trials,
-        "n_candidates",
+        ("n_candidates",),
     ),
-    "candidates": _alignment(
+    "candidates": InstanceExperiment(
         "Candidate sets",
         "The heuristic sets READ THE GROUND TRUTH: each region's true label and three others at random. "
         f"They are no usable method. {_PAPER}",
         alignment.candidate_trials,
     ),
-    "losses": _alignment("The soft loss against the 0/1 loss", _PAPER, alignment.loss_trials, "loss"),
-    "noise": _alignment(
-        "False tags",
-        "A share of the bags is given tags that it should not have. The paper's Fig. 4 prints no values.",
-        alignment.noise_trials,
-        "noisy_share",
-        "false_tags",
+    "losses": InstanceExperiment(
+        "The soft loss against the 0/1 loss", _PAPER, alignment.loss_trials, ("loss",)
     ),
-    "pairwise": _alignment(
-        "The weight of the pairwise term, α", _PAPER, alignment.pairwise_trials, "pairwise"
+    "noise": InstanceExperiment("False tags", _NOISE, alignment.noise_trials, *_NOISE_COLUMNS),
+    "pairwise": InstanceExperiment(
+        "The weight of the pairwise term, α", _PAPER, alignment.pairwise_trials, ("pairwise",)
+    ),
+    "aligner-parts": InstanceExperiment("TagAligner's parts", _NOISE, alignment.part_trials, *_NOISE_COLUMNS),
+    "none": InstanceExperiment(
+        "None of these tags",
+        "One class is hidden from the tags. Its pixels should stay unlabelled, and the others' should not.",
+        alignment.background_trials,
+        ("hidden",),
+        BACKGROUND_METRICS,
+        "hidden_unlabelled",
+    ),
+    "unseen": InstanceExperiment(
+        "Unseen bags",
+        "Each method learns from the training bags' tags alone, and labels the test bags given no tags.",
+        alignment.unseen_trials,
     ),
 }

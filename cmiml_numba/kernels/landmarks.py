@@ -34,6 +34,9 @@ class LandmarkFeatures(BaseEstimator):
         self.whitening_ = vectors[:, kept] / np.sqrt(values[kept])
         return self
 
+    def fit_transform(self, instances: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
+        return self.fit(instances, n_jobs).transform(instances, n_jobs=n_jobs)
+
     def kernel(self, instances: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
         """(n_instances, n_landmarks) κ."""
         exponents = squared_distances(instances - self.centre_, self.landmarks_, n_jobs)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+_INFLATION = 1.05
+
 
 class Spectrum(NamedTuple):
     """K = U diag(w) Uᵀ, with the targets Y seen from U. A ``shift`` ρ is the penalty in (K² + ρ)⁻¹ K Y."""
@@ -23,15 +25,22 @@ class Spectrum(NamedTuple):
             np.maximum(values, 0), vectors, vectors.T @ targets, float(np.vdot(targets, targets)), len(kernel)
         )
 
+    def shift_of(self, ridge: float) -> float:
+        """ρ = λ E N."""
+        return ridge * self.targets.shape[1] * self.n_bags
+
     def coefficients(self, shift: float) -> np.ndarray:
         """(N, E) Uᵀ A for the A that minimises |K A - Y|² + ρ |A|² (CMIML eq. 13)."""
         return (self.values / (self.values**2 + shift))[:, None] * self.targets
 
     def best_shift(self) -> float:
         """The ρ of eq. 13 with the least generalised cross-validation error."""
-        shifts = max(self.values.mean(), 1e-12) ** 2 * np.logspace(2, -4, 49)
+        shifts = max(self.values.mean(), 1e-12) ** 2 * np.logspace(2, -2, 33)
         kept = shifts[:, None] / (self.values**2 + shifts[:, None])
-        errors = kept**2 @ (self.targets**2).sum(axis=1) / kept.sum(axis=1) ** 2
+        # Fitted degrees of freedom count a little extra, or one pair of equal bags would make an exact
+        # fit look perfect.
+        spare = np.maximum(self.n_bags - _INFLATION * (1 - kept).sum(axis=1), 1e-9)
+        errors = kept**2 @ (self.targets**2).sum(axis=1) / spare**2
         return float(shifts[errors.argmin()])
 
     def left_out_scores(self, ridge: float) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 ALIGNMENT_METRICS = ("pixel_accuracy", "region_accuracy", "class_accuracy")
+BACKGROUND_METRICS = ("hidden_unlabelled", "others_unlabelled", "others_accuracy")
 
 
 def alignment_scores(instance_labels: Any, predicted: Any, pixel_counts: Any = None) -> pd.Series:
@@ -35,3 +36,22 @@ def alignment_scores(instance_labels: Any, predicted: Any, pixel_counts: Any = N
 def best_pixel_accuracy(pixel_counts: np.ndarray) -> float:
     """The pixel accuracy that the regions allow: each one given its commonest true label."""
     return float(pixel_counts.max(axis=1).sum() / pixel_counts.sum())
+
+
+def background_scores(
+    instance_labels: Any, predicted: np.ndarray, hidden: int, pixel_counts: Any = None
+) -> pd.Series:
+    """How a label hidden from the tags fares, and the others: in pixels if known, else in regions."""
+    counts = pixel_counts
+    if counts is None:
+        counts = np.asarray(instance_labels)[:, None] == np.arange(
+            max(hidden, predicted.max(), max(instance_labels)) + 1
+        )
+    of_hidden, of_others = counts[:, hidden], counts.sum(axis=1) - counts[:, hidden]
+    answered = np.flatnonzero((predicted >= 0) & (predicted != hidden))
+    values = (
+        of_hidden[predicted < 0].sum() / of_hidden.sum(),
+        of_others[predicted < 0].sum() / of_others.sum(),
+        counts[answered, predicted[answered]].sum() / of_others.sum(),
+    )
+    return pd.Series(values, index=BACKGROUND_METRICS, dtype=float)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 
@@ -13,20 +15,41 @@ def result_plot(
     results: pd.DataFrame, metric: str, varied: Sequence[str], quoted: pd.DataFrame | None
 ) -> bytes:
     """Curves over the last varied column if it holds numbers; otherwise one point a method."""
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
 
-    # Users' names must not be read as mathematics.
-    with rc_context({"text.parse_math": False, "font.size": 9}):
-        figure = Figure(figsize=(7, 3.2), layout="constrained")
-        axes = figure.subplots()
+    def draw(axes: Any) -> None:
         if varied and pd.api.types.is_numeric_dtype(results[varied[-1]]):
             _curves(axes, results, metric, varied)
         else:
             _points(axes, results, metric, ["method", *varied], quoted)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
-        buffer = io.BytesIO()
+
+    return _png(draw)
+
+
+def concept_plot(label_weights: np.ndarray, label_names: Sequence[str]) -> bytes:
+    """S (c, E), each concept scaled to its largest weight, and the labels grouped by their main concept."""
+    shown = label_weights / np.maximum(np.abs(label_weights).max(axis=1, keepdims=True), 1e-300)
+    order = np.argsort(np.abs(shown).argmax(axis=0), kind="stable")
+
+    def draw(axes: Any) -> None:
+        axes.imshow(shown[:, order].T, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto", interpolation="none")
+        axes.set_yticks(range(len(order)), [label_names[label] for label in order])
+        axes.set(xticks=range(0, len(shown), len(shown) // 20 + 1), xlabel="concept")
+        axes.figure.set_figheight(1 + 0.17 * len(order))
+
+    return _png(draw)
+
+
+def _png(draw: Callable[[Any], None]) -> bytes:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    # Users' names must not be read as mathematics. The table beside a plot shows what its font cannot.
+    with rc_context({"text.parse_math": False, "font.size": 9}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure, buffer = Figure(figsize=(7, 3.2), layout="constrained"), io.BytesIO()
+        draw(figure.subplots())
         figure.savefig(buffer, format="png", dpi=130)
     return buffer.getvalue()
 

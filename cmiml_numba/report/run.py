@@ -2,54 +2,111 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from cmiml_numba.dataset import Dataset
-from cmiml_numba.experiments.alignment import method_trials, trial_labels
-from cmiml_numba.experiments.catalogue import EXPERIMENTS
+from cmiml_numba.experiments import comparison, trials
+from cmiml_numba.experiments.catalogue import EXPERIMENTS, InstanceExperiment, TagExperiment
+from cmiml_numba.report import sections
+from cmiml_numba.report.markup import as_latex, as_markdown
 from cmiml_numba.report.page import Section, write_report
-from cmiml_numba.report.sections import experiment_section, gallery_section
 from cmiml_numba.report.tables import write_table
+from cmiml_numba.storage import replacing
 
 
+@dataclass
 class Report:
-    """With no ``folder``, it only prints."""
+    """With no ``folder``, it only prints. The other settings are for :meth:`run`."""
 
-    def __init__(self, title: str, folder: Path | None) -> None:
-        self.title, self.folder = title, folder
-        self.sections: list[Section] = []
-        if folder is not None:
-            folder.mkdir(parents=True, exist_ok=True)
+    title: str
+    folder: Path | None
+    repeats: int | None = None
+    seed: int = 0
+    n_jobs: int = -1
+    only: Collection[str] = ()  # the methods to run; all if empty
+    parts: list[Section] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.folder is not None:
+            self.folder.mkdir(parents=True, exist_ok=True)
 
     def add(self, section: Section, **tables: pd.DataFrame) -> None:
         """Print a section, and write each table as ``<its keyword>.csv``."""
-        self.sections.append(section)
+        self.parts.append(section)
         if self.folder is not None:
             for name, table in tables.items():
                 write_table(table, self.folder / f"{name}.csv")
-        if not section.gallery:
+        if section.table is not None or not (section.gallery or section.plot):
             print(section.as_text(), flush=True)
 
     def run(
-        self,
-        name: str,
-        data: Dataset,
-        published_as: str | None = None,
-        repeats: int | None = None,
-        seed: int = 0,
-        n_jobs: int = -1,
+        self, name: str, data: Dataset, published_as: str | None = None, is_test: np.ndarray | None = None
     ) -> None:
-        """Run a named experiment and add its results."""
-        experiment = EXPERIMENTS[name]
-        results = experiment.run(data, repeats=repeats or experiment.repeats, seed=seed, n_jobs=n_jobs)
-        self.add(experiment_section(name, data, results, published_as), **{name: results})
-        if name == "alignment" and data.origin is not None and self.folder is not None:
-            trial = method_trials(data)[0]
-            self.add(gallery_section(data, trial.method, trial_labels(data, trial, seed, 0)))
+        """Run a named experiment, add its results, and write its summary as Markdown and LaTeX."""
+        experiment, position = EXPERIMENTS[name], len(self.parts)
+        if isinstance(experiment, TagExperiment):
+            self._run_on_tags(name, experiment, data, published_as)
+        else:
+            self._run_on_instances(name, experiment, data, published_as, is_test)
+        if self.folder is not None:
+            for suffix, markup in (("md", as_markdown), ("tex", as_latex)):
+                with replacing(self.folder / f"{name}.{suffix}") as draft:
+                    draft.write_text(markup(self.parts[position].table), "utf-8")
 
     def close(self) -> None:
         if self.folder is not None:
-            write_report(self.title, self.sections, self.folder / "report.html")
+            write_report(self.title, self.parts, self.folder / "report.html")
             print(f"Wrote {self.folder / 'report.html'}")
+
+    def _chosen(self, names: Iterable[str]) -> list[str]:
+        known = list(dict.fromkeys(names))
+        chosen = [name for name in known if not self.only or name in self.only]
+        if not chosen:
+            raise ValueError(
+                f"this experiment has no method {', '.join(self.only)}; it has {', '.join(known)}"
+            )
+        return chosen
+
+    def _run_on_tags(
+        self, name: str, experiment: TagExperiment, data: Dataset, published_as: str | None
+    ) -> None:
+        methods = experiment.methods(data)
+        results = comparison.compare(
+            {method: methods[method] for method in self._chosen(methods)},
+            data,
+            self.repeats or comparison.REPEATS,
+            seed=self.seed,
+            n_jobs=self.n_jobs,
+            save_to=self.folder and self.folder / "splits",
+        )
+        tidy = results[comparison.ANNOTATION_COLUMNS] if name == "annotation" else results
+        self.add(sections.tag_section(name, data, results, published_as), **{name: tidy})
+        if name == "concepts" and self.folder is not None:
+            self.add(sections.concept_section(data))
+
+    def _run_on_instances(
+        self,
+        name: str,
+        experiment: InstanceExperiment,
+        data: Dataset,
+        published_as: str | None,
+        is_test: np.ndarray | None,
+    ) -> None:
+        planned = experiment.trials(data)
+        chosen = self._chosen(trial.method for trial in planned)
+        planned = [trial for trial in planned if trial.method in chosen]
+        results = trials.run_trials(
+            data, planned, self.repeats or trials.REPEATS, self.seed, self.n_jobs, is_test
+        )
+        self.add(sections.instance_section(name, experiment, data, results, published_as), **{name: results})
+        if name in ("alignment", "none") and data.origin is not None and self.folder is not None:
+            # Ours, and the paper's method.
+            for trial in planned[: 2 if name == "alignment" else 1]:
+                labels = trials.fit_trial(data, trial, 0, self.seed)[0].instance_labels_
+                title = ", ".join([trial.method, *(f"{key} {value}" for key, value in trial.columns.items())])
+                self.add(sections.gallery_section(data, title, labels))

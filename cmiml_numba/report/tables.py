@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.dataset import Dataset
+from cmiml_numba.metrics.annotation import ANNOTATION_METRICS
 from cmiml_numba.storage import replacing
 
 
@@ -19,7 +20,7 @@ def summary_table(
     by: Sequence[str] = ("method",),
 ) -> pd.DataFrame:
     """Text cells of mean ± standard deviation over the repeats, with any quoted rows below."""
-    metrics = [name for name in metrics if results[name].notna().any()]
+    metrics = [name for name in metrics if name in results and results[name].notna().any()]
     table = results.groupby(list(by), sort=False)[list(metrics)].agg(_mean_and_deviation).reset_index()
     if quoted is not None and len(quoted):
         cells = {
@@ -29,6 +30,21 @@ def summary_table(
         }
         table = pd.concat([table, quoted.assign(**cells)], ignore_index=True)[table.columns].fillna("")
     return table
+
+
+def comparison_table(results: pd.DataFrame, quoted: pd.DataFrame) -> pd.DataFrame:
+    """The summary of :func:`compare`'s frame, with the number of splits, the time and the differences."""
+    by_method = results.groupby("method", sort=False)
+    gaps = by_method[["difference", "difference_low", "difference_high"]].mean().to_numpy()
+    extra = {
+        "from_best": [
+            "" if np.isnan(gap) else f"{gap:+.3f}" + (f" ({low:+.3f} to {high:+.3f})" if high > low else "")
+            for gap, low, high in gaps
+        ],
+        "splits": by_method["hamming_loss"].count().astype(str).tolist(),
+        "fit_seconds": [f"{value:.1f}".replace("nan", "") for value in by_method["fit_seconds"].mean()],
+    }
+    return summary_table(results, ANNOTATION_METRICS, quoted).join(pd.DataFrame(extra)).fillna("")
 
 
 def _mean_and_deviation(values: pd.Series) -> str:

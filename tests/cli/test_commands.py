@@ -142,6 +142,8 @@ def test_align_photos(tmp_path):
         with Image.open(f"out/masks/{name}") as mask, Image.open(f"photos/{name}") as photo:
             right.append(np.abs(palette[np.asarray(mask)] - np.asarray(photo)).max(axis=2) < 40)
     assert np.mean(right) > 0.9
+    assert regions["probability"].between(0, 1).all()
+    assert table("out/audit.csv")["given"].sum() == cm.read_photos("photos", "tags.csv").labels.sum()
     assert (tmp_path / "out/report.html").read_text("utf-8").count("<figcaption>predicted") >= 5
 
 

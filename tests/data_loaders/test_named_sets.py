@@ -4,8 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import data_loaders
-from cmiml_numba import CMIML
-from cmiml_numba.experiments.annotation import run_annotation
+from cmiml_numba import CMIML, compare
 
 
 def test_digit_bags_are_seeded_tagged_by_their_instances_and_share_no_image():
@@ -42,7 +41,7 @@ def test_msrc_has_the_same_regions_and_can_be_learned(briggs, real_data):
     assert_array_equal(data.labels, briggs.labels)
     assert_array_equal(data.bags.offsets, briggs.bags.offsets)
     assert_allclose(np.add.reduceat(data.bags.instances, [0, 16], axis=1), 1)
-    assert run_annotation(data, {"CMIML": CMIML()}, 2, n_jobs=1)["average_precision"].mean() > 0.83
+    assert compare([CMIML()], data, 2, n_jobs=1)["average_precision"].mean() > 0.83
 
 
 def test_each_letter_is_among_its_word_s_labels(real_data):

@@ -1,8 +1,8 @@
 import numpy as np
 
-from cmiml_numba import CMIML, Dataset, PhotoRegions
+from cmiml_numba import CMIML, Dataset, PhotoRegions, compare
 from cmiml_numba.dataset import PhotoOrigin
-from cmiml_numba.experiments.annotation import bags_learned_from, random_split, run_annotation
+from cmiml_numba.experiments.splits import bags_learned_from, random_split
 
 
 def test_splits_are_two_thirds_and_differ():
@@ -17,7 +17,7 @@ def test_a_row_is_a_fit_on_the_training_part_only(digits):
         CMIML().fit(digits.bags[train], digits.labels[train]).score(digits.bags[test], digits.labels[test])
     )
     for n_jobs in (1, 2):
-        results = run_annotation(digits, {"ours": CMIML()}, repeats=2, seed=5, n_jobs=n_jobs)
+        results = compare([CMIML()], digits, repeats=2, seed=5, n_jobs=n_jobs)
         assert np.isclose(results["average_precision"][1], expected)
 
 

@@ -23,7 +23,16 @@ def test_the_best_shift_minimises_generalised_cross_validation():
 
     def error(shift):
         residual = np.eye(30) - K @ np.linalg.solve(K @ K + shift * np.eye(30), K)
-        return np.sum((residual @ TARGETS) ** 2) / np.trace(residual) ** 2
+        return np.sum((residual @ TARGETS) ** 2) / (1.05 * np.trace(residual) - 0.05 * 30) ** 2
 
     best = Spectrum.of(K, TARGETS).best_shift()
     assert error(best) < min(error(best * 2), error(best / 2))
+
+
+def test_a_repeated_bag_does_not_switch_the_penalty_off():
+    K, twice = bag_kernels(POINTS, gamma=5)[0], [*range(30), 0]
+    shifts = (
+        Spectrum.of(K, TARGETS).best_shift(),
+        Spectrum.of(K[twice][:, twice], TARGETS[twice]).best_shift(),
+    )
+    assert shifts[1] > shifts[0] / 3

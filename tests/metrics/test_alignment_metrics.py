@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cmiml_numba import alignment_scores
-from cmiml_numba.metrics.alignment import best_pixel_accuracy
+from cmiml_numba.metrics.alignment import background_scores, best_pixel_accuracy
 
 COUNTS = np.array([[6, 2], [4, 0], [3, 0], [1, 4], [0, 0]])
 
@@ -18,3 +18,8 @@ def test_without_pixels():
     assert np.isnan(alignment_scores([0], [0])["pixel_accuracy"])
     with pytest.raises(ValueError, match="do not match"):
         alignment_scores([0, 1], [0])
+
+
+def test_a_hidden_label():
+    assert background_scores(None, np.array([1, -1, 1, -1, 1]), 0, COUNTS).tolist() == [5 / 14, 4 / 6, 2 / 6]
+    assert background_scores([0, 0, 1, -1], np.array([-1, 1, 1, -1]), 0).tolist() == [0.5, 0, 1]

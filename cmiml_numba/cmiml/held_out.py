@@ -1,0 +1,37 @@
+"""CMIML's scores for held-out bags, from a kernel that is computed once for all the folds."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cmiml_numba.cmiml.objective import Penalties, default_ridge, default_sparsity
+from cmiml_numba.cmiml.solver import solve_fixed_graphs
+from cmiml_numba.folds import Fold
+from cmiml_numba.kernels.spectrum import Spectrum
+
+# Looser than a final fit's: the ranking of labels settles long before the objective does.
+_TOL, _MAX_ITER = 3e-4, 500
+
+
+class FactorisedFold(NamedTuple):
+    """One fold at equal graph weights. It serves every penalty and every number of concepts."""
+
+    spectrum: Spectrum  # of the training bags
+    rows: np.ndarray  # (n_held_out, rank) the held-out bags' kernel rows, in its eigenbasis
+
+    @classmethod
+    def of(cls, kernel: np.ndarray, labels: np.ndarray, fold: Fold) -> FactorisedFold:
+        train, held_out = fold
+        spectrum = Spectrum.of(kernel[np.ix_(train, train)], 2.0 * labels[train] - 1)
+        return cls(spectrum, kernel[np.ix_(held_out, train)] @ spectrum.vectors)
+
+    def scores(self, n_concepts: int, penalty: float) -> np.ndarray:
+        """(n_held_out, n_labels)."""
+        ridge = penalty * default_ridge(self.spectrum)
+        if n_concepts == 0:
+            return self.rows @ self.spectrum.coefficients(self.spectrum.shift_of(ridge))
+        penalties = Penalties(ridge, default_sparsity(self.spectrum, ridge), 0.0)
+        solution = solve_fixed_graphs(self.spectrum, 1, n_concepts, penalties, _TOL, _MAX_ITER)
+        return self.rows @ solution.concepts @ solution.label_weights

@@ -1,0 +1,93 @@
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from cmiml_numba import CMIML, Dataset, compare
+from cmiml_numba.baselines import Tuned
+from cmiml_numba.experiments.comparison import with_differences
+from cmiml_numba.report.markup import as_latex, as_markdown
+from cmiml_numba.report.sections import tag_section
+
+
+class Own:
+    """A user's estimator that owes nothing to scikit-learn."""
+
+    fits: ClassVar[list] = []
+    trouble: ClassVar[dict] = {}
+
+    def fit(self, bags, Y):
+        self.fits.append(bags.instances.sum())
+        if len(self.fits) in self.trouble:
+            raise self.trouble[len(self.fits)]
+        self.frequencies = Y.mean(axis=0)
+
+    def predict_proba(self, bags):
+        return np.tile(self.frequencies, (len(bags), 1))
+
+
+@pytest.fixture(autouse=True)
+def forget():
+    Own.fits.clear()
+    Own.trouble.clear()
+
+
+def test_every_method_sees_the_same_splits(digits):
+    results = compare([Own(), Own(), CMIML()], digits, 3, n_jobs=1)
+    assert results["method"].tolist() == ["Own", "Own-1", "CMIML"] * 3
+    assert Own.fits[::2] == Own.fits[1::2]
+    assert len(set(Own.fits)) == 3
+    assert (results.query("method == 'CMIML'")["difference"] == 0).all()
+    assert (results.query("method == 'Own'")["difference_high"] < 0).all()
+    assert (results["fit_seconds"] > 0).all()
+
+
+def test_jobs_change_nothing(digits):
+    one, two = (compare([CMIML()], digits, 2, n_jobs=jobs).drop(columns="fit_seconds") for jobs in (1, 2))
+    pd.testing.assert_frame_equal(one, two, check_exact=True)
+
+
+def test_a_failure_is_reported_and_costs_nothing_else(digits):
+    Own.trouble[2] = RuntimeError("out of\nluck")
+    results = compare({"own": Own(), "ours": CMIML()}, digits, 2, n_jobs=1)
+    assert results["error"].tolist() == ["", "", "RuntimeError: out of luck", ""]
+    assert results["average_precision"].isna().tolist() == [False, False, True, False]
+    section = tag_section("compare", digits, results, "Scene")
+    assert "own FAILED on splits [1]: RuntimeError: out of luck" in section.notes
+    assert section.table["splits"].tolist()[:3] == ["1", "2", ""]
+    assert "DBA (quoted)" in section.table["method"].tolist()
+
+
+def test_an_interrupted_run_resumes_only_on_the_same_data(digits, tmp_path):
+    Own.trouble[3] = KeyboardInterrupt()
+    with pytest.raises(KeyboardInterrupt):
+        compare([Own()], digits, 4, n_jobs=1, save_to=tmp_path)
+    resumed = compare([Own()], digits, 4, n_jobs=1, save_to=tmp_path)
+    assert len(Own.fits) == 5
+    assert resumed["coverage"].equals(compare([Own()], digits, 4, n_jobs=1)["coverage"])
+    compare([Own()], Dataset(digits.bags, 1 - digits.labels), 1, n_jobs=1, save_to=tmp_path)
+    assert len(Own.fits) == 10
+
+
+def test_the_interval_is_nadeau_and_bengio_s():
+    scores = {"method": ["a"] * 3 + ["b"] * 3, "repeat": [0, 1, 2] * 2}
+    row = with_differences(
+        pd.DataFrame({**scores, "average_precision": [0.8, 0.7, 0.9, 0.7, 0.5, 0.6]})
+    ).iloc[-1]
+    margin = stats.t.ppf(0.975, 2) * np.sqrt(0.01 * (1 / 3 + 1 / 2))
+    assert row.iloc[-3:].tolist() == pytest.approx([-0.3, -0.2 - margin, -0.2 + margin])
+
+
+def test_tuning_goes_through_each_setting_in_turn(digits):
+    model = Tuned(CMIML(1, gamma=1e-9, scaling="unit"), {"n_concepts": (1, 10), "gamma": (4.0, 1e4)})
+    assert model.fit(digits.bags, digits.labels).best_params_["gamma"] == 4
+    assert len(model.cv_results_) == 4
+    assert model.best_score_ == model.cv_results_["mean_test_score"].max()
+
+
+def test_markup_is_escaped():
+    table = pd.DataFrame({"one_error": ["0.1 ± 0.2"], "method": ["a_b|<c>&"]})
+    assert as_markdown(table) == "| one error | method |\n| --- | --- |\n| 0.1 ± 0.2 | a\\_b\\|\\<c>& |\n"
+    assert r"0.1 $\pm$ 0.2 & a\_b|\textless{}c\textgreater{}\& \\" in as_latex(table)
