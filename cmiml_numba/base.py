@@ -31,11 +31,17 @@ class BagEstimator(BaseEstimator):
         return check_bags(bags, self.n_features_in_)
 
     def _new_labels(self, Y: Any, n_bags: int) -> np.ndarray:
-        """0/1 labels in the training order. A frame with the training names is matched by name."""
+        """0/1 labels in the training order: by name, or by position where one side has no names."""
         labels = check_labels(Y, n_bags, len(self.label_names_))
-        names = label_names_of(Y, labels.shape[1])
-        if hasattr(Y, "columns") and names != self.label_names_ and set(names) == set(self.label_names_):
-            return labels[:, [names.index(name) for name in self.label_names_]]
+        names, fitted = label_names_of(Y, labels.shape[1]), self.label_names_
+        if hasattr(Y, "columns") and names != fitted and set(names) == set(fitted):
+            return labels[:, [names.index(name) for name in fitted]]
+        placeholders = label_names_of(None, len(names)), [str(column) for column in range(len(names))]
+        if set(names) != set(fitted) and names not in placeholders and fitted not in placeholders:
+            raise ValueError(
+                f"the label names differ from the fitted ones in {sorted(set(names) ^ set(fitted))}; "
+                "rename the columns, or give an array to match them by position"
+            )
         return labels
 
     def __sklearn_tags__(self) -> Any:
