@@ -95,6 +95,13 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.bags)
 
+    @property
+    def label_frame(self) -> pd.DataFrame:
+        """The labels under their names, indexed by bag id. A model fitted on it keeps the names."""
+        import pandas as pd
+
+        return pd.DataFrame(self.labels, index=self.bag_ids, columns=self.label_names, copy=True)
+
     def subset(self, key: Any) -> Dataset:
         """The bags chosen by a slice, a mask or a list of positions, with all that belongs to them."""
         chosen = np.arange(len(self))[key]

@@ -13,9 +13,8 @@ import cmiml_numba as cm
 
 folder, tag_table, model_file = sys.argv[1:]
 photos = cm.read_photos(folder, tags=tag_table)
-labels = pd.DataFrame(photos.labels, columns=photos.label_names)
 
-pipeline = make_pipeline(cm.PhotoRegions(), cm.Tagger()).fit(photos.paths, labels)
+pipeline = make_pipeline(cm.PhotoRegions(), cm.Tagger()).fit(photos.paths, photos.label_frame)
 cm.save_model(pipeline, model_file)
 
 regions, model = cm.load_model(model_file)

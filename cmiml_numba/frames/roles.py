@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -15,6 +16,7 @@ BAG, INSTANCE_LABEL, FEATURE_MARK, LABEL_MARK = "bag", "instance_label", "featur
 LABEL_HINT = "label_columns= says which columns are labels"
 _BAG_NAME = re.compile(r"bag[ _-]?(id|name)?", re.IGNORECASE)
 ID_NAME = re.compile(r"id|(bag|photo|image|file)[ _-]?(id|name|path)?s?", re.IGNORECASE)
+_TRUTH_NAME = re.compile(r"instance[ _-]?label", re.IGNORECASE)
 _ROW_NAME = re.compile(r"|id|unnamed: 0|instance[ _-]?(id)?", re.IGNORECASE)
 
 
@@ -28,7 +30,7 @@ class Roles:
 
 def is_marked(grid: Grid) -> bool:
     """Whether the header states each column's role. Names and ids are then exact, spaces included."""
-    others = [name for name in grid.header or [] if name not in (BAG, INSTANCE_LABEL)]
+    others = [name for name in grid.header or [] if name != BAG and not _TRUTH_NAME.fullmatch(name)]
     return any(name.startswith(FEATURE_MARK) for name in others) and all(
         name.startswith((FEATURE_MARK, LABEL_MARK)) for name in others
     )
@@ -60,10 +62,16 @@ def find_roles(
         if column is not None and count > 1:
             raise grid.error(f"the options give {grid.title(column)} twice")
     if truth is None:
-        truth = next((k for k in everything if k not in taken and grid.names[k] == INSTANCE_LABEL), None)
+        named = [k for k in everything if k not in taken and _TRUTH_NAME.fullmatch(grid.names[k])]
+        if len(named) > 1 and labels_matter:
+            choice = " or ".join(map(grid.title, named[:2]))
+            raise grid.header_error(
+                f"the instance labels may be {choice}; choose with instance_label_column="
+            )
+        truth = named[0] if named else None
     free = [k for k in everything if k not in taken and k != truth]
     if bag is None:
-        bag = _bag_column(grid, free)
+        bag = _bag_column(grid, free, must_be_alone=not labels_matter)
     free = [k for k in free if k != bag and not _only_names_rows(grid, k, bag)]
 
     if is_marked(grid):
@@ -81,8 +89,8 @@ def find_roles(
             labels = [k for k in free if grid.names[k] in labels_elsewhere]
         else:
             labels = _trailing_labels(grid, free, bag, labelled)
-            if labelled and not labels and features is None:
-                _refuse_labels_among_features(grid, free, bag)
+            if labelled and features is None:
+                _refuse_labels_among_features(grid, free[: len(free) - len(labels)], bag)
     if features is None:
         features = sorted(set(free) - set(labels or []))
     if not features:
@@ -90,7 +98,7 @@ def find_roles(
     return Roles(bag, features, labels or [], truth)
 
 
-def _bag_column(grid: Grid, free: list[int]) -> int:
+def _bag_column(grid: Grid, free: list[int], must_be_alone: bool) -> int:
     for column in free:
         if _BAG_NAME.fullmatch(grid.names[column]):
             return column
@@ -105,7 +113,18 @@ def _bag_column(grid: Grid, free: list[int]) -> int:
     numbers_rows = grid.header and _ROW_NAME.fullmatch(grid.names[free[0]]) and not _repeats(grid, free[0])
     if named or numbers_rows or _holds_values(grid, free[0]):
         raise grid.error(f"{grid.title(free[0])} may not be the bag id; say which is with bag_column=")
+    # Where columns are picked by name their order means nothing, so being first is not enough.
+    for column in free[1:] if must_be_alone else ():
+        if _could_name_bags(grid, column):
+            choice = f"{grid.title(free[0])} or {grid.title(column)}"
+            raise grid.header_error(f"the bag id may be {choice}; choose with bag_column=")
     return free[0]
+
+
+def _could_name_bags(grid: Grid, column: int) -> bool:
+    # One odd value, such as "?", is an unknown label.
+    odd = set(compress(grid.text(column), grid.flags(column) == OTHER))
+    return len(odd) > 1 and not _holds_values(grid, column) and not _ROW_NAME.fullmatch(grid.names[column])
 
 
 def _repeats(grid: Grid, column: int) -> bool:
@@ -148,9 +167,14 @@ def _trailing_labels(grid: Grid, free: list[int], bag: int, labelled: bool) -> l
 def _refuse_labels_among_features(grid: Grid, free: list[int], bag: int) -> None:
     ids = grid.text(bag)
     for column in free:
-        if len(set(grid.columns[column])) == 2:
+        # Room for a few spellings of 0 and 1, without parsing every feature.
+        if len(set(grid.columns[column])) <= 8:
             codes = grid.flags(column)
-            if (codes < BLANK).all() and len(set(zip(ids, codes.tolist(), strict=True))) == len(set(ids)):
+            if (
+                (codes < BLANK).all()
+                and len(set(codes)) == 2
+                and len(set(zip(ids, codes.tolist(), strict=True))) == len(set(ids))
+            ):
                 raise grid.header_error(
                     f"{grid.title(column)} looks like a label but is not among the last columns; "
                     "name the labels with label_columns= or the features with feature_columns="

@@ -116,8 +116,7 @@ def write_dataset(data: Dataset, path: str | os.PathLike[str]) -> None:
     file = Path(path)
     if not isinstance(data, Dataset):
         raise ValueError(f"{file}: only a Dataset can be written, not {type(data).__name__}")
-    if file.suffix.lower() not in _WRITERS:
-        raise ValueError(f"{file}: the name of a file to write must end in one of {', '.join(_WRITERS)}")
+    check_written_suffix(file)
     module, function = _WRITERS[file.suffix.lower()]
     write = getattr(import_module(f"cmiml_numba.io.{module}"), function)
     with _naming(file), replacing(file) as draft:
@@ -125,6 +124,11 @@ def write_dataset(data: Dataset, path: str | os.PathLike[str]) -> None:
             write(data, draft)
         except ValueError as error:
             raise ValueError(str(error).replace(str(draft), str(file))) from error
+
+
+def check_written_suffix(file: Path) -> None:
+    if file.suffix.lower() not in _WRITERS:
+        raise ValueError(f"{file}: the name of a file to write must end in one of {', '.join(_WRITERS)}")
 
 
 @contextmanager

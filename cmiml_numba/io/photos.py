@@ -7,12 +7,16 @@ import posixpath
 import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cmiml_numba.frames.grid import Column, Columns, listed
 from cmiml_numba.io.tags import TagTable, merge_spellings, read_tags, report
 from cmiml_numba.validation import check_count
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 
@@ -28,9 +32,17 @@ class Photos:
     untagged: list[str] = field(default_factory=list)  # ids of photos without tags, kept or not
     missing: list[str] = field(default_factory=list)  # names in the table that match no photo
     dropped_tags: list[str] = field(default_factory=list)
+    path_of_row: dict[int, Path] = field(default_factory=dict)  # the photo that each row of the table tags
 
     def __len__(self) -> int:
         return len(self.paths)
+
+    @property
+    def label_frame(self) -> pd.DataFrame:
+        """The labels under their names, indexed by bag id. A model fitted on it keeps the names."""
+        import pandas as pd
+
+        return pd.DataFrame(self.labels, index=self.bag_ids, columns=self.label_names, copy=True)
 
     def __repr__(self) -> str:
         return f"Photos({len(self)} photos, {len(self.label_names)} labels)"
@@ -69,6 +81,7 @@ def read_photos(
     if not labelled:
         return Photos([folder / name for name in ids], np.zeros((len(ids), 0), dtype=np.int64), [], ids)
     missing: list[str] = []
+    photo_of_row: list[int | None] = []
     if tags is None:
         names, labels = _subfolder_tags(folder, ids)
         kept = np.flatnonzero(labels.any(axis=1)).tolist()
@@ -101,8 +114,12 @@ def read_photos(
         [ids[photo] for photo in np.flatnonzero(~labels.any(axis=1))],
         missing,
         [names[tag] for tag in np.flatnonzero(~common)],
+        {row: folder / ids[photo] for row, photo in enumerate(photo_of_row) if photo is not None},
     )
-    report(source, f"photos without tags, {len(ids) - len(kept)} of them left out", photos.untagged)
+    left_out = set(ids) - set(photos.bag_ids)
+    report(source, "photos kept as having no tag", [name for name in photos.untagged if name not in left_out])
+    reason = "no row names them" if tags else "no subfolder tags them"
+    report(source, f"photos left out, as {reason}", sorted(left_out))
     report(source, "rows with no photo", photos.missing)
     report(source, f"tags dropped, being on fewer than min_count={min_count} photos", photos.dropped_tags)
     return photos

@@ -19,6 +19,7 @@ from cmiml_numba.io.cells import read_grid
 from cmiml_numba.io.limits import check_dense_size
 
 _TAG_NAME = re.compile(r"(tag|label|keyword|class|classe|category|categorie)s?[ _]?\d*", re.IGNORECASE)
+_NO_VALUE = re.compile(r"n[/.]?a\.?|nan|none|null|[-\u2013\u2014?.]+", re.IGNORECASE)
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(REF|VALUE|NUM|NULL|DIV/0)!)")
 
 
@@ -79,6 +80,8 @@ def read_tags(
         holds_lists = n_flags == 0 and (named_as_tags or tag_columns is not None)
     if holds_lists:
         names, tags = merge_spellings(_split(grid, columns, separator))
+        doubtful = [name for name in names if _NO_VALUE.fullmatch(name)]
+        report(path, "read as tags; empty their cells if they mean no tag", doubtful)
         return TagTable(grid, keys, names, tags, complete_rows=False)
     if n_flags == 0 and n_other > 0:
         titles = listed([grid.names[column] for column in columns])
@@ -90,9 +93,14 @@ def read_tags(
     return TagTable(grid, keys, header, [np.flatnonzero(row).tolist() for row in labels], complete_rows=True)
 
 
+def tidy_tag(tag: str) -> str:
+    """The tag with single spaces and composed accents. Tags are the same if these match in any case."""
+    return unicodedata.normalize("NFC", " ".join(tag.split()))
+
+
 def merge_spellings(rows: Sequence[Sequence[str]]) -> tuple[list[str], list[list[int]]]:
     """Sorted names, and each row as positions in them. Tags that differ in case take the commonest form."""
-    rows = [[unicodedata.normalize("NFC", " ".join(tag.split())) for tag in row] for row in rows]
+    rows = [[tidy_tag(tag) for tag in row] for row in rows]
     counts = Counter(tag for row in rows for tag in row)
     spelling = {tag.casefold(): tag for tag in sorted(counts, key=lambda tag: (counts[tag], tag))}
     position = {folded: index for index, folded in enumerate(sorted(spelling))}

@@ -35,3 +35,25 @@ def test_names_are_marked_only_where_plain_ones_would_mislead(frame):
 def test_mistakes_name_the_row(frame, column, values, message):
     with pytest.raises(ValueError, match=message):
         Dataset.from_frame(frame.assign(**{column: values}))
+
+
+def test_a_label_before_the_features_is_not_taken_for_one(frame):
+    frame = frame[["bag", "cat", "f", "dog"]]
+    with pytest.raises(ValueError, match=r"'cat' looks like a label.*label_columns="):
+        Dataset.from_frame(frame)
+    assert Dataset.from_frame(frame, label_columns=["cat", "dog"]).feature_names == ["f"]
+    written = Dataset.from_frame(frame, label_columns="dog").to_frame()
+    assert Dataset.from_frame(written).feature_names == ["cat", "f"]
+
+
+@pytest.mark.parametrize("name", ["Instance_Label", "instance label", "INSTANCE-LABEL", "InstanceLabel"])
+def test_instance_labels_in_any_spelling(frame, name):
+    frame.insert(1, name, [0, 1, -1])
+    data = Dataset.from_frame(frame)
+    assert (data.feature_names, data.instance_labels.tolist()) == (["f"], [0, -1, 1])
+    assert Dataset.from_frame(Dataset(data.bags, feature_names=[name]).to_frame()).feature_names == [name]
+
+
+def test_label_frame(frame):
+    expected = {"7": {"cat": 1, "dog": 0}, "3": {"cat": 0, "dog": 1}}
+    assert Dataset.from_frame(frame).label_frame.to_dict("index") == expected

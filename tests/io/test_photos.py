@@ -63,7 +63,10 @@ def test_mistakes_are_named(read, table, message):
 
 
 def test_options_choose_columns_and_separator(read):
-    photos = read("photo,tags,notes\na.jpg,sea sky,ok\nb.PNG,NA,\n", tag_columns="tags", tag_separator=" ")
+    with pytest.warns(UserWarning, match="read as tags"):
+        photos = read(
+            "photo,tags,notes\na.jpg,sea sky,ok\nb.PNG,NA,\n", tag_columns="tags", tag_separator=" "
+        )
     assert (photos.label_names, photos.labels.tolist()) == (["NA", "sea", "sky"], [[0, 1, 1], [1, 0, 0]])
 
 
@@ -77,7 +80,9 @@ def test_a_bare_name_must_match_one_photo(read):
 def test_what_does_not_match_is_reported(read):
     with pytest.warns(UserWarning) as caught:
         photos = read(LISTS + "c.jpg,\ngone.jpg,sea\n", ["a.jpg", "b.PNG", "c.jpg", "d.jpg"], min_count=2)
-    assert len(caught) == 3
+    assert len(caught) == 4
+    assert str(caught[0].message).endswith("photos kept as having no tag (1): 'c.jpg'")
+    assert str(caught[1].message).endswith("photos left out, as no row names them (1): 'd.jpg'")
     assert (photos.bag_ids, photos.labels.tolist()) == (["a.jpg", "b.PNG", "c.jpg"], [[1], [1], [0]])
     assert photos.untagged == ["c.jpg", "d.jpg"]
     assert (photos.missing, photos.dropped_tags) == (["gone.jpg"], ["blue sky"])
@@ -118,3 +123,14 @@ def test_scene_photos(real_data):
     for other in others:
         assert (other.paths, other.label_names) == (first.paths, first.label_names)
         assert np.array_equal(other.labels, first.labels)
+
+
+@pytest.mark.parametrize("cell", ["n/a", "N/A", "-", "?", "none"])
+def test_a_tag_that_may_mean_no_tag_is_reported(read, cell):
+    with pytest.warns(UserWarning, match=re.escape(f"no tag (1): {cell!r}")):
+        read(f"photo,tags\na.jpg,sea\nb.PNG,{cell}\n")
+
+
+def test_label_frame(read):
+    expected = {"a.jpg": {"blue sky": 1, "sea": 1}, "trip/b.PNG": {"blue sky": 0, "sea": 1}}
+    assert read(LISTS).label_frame.to_dict("index") == expected
