@@ -54,16 +54,27 @@ def reproduce(
         f"Results on {dataset}", out or Path("results", dataset), repeats, seed, jobs, methods or ()
     )
 
+    kinds = {source: features if source.name in takers else None for _, source in steps}
+
     @cache
     def load(source: NamedSet) -> Dataset:
-        kind = features if source.name in takers else None
-        data = data_loaders.load(source.name, data_home, kind)
-        notes = [f"{source.summary}.", source.credit]
-        report.add(Section(source.name, notes + [f"Features: {kind or 'words'}."] * source.takes_features))
-        return data
+        return data_loaders.load(source.name, data_home, kinds[source])
 
+    if methods:
+        # An experiment's methods depend on its data, so those are loaded first; nothing is fitted yet.
+        offered = {name: EXPERIMENTS[name].method_names(load(source)) for name, source in steps}
+        known = dict.fromkeys(method for names in offered.values() for method in names)
+        if unknown := [method for method in methods if method not in known]:
+            raise ValueError(f"no planned experiment has {', '.join(unknown)}; they have {', '.join(known)}")
+        steps = [(name, source) for name, source in steps if set(methods) & set(offered[name])]
+
+    introduced = set()
     for name, source in steps:
         data, is_test = load(source), None
+        if source not in introduced:
+            introduced.add(source)
+            notes = [f"Features: {kinds[source] or 'words'}."] * source.takes_features
+            report.add(Section(source.name, [f"{source.summary}.", source.credit, *notes]))
         if name == "unseen" and source.name in msrc_split.SPLIT_SETS:
             is_test = msrc_split.is_test(data_folder(data_home), data.bag_ids)
             report.add(Section("The split", [msrc_split.NOTE]))

@@ -76,7 +76,11 @@ def test_each_alignment_experiment(tmp_path, monkeypatch, experiment, varied, n_
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(["--repeats", "0"], "--repeats must be"), (["--features", "sift"], "fixed features")],
+    [
+        (["--repeats", "0"], "--repeats must be"),
+        (["--features", "sift"], "fixed features"),
+        (["--method", "CMIML", "--method", "Taggr"], "has Taggr;"),
+    ],
 )
 def test_a_mistake_is_one_line(tmp_path, capsys, arguments, message):
     assert reproduce.main([*arguments, "--out", str(tmp_path)]) == 2
@@ -94,7 +98,7 @@ def test_a_mistake_is_one_line(tmp_path, capsys, arguments, message):
         ("compare", "average_precision", 11),
         ("graphs", "average_precision", 4),
         ("concepts", "average_precision", 3),
-        ("tagger-parts", "average_precision", 7),
+        ("tagger-parts", "average_precision", 8),
     ],
 )
 def test_each_other_experiment(tmp_path, monkeypatch, experiment, column, n_rows):
@@ -120,3 +124,9 @@ def test_the_list_says_what_is_present(tmp_path, capsys):
     assert reproduce.main(["--list", "--data-home", str(tmp_path)]) == 0
     printed = capsys.readouterr().out
     assert all(part in printed for part in ("digits (present)", "iaps (absent)", "Non-commercial"))
+
+
+def test_experiments_without_the_method_are_skipped(tmp_path, monkeypatch):
+    monkeypatch.setattr("data_loaders.digits.digit_bags", lambda: digit_bags(20))
+    assert reproduce.main(["--method", "RandomTag", "--jobs", "1", "--out", str(tmp_path)]) == 0
+    assert [path.name for path in tmp_path.glob("*.csv")] == ["alignment.csv"]

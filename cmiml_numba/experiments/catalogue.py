@@ -20,6 +20,9 @@ class TagExperiment:
     note: str
     methods: Callable[[Dataset], dict[str, Any]]
 
+    def method_names(self, data: Dataset) -> list[str]:
+        return list(self.methods(data))
+
 
 @dataclass(frozen=True)
 class InstanceExperiment:
@@ -31,6 +34,9 @@ class InstanceExperiment:
     varied: tuple[str, ...] = ()  # columns besides the method; the last is the plot's x axis
     metrics: tuple[str, ...] = ALIGNMENT_METRICS
     plotted: str = "region_accuracy"
+
+    def method_names(self, data: Dataset) -> list[str]:
+        return [trial.method for trial in self.trials(data)]
 
 
 _PAPER = "“paper” is the paper's settings: T = 4, α = 1, soft loss, 100 neighbours, linear."

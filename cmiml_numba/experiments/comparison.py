@@ -85,8 +85,10 @@ def with_differences(results: pd.DataFrame) -> pd.DataFrame:
     of the mean of J differences as s² (1/J + n_test / n_train), and here that ratio is ½.
     """
     scores = results.pivot(index="repeat", columns="method", values="average_precision")
-    # Against each split's mean, so that a method with fewer splits gains nothing from easy ones.
-    best = scores.sub(scores.mean(axis=1), axis=0).mean().fillna(-np.inf).idxmax()
+    # A method that mostly failed would leave the others too few pairs for an interval.
+    complete = scores.loc[:, scores.count() == scores.count().max()]
+    # Against each split's mean, so that a method gains nothing from having failed on hard ones.
+    best = complete.sub(complete.mean(axis=1), axis=0).mean().fillna(-np.inf).idxmax()
     difference = results["average_precision"] - results["repeat"].map(scores[best])
     mean, deviation, count = (
         difference.groupby(results["method"]).transform(name) for name in ("mean", "std", "count")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -76,6 +76,17 @@ def fit_and_score(estimator: Any, train: Bags, labels: np.ndarray, test: Bags) -
     return {"scores": scores, "fit_seconds": np.array(seconds)}
 
 
+def attempt(
+    name: str, repeat: int, labels: np.ndarray, compute: Callable[[], dict[str, np.ndarray]]
+) -> Outcome:
+    """The outcome of a call to :func:`fit_and_score`, or of its failure."""
+    try:
+        found = compute()
+    except Exception as error:  # Whatever one estimator raises must not cost the others' results.
+        return Outcome(name, repeat, labels, None, error=" ".join(f"{type(error).__name__}: {error}".split()))
+    return Outcome(name, repeat, labels, found["scores"], float(found["fit_seconds"]))
+
+
 def split_outcomes(
     data: Dataset, methods: Mapping[str, Any], repeats: int, seed: int, n_jobs: int, saved: Path | None = None
 ) -> list[Outcome]:
@@ -124,14 +135,11 @@ def _run(
             with blas_threads(1):
                 return fit_and_score(method.estimator, bags[train], data.labels[train], bags[test])
 
-        try:
+        def stored() -> dict[str, np.ndarray]:
             if store is None:
-                found = compute()
-            else:
-                found = cached(store[0], joblib.hash((store[1], method, seed, repeat)), compute)
-        except Exception as error:  # Whatever one estimator raises must not cost the others' results.
-            cause = " ".join(f"{type(error).__name__}: {error}".split())
-            return Outcome(name, repeat, data.labels[test], None, error=cause)
-        return Outcome(name, repeat, data.labels[test], found["scores"], float(found["fit_seconds"]))
+                return compute()
+            return cached(store[0], joblib.hash((store[1], method, seed, repeat)), compute)
+
+        return attempt(name, repeat, data.labels[test], stored)
 
     return [outcome(name, method) for name, method in methods]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -63,21 +63,15 @@ class Report:
             write_report(self.title, self.parts, self.folder / "report.html")
             print(f"Wrote {self.folder / 'report.html'}")
 
-    def _chosen(self, names: Iterable[str]) -> list[str]:
-        known = list(dict.fromkeys(names))
-        chosen = [name for name in known if not self.only or name in self.only]
-        if not chosen:
-            raise ValueError(
-                f"this experiment has no method {', '.join(self.only)}; it has {', '.join(known)}"
-            )
-        return chosen
+    def _is_chosen(self, method: str) -> bool:
+        return not self.only or method in self.only
 
     def _run_on_tags(
         self, name: str, experiment: TagExperiment, data: Dataset, published_as: str | None
     ) -> None:
         methods = experiment.methods(data)
         results = comparison.compare(
-            {method: methods[method] for method in self._chosen(methods)},
+            {method: methods[method] for method in methods if self._is_chosen(method)},
             data,
             self.repeats or comparison.REPEATS,
             seed=self.seed,
@@ -97,9 +91,7 @@ class Report:
         published_as: str | None,
         is_test: np.ndarray | None,
     ) -> None:
-        planned = experiment.trials(data)
-        chosen = self._chosen(trial.method for trial in planned)
-        planned = [trial for trial in planned if trial.method in chosen]
+        planned = [trial for trial in experiment.trials(data) if self._is_chosen(trial.method)]
         results = trials.run_trials(
             data, planned, self.repeats or trials.REPEATS, self.seed, self.n_jobs, is_test
         )

@@ -91,3 +91,12 @@ def test_markup_is_escaped():
     table = pd.DataFrame({"one_error": ["0.1 ± 0.2"], "method": ["a_b|<c>&"]})
     assert as_markdown(table) == "| one error | method |\n| --- | --- |\n| 0.1 ± 0.2 | a\\_b\\|\\<c>& |\n"
     assert r"0.1 $\pm$ 0.2 & a\_b|\textless{}c\textgreater{}\& \\" in as_latex(table)
+
+
+def test_a_method_that_mostly_failed_is_not_the_best():
+    scores = {"lucky": [0.99, np.nan, np.nan], "good": [0.8, 0.9, 0.7], "poor": [0.7, 0.7, 0.4]}
+    long = pd.DataFrame(scores).rename_axis("repeat").reset_index()
+    results = with_differences(long.melt("repeat", var_name="method", value_name="average_precision"))
+    poor = results.query("method == 'poor'")
+    assert poor["difference"].tolist() == pytest.approx([-0.1, -0.2, -0.3])
+    assert poor["difference_low"].notna().all()
