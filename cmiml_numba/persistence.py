@@ -38,11 +38,16 @@ _CLASSES = {
 
 
 def save_model(
-    model: Any, path: str | os.PathLike[str], *, feature_names: Iterable[str] | None = None
+    model: Any,
+    path: str | os.PathLike[str],
+    *,
+    feature_names: Iterable[str] | None = None,
+    bag_column: str | None = None,
 ) -> None:
     """Save a fitted estimator of this package, or a ``Pipeline`` of them, whole or not at all.
 
-    ``feature_names`` come back as ``feature_names_``; ``cmiml predict`` matches columns by them.
+    ``feature_names`` and ``bag_column`` come back as ``feature_names_`` and ``bag_column_``;
+    ``cmiml predict`` finds its columns by them.
     """
     arrays: list[np.ndarray] = []
     tree = _encode(model, arrays)
@@ -55,6 +60,8 @@ def save_model(
         if len(names) != getattr(first, "n_features_in_", None):
             raise ValueError(f"{len(names)} feature names do not match the model's input")
         tree["state"]["feature_names_"] = names
+    if bag_column is not None:
+        tree["state"]["bag_column_"] = bag_column
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr("model.json", json.dumps({"format": FORMAT, "version": VERSION, "model": tree}))
         for number, array in enumerate(arrays):

@@ -6,9 +6,8 @@ import sys
 from argparse import Namespace
 
 import numpy as np
-import pandas as pd
 
-from cmiml_numba.cli.inputs import check_output, estimator, read_bags
+from cmiml_numba.cli.inputs import as_bags, check_output, estimator, read_labelled
 from cmiml_numba.report.masks import mask_legend, write_masks
 from cmiml_numba.report.run import Report
 from cmiml_numba.report.sections import audit_sections, gallery_section, region_section
@@ -16,15 +15,16 @@ from cmiml_numba.report.tables import region_table
 
 
 def run(args: Namespace) -> None:
-    check_output(args.out, args, folder=True)
+    for_photos = ["masks", "mask_legend.csv"] if args.data.is_dir() else []
+    check_output(args.out, args, ["regions.csv", "audit.csv", "report.html", *for_photos])
     model = estimator(args.method, args)
     if hasattr(model, "allow_none"):
         model.set_params(allow_none=args.data.is_dir() if args.allow_none is None else args.allow_none)
     elif args.allow_none:
         raise ValueError(f"{args.method} always gives a tag, so --allow-none does not apply")
-    data = read_bags(args)
+    data = as_bags(read_labelled(args), args)
     print(f"Fitting {args.method} on {len(data.bags.instances)} instances", file=sys.stderr)
-    predicted = model.fit_predict(data.bags, pd.DataFrame(data.labels, columns=data.label_names))
+    predicted = model.fit_predict(data.bags, data.label_frame)
     tables = {"regions": region_table(data, predicted)}
     if hasattr(model, "audit"):
         chances = model.instance_probabilities_
@@ -35,6 +35,9 @@ def run(args: Namespace) -> None:
         tables["mask_legend"] = mask_legend(data.label_names)
     report = Report(f"Alignment of {data.name}", args.out)
     report.add(region_section(data, predicted), **tables)
+    if "audit" not in tables:
+        # An earlier run's would pass for this one's.
+        (args.out / "audit.csv").unlink(missing_ok=True)
     for section in audit_sections(data, tables["audit"], predicted) if "audit" in tables else ():
         report.add(section)
     if data.origin is not None:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from cmiml_numba.cli.inputs import check_output, read_bags
-from cmiml_numba.io.files import write_dataset
+from cmiml_numba.cli.inputs import as_bags, check_output, read_input
+from cmiml_numba.io.files import check_written_suffix, write_dataset
 
 
 def run(args: Namespace) -> None:
+    check_written_suffix(args.out)
     check_output(args.out, args)
-    write_dataset(read_bags(args, needs_labels=False), args.out)
+    write_dataset(as_bags(read_input(args, args.data, args.labels), args), args.out)
     print(f"Wrote {args.out}")

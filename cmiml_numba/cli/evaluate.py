@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+import filecmp
 import warnings
 from argparse import Namespace
+from functools import partial
+from pathlib import Path
 
-import pandas as pd
+import numpy as np
 
 from cmiml_numba.cli.inputs import (
+    as_bags,
     check_output,
     estimator,
     in_feature_order,
     photo_bags,
-    read_bags,
     read_input,
+    read_labelled,
 )
 from cmiml_numba.cli.parser import CLASSIFIERS
 from cmiml_numba.dataset import Dataset
 from cmiml_numba.experiments.comparison import ANNOTATION_COLUMNS, label_table, outcome_table
-from cmiml_numba.experiments.splits import Outcome, fit_and_score, split_outcomes
+from cmiml_numba.experiments.splits import attempt, fit_and_score, split_outcomes
+from cmiml_numba.io.files import TABLE_SUFFIXES
+from cmiml_numba.io.photos import Photos
+from cmiml_numba.io.tags import tidy_tag
 from cmiml_numba.report.run import Report
 from cmiml_numba.report.sections import evaluation_section, label_section
 
@@ -26,18 +33,24 @@ REPEATS = 5
 
 
 def run(args: Namespace) -> None:
-    check_output(args.out, args, folder=True)
+    check_output(args.out, args, ["annotation.csv", "per_label.csv", "report.html"])
     if args.test_tags and not args.test:
         raise ValueError("--test-tags needs --test")
     if args.test and (not args.test.exists() or args.test.is_dir() != args.data.is_dir()):
         raise ValueError(f"--test {args.test} must exist, and be a folder just if {args.data} is one")
-    data = read_bags(args)
+    found = read_labelled(args)
+    test = _read_test(args, found) if args.test else None
+    data = as_bags(found, args)
     methods = {name: estimator(name, args) for name in args.method or CLASSIFIERS[:1]}
-    if args.test:
+    if test is not None:
         protocol = f"Trained on all {len(data)} bags and tested on {args.test.name}."
-        test = _test_bags(args, data)
+        labels = _test_labels(test, data.label_names, args.test)
+        if isinstance(test, Photos):
+            assert data.origin is not None
+            test = photo_bags(test, data.origin.regions.set_params(verbose=1), args.test.name)
+        bags = in_feature_order(test, data.feature_names, args.test)
         outcomes = [
-            Outcome(name, 0, test.labels, fit_and_score(method, data.bags, data.labels, test.bags)["scores"])
+            attempt(name, 0, labels, partial(fit_and_score, method, data.bags, data.labels, bags))
             for name, method in methods.items()
         ]
     else:
@@ -53,23 +66,53 @@ def run(args: Namespace) -> None:
     report.close()
 
 
-def _test_bags(args: Namespace, train: Dataset) -> Dataset:
-    """The test data, with features and labels matched by name to the training data's."""
+def _read_test(args: Namespace, train: Dataset | Photos) -> Dataset | Photos:
+    """The test data. They may share ``--tags`` only where it cannot give them a training bag's tags."""
+    reuses_tags, advice = args.labels and not args.test_tags, "name the test data's tags with --test-tags"
+    if reuses_tags and args.labels.suffix.lower() == ".mat":
+        raise ValueError(f"{args.labels} gives labels by position: {advice}")
     test = read_input(
         Namespace(**{**vars(args), "min_count": None}), args.test, args.test_tags or args.labels
     )
-    if not isinstance(test, Dataset):
-        assert train.origin is not None
-        test = photo_bags(test, train.origin.regions.set_params(verbose=1), args.test.name)
-    if not set(test.label_names) & set(train.label_names):
-        raise ValueError(f"{args.test} has none of the training labels: name its tags with --test-tags")
-    for names, fate in (
-        (set(test.label_names) - set(train.label_names), "unknown in training, and are left out"),
-        (set(train.label_names) - set(test.label_names), f"not in {args.test}, and count as absent there"),
+    if reuses_tags and (clashes := _clashes(train, test, args.test)):
+        raise ValueError(
+            f"one row of {args.labels} would tag both {clashes[0]} and a different training bag: {advice}"
+        )
+    return test
+
+
+def _clashes(train: Dataset | Photos, test: Dataset | Photos, path: Path) -> list[str]:
+    """The test bags whose row in the tag table also serves a training bag with other content."""
+    if isinstance(train, Photos) and isinstance(test, Photos):
+        return [
+            str(photo)
+            for row, photo in test.path_of_row.items()
+            if row in train.path_of_row and not filecmp.cmp(photo, train.path_of_row[row], shallow=False)
+        ]
+    assert isinstance(train, Dataset) and isinstance(test, Dataset)
+    if path.suffix.lower() not in TABLE_SUFFIXES:  # A Mulan file only names the labels.
+        return []
+    known = dict(zip(map(str.strip, train.bag_ids), train.bags, strict=True))
+    bags = in_feature_order(test, train.feature_names, path)
+    return [
+        f"bag {name!r} of {path}"
+        for name, bag in zip(map(str.strip, test.bag_ids), bags, strict=True)
+        if name in known and not np.array_equal(bag, known[name])
+    ]
+
+
+def _test_labels(test: Dataset | Photos, names: list[str], path: Path) -> np.ndarray:
+    """(n_test, n_labels) under the training names: as spelt, else in any letter case and spacing."""
+    loose = {tidy_tag(name).casefold(): name for name in names}
+    found = [
+        name if name in names else loose.get(tidy_tag(name).casefold(), name) for name in test.label_names
+    ]
+    if not set(found) & set(names):
+        raise ValueError(f"{path} has none of the training labels: name its tags with --test-tags")
+    for odd, fate in (
+        (set(found) - set(names), "unknown in training, and are left out"),
+        (set(names) - set(found), f"not in {path}, and count as absent there"),
     ):
-        if names:
-            warnings.warn(f"{len(names)} labels, such as {min(names)!r}, are {fate}", stacklevel=1)
-    labels = pd.DataFrame(test.labels, columns=test.label_names).reindex(
-        columns=train.label_names, fill_value=0
-    )
-    return Dataset(in_feature_order(test, train.feature_names, args.test), labels)
+        if odd:
+            warnings.warn(f"{len(odd)} labels, such as {min(odd)!r}, are {fate}", stacklevel=1)
+    return np.minimum(test.labels @ np.equal.outer(found, names), 1)

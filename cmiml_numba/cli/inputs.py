@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 from argparse import Namespace
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import cmiml_numba as cm
+from cmiml_numba.cli.parser import BASELINES, RIVALS
 from cmiml_numba.dataset import Dataset, PhotoOrigin
-from cmiml_numba.io.photos import Photos
+from cmiml_numba.io.mulan import files_beside
+from cmiml_numba.io.photos import PHOTO_SUFFIXES, Photos
 
 _FILE_OPTIONS = (
     "bag_column",
@@ -64,13 +67,19 @@ def read_input(args: Namespace, path: Path, labels: Path | None, **options: Any)
     return (cm.read_photos if path.is_dir() else cm.read_dataset)(path, labels, **options)
 
 
-def read_bags(args: Namespace, needs_labels: bool = True) -> Dataset:
-    """The command's DATA as bags. Photos are cut and described, and ``origin`` holds the transformer."""
+def read_labelled(args: Namespace) -> Dataset | Photos:
     found = read_input(args, args.data, args.labels)
-    if needs_labels and not found.labels.any():
+    if not found.labels.any():
         raise ValueError(f"{args.data} has no labels: name a file of them with --tags")
+    return found
+
+
+def as_bags(found: Dataset | Photos, args: Namespace) -> Dataset:
+    """The command's DATA as bags. Photos are cut and described, and ``origin`` holds the transformer."""
     if isinstance(found, Dataset):
         return found
+    if args.features != "dinov2" and args.segmentation != "patches":
+        _refuse(args, ("backbone", "device"), "photos without --features dinov2 or --segmentation patches")
     settings: dict[str, Any] = {
         "random_state": getattr(args, "seed", 0),
         "n_jobs": getattr(args, "jobs", None),
@@ -114,16 +123,29 @@ def are_numbered(names: Sequence[str]) -> bool:
 
 
 def estimator(name: str, args: Namespace) -> Any:
-    return getattr(cm, name)(random_state=args.seed, n_jobs=args.jobs)
+    model = getattr(cm.baselines if name in BASELINES else cm, name)()
+    settings = {"random_state": args.seed, "n_jobs": args.jobs}
+    model.set_params(**{key: value for key, value in settings.items() if key in model.get_params()})
+    return cm.baselines.Tuned(model, random_state=args.seed) if name in RIVALS else model
 
 
-def check_output(path: Path, args: Namespace, folder: bool = False) -> None:
-    """Refuse, before any long work, an output that cannot be written or would replace an input."""
-    inputs = [args.data, args.labels, args.model if args.command == "predict" else None]
-    if path.exists() and any(source and source.is_file() and path.samefile(source) for source in inputs):
-        raise ValueError(f"{path} is also an input: choose another name for the output")
-    if path.exists() and path.is_dir() != folder:
-        raise ValueError(f"{path} is a {'file' if folder else 'folder'}: choose another name for the output")
-    if args.command == "align" and path.resolve().is_relative_to(args.data.resolve()):
-        raise ValueError(f"{path} lies inside {args.data}, where its masks would be taken for photos")
-    (path if folder else path.parent).mkdir(parents=True, exist_ok=True)
+def check_output(path: Path, args: Namespace, contents: Sequence[str] = ()) -> None:
+    """Refuse, before any long work, an output that cannot be written or would replace an input.
+
+    With ``contents``, it is a folder that gets those files and subfolders.
+    """
+    if path.exists() and path.is_dir() != bool(contents):
+        raise ValueError(
+            f"{path} is a {'file' if contents else 'folder'}: choose another name for the output"
+        )
+    names = ["data", "labels", "test", "test_tags"] + ["model"] * (args.command == "predict")
+    inputs = [source for source in _given(args, names).values() if source.exists()]
+    inputs += [xml for source in inputs if source.suffix.lower() == ".arff" for xml in files_beside(source)]
+    for written, source in product([path / name for name in contents] or [path], inputs):
+        if written.exists() and any(map(written.samefile, [source, *source.resolve().parents])):
+            verb = "holds" if written.is_dir() else "is also"
+            raise ValueError(f"{written} {verb} an input: choose another name for the output")
+        like_photos = written.name == "masks" or written.suffix.lower() in PHOTO_SUFFIXES
+        if like_photos and written.resolve().is_relative_to(source.resolve()):
+            raise ValueError(f"{written} lies inside {source}, where it would be mixed with the photos")
+    (path if contents else path.parent).mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,9 @@ from typing import NoReturn
 from cmiml_numba import __version__
 
 CLASSIFIERS = ("Tagger", "CMIML", "CMIMLCV", "TagAligner", "VSCAligner")
+RIVALS = ("MIMLfast", "KISAR", "MIMLkNN", "MIMLSVM", "RankLossSIM", "MIMLBoost")
+BASELINES = (*RIVALS, "PooledFeatures", "LabelFrequency")
+UNSAVABLE = ("PooledFeatures",)  # they hold another package's estimators
 ALIGNERS = ("TagAligner", "VSCAligner")
 
 
@@ -36,7 +39,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     evaluate = command("evaluate", "Measure how well the tags can be predicted.")
     _add_data(evaluate, describes_photos=True)
-    _add_method(evaluate, CLASSIFIERS, several=True)
+    _add_method(evaluate, CLASSIFIERS + BASELINES, several=True)
     protocol = evaluate.add_mutually_exclusive_group()
     protocol.add_argument("--repeats", type=_count, metavar="N", help="random 2/3 to 1/3 splits; default: 5")
     protocol.add_argument("--test", type=Path, metavar="DATA", help="test on these bags instead")
@@ -45,12 +48,13 @@ def build_parser() -> argparse.ArgumentParser:
 
     fit = command("fit", "Learn a model and save it.")
     _add_data(fit, describes_photos=True)
-    _add_method(fit, CLASSIFIERS)
+    _add_method(fit, tuple(name for name in CLASSIFIERS + BASELINES if name not in UNSAVABLE))
     fit.add_argument("--model", type=Path, required=True, metavar="FILE")
 
     predict = command("predict", "Tag new bags or photos with a saved model.")
     predict.add_argument("model", type=Path, metavar="MODEL")
     _add_data(predict)
+    _add_jobs(predict)
     predict.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
 
     align = command("align", "Give every instance or region one of its bag's tags.")
@@ -83,6 +87,10 @@ def _add_method(parser: argparse.ArgumentParser, names: tuple[str, ...], several
         help=f"default: {names[0]}" + ("; repeat it to compare several" if several else ""),
     )
     parser.add_argument("--seed", type=lambda text: _count(text, 0), default=0, metavar="S")
+    _add_jobs(parser)
+
+
+def _add_jobs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--jobs", type=int, default=-1, metavar="J", help="cores to use; default: all")
 
 

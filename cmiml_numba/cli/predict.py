@@ -7,6 +7,7 @@ from itertools import compress
 from typing import Any
 
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from cmiml_numba.cli.inputs import are_numbered, check_output, in_feature_order, read_input
@@ -18,6 +19,8 @@ from cmiml_numba.report.tables import write_table
 
 
 def run(args: Namespace) -> None:
+    if args.out.suffix.lower() != ".csv":
+        raise ValueError(f"{args.out}: predictions are written as CSV, so the name must end in .csv")
     check_output(args.out, args)
     model = load_model(args.model)
     first, last = (model[0], model[-1]) if isinstance(model, Pipeline) else (model, model)
@@ -29,7 +32,8 @@ def run(args: Namespace) -> None:
     if takes_photos:
         # The model may have been fitted on a device that this machine lacks.
         first.set_params(verbose=1, device=args.device or "cpu")
-    bag_ids, inputs = _read(args, getattr(model, "feature_names_", None))
+    _set_jobs(model, args.jobs)
+    bag_ids, inputs = _read(args, getattr(model, "feature_names_", None), getattr(model, "bag_column_", None))
     scores = model.decision_function(inputs)
     tags = [";".join(compress(last.label_names_, row)) for row in scores > 0]
     columns = [f"score_{name}" for name in last.label_names_]
@@ -39,13 +43,26 @@ def run(args: Namespace) -> None:
     print(f"Wrote {args.out}")
 
 
-def _read(args: Namespace, names: list[str] | None) -> tuple[list[str], Any]:
+def _set_jobs(part: Any, n_jobs: int) -> None:
+    """Reach the fitted models within a model too, which ``set_params`` does not."""
+    if hasattr(part, "n_jobs"):
+        part.n_jobs = n_jobs
+    if isinstance(part, BaseEstimator):
+        part = vars(part)
+    if isinstance(part, dict | list | tuple):
+        for inner in part.values() if isinstance(part, dict) else part:
+            _set_jobs(inner, n_jobs)
+
+
+def _read(args: Namespace, names: list[str] | None, bag_column: str | None) -> tuple[list[str], Any]:
     options: dict[str, Any] = {"labelled": False}
     has_names = (
         args.data.is_file() and args.data.suffix.lower() in TABLE_SUFFIXES and args.header is not False
     )
     if has_names and names and not are_numbered(names):
         options["feature_columns"] = names
+    if has_names and bag_column:
+        options["bag_column"] = bag_column
     data = read_input(args, args.data, args.labels, **options)
     if not isinstance(data, Dataset):
         return data.bag_ids, data.paths

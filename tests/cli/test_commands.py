@@ -10,6 +10,8 @@ from PIL import Image
 
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
+from cmiml_numba.cli.parser import RIVALS
+from cmiml_numba.experiments import annotation
 from examples.make_photos import COLOURS
 from tests.odd_inputs import BAGS, LABELS
 
@@ -169,6 +171,11 @@ def test_align_a_file(digits, capsys):
         ("predict m photos --out kept.csv", "takes a data file"),
         ("predict m other.npz --out kept.csv", "such as 'd'"),
         ("fit other.npz --model kept.csv", "no labels"),
+        ("fit data.csv --model m --method PooledFeatures", "invalid choice"),
+        ("fit photos --tags tags.csv --model photos/000.png", "lies inside"),
+        ("fit photos --tags tags.csv --model m --backbone b", "--backbone does not apply"),
+        ("predict m data.csv --out p.xlsx", "must end in .csv"),
+        ("convert photos out.xyz --tags tags.csv", "must end in one of"),
     ],
 )
 def test_a_mistake_is_one_line_and_loses_nothing(tmp_path, capsys, line, message):
@@ -191,3 +198,85 @@ def test_an_interrupted_write_leaves_the_earlier_file(tmp_path, monkeypatch):
     monkeypatch.setattr(pd.DataFrame, "to_csv", interrupted)
     assert cmiml("predict m data.csv --out out/p.csv") == 130
     assert [path.read_bytes() for path in (tmp_path / "out").iterdir()] == [before]
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("regions.csv", "align {}"),
+        ("audit.csv", "align data.csv --tags {}"),
+        ("masks/000.png", "align e/masks --tags tags.csv"),
+        ("annotation.csv", "evaluate {}"),
+        ("per_label.csv", "evaluate data.csv --test {}"),
+        ("annotation.csv", "evaluate data.csv --test data.csv --test-tags {}"),
+    ],
+)
+def test_no_output_replaces_an_input(tmp_path, capsys, name, line):
+    (tmp_path / "e/masks").mkdir(parents=True)
+    shutil.copy("data.csv", f"e/{name}")
+    assert cmiml(line.format(f"e/{name}") + " --out e") == 2
+    assert "an input" in capsys.readouterr().err
+
+
+def test_a_row_of_tags_cannot_serve_two_photos(tmp_path, capsys):
+    (tmp_path / "test/deeper").mkdir(parents=True)
+    shutil.copy("photos/001.png", "test/deeper/000.png")
+    assert cmiml("evaluate photos --tags tags.csv --test test --out out") == 2
+    assert "different training bag" in capsys.readouterr().err
+
+
+def test_a_row_of_tags_cannot_serve_two_bags(capsys):
+    DATA.label_frame.rename_axis("bag").to_csv("labels.csv")
+    for name, bags in (("train.csv", BAGS), ("test.csv", BAGS[::-1])):
+        cm.write_dataset(cm.Dataset(bags, bag_ids=DATA.bag_ids), name)
+    line = "evaluate train.csv --tags labels.csv --method LabelFrequency --out out --test"
+    assert cmiml(f"{line} test.csv") == 2
+    assert "different training bag" in capsys.readouterr().err
+    assert cmiml(f"{line} train.csv") == cmiml(f"{line} test.csv --test-tags labels.csv") == 0
+
+
+def test_labels_by_position_are_not_reused(capsys):
+    cm.write_dataset(DATA, "a.mat")
+    cm.write_dataset(DATA, "b.mat")
+    assert cmiml("evaluate a.mat --tags a.mat --test b.mat --out out") == 2
+    assert "by position" in capsys.readouterr().err
+
+
+def test_test_tags_match_in_any_case_and_a_failure_costs_one_method(monkeypatch, capsys):
+    cm.write_dataset(cm.Dataset(BAGS, LABELS, ["blue sky", "Sea", "c"]), "train.npz")
+    cm.write_dataset(cm.Dataset(BAGS, LABELS[:, ::-1], ["c", "sea", "Blue  Sky"]), "test.npz")
+    monkeypatch.setattr(cm.baselines.LabelFrequency, "fit", lambda *_: 1 / 0)
+    line = "evaluate train.npz --method LabelFrequency --method MIMLkNN --jobs 1"
+    assert cmiml(f"{line} --test test.npz --out a") == cmiml(f"{line} --test train.npz --out b") == 0
+    assert table("a/annotation.csv").equals(table("b/annotation.csv"))
+    assert float(table("a/annotation.csv")["average_precision"][1]) > 0.9
+    assert "LabelFrequency FAILED" in capsys.readouterr().out
+
+
+def test_predict_does_not_guess_the_bag_column(capsys):
+    frame = DATA.to_frame().rename(columns={"bag": "sample"})
+    frame.to_csv("plain.csv", index=False)
+    frame.insert(0, "site", np.where(frame["sample"] < "010", "north", "south"))
+    frame.to_csv("s.csv", index=False)
+    fit = "fit --method LabelFrequency --model m"
+    assert cmiml(f"{fit} s.csv --bag-column sample --feature-columns a,b,c,d") == 0
+    assert cmiml("predict m s.csv --out p.csv") == 0
+    assert table("p.csv")["bag_id"].tolist() == DATA.bag_ids
+    assert cmiml(f"{fit} plain.csv") == cmiml("predict m plain.csv --out p.csv") == 0
+    assert cmiml("predict m s.csv --out p.csv") == 2
+    assert "--bag-column" in capsys.readouterr().err
+
+
+def test_a_rival_is_tuned_saved_and_given_its_jobs(monkeypatch):
+    assert tuple(rival.__name__ for rival in annotation.RIVALS) == RIVALS
+    assert cmiml("fit data.csv --method mimlknn --jobs 2 --model m") == 0
+    model = cm.load_model("m")
+    monkeypatch.setattr("cmiml_numba.cli.predict.load_model", lambda _: model)
+    assert cmiml("predict m data.csv --jobs 1 --out p.csv") == 0
+    assert model.best_estimator_.n_jobs == 1
+
+
+def test_align_leaves_no_earlier_audit(tmp_path):
+    for method, has_audit in (("TagAligner", True), ("VSCAligner", False)):
+        assert cmiml(f"align data.csv --method {method} --jobs 1 --out out") == 0
+        assert (tmp_path / "out/audit.csv").exists() == has_audit
