@@ -3,6 +3,7 @@ import runpy
 from pathlib import Path
 
 import cmiml_numba as cm
+from cmiml_numba.cli.main import main
 
 ROOT = Path(__file__).parent.parent
 
@@ -32,3 +33,12 @@ def test_the_readme_s_example(capsys):
     (code,) = re.findall("```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
     exec(code, {})
     assert re.search(r"average_precision +0\.9", capsys.readouterr().out)
+
+
+def test_the_walkthrough(tmp_path, monkeypatch, capsys):
+    page = (ROOT / "docs/walkthrough.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    (arguments,) = re.findall("^python examples/make_photos.py (.*)", page, re.MULTILINE)
+    run_example("make_photos.py", monkeypatch, capsys, *arguments.split())
+    assert [main(line.split()) for line in re.findall("^cmiml (.*)", page, re.MULTILINE)] == [0] * 5
+    assert [name for name in re.findall("`(album/.*?)`", page) if not Path(name).exists()] == []
