@@ -18,7 +18,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed
+bench: .venv/installed-deep
 	$(BIN)/python benchmarks/kernels.py
 
 $(BIN)/python:

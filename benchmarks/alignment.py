@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 import itertools
-import resource
 import time
 
 import numpy as np
+from measure import peak_gigabytes
 
 import cmiml_numba as cm
 from cmiml_numba.compiled.labelling import best_labelling, compatibility, most_violated, pair_weights
@@ -47,7 +47,7 @@ def search_gap(alpha: float, n_bags: int = 1000, size: int = 6, n_labels: int = 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--method", default="VSCAligner")
+    parser.add_argument("--method", default="VSCAligner", choices=("VSCAligner", "TagAligner"))
     parser.add_argument("--regions", type=int, default=3500)
     parser.add_argument("--features", type=int, default=400)
     parser.add_argument("--gap", action="store_true", help="measure the pairwise search instead")
@@ -59,7 +59,7 @@ def main() -> None:
     model.fit(data.bags[:50], data.labels[:50])
     start = time.perf_counter()
     accuracy = np.mean(model.fit_predict(data.bags, data.labels) == data.instance_labels)
-    seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    seconds, peak = time.perf_counter() - start, peak_gigabytes()
     print(f"{args.method} on {data.bags}: {seconds:.1f} s, peak {peak:.2f} GB, accuracy {accuracy:.3f}")
 
 

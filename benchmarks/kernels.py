@@ -1,69 +1,97 @@
-"""Time three bag kernels against scikit-learn's, in one run, and check that they agree."""
+"""Three bag kernels: us, the rivals and the machine's limit in one run, with their answers compared."""
 
 from __future__ import annotations
 
 import argparse
-import time
-from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from sklearn.metrics.pairwise import rbf_kernel
+from matplotlib.figure import Figure
+from measure import best_time, in_new_process, peak_gigabytes
+from rivals import blocked_rbf, tiled_torch
 
 import data_loaders
 from cmiml_numba import Bags, bag_kernels
 from cmiml_numba.defaults import default_epsilon, default_gamma
-from cmiml_numba.kernels.graphs import instance_weights
 from cmiml_numba.preprocessing import InstanceScaler
 
-
-def blocked_rbf(bags: Bags, gamma: float, epsilons: tuple, dtype: type, block: int) -> np.ndarray:
-    """``rbf_kernel`` on the upper blocks only, with one exponential for all graphs and sparse pooling."""
-    instances, weights = bags.instances.astype(dtype), instance_weights(bags, epsilons).astype(dtype)
-    parts = []
-    for first in range(0, len(bags), block):
-        offsets = bags.offsets[first : first + block + 1]
-        rows, columns = slice(offsets[0], offsets[-1]), np.arange(offsets[-1] - offsets[0])
-        pools = [sparse.csr_array((graph[rows], columns, offsets - offsets[0])) for graph in weights]
-        parts.append((slice(first, first + block), instances[rows], pools))
-    out = np.empty((len(epsilons), len(bags), len(bags)), dtype=dtype)
-    for index, (top, left, left_pools) in enumerate(parts):
-        for side, right, right_pools in parts[index:]:
-            tile = rbf_kernel(left, right, gamma=gamma)
-            for graph, (left_pool, right_pool) in enumerate(zip(left_pools, right_pools, strict=True)):
-                sums = right_pool @ (left_pool @ tile).T
-                out[graph, side, top], out[graph, top, side] = sums, sums.T
-    return out
+RIVALS = {"scikit-learn": blocked_rbf, "PyTorch": tiled_torch}
+BLOCKS = (64, 128, 256)
+# Multiply-adds for the exponential and the pooling of one pair.
+OVERHEAD = {np.float64: 20, np.float32: 15}
 
 
-def best_time(work: Callable[[], np.ndarray], repeats: int) -> tuple[float, np.ndarray]:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = work()
-        times.append(time.perf_counter() - start)
-    return min(times), result
+def random_bags(*shape: int) -> Bags:
+    return Bags(np.random.default_rng(0).normal(size=shape))
+
+
+def settings(bags: Bags) -> tuple[float, tuple]:
+    return default_gamma(bags), (0, "mean", default_epsilon(bags))
+
+
+def multiply_add_rate(dtype: type) -> float:
+    left, right = np.random.default_rng(0).normal(size=(2, 2500, 2500)).astype(dtype)
+    return 2500**3 / best_time(partial(np.matmul, left, right, out=np.empty_like(left)), 3)[0]
+
+
+def contest(bags: Bags, dtype: type) -> dict[str, object]:
+    """Each rival runs at its best block size."""
+    arguments = (*settings(bags), dtype)
+    ours, kernels = best_time(partial(bag_kernels, bags, None, *arguments), 7)
+    serial, _ = best_time(partial(bag_kernels, bags, None, *arguments, n_jobs=1), 4)
+    limit = len(bags.instances) ** 2 / 2 * (bags.n_features + OVERHEAD[dtype]) / multiply_add_rate(dtype)
+    row = {"shape": f"{len(bags)} x {bags.sizes.mean():g} x {bags.n_features}", "type": dtype.__name__}
+    row |= {"seconds": ours, "share_of_limit": limit / ours, "threads_gain": serial / ours}
+    for name, rival in RIVALS.items():
+        timed = [best_time(partial(rival, bags, *arguments, block), 2) for block in BLOCKS]
+        seconds, expected = min(timed, key=lambda found: found[0])
+        np.testing.assert_allclose(kernels, expected, rtol=1e-9 if dtype is np.float64 else 1e-4, atol=1e-12)
+        row[f"times_{name}"] = seconds / ours
+    return row
+
+
+def at_size(name: str, n_bags: int) -> dict[str, object]:
+    def work(bags: Bags) -> np.ndarray:
+        arguments = (*settings(bags), np.float64)
+        return RIVALS[name](bags, *arguments, 128) if name in RIVALS else bag_kernels(bags, None, *arguments)
+
+    work(random_bags(40, 9, 15))
+    seconds, _ = best_time(partial(work, random_bags(n_bags, 9, 15)), 1)
+    return {"method": name, "bags": n_bags, "seconds": seconds, "peak_gigabytes": peak_gigabytes()}
+
+
+def plot(growth: pd.DataFrame, path: Path) -> None:
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    for axes, column in zip(figure.subplots(1, 2), ("seconds", "peak_gigabytes"), strict=True):
+        for name, rows in growth.groupby("method", sort=False):
+            axes.plot(rows["bags"], rows[column], marker="o", label=name)
+        axes.set(xlabel="bags of 9 x 15", ylabel=column.replace("_", " "), ylim=0)
+        axes.legend(frameon=False)
+    figure.savefig(path, dpi=110)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--dataset", help="a named data set; by default, random bags of Scene's shape")
-    name = parser.parse_args().dataset
-    bags = data_loaders.load(name).bags if name else Bags(np.random.default_rng(0).normal(size=(2000, 9, 15)))
-    bags = InstanceScaler().fit_transform(bags)
-    gamma, epsilons = default_gamma(bags), (0, "mean", default_epsilon(bags))
-    rows = []
-    for dtype, tolerance in ((np.float64, 1e-10), (np.float32, 1e-4)):
-        ours, kernels = best_time(partial(bag_kernels, bags, None, gamma, epsilons, dtype), 5)
-        rivals = [
-            best_time(partial(blocked_rbf, bags, gamma, epsilons, dtype, size), 2) for size in (64, 128, 256)
-        ]
-        rival, expected = min(rivals, key=lambda timed: timed[0])
-        np.testing.assert_allclose(kernels, expected, rtol=tolerance, atol=1e-12)
-        rows.append({"type": dtype.__name__, "ours_s": ours, "sklearn_s": rival, "ratio": rival / ours})
-    print(bags, pd.DataFrame(rows).round(3).to_string(index=False), sep="\n")
+    parser.add_argument("--dataset", help="only this named data set, whose bags must have one size")
+    parser.add_argument("--out", type=Path, default=Path("results/bench"))
+    args = parser.parse_args()
+    if args.dataset:
+        print(contest(InstanceScaler().fit_transform(data_loaders.load(args.dataset).bags), np.float64))
+        return
+    shapes = (2000, 9, 15), (1000, 10, 384)
+    table = pd.DataFrame(contest(random_bags(*shape), dtype) for shape in shapes for dtype in OVERHEAD)
+    print(table.round(3).to_string(index=False), flush=True)
+    names = "cmiml_numba", *RIVALS
+    growth = pd.DataFrame(
+        in_new_process(at_size, name, size) for name in names for size in (1000, 2000, 4000)
+    )
+    print(growth.round(3).to_string(index=False))
+    args.out.mkdir(parents=True, exist_ok=True)
+    table.to_csv(args.out / "kernels.csv", index=False)
+    growth.to_csv(args.out / "growth.csv", index=False)
+    plot(growth, args.out / "growth.png")
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from cmiml_numba.kernels.bag_kernel import bag_kernels
     from cmiml_numba.metrics.alignment import alignment_scores
     from cmiml_numba.metrics.annotation import annotation_scores
+    from cmiml_numba.partitions import Partitions
     from cmiml_numba.persistence import load_model, save_model
     from cmiml_numba.tagger.estimator import Tagger
 
@@ -28,6 +29,7 @@ __all__ = [
     "CMIMLCV",
     "Bags",
     "Dataset",
+    "Partitions",
     "PhotoRegions",
     "TagAligner",
     "Tagger",
@@ -50,6 +52,7 @@ _HOMES = {
     "CMIML": "cmiml.estimator",
     "CMIMLCV": "cmiml.search",
     "Dataset": "dataset",
+    "Partitions": "partitions",
     "PhotoRegions": "images.regions",
     "TagAligner": "alignment.tag_aligner",
     "Tagger": "tagger.estimator",

@@ -20,6 +20,8 @@ from cmiml_numba.preprocessing import InstanceScaler
 from tests.odd_inputs import BAGS, LABELS
 
 FIXTURES = Path(__file__).parent / "fixtures"
+STORED_KINDS = """CMIML CMIML-landmarks CMIMLCV Tagger TagAligner VSCAligner VSCAligner-linear Tuned KISAR KNNAligner
+LabelFrequency MIMLBoost MIMLSVM MIMLfast MIMLkNN RandomTag RankLossSIM Photo-histograms Photo-words"""
 MODELS = [
     cm.Tagger(allow_none=True),
     cm.TagAligner(),
@@ -53,12 +55,14 @@ def test_loading_gives_identical_scores(model, tmp_path):
         assert_array_equal(loaded.predict_instances(BAGS, LABELS), model.predict_instances(BAGS, LABELS))
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*_v1.cmiml")), ids=lambda path: path.stem)
-def test_version_1_files_keep_their_scores(path):
+@pytest.mark.parametrize("kind", STORED_KINDS.split())
+def test_version_1_files_keep_their_scores(kind):
     """These files must never be written again: they stand for what users have stored."""
     with np.load(FIXTURES / "model_scores_v1.npz") as stored:
-        inputs = list(stored["photos"]) if path.stem.startswith("photo") else stored["bags"]
-        assert_allclose(cm.load_model(path).decision_function(inputs), stored[path.stem], atol=1e-6)
+        inputs = list(stored["photos"]) if kind.startswith("Photo") else stored["bags"]
+        assert_allclose(
+            cm.load_model(FIXTURES / f"{kind}_v1.cmiml").decision_function(inputs), stored[kind], atol=1e-6
+        )
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""CMIML's scores for held-out bags, from a kernel that is computed once for all the folds."""
+"""CMIML's scores for held-out bags, at equal graph weights, from work that the folds share."""
 
 from __future__ import annotations
 
@@ -15,8 +15,18 @@ from cmiml_numba.kernels.spectrum import Spectrum
 _TOL, _MAX_ITER = 3e-4, 500
 
 
+def fold_coefficients(spectrum: Spectrum, n_concepts: int, penalty: float) -> np.ndarray:
+    """(rank, n_labels) Uᵀ P S."""
+    ridge = penalty * default_ridge(spectrum)
+    if n_concepts == 0:
+        return spectrum.coefficients(spectrum.shift_of(ridge))
+    penalties = Penalties(ridge, default_sparsity(spectrum, ridge), 0.0)
+    solution = solve_fixed_graphs(spectrum, 1, n_concepts, penalties, _TOL, _MAX_ITER)
+    return solution.concepts @ solution.label_weights
+
+
 class FactorisedFold(NamedTuple):
-    """One fold at equal graph weights. It serves every penalty and every number of concepts."""
+    """One fold of an exact kernel. It serves every penalty and every number of concepts."""
 
     spectrum: Spectrum  # of the training bags
     rows: np.ndarray  # (n_held_out, rank) the held-out bags' kernel rows, in its eigenbasis
@@ -29,9 +39,4 @@ class FactorisedFold(NamedTuple):
 
     def scores(self, n_concepts: int, penalty: float) -> np.ndarray:
         """(n_held_out, n_labels)."""
-        ridge = penalty * default_ridge(self.spectrum)
-        if n_concepts == 0:
-            return self.rows @ self.spectrum.coefficients(self.spectrum.shift_of(ridge))
-        penalties = Penalties(ridge, default_sparsity(self.spectrum, ridge), 0.0)
-        solution = solve_fixed_graphs(self.spectrum, 1, n_concepts, penalties, _TOL, _MAX_ITER)
-        return self.rows @ solution.concepts @ solution.label_weights
+        return self.rows @ fold_coefficients(self.spectrum, n_concepts, penalty)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import check_random_state
 from tqdm import tqdm
 
 from cmiml_numba.bags import Bags
@@ -14,6 +16,7 @@ from cmiml_numba.base import BagClassifier
 from cmiml_numba.cmiml.estimator import CMIML
 from cmiml_numba.cmiml.held_out import FactorisedFold
 from cmiml_numba.cmiml.kernel import GraphKernels
+from cmiml_numba.cmiml.memory import MEMORY_BUDGET, landmark_count, most_exact_bags
 from cmiml_numba.compiled.launch import blas_threads
 from cmiml_numba.defaults import EPSILON_SHARE, WIDTH, default_epsilon, default_gamma
 from cmiml_numba.folds import Fold, make_folds, mean_over_folds
@@ -21,6 +24,8 @@ from cmiml_numba.kernels.graphs import check_epsilons
 from cmiml_numba.metrics.annotation import average_precision
 from cmiml_numba.preprocessing import SCALINGS, InstanceScaler
 from cmiml_numba.validation import check_choice, check_count, check_positive, is_auto
+
+_SEARCH_SAMPLE = 3000
 
 
 class CMIMLCV(BagClassifier):
@@ -46,7 +51,8 @@ class CMIMLCV(BagClassifier):
         Candidates for that ε, as shares of the typical distance within a bag.
     penalties : sequence of float
         Candidates for :class:`CMIML`'s ``penalty``.
-    normalize, n_jobs : as in :class:`CMIML`
+    normalize, n_landmarks, memory_budget, n_jobs : as in :class:`CMIML`
+        Past the budget, the search runs on a sample of the bags, and the final fit on all of them.
     cv : int or splitter
     random_state : int, optional
         Seeds the folds.
@@ -71,6 +77,8 @@ class CMIMLCV(BagClassifier):
         epsilon_shares: Any = (EPSILON_SHARE, 0.5, 1.0, 1.25),
         penalties: Any = (1.0, 0.3, 3.0, 0.1, 10.0),
         normalize: bool = True,
+        n_landmarks: int | str | None = "auto",
+        memory_budget: float = MEMORY_BUDGET,
         cv: Any = 3,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -83,6 +91,8 @@ class CMIMLCV(BagClassifier):
         self.epsilon_shares = epsilon_shares
         self.penalties = penalties
         self.normalize = normalize
+        self.n_landmarks = n_landmarks
+        self.memory_budget = memory_budget
         self.cv = cv
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -94,7 +104,16 @@ class CMIMLCV(BagClassifier):
         graphs = check_epsilons(self.epsilons, ("mean", "auto"))
         grid = self._grid(min(labels.shape), search_epsilon="auto" in graphs)
         folds = make_folds(self.cv, labels, self.random_state)
-        search = _Search(bags, labels, folds, graphs, grid["penalty"], bool(self.normalize), self.n_jobs)
+        if not is_auto(self.n_landmarks):
+            # Refuse now, and not after the search, a final fit that cannot be made.
+            landmark_count(self.n_landmarks, len(bags), len(graphs), self.memory_budget, exact_possible=True)
+        sample = self._search_sample(len(bags), len(graphs), len(folds))
+        folds = [
+            (np.flatnonzero(np.isin(sample, fit)), np.flatnonzero(np.isin(sample, out))) for fit, out in folds
+        ]
+        search = _Search(
+            bags[sample], labels[sample], folds, graphs, grid["penalty"], bool(self.normalize), self.n_jobs
+        )
 
         best = search.factorise(_KernelSetting(*(grid[name][0] for name in _KernelSetting._fields)))
         best_score = search.score("scaling", best, 0)["mean_test_score"]
@@ -115,13 +134,25 @@ class CMIMLCV(BagClassifier):
             "normalize": bool(self.normalize),
             "penalty": winner["penalty"],
         }
-        self.best_estimator_ = CMIML(**self.best_params_, n_jobs=self.n_jobs).fit(bags, Y)
+        shared = {
+            name: getattr(self, name) for name in ("n_landmarks", "memory_budget", "random_state", "n_jobs")
+        }
+        self.best_estimator_ = CMIML(**self.best_params_, **shared).fit(bags, Y)
         return self
 
     def decision_function(self, bags: Any) -> np.ndarray:
         """(n_bags, n_labels) scores; positive means present."""
         bags = self._new_bags(bags)
         return self.best_estimator_.decision_function(bags)
+
+    def _search_sample(self, n_bags: int, n_graphs: int, n_folds: int) -> np.ndarray:
+        # The best setting's folds are held beside the current one's.
+        most = most_exact_bags(n_graphs + n_folds - 2, self.memory_budget)
+        if n_bags <= most:
+            return np.arange(n_bags)
+        most = min(most, _SEARCH_SAMPLE)
+        warnings.warn(f"{n_bags} bags exceed memory_budget: the search runs on {most} of them", stacklevel=3)
+        return np.sort(check_random_state(self.random_state).permutation(n_bags)[:most])
 
     def _grid(self, most_concepts: int, search_epsilon: bool) -> dict[str, list[Any]]:
         def listed(name: str, automatic: Iterable[Any] = ()) -> list[Any]:
@@ -174,13 +205,19 @@ class _Search:
         self.rows: list[dict[str, Any]] = []
 
     def factorise(self, setting: _KernelSetting) -> _Factorised:
-        scaled = InstanceScaler(setting.scaling).fit_transform(self.bags)
+        scaler = InstanceScaler(setting.scaling).fit(self.bags)
+        scaled = scaler.transform(self.bags)
         gamma, chosen = (
             default_gamma(scaled, setting.width),
             default_epsilon(scaled, setting.epsilon_share, self.n_jobs),
         )
         epsilons = tuple(chosen if is_auto(epsilon) else epsilon for epsilon in self.graphs)
-        kernel = GraphKernels(gamma, epsilons, self.normalize).fit_transform(scaled, self.n_jobs).mean(axis=0)
+        kernel = (
+            GraphKernels(scaler, gamma, epsilons, self.normalize)
+            .fit(self.bags, self.n_jobs)
+            .square(self.n_jobs)
+            .mean(axis=0)
+        )
         with blas_threads(self.n_jobs):
             factors = [FactorisedFold.of(kernel, self.labels, fold) for fold in self.folds]
         return _Factorised(setting, gamma, epsilons, factors)

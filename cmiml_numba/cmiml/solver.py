@@ -30,25 +30,16 @@ class Solution:
 
 
 def solve(
-    kernels: np.ndarray,
-    targets: np.ndarray,
-    spectrum: Spectrum,
-    n_concepts: int,
-    penalties: Penalties,
-    tol: float,
-    max_iter: int,
+    problem: MixtureProblem, n_concepts: int, penalties: Penalties, tol: float, max_iter: int
 ) -> Solution:
-    """Algorithm 1 on kernels (n_graphs, N, N) and targets (N, E), given the spectrum of their mean.
+    """Algorithm 1. ``n_concepts = 0`` solves eq. 14, where S stays the identity.
 
     S and P first settle at equal graph weights, where rounds are cheap. Then δ joins in.
-    ``n_concepts = 0`` solves eq. 14, where S stays the identity.
     """
-    solution = solve_fixed_graphs(spectrum, len(kernels), n_concepts, penalties, tol, max_iter)
-    solution.concepts = spectrum.vectors @ solution.concepts
-    if len(kernels) > 1:
-        rounds_left = max_iter - (len(solution.history) - 1)
-        problem = MixtureProblem(kernels, targets, spectrum)
-        _alternate(problem, solution, n_concepts > 0, penalties, tol, rounds_left)
+    solution = solve_fixed_graphs(problem.spectrum, problem.n_graphs, n_concepts, penalties, tol, max_iter)
+    solution.concepts = problem.spectrum.vectors @ solution.concepts
+    if problem.n_graphs > 1:
+        _alternate(problem, solution, n_concepts > 0, penalties, tol, max_iter - (len(solution.history) - 1))
     return solution
 
 
@@ -79,7 +70,7 @@ def _alternate(
     if not learn_concepts:
         penalties = penalties._replace(sparsity=0.0)
     P, S, delta = solution.concepts, solution.label_weights, solution.graph_weights
-    n_entries = problem.n_bags * S.shape[1]
+    n_entries = problem.spectrum.n_bags * S.shape[1]
 
     def update_graphs(
         P: np.ndarray, S: np.ndarray, learn: bool
@@ -91,10 +82,10 @@ def _alternate(
         weights, mix = delta, delta if len(linear) > 1 else np.ones(1)
         if learn and len(linear) > 1:
             weights = mix = graph_weight_step(quadratic + penalties.graph * np.eye(len(delta)), linear, delta)
-        loss = mix @ quadratic @ mix - 2 * mix @ linear + problem.target_norm / n_entries
-        hessian = np.tensordot(np.outer(mix, mix), grams, 2) * (2 / problem.n_bags)
+        loss = mix @ quadratic @ mix - 2 * mix @ linear + problem.spectrum.target_norm / n_entries
+        hessian = np.tensordot(np.outer(mix, mix), grams, 2) * (2 / problem.spectrum.n_bags)
         value = objective(loss, P, S, weights, penalties)
-        return value, weights, hessian, np.tensordot(mix, correlations, 1) * (2 / problem.n_bags)
+        return value, weights, hessian, np.tensordot(mix, correlations, 1) * (2 / problem.spectrum.n_bags)
 
     value, delta, hessian, linear = update_graphs(P, S, learn=False)
     values, last_exact, momentum = [value], S, 0.0

@@ -7,7 +7,7 @@ import sys
 import threading
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from numbers import Integral
 from pathlib import Path
@@ -17,6 +17,7 @@ from typing import Any
 import numba
 import numpy as np
 import scipy.linalg  # noqa: F401  Loads the BLAS that Numba calls, so that its threads can be limited.
+from numba.core import event
 from threadpoolctl import ThreadpoolController
 
 
@@ -29,18 +30,41 @@ def _imports_checksum(function: Callable[..., Any]) -> int:
 
 
 def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """``numba.njit`` without the GIL, cached on disk wherever a folder is writable."""
+    """``numba.njit`` without the GIL, cached on disk wherever a folder is writable.
+
+    A function whose name starts with an underscore cannot be called from Python.
+    """
 
     def compile_lazily(function: Callable[..., Any]) -> Any:
         settings = {"nogil": True, "error_model": "numpy", **options}
         # Numba's cache overlooks a change to a callee in another file, but not a change of name.
         function.__qualname__ += f"_{_imports_checksum(function):08x}"
+        if function.__name__.startswith("_"):
+            # Only compiled code calls it, and holds a copy: wrappers for Python would be wasted time.
+            return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **settings)(function)
         try:
             return numba.njit(cache=True, **settings)(function)
         except RuntimeError:
             return numba.njit(**settings)(function)
 
     return compile_lazily
+
+
+class _CompileNotice(event.Listener):
+    """Explains the one long wait. Numba raises this event only when its cache has nothing to offer."""
+
+    said = False
+
+    def on_start(self, compilation: Any) -> None:
+        if not self.said and compilation.data["dispatcher"].py_func.__module__.startswith(f"{__package__}."):
+            self.said = True
+            print("cmiml_numba: compiling its kernels; later runs reuse them", file=sys.stderr)
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 def frozen(array: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
@@ -66,9 +90,7 @@ class _ThreadState:
     def __init__(self, forked: bool) -> None:
         self.forked = forked
         self.parallel_lock = threading.Lock()
-        self.blas_lock = threading.Lock()
-        self.blas_limits: list[int] = []
-        self.blas_defaults: list[int] = []
+        self.blas_lock = threading.RLock()
 
 
 _state = _ThreadState(forked=False)
@@ -84,34 +106,24 @@ if hasattr(os, "register_at_fork"):
 
 
 @cache
-def _blas_libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
 def blas_threads(n_jobs: int | None) -> Iterator[None]:
-    """Hold BLAS to ``n_jobs`` threads.
+    """Hold BLAS to at most ``n_jobs`` threads.
 
-    The setting is process-wide, so the strictest active limit applies and the last caller to leave
-    restores the original. Overlapping ``threadpool_limits`` blocks would restore each other's values.
+    The setting is process-wide, and overlapping limits from two threads would restore each other's
+    values. So one thread at a time sets it, and the others work under that thread's limit.
     """
-    state, limit = _state, thread_count(n_jobs)
-
-    def apply_limits() -> None:
-        for library, default in zip(_blas_libraries(), state.blas_defaults, strict=True):
-            library.set_num_threads(min([default, *state.blas_limits]))
-
-    with state.blas_lock:
-        if not state.blas_limits:
-            state.blas_defaults = [library.num_threads for library in _blas_libraries()]
-        state.blas_limits.append(limit)
-        apply_limits()
-    try:
+    lock, limit = _state.blas_lock, thread_count(n_jobs)
+    with ExitStack() as stack:
+        if lock.acquire(blocking=False):
+            stack.callback(lock.release)
+            if any(library.num_threads > limit for library in _blas().lib_controllers):
+                stack.enter_context(_blas().limit(limits=limit))
         yield
-    finally:
-        with state.blas_lock:
-            state.blas_limits.remove(limit)
-            apply_limits()
 
 
 def launch(serial: Any, parallel: Any, *arguments: Any, n_jobs: int | None) -> None:

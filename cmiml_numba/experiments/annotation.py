@@ -70,6 +70,6 @@ def concept_methods(data: Dataset) -> dict[str, Any]:
 
 
 def part_methods(data: Dataset) -> dict[str, Any]:
-    alone = {f"Tagger-only-{part}": Tagger(parts=(part,)) for part in PARTS}
+    alone = {f"Tagger-only-{part}": Tagger(parts=(part,), label_context=False) for part in PARTS}
     without = {f"Tagger-no-{part}": Tagger(parts=tuple(p for p in PARTS if p != part)) for part in PARTS}
-    return {"Tagger": Tagger(), **alone, **without}
+    return {"Tagger": Tagger(), **alone, **without, "Tagger-no-context": Tagger(label_context=False)}

@@ -17,7 +17,8 @@ Numbered = Sequence[tuple[int, Any]]  # entries of a list of photos, each after 
 
 def one_by_one(task: Task, numbered: Numbered, settings: Settings, n_workers: int) -> Iterator[Any]:
     calls = (delayed(_run)(task, Photo(entry, position, settings)) for position, entry in numbered)
-    return Parallel(n_workers, prefer="threads", return_as="generator")(calls)
+    with blas_threads(1):
+        yield from Parallel(n_workers, prefer="threads", return_as="generator")(calls)
 
 
 def with_patches(
@@ -30,7 +31,9 @@ def with_patches(
             photos = [Photo(entry, position, settings) for position, entry in batch]
             for photo, patches in zip(photos, backbone.patches(photos), strict=True):
                 photo.patches = patches
-            yield from parallel(delayed(_run)(task, photo) for photo in photos)
+            with blas_threads(1):
+                results = parallel(delayed(_run)(task, photo) for photo in photos)
+            yield from results
 
 
 def _run(task: Task, photo: Photo) -> Any:

@@ -1,10 +1,11 @@
-"""Explicit features whose products approximate the Gaussian kernel between instances."""
+"""Explicit features whose products approximate a kernel between instances."""
 
 from __future__ import annotations
 
 from typing import Any, Self
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
@@ -17,13 +18,16 @@ class LandmarkFeatures(BaseEstimator):
     """Nyström features: φ(x) = κ(x, landmarks) W, with W Wᵀ the inverse of the landmarks' own kernel.
 
     The landmarks are a random sample of the training instances. With all of them, φ(x)·φ(x') is exactly
-    κ(x, x') = exp(-γ |x - x'|²) on those instances.
+    κ(x, x') = exp(-γ |x - x'|²) on those instances. ``manhattan`` makes it exp(-γ |x - x'|₁).
     """
 
-    def __init__(self, gamma: float, n_landmarks: int, random_state: Any = 0) -> None:
+    def __init__(
+        self, gamma: float, n_landmarks: int, random_state: Any = 0, manhattan: bool = False
+    ) -> None:
         self.gamma = gamma
         self.n_landmarks = n_landmarks
         self.random_state = random_state
+        self.manhattan = manhattan
 
     def fit(self, instances: np.ndarray, n_jobs: int | None = None) -> Self:
         chosen = check_random_state(self.random_state).permutation(len(instances))[: self.n_landmarks]
@@ -39,7 +43,8 @@ class LandmarkFeatures(BaseEstimator):
 
     def kernel(self, instances: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
         """(n_instances, n_landmarks) κ."""
-        exponents = squared_distances(instances - self.centre_, self.landmarks_, n_jobs)
+        sides = instances - self.centre_, self.landmarks_
+        exponents = cdist(*sides, "cityblock") if self.manhattan else squared_distances(*sides, n_jobs)
         exponents *= -self.gamma
         return np.exp(exponents, out=exponents)
 

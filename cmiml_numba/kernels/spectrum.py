@@ -10,7 +10,10 @@ _INFLATION = 1.05
 
 
 class Spectrum(NamedTuple):
-    """K = U diag(w) Uᵀ, with the targets Y seen from U. A ``shift`` ρ is the penalty in (K² + ρ)⁻¹ K Y."""
+    """K = U diag(w) Uᵀ, with the targets Y seen from U. A ``shift`` ρ is the penalty in (K² + ρ)⁻¹ K Y.
+
+    For a kernel against landmarks, w and U are its singular values and its right singular vectors.
+    """
 
     values: np.ndarray  # (N,) w
     vectors: np.ndarray  # (N, N) U
@@ -40,7 +43,9 @@ class Spectrum(NamedTuple):
         # Fitted degrees of freedom count a little extra, or one pair of equal bags would make an exact
         # fit look perfect.
         spare = np.maximum(self.n_bags - _INFLATION * (1 - kept).sum(axis=1), 1e-9)
-        errors = kept**2 @ (self.targets**2).sum(axis=1) / spare**2
+        energies = (self.targets**2).sum(axis=1)
+        out_of_reach = max(self.target_norm - energies.sum(), 0.0)
+        errors = (kept**2 @ energies + out_of_reach) / spare**2
         return float(shifts[errors.argmin()])
 
     def left_out_scores(self, ridge: float) -> np.ndarray:

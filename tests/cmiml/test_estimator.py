@@ -5,7 +5,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import KFold, cross_val_score
 
 from cmiml_numba import CMIML, CMIMLCV, Bags
-from cmiml_numba.cmiml import estimator
+from cmiml_numba.cmiml import kernel
 from tests.reference import kernels as reference
 
 
@@ -46,7 +46,7 @@ def test_defaults_follow_the_units(digits, scaling, factor, offset):
 def test_prediction_in_blocks_changes_nothing(digits, monkeypatch):
     model = CMIML().fit(digits.bags, digits.labels)
     whole = model.decision_function(digits.bags)
-    monkeypatch.setattr(estimator, "_PREDICTION_BLOCK", 3000)
+    monkeypatch.setattr(kernel, "_BLOCK", 3000)
     assert_allclose(model.decision_function(digits.bags), whole, atol=1e-10)
 
 

@@ -9,7 +9,7 @@ from sklearn.linear_model import Lasso
 from cmiml_numba import bag_kernels
 from cmiml_numba.cmiml import steps
 from cmiml_numba.cmiml.objective import Penalties
-from cmiml_numba.cmiml.problems import DiagonalProblem, MixtureProblem
+from cmiml_numba.cmiml.problems import DiagonalProblem, ExactProblem
 from cmiml_numba.cmiml.solver import solve
 from cmiml_numba.kernels.spectrum import Spectrum
 from tests.reference import cmiml as reference
@@ -53,7 +53,7 @@ def test_concepts_equal_the_kronecker_system(seed):
     rotated = DiagonalProblem(spectrum).concept_step(S, delta, 1e-3 * Y.size, start)
     expected = reference.kronecker_concepts(kernels.mean(axis=0), Y, S, 1e-3)
     assert_allclose(spectrum.vectors @ rotated, expected, atol=1e-9)
-    moved = MixtureProblem(kernels, Y, spectrum).concept_step(S, delta, 1e-3 * Y.size, start, reduction=1e-22)
+    moved = ExactProblem(kernels, Y).concept_step(S, delta, 1e-3 * Y.size, start, reduction=1e-22)
     assert_allclose(
         moved, reference.kronecker_concepts(np.tensordot(delta, kernels, 1), Y, S, 1e-3), atol=1e-8
     )
@@ -107,7 +107,7 @@ def test_the_start_is_the_truncated_svd():
 def test_the_history_is_the_objective_and_never_rises(seed, n_concepts, n_graphs, max_iter):
     kernels, Y, _ = small_problem(seed)
     kernels = kernels[:n_graphs]
-    found = solve(kernels, Y, Spectrum.of(kernels.mean(axis=0), Y), n_concepts, PENALTIES, 1e-6, max_iter)
+    found = solve(ExactProblem(kernels, Y), n_concepts, PENALTIES, 1e-6, max_iter)
     penalties = PENALTIES if n_concepts else PENALTIES._replace(sparsity=0)
     value = reference.objective(
         kernels, Y, found.concepts, found.label_weights, found.graph_weights, *penalties
@@ -118,8 +118,8 @@ def test_the_history_is_the_objective_and_never_rises(seed, n_concepts, n_graphs
 
 
 def test_the_end_is_a_minimum_in_every_block():
-    kernels, Y, spectrum = small_problem(3)
-    found = solve(kernels, Y, spectrum, 3, PENALTIES, 1e-13, 5000)
+    kernels, Y, _ = small_problem(3)
+    found = solve(ExactProblem(kernels, Y), 3, PENALTIES, 1e-13, 5000)
     P, S, delta = found.concepts, found.label_weights, found.graph_weights
     K = np.tensordot(delta, kernels, 1)
     assert found.converged
@@ -133,8 +133,9 @@ def test_the_end_is_a_minimum_in_every_block():
 
 
 def test_only_the_product_of_the_penalties_matters():
-    kernels, Y, spectrum = small_problem(1)
+    kernels, Y, _ = small_problem(1)
     ends = [
-        solve(kernels, Y, spectrum, 2, Penalties(1e-4 / t**2, 0.02 * t, 0.05), 1e-10, 5000) for t in (1, 2)
+        solve(ExactProblem(kernels, Y), 2, Penalties(1e-4 / t**2, 0.02 * t, 0.05), 1e-10, 5000)
+        for t in (1, 2)
     ]
     assert ends[0].history[-1] == pytest.approx(ends[1].history[-1], rel=1e-5)

@@ -37,7 +37,7 @@ def test_held_out_scores_equal_refitting(digits):
 
 
 def test_one_part_alone_ranks_as_that_part_does(digits):
-    model = Tagger(parts="graphs").fit(digits.bags, digits.labels)
+    model = Tagger(parts="graphs", label_context=False).fit(digits.bags, digits.labels)
     expected = model.cmiml_.decision_function(digits.bags) * model.mix_ + model.biases_
     assert_allclose(model.decision_function(digits.bags), expected)
 

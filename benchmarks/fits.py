@@ -1,0 +1,101 @@
+"""Whole fits: against one eigendecomposition, on landmarks, and from a cold start."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from functools import partial
+
+import numpy as np
+from measure import best_time, in_new_process, peak_gigabytes
+
+import cmiml_numba as cm
+import data_loaders
+from cmiml_numba.experiments.splits import random_split
+
+
+def tagged_bags(n_bags: int, n_features: int, n_labels: int) -> tuple[cm.Bags, np.ndarray]:
+    """Bags of nine instances, each drawn around the centre of one of the bag's three tags."""
+    rng = np.random.default_rng(0)
+    tags = rng.integers(n_labels, size=(n_bags, 3))
+    instances = rng.normal(size=(n_labels, n_features))[np.repeat(tags, 3)]
+    instances += rng.normal(size=instances.shape)
+    labels = np.zeros((n_bags, n_labels), dtype=np.int64)
+    np.put_along_axis(labels, tags, 1, axis=1)
+    return cm.Bags.from_instances(instances, np.arange(n_bags + 1) * 9), labels
+
+
+def timed_fit(model: cm.CMIML, bags: cm.Bags, labels: np.ndarray, repeats: int = 1) -> float:
+    cm.CMIML().fit(bags[:30], labels[:30])
+    return best_time(partial(model.fit, bags, labels), repeats)[0]
+
+
+def against_eigh(model: cm.CMIML, bags: cm.Bags, labels: np.ndarray, repeats: int) -> str:
+    seconds, peak = timed_fit(model, bags, labels, repeats), peak_gigabytes()
+    eigh, _ = best_time(partial(np.linalg.eigh, model.kernels_.square().mean(axis=0)), repeats)
+    return f"{seconds:.2f} s, {seconds / eigh:.2f} x one eigh, {model.n_iter_} rounds, peak {peak:.2f} GB"
+
+
+def scene() -> str:
+    data, model = data_loaders.load("scene"), cm.CMIML()
+    timing = against_eigh(model, data.bags, data.labels, 3)
+    long_run = cm.CMIML(tol=1e-9).fit(data.bags, data.labels)
+    excess = model.objective_history_[-1] / long_run.objective_history_[-1] - 1
+    return f"{timing}; objective {excess:.3%} above a run of {long_run.n_iter_} rounds"
+
+
+def scene_landmarks() -> str:
+    data, scores = data_loaders.load("scene"), []
+    for repeat in range(5):
+        train, test = map(data.subset, random_split(len(data), 0, repeat))
+        models = cm.CMIML(), cm.CMIML(n_landmarks=len(train) // 3)
+        scores.append([model.fit(train.bags, train.labels).score(test.bags, test.labels) for model in models])
+    return "average precision {:.4f} exact, {:.4f} on a third as landmarks".format(*np.mean(scores, axis=0))
+
+
+def corel_shape() -> str:
+    return against_eigh(cm.CMIML(50), *tagged_bags(5000, 36, 260), 1)
+
+
+def landmarks(n_bags: int) -> str:
+    seconds = timed_fit(cm.CMIML(n_landmarks=1000), *tagged_bags(n_bags, 15, 10))
+    return f"{seconds:.1f} s, peak {peak_gigabytes():.2f} GB"
+
+
+START = """
+import time, numba, numpy as np, pandas, scipy.linalg, sklearn.base, sklearn.model_selection, threadpoolctl
+start = time.perf_counter()
+from cmiml_numba import CMIML
+imported = time.perf_counter()
+bags = np.random.default_rng(0).normal(size=(100, 9, 15))
+CMIML().fit(bags, bags[:, 0, :3] > 0)
+print(f"import {imported - start:.2f} s beyond its dependencies, first fit {time.perf_counter() - imported:.1f} s")
+"""
+
+
+def start_up() -> str:
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+        cold, warm = (
+            subprocess.check_output([sys.executable, "-c", START], env=environment) for _ in range(2)
+        )
+    return f"cold: {cold.decode().strip()}; warm: {warm.decode().strip()}"
+
+
+CASES = {
+    "scene": scene,
+    "scene-landmarks": scene_landmarks,
+    "corel-shape": corel_shape,
+    "20000-bags": partial(landmarks, 20_000),
+    "200000-bags": partial(landmarks, 200_000),
+    "start-up": start_up,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: {', '.join(CASES)}")
+    for name in parser.parse_args().cases or CASES:
+        print(f"{name}: {in_new_process(CASES[name])}", flush=True)
