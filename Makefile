@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-deep lint bench
+.PHONY: demo test test-deep test-oldest test-wheel lint docs bench
 
 demo: .venv/installed
 	$(BIN)/python reproduce.py
@@ -12,6 +12,19 @@ test: .venv/installed-dev
 test-deep: .venv/installed-deep
 	$(BIN)/python -m pytest -m deep
 
+# Each lower bound of setup.cfg becomes a pin.
+test-oldest:
+	$(PYTHON) -m venv --clear .venv-oldest
+	sed -n 's/^    \([A-Za-z0-9-]*\)[][a-z]*>=/\1==/p' setup.cfg > .venv-oldest/pins.txt
+	.venv-oldest/bin/python -m pip install --quiet -c .venv-oldest/pins.txt -e ".[formats,dask]" pytest hypothesis
+	.venv-oldest/bin/python -m pytest
+
+test-wheel:
+	PYTHON=$(PYTHON) bash .ci/wheel
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -20,6 +33,7 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-deep
 	$(BIN)/python benchmarks/kernels.py
+	$(BIN)/python benchmarks/fits.py corel-shape 20000-bags 200000-bags start-up
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -11,7 +11,7 @@ from data_loaders import DATASETS
 from data_loaders.reproduction import print_listing, reproduce
 
 
-def main(argv: list[str] | None = None) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--dataset", default="digits", choices=DATASETS, metavar="NAME", help="%(choices)s; default: digits")
@@ -29,7 +29,11 @@ def main(argv: list[str] | None = None) -> int:
     add("--data-home", metavar="DIR", help="default: $CMIML_DATA, else the user's cache")
     add("--out", type=Path, metavar="DIR", help="default: results/NAME")
     add("--list", action="store_true", help="show each data set, its terms and whether it is present")
-    options = vars(parser.parse_args(argv))
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    options = vars(build_parser().parse_args(argv))
     try:
         if options.pop("list"):
             print_listing(options["data_home"])

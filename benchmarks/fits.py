@@ -72,7 +72,7 @@ from cmiml_numba import CMIML
 imported = time.perf_counter()
 bags = np.random.default_rng(0).normal(size=(100, 9, 15))
 CMIML().fit(bags, bags[:, 0, :3] > 0)
-print(f"import {imported - start:.2f} s beyond its dependencies, first fit {time.perf_counter() - imported:.1f} s")
+print(f"import {imported - start:.2f} s, first fit {time.perf_counter() - imported:.1f} s")
 """
 
 

@@ -13,6 +13,7 @@ from skimage.data import astronaut
 
 import data_loaders
 from cmiml_numba.images.regions import FEATURES, PhotoRegions
+from cmiml_numba.metrics.alignment import best_pixel_accuracy
 
 
 def crops(count: int) -> list[np.ndarray]:
@@ -28,11 +29,11 @@ def main() -> None:
     arguments = parser.parse_args()
     photos = crops(200)
     if arguments.dataset:
-        data = data_loaders.load(arguments.dataset)
+        data = data_loaders.load(arguments.dataset, features=arguments.features)
         if data.origin is None or data.pixel_counts is None:
             parser.error(f"{arguments.dataset} is not made from photos")
         photos, counts = list(data.origin.photos), data.pixel_counts
-        print(f"its regions allow a pixel accuracy of {counts.max(axis=1).sum() / counts.sum():.3f}")
+        print(f"its regions allow a pixel accuracy of {best_pixel_accuracy(counts):.3f}")
     rows = []
     with tempfile.TemporaryDirectory() as cache:
         os.environ["CMIML_CACHE"] = cache

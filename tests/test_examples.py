@@ -1,9 +1,14 @@
 import re
 import runpy
+import shutil
 from pathlib import Path
+
+import pytest
+from PIL import Image
 
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
+from tests.odd_inputs import BAGS, LABELS
 
 ROOT = Path(__file__).parent.parent
 
@@ -42,3 +47,41 @@ def test_the_walkthrough(tmp_path, monkeypatch, capsys):
     run_example("make_photos.py", monkeypatch, capsys, *arguments.split())
     assert [main(line.split()) for line in re.findall("^cmiml (.*)", page, re.MULTILINE)] == [0] * 5
     assert [name for name in re.findall("`(album/.*?)`", page) if not Path(name).exists()] == []
+
+
+@pytest.fixture
+def files_that_the_docs_name(album, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(album, tmp_path, dirs_exist_ok=True)
+    for name in ("birds.arff", "pets.csv"):
+        cm.write_dataset(cm.Dataset(BAGS, LABELS), name)
+    cm.write_dataset(cm.Dataset(BAGS[:2], bag_ids=["000.png", "001.png"]), "regions.csv")
+    Path("musk.data").write_text("a,1,1,0.5,2.5\nb,2,0,1.5,3.5\n")
+    photos = cm.read_photos("photos", "tags.csv")
+    return {"paths": photos.paths, "Y": photos.labels}
+
+
+@pytest.mark.parametrize(
+    ("page", "made"),
+    [
+        ("choosing", "suspects"),
+        ("comparing", "results"),
+        ("formats", "data"),
+        ("performance", "scores"),
+        ("photos", "masks"),
+        ("tables", "photos"),
+    ],
+)
+def test_the_docs_code(files_that_the_docs_name, page, made):
+    namespace = files_that_the_docs_name
+    for code in re.findall("```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.DOTALL):
+        # The page on scale leaves the cluster to its reader; test_partitions.py runs one.
+        if "client" not in code:
+            exec(code, namespace)
+    assert len(namespace[made]) > 0
+
+
+def test_the_picture(tmp_path, monkeypatch, capsys):
+    run_example("picture.py", monkeypatch, capsys, tmp_path / "picture.png")
+    with Image.open(tmp_path / "picture.png") as drawn, Image.open(ROOT / "docs/picture.png") as shown:
+        assert drawn.size == shown.size

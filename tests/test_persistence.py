@@ -20,8 +20,9 @@ from cmiml_numba.preprocessing import InstanceScaler
 from tests.odd_inputs import BAGS, LABELS
 
 FIXTURES = Path(__file__).parent / "fixtures"
-STORED_KINDS = """CMIML CMIML-landmarks CMIMLCV Tagger TagAligner VSCAligner VSCAligner-linear Tuned KISAR KNNAligner
-LabelFrequency MIMLBoost MIMLSVM MIMLfast MIMLkNN RandomTag RankLossSIM Photo-histograms Photo-words"""
+STORED_KINDS = """CMIML CMIML-landmarks CMIMLCV Tagger TagAligner VSCAligner VSCAligner-linear Tuned
+KISAR KNNAligner LabelFrequency MIMLBoost MIMLSVM MIMLfast MIMLkNN RandomTag RankLossSIM
+Photo-histograms Photo-words"""
 MODELS = [
     cm.Tagger(allow_none=True),
     cm.TagAligner(),

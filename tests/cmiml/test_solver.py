@@ -8,7 +8,7 @@ from sklearn.linear_model import Lasso
 
 from cmiml_numba import bag_kernels
 from cmiml_numba.cmiml import steps
-from cmiml_numba.cmiml.objective import Penalties
+from cmiml_numba.cmiml.objective import Penalties, default_sparsity
 from cmiml_numba.cmiml.problems import DiagonalProblem, ExactProblem
 from cmiml_numba.cmiml.solver import solve
 from cmiml_numba.kernels.spectrum import Spectrum
@@ -139,3 +139,11 @@ def test_only_the_product_of_the_penalties_matters():
         for t in (1, 2)
     ]
     assert ends[0].history[-1] == pytest.approx(ends[1].history[-1], rel=1e-5)
+
+
+def test_the_default_sparsity_leaves_one_label_s_model_as_the_ridge_made_it():
+    kernels, Y, _ = small_problem(0, n_labels=1)
+    problem = ExactProblem(kernels[:1], Y)
+    penalties = Penalties(1e-3, default_sparsity(problem.spectrum, 1e-3), 0.0)
+    with_concept, without = (solve(problem, count, penalties, 1e-12, 500) for count in (1, 0))
+    assert_allclose(with_concept.concepts @ with_concept.label_weights, without.concepts, atol=1e-6)

@@ -2,6 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from cmiml_numba import bag_kernels
+from cmiml_numba.cmiml.sums import KernelSums
 from cmiml_numba.kernels.spectrum import Spectrum
 
 rng = np.random.default_rng(0)
@@ -36,3 +37,14 @@ def test_a_repeated_bag_does_not_switch_the_penalty_off():
         Spectrum.of(K[twice][:, twice], TARGETS[twice]).best_shift(),
     )
     assert shifts[1] > shifts[0] / 3
+
+
+def test_against_landmarks_the_error_counts_what_they_cannot_reach():
+    kernels = bag_kernels(POINTS, POINTS[:8], epsilons=0)
+    K, best = kernels[0], KernelSums.of(kernels, TARGETS > 0).spectrum().best_shift()
+
+    def error(shift):
+        hat = K @ np.linalg.solve(K.T @ K + shift * np.eye(8), K.T)
+        return np.sum((TARGETS - hat @ TARGETS) ** 2) / (30 - 1.05 * np.trace(hat)) ** 2
+
+    assert error(best) < min(error(best * 2), error(best / 2))

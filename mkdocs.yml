@@ -1,0 +1,25 @@
+site_name: cmiml_numba
+theme: readthedocs
+nav:
+  - index.md
+  - choosing.md
+  - Your own data: [walkthrough.md, formats.md, tables.md, photos.md, saved-models.md]
+  - command-line.md
+  - Methods: [tagger.md, cmiml.md, alignment.md, comparing.md]
+  - results.md
+  - performance.md
+  - datasets.md
+  - api.md
+  - architecture.md
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: {warnings: false}
+            inherited_members: true
+            merge_init_into_class: true
+            show_root_heading: true
+            show_source: false
