@@ -18,8 +18,9 @@ draw = runpy.run_path(str(Path(__file__).with_name("make_photos.py")))["draw"]
 rng = np.random.default_rng(1)
 drawn = [draw(rng) for _ in range(80)]
 photos, tags = [np.asarray(photo) for photo, _ in drawn], [given for _, given in drawn]
-for given in tags[1::4]:
-    given += [name for name in ("stone", "ball", "sand") if name not in given][:1]
+names = sorted({name for given in tags for name in given})
+for given in tags[1::5]:
+    given.append(str(rng.choice([name for name in names if name not in given])))
 labels = pd.Series(["|".join(given) for given in tags]).str.get_dummies()
 
 regions = cm.PhotoRegions("histograms")
