@@ -20,7 +20,7 @@ drawn = [draw(rng) for _ in range(80)]
 photos, tags = [np.asarray(photo) for photo, _ in drawn], [given for _, given in drawn]
 names = sorted({name for given in tags for name in given})
 for given in tags[1::5]:
-    given.append(str(rng.choice([name for name in names if name not in given])))
+    given += rng.permutation([name for name in names if name not in given])[:2].tolist()
 labels = pd.Series(["|".join(given) for given in tags]).str.get_dummies()
 
 regions = cm.PhotoRegions("histograms")

@@ -14,19 +14,21 @@ from tqdm import tqdm
 from cmiml_numba.alignment.assignment import assign, bag_neighbours, fit_sharpness, least_regions
 from cmiml_numba.alignment.background import seed_background
 from cmiml_numba.alignment.left_out import LeftOutRidge
-from cmiml_numba.alignment.tag_noise import false_tag_probabilities, fit_noise
+from cmiml_numba.alignment.tag_noise import false_tag_probabilities, fit_noisy_calibration
 from cmiml_numba.bags import Bags
 from cmiml_numba.base import InstanceClassifier
 from cmiml_numba.compiled.launch import blas_threads
 from cmiml_numba.defaults import default_gamma, fit_scaler
 from cmiml_numba.kernels.landmarks import LandmarkFeatures
-from cmiml_numba.logistic import calibrated_logits, fit_calibration
+from cmiml_numba.logistic import calibrated_logits
 from cmiml_numba.validation import check_count, check_positive, is_auto
 
 WIDTH = 2.0
 _FIRST_RIDGE, _RIDGE_ROUNDS = 0.5, (4, 9)
 # The first scores know too little to doubt a tag.
 _TRUSTING_ROUNDS = 2
+# The evidence that judges tags. A source that levels off at 0 would pass false tags off as a base rate.
+_UNBOUNDED = slice(2)
 # "None" is open to every bag, and would take whatever is unclear if it started at even odds with a tag.
 _NONE_ROUNDS, _NONE_ODDS, _SHARE_BESIDE_NONE = 8, 0.2, 0.875
 
@@ -111,7 +113,7 @@ class TagAligner(InstanceClassifier):
 
     def decision_function(self, bags: Any) -> np.ndarray:
         """(n_bags, n_labels) the log odds of each tag, from the scores of the bag's instances."""
-        return calibrated_logits(self.bag_evidence(bags), self.evidence_weights_, self.biases_)
+        return self._support_logits(self.bag_evidence(bags))
 
     def bag_evidence(self, bags: Any) -> np.ndarray:
         """(n_bags, n_labels, n_sources) what a bag's instances say of each tag."""
@@ -124,9 +126,7 @@ class TagAligner(InstanceClassifier):
         """
         scaled, scores = self._scored(bags)
         if support is None:
-            support = expit(
-                calibrated_logits(self._evidence(scaled, scores), self.evidence_weights_, self.biases_)
-            )
+            support = expit(self._support_logits(self._evidence(scaled, scores)))
         labels = np.zeros(support.shape, dtype=np.int64) if Y is None else self._new_labels(Y, len(scaled))
         return self._final_probabilities(scaled, scores, labels, support)
 
@@ -179,7 +179,7 @@ class TagAligner(InstanceClassifier):
             scores = regression.scores(targets, self.ridge_)
             self.sharpness_ = fit_sharpness(scores[rows], targets[rows]) if rows.any() else 1.0
             if step >= min(_TRUSTING_ROUNDS, self.n_rounds - 1):
-                self._judge_tags(self._evidence(bags, scores), labels, trust)
+                self._judge_tags(self._evidence(bags, scores), labels)
                 trust = self._trust(labels, self.support_) * tagged
             targets = (
                 self._assign(bags, scores + neighbours @ targets, trust + ~tagged, tagged) * rows[:, None]
@@ -189,15 +189,15 @@ class TagAligner(InstanceClassifier):
             for _ in range(_NONE_ROUNDS):
                 targets = self._assign(bags, regression.scores(targets, self.ridge_), trust, tagged)
             scores = regression.scores(targets, self.ridge_)
-            self._judge_tags(self._evidence(bags, scores), labels, trust)
+            self._judge_tags(self._evidence(bags, scores), labels)
         self.weights_ = regression.weights(targets, self.ridge_)
         self.instance_probabilities_ = self._final_probabilities(bags, scores, labels, self.support_)
 
-    def _judge_tags(self, evidence: np.ndarray, labels: np.ndarray, trust: np.ndarray) -> None:
+    def _judge_tags(self, evidence: np.ndarray, labels: np.ndarray) -> None:
         self.left_out_evidence_ = evidence
-        self.evidence_weights_, self.biases_ = fit_calibration(evidence, trust)
-        self.support_ = expit(calibrated_logits(evidence, self.evidence_weights_, self.biases_))
-        self.careless_, self.false_rate_ = fit_noise(self.support_, labels)
+        fitted = fit_noisy_calibration(evidence[..., _UNBOUNDED], labels)
+        self.evidence_weights_, self.biases_, self.careless_, self.false_rate_ = fitted
+        self.support_ = expit(self._support_logits(evidence))
         self.suspicion_ = false_tag_probabilities(self.support_, labels, self.careless_, self.false_rate_)
 
     def _scored(self, bags: Any) -> tuple[Bags, np.ndarray]:
@@ -208,9 +208,12 @@ class TagAligner(InstanceClassifier):
 
     def _evidence(self, bags: Bags, scores: np.ndarray) -> np.ndarray:
         starts, free = bags.offsets[:-1], softmax(self.sharpness_ * scores, axis=1)
-        sources = np.maximum.reduceat(scores, starts), np.maximum.reduceat(free, starts)
-        expected_count = np.add.reduceat(free, starts) + 1e-12
-        return np.dstack([*sources, np.log(expected_count)])[:, : len(self.label_names_)]
+        best_score, best_chance = np.maximum.reduceat(scores, starts), np.maximum.reduceat(free, starts)
+        log_count = np.log(np.add.reduceat(free, starts) + 1e-12)
+        return np.dstack([best_score, log_count, best_chance])[:, : len(self.label_names_)]
+
+    def _support_logits(self, evidence: np.ndarray) -> np.ndarray:
+        return calibrated_logits(evidence[..., _UNBOUNDED], self.evidence_weights_, self.biases_)
 
     def _neighbours(self, bags: Bags) -> Any:
         return self.cohesion * bag_neighbours(bags, 2 * self.landmarks_.gamma)

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from cmiml_numba import Bags, TagAligner
 from cmiml_numba.alignment.assignment import assign, bag_neighbours, fit_sharpness, least_regions
 from cmiml_numba.alignment.left_out import LeftOutRidge
-from cmiml_numba.alignment.tag_noise import false_tag_probabilities, fit_noise
+from cmiml_numba.alignment.tag_noise import false_tag_probabilities, fit_noisy_calibration
 from cmiml_numba.experiments.trials import add_false_tags
 from cmiml_numba.logistic import calibrated_logits, fit_calibration
 from tests.odd_inputs import BAGS, LABELS
@@ -69,11 +69,18 @@ def test_the_noise_model_is_bayes_rule_and_finds_its_rates():
     expected = careless / (careless + careful) * np.array([0.08, 0.01, 0]) / [*given_if_careless, 1]
     assert_allclose(false_tag_probabilities(support, labels, 0.25, 0.1)[0], expected)
     rng = np.random.default_rng(0)
-    support = rng.beta(0.05, 0.3, size=(3000, 20))
-    false = (rng.random((3000, 1)) < 0.3) & (rng.random(support.shape) < 0.2)
-    assert_allclose(
-        fit_noise(support, 1 * ((rng.random(support.shape) < support) | false)), (0.3, 0.2), atol=0.03
-    )
+    evidence = rng.normal(size=(3000, 20, 1))
+    true = rng.random((3000, 20)) < expit(4 * evidence[..., 0] - 4)
+    false = (rng.random((3000, 1)) < 0.3) & (rng.random(true.shape) < 0.2)
+    weights, biases, *noise = fit_noisy_calibration(evidence, 1 * (true | false))
+    assert_allclose([*weights, biases.mean(), *noise], [4, -4, 0.3, 0.2], rtol=0.06)
+
+
+def test_a_lone_false_tag_is_doubted(digits):
+    noisy = add_false_tags(digits.labels, 0.2, 1, np.random.default_rng(0))
+    suspicion = TagAligner().fit(digits.bags, noisy).suspicion_
+    assert np.median(suspicion[noisy > digits.labels]) > 0.5
+    assert np.mean(suspicion[digits.labels > 0] > 0.5) < 0.02
 
 
 def test_false_tags_are_found_and_go_unused(digits):
