@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pooch
 
@@ -21,7 +22,8 @@ class DataUnavailableError(OSError):
 
 
 def data_folder(data_home: str | os.PathLike[str] | None = None) -> Path:
-    return Path(data_home or os.environ.get("CMIML_DATA") or cache_folder() / "data").expanduser()
+    """Absolute, since a worker process may have another working folder."""
+    return Path(data_home or os.environ.get("CMIML_DATA") or cache_folder() / "data").expanduser().absolute()
 
 
 @dataclass(frozen=True)
@@ -61,9 +63,10 @@ class Source:
     def download(self, path: Path) -> None:
         print(f"Downloading {self.url}\n{self.credit}", file=sys.stderr)
         advice = f"Get {self.url} and save it as {path}"
-        downloader = pooch.HTTPDownloader(
-            progressbar=sys.stderr.isatty(), chunk_size=1 << 16, timeout=TIMEOUT
-        )
+        # pooch leaves the connection open when a download fails.
+        responses: list[Any] = []
+        hooks = {"response": lambda response, **_: responses.append(response)}
+        downloader = pooch.HTTPDownloader(sys.stderr.isatty(), 1 << 16, timeout=TIMEOUT, hooks=hooks)
         new_folders = [folder for folder in path.parents if not folder.exists()]
         try:
             with replacing(path) as draft:
@@ -79,6 +82,8 @@ class Source:
                 f"{path.name} is absent and could not be downloaded ({type(error).__name__}). {advice}"
             ) from error
         finally:
+            for response in responses:
+                response.close()
             for folder in new_folders:
                 if folder.is_dir() and not any(folder.iterdir()):
                     folder.rmdir()

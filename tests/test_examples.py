@@ -55,7 +55,7 @@ def files_that_the_docs_name(album, tmp_path, monkeypatch):
     shutil.copytree(album, tmp_path, dirs_exist_ok=True)
     for name in ("birds.arff", "pets.csv"):
         cm.write_dataset(cm.Dataset(BAGS, LABELS), name)
-    cm.write_dataset(cm.Dataset(BAGS[:2], bag_ids=["000.png", "001.png"]), "regions.csv")
+    cm.write_dataset(cm.Dataset((BAGS * 2)[:30], bag_ids=[f"{k:03}.png" for k in range(30)]), "regions.csv")
     Path("musk.data").write_text("a,1,1,0.5,2.5\nb,2,0,1.5,3.5\n")
     photos = cm.read_photos("photos", "tags.csv")
     return {"paths": photos.paths, "Y": photos.labels}

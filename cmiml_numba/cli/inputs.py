@@ -98,7 +98,8 @@ def photo_bags(photos: Photos, regions: Any, name: str) -> Dataset:
         photos.bag_ids,
         feature_names=regions.get_feature_names_out(),
         name=name,
-        origin=PhotoOrigin(photos.paths, regions),
+        # A worker process may have another working folder.
+        origin=PhotoOrigin([path.absolute() for path in photos.paths], regions),
     )
 
 

@@ -98,7 +98,9 @@ def split_outcomes(
     if len(data) < 3 or not data.label_names:
         raise ValueError(f"{data.name} needs labels and at least 3 bags to be split for an evaluation")
     named = [(name, item if isinstance(item, Method) else Method(item)) for name, item in methods.items()]
-    store = None if saved is None else (saved, joblib.hash((_code_digest(), data.bags, data.labels)))
+    store = (
+        None if saved is None else (saved.absolute(), joblib.hash((_code_digest(), data.bags, data.labels)))
+    )
     tasks = []
     for repeat in range(check_count("repeats", repeats)):
         # Methods that need the same codebook go together, so that it is learned once.

@@ -111,7 +111,7 @@ class Tagger(BagClassifier):
         self.context_ = None
         if self.label_context:
             self.first_mix_, self.first_biases_ = fit_calibration(evidence, labels)
-            self.context_ = PooledRidge(n_landmarks, **shared | {"scaling": "none"})
+            self.context_ = PooledRidge(n_landmarks, **shared).set_params(scaling="none")
             evidence = np.dstack(
                 [evidence, self.context_.fit(self._first_guess(evidence), Y).left_out_scores_]
             )

@@ -1,4 +1,5 @@
 import dataclasses
+import gc
 import hashlib
 import io
 import socket
@@ -76,6 +77,9 @@ def test_a_broken_download_leaves_nothing(server, tmp_path, page):
         source(f"{server.url}/{page}").fetch(tmp_path)
     assert f"Get {server.url}/{page} and save it as {tmp_path / 'set' / 'file.mat'}" in str(caught.value)
     assert list(tmp_path.iterdir()) == []
+    # A connection that was left open would warn here, and warnings are errors.
+    del caught
+    gc.collect()
 
 
 def test_no_network(server, tmp_path):
