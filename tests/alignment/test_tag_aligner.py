@@ -124,3 +124,15 @@ def test_an_untagged_background_gets_none():
 def test_a_bad_parameter_is_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         TagAligner(**bad).fit(BAGS, LABELS)
+
+
+def test_trust_weighs_a_tag():
+    trust = np.array([[1.0, 0.25]])
+    assert_allclose(assign(Bags([[[0.0]]]), np.zeros((1, 2)), trust, 0 * trust), [[0.8, 0.2]])
+
+
+def test_cohesion_pulls_an_unclear_instance_towards_its_like():
+    bags, labels = [[[0.0]], [[0.1]], [[1.0]], [[0.9]]] * 3, [[1, 0], [1, 0], [0, 1], [0, 1]] * 3
+    models = (TagAligner(share=0, cohesion=value, scaling="none").fit(bags, labels) for value in (0, 1))
+    alone, pulled = (model.predict_instance_proba([[[0.5], [0.35], [0.35]]])[0, 0] for model in models)
+    assert pulled > alone + 0.2

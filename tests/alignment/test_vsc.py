@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from cmiml_numba import VSCAligner
+from cmiml_numba.alignment.cccp import MarginProblem
 from cmiml_numba.experiments.alignment import PAPER_SETTINGS
 from cmiml_numba.kernels.landmarks import LandmarkFeatures
 from tests.odd_inputs import BAGS, LABELS
@@ -53,3 +54,20 @@ def test_all_landmarks_give_the_exact_kernel(metric):
     points = np.random.default_rng(0).normal(size=(40, 5))
     features = LandmarkFeatures(0.3, 99, manhattan=metric == "cityblock").fit(points).transform(points)
     assert_allclose(features @ features.T, np.exp(-0.3 * cdist(points, points, metric)), atol=1e-9)
+
+
+def test_the_procedure_starts_from_the_confidence_and_then_follows_the_best_candidates(digits, monkeypatch):
+    seen, epoch = [], MarginProblem.epoch
+
+    def watched(problem, weights, anchors, order, steps):
+        if steps.any():
+            seen.append((problem.ridge, anchors))
+        return epoch(problem, weights, anchors, order, steps)
+
+    monkeypatch.setattr(MarginProblem, "epoch", watched)
+    first = VSCAligner(n_rounds=1, n_epochs=1).fit(digits.bags, digits.labels)
+    VSCAligner(n_rounds=2, n_epochs=1).fit(digits.bags, digits.labels)
+    weighted = first.confidence_ * first.candidates_
+    assert seen[0][0] == 1 / len(digits)
+    assert_allclose(seen[0][1], weighted / weighted.sum(axis=1, keepdims=True))
+    assert_array_equal(seen[2][1], np.eye(10)[first.instance_labels_])
