@@ -55,7 +55,7 @@ def run(args: Namespace) -> None:
         ]
     else:
         repeats = args.repeats or REPEATS
-        protocol = f"Over {repeats} random splits, each with two thirds of the {len(data)} bags to train on."
+        protocol = f"Random splits: {repeats}, each with two thirds of the {len(data)} bags to train on."
         outcomes = split_outcomes(data, methods, repeats, args.seed, args.jobs)
     if all(outcome.error for outcome in outcomes):
         raise ValueError(f"every fit failed: {outcomes[0].error}")
