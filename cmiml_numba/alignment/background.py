@@ -8,7 +8,8 @@ from cmiml_numba.alignment.left_out import LeftOutRidge
 from cmiml_numba.bags import Bags
 
 # A smoother fit than the alignment's, so that it sees a region's look and not its surroundings.
-_SMOOTHING = 10.0
+# Its ridge also grows with the data, which would otherwise outweigh it.
+_SMOOTHING, _RIDGE_PER_REGION = 10.0, 0.025
 _TELLING = 0.85
 
 
@@ -21,7 +22,9 @@ def seed_background(
     telling if regions like it lie in bags with the tag nearly as surely as for its bag's best region.
     """
     in_bag = trust[bags.bag_index]
-    fitted = regression.scores(np.c_[in_bag, np.ones(len(in_bag))], _SMOOTHING * ridge)
+    fitted = regression.scores(
+        np.c_[in_bag, np.ones(len(in_bag))], max(_SMOOTHING * ridge, _RIDGE_PER_REGION * len(in_bag))
+    )
     lift = fitted[:, :-1] / np.maximum(fitted[:, -1:], 0.1) - in_bag.mean(axis=0)
     best = np.maximum.reduceat(lift, bags.offsets[:-1])[bags.bag_index]
     kept = targets * (lift >= best - (1 - _TELLING) * np.maximum(best, 0.02))

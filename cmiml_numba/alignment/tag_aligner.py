@@ -246,6 +246,10 @@ class TagAligner(InstanceClassifier):
         self, bags: Bags, scores: np.ndarray, labels: np.ndarray, support: np.ndarray
     ) -> np.ndarray:
         trust, neighbours = self._trust(labels, support), self._neighbours(bags)
+        if scores.shape[1] > labels.shape[1]:
+            # What looks like a tag that its bag lacks has none of that bag's tags either.
+            elsewhere = (np.maximum(scores[:, :-1], 0) * (trust == 0)[bags.bag_index]).sum(axis=1)
+            scores = np.c_[scores[:, :-1], scores[:, -1] + elsewhere]
         probabilities = np.zeros_like(scores)
         for _ in range(3):
             probabilities = self._assign(

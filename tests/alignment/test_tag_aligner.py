@@ -116,6 +116,8 @@ def test_an_untagged_background_gets_none():
     for tags in (labels[60:], None):
         assert np.mean(model.predict_instances(bags[60:], tags) == truth[60:].ravel()) > 0.95
     assert TagAligner().fit_predict(bags, labels).min() == 0
+    half_another_tag = 3 * np.eye(4)[[0, 0, 0, 0, 1, 1, 1, 1]]
+    assert model.predict_instances([half_another_tag], [[1, 0, 0]]).tolist() == [0] * 4 + [-1] * 4
 
 
 @pytest.mark.parametrize(
@@ -136,3 +138,9 @@ def test_cohesion_pulls_an_unclear_instance_towards_its_like():
     models = (TagAligner(share=0, cohesion=value, scaling="none").fit(bags, labels) for value in (0, 1))
     alone, pulled = (model.predict_instance_proba([[[0.5], [0.35], [0.35]]])[0, 0] for model in models)
     assert pulled > alone + 0.2
+
+
+def test_a_label_s_bias_is_pulled_towards_the_others():
+    targets = (np.arange(40)[:, None] < [0, 10, 30]) * 1.0
+    _, biases = fit_calibration(np.zeros((40, 3, 1)), targets)
+    assert_allclose((targets - expit(biases)).sum(axis=0), 2 * (biases - biases.mean()), atol=0.02)
