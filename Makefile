@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test test-deep test-oldest test-wheel lint docs bench
 
 demo: .venv/installed
-	$(BIN)/python reproduce.py
+	$(BIN)/python reproduce.py --repeats 5
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest
