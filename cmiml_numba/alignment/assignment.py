@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize_scalar
-from scipy.special import logsumexp
 
 from cmiml_numba.alignment.left_out import rows_by_size
 from cmiml_numba.bags import Bags
@@ -19,10 +18,11 @@ _LARGEST_SMOOTHED = 256
 def fit_sharpness(scores: np.ndarray, targets: np.ndarray) -> float:
     """The β under which softmax(β · scores) gives the ``targets`` (K, L) the greatest likelihood."""
     stride = len(scores) // 5000 + 1
-    scores, expected = scores[::stride], np.einsum("kl,kl->k", scores[::stride], targets[::stride]).mean()
+    behind = scores[::stride] - scores[::stride].max(axis=1, keepdims=True)
+    expected = np.einsum("kl,kl->k", behind, targets[::stride]).mean()
 
     def loss(sharpness: float) -> float:
-        return logsumexp(sharpness * scores, axis=1).mean() - sharpness * expected
+        return np.log(np.exp(sharpness * behind).sum(axis=1)).mean() - sharpness * expected
 
     return float(minimize_scalar(loss, bounds=(1, 30), options={"xatol": 0.05}).x)
 

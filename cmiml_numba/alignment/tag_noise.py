@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import expit, logit
 
-from cmiml_numba.logistic import minimise
+from cmiml_numba.logistic import log_loss, minimise
 
 # Before any evidence, on the log-odds scale: one bag in two, and there one absent tag in ten.
 _PRIOR_MEAN, _PRIOR_PULL = logit([0.5, 0.1]), 1.0
@@ -20,7 +20,11 @@ def false_tag_probabilities(
     support: np.ndarray, labels: np.ndarray, careless: float, rate: float
 ) -> np.ndarray:
     """(n_bags, L) the probability that a tag was given but is false."""
-    return _posterior(logit(np.clip(support, 1e-15, 1 - 1e-15)), labels, logit([careless, rate]))[2]
+    false, given = np.zeros(labels.shape), np.flatnonzero(labels)
+    false.flat[given] = _posterior(logit(np.clip(support, 1e-15, 1 - 1e-15)), given, logit([careless, rate]))[
+        2
+    ]
+    return false
 
 
 def fit_noisy_calibration(
@@ -30,27 +34,31 @@ def fit_noisy_calibration(
 
     They are fitted together: a support that is fitted first explains a few false tags away as bad luck.
     """
+    given, n_absent, targets = np.flatnonzero(labels), (1 - labels).sum(axis=1), labels.astype(np.float64)
 
     def loss(logits: np.ndarray, noise: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        gain, is_careless, false = _posterior(logits, labels, noise)
+        gain, is_careless, false = _posterior(logits, given, noise)
         drift, (careless, rate) = noise - _PRIOR_MEAN, expit(noise)
-        value = (np.logaddexp(0, logits) - labels * logits).sum() - gain + _PRIOR_PULL * drift @ drift / 2
-        by_rate = rate * (is_careless * (1 - labels)).sum() - (1 - rate) * false.sum()
+        value, residuals = log_loss(logits, targets)
+        residuals.flat[given] += false
+        by_rate = rate * is_careless @ n_absent - (1 - rate) * false.sum()
         by_noise = np.array([(careless - is_careless).sum(), by_rate]) + _PRIOR_PULL * drift
-        return value, expit(logits) - (labels - false), by_noise
+        return value - gain + _PRIOR_PULL * drift @ drift / 2, residuals, by_noise
 
-    weights, biases, noise = minimise(loss, evidence, _PRIOR_MEAN)
+    weights, biases, noise = minimise(loss, evidence, targets, _PRIOR_MEAN)
     return weights, biases, float(expit(noise[0])), float(expit(noise[1]))
 
 
 def _posterior(
-    logits: np.ndarray, labels: np.ndarray, noise: np.ndarray
+    logits: np.ndarray, given: np.ndarray, noise: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """The log-likelihood gained over having no noise; each bag's carelessness; each tag's falseness."""
+    """The log-likelihood gained over having no noise; each bag's carelessness; each given tag's falseness.
+
+    ``given`` holds the rising flat positions of the given tags in ``logits`` (n_bags, L).
+    """
     log_rate, log_rest = -np.logaddexp(0, -noise[1]), -np.logaddexp(0, noise[1])
-    odds = (
-        np.where(labels > 0, np.logaddexp(0, log_rate - logits), log_rest).sum(axis=1, keepdims=True)
-        + noise[0]
-    )
+    (n_bags, n_labels), against = logits.shape, log_rate - logits.ravel()[given]
+    bag = given // n_labels
+    odds = noise[0] + n_labels * log_rest + np.bincount(bag, np.logaddexp(0, against) - log_rest, n_bags)
     gain = (np.logaddexp(0, odds) - np.logaddexp(0, noise[0])).sum()
-    return gain, expit(odds), labels * expit(odds) * expit(log_rate - logits)
+    return gain, expit(odds), expit(odds)[bag] * expit(against)

@@ -100,7 +100,8 @@ class Tagger(BagClassifier):
         self.instance_labels_, self.cmiml_, self.pooled_ = self.aligner_.instance_labels_, None, None
         held_out = {"instances": self.aligner_.left_out_evidence_}
         if "graphs" in self.parts_:
-            self.cmiml_ = CMIML(tol=_TOL, memory_budget=self.memory_budget, verbose=self.verbose, **shared)
+            # Concepts add nothing to the label context, and take most of the time with many labels.
+            self.cmiml_ = CMIML(0, tol=_TOL, memory_budget=self.memory_budget, verbose=self.verbose, **shared)
             held_out["graphs"] = self.cmiml_.fit_held_out(bags, Y, folds)
             if np.isnan(held_out["graphs"]).any():
                 raise ValueError("cv must hold every bag out at least once")
