@@ -11,14 +11,13 @@ import numpy as np
 
 from cmiml_numba.bags import Bags, offsets_of
 from cmiml_numba.dataset import Dataset
+from cmiml_numba.extras import needing
 from cmiml_numba.validation import check_count
 
 
 def _delayed() -> Any:
-    try:
+    with needing("dask", "partitions"):
         from dask import delayed
-    except ImportError as error:
-        raise ImportError('partitions need Dask: install it with pip install ".[dask]"') from error
     return delayed
 
 

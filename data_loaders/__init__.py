@@ -25,7 +25,7 @@ from data_loaders import (
 from data_loaders.named_set import NamedSet
 from data_loaders.sources import DataUnavailableError, data_folder
 
-__all__ = ["DATASETS", "DataUnavailableError", "NamedSet", "describe", "listing", "load"]
+__all__ = ["DataUnavailableError", "listing", "load"]
 
 DATASETS = {
     named.name: named

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cmiml_numba.dataset import Dataset, PhotoOrigin
+from cmiml_numba.dataset import Dataset
 from cmiml_numba.images.regions import PhotoRegions
+from cmiml_numba.io.photos import Photos
 from data_loaders.named_set import NamedSet
 from data_loaders.sources import DataUnavailableError, Source
 
@@ -41,19 +42,9 @@ def read(home: Path, features: str = "words") -> Dataset:
     folder = (home / PAINTINGS).absolute()
     _required(folder, folder)
     votes = pd.read_csv(VOTES.fetch(home), index_col=0)
-    paths, regions = (
-        [_required(folder / name, folder) for name in votes.index],
-        PhotoRegions(features, verbose=1),
-    )
-    bags = regions.fit_transform(paths)
-    return Dataset(
-        bags,
-        labels_from_votes(votes.to_numpy()),
-        votes.columns,
-        votes.index,
-        feature_names=regions.get_feature_names_out(),
-        origin=PhotoOrigin(paths, regions.set_params(verbose=0)),
-    )
+    paths = [_required(folder / name, folder) for name in votes.index]
+    photos = Photos(paths, labels_from_votes(votes.to_numpy()), list(votes.columns), list(votes.index))
+    return PhotoRegions(features, verbose=1).fit(paths).dataset(photos)
 
 
 SETS = [

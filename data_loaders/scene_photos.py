@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from cmiml_numba.dataset import Dataset, PhotoOrigin
+from cmiml_numba.dataset import Dataset
 from cmiml_numba.images.regions import PhotoRegions
 from cmiml_numba.io.photos import read_photos
 from data_loaders.named_set import NamedSet
@@ -31,16 +31,8 @@ def read(home: Path, features: str = "words") -> Dataset:
             f"scene-photos is absent and is never downloaded. Put the photos of {ARCHIVE} in {images}, "
             f"and their tags in {tags}, with a column of file names and a 0/1 column for each tag"
         )
-    photos, regions = read_photos(images, tags), PhotoRegions(features, verbose=1)
-    bags = regions.fit_transform(photos.paths)
-    return Dataset(
-        bags,
-        photos.labels,
-        photos.label_names,
-        photos.bag_ids,
-        feature_names=regions.get_feature_names_out(),
-        origin=PhotoOrigin(photos.paths, regions.set_params(verbose=0)),
-    )
+    photos = read_photos(images, tags)
+    return PhotoRegions(features, verbose=1).fit(photos.paths).dataset(photos)
 
 
 SETS = [

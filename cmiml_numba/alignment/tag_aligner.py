@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from cmiml_numba.alignment.assignment import assign, bag_neighbours, fit_sharpness, least_regions
+from cmiml_numba.alignment.audit import audit_frame
 from cmiml_numba.alignment.background import seed_background
 from cmiml_numba.alignment.left_out import LeftOutRidge
 from cmiml_numba.alignment.tag_noise import false_tag_probabilities, fit_noisy_calibration
@@ -141,20 +142,7 @@ class TagAligner(InstanceClassifier):
         that the table is wrong about this tag.
         """
         check_is_fitted(self)
-        ids = np.arange(len(self.tags_)) if bag_ids is None else np.array(bag_ids, dtype=object)
-        if len(ids) != len(self.tags_):
-            raise ValueError(f"there are {len(ids)} bag ids, but {len(self.tags_)} training bags")
-        cells = np.nonzero(self.tags_ | (self.support_ > 0.5))
-        frame = pd.DataFrame(
-            {
-                "bag_id": ids[cells[0]],
-                "tag": np.array(self.label_names_, dtype=object)[cells[1]],
-                "given": self.tags_[cells],
-                "support": self.support_[cells],
-                "suspicion": np.where(self.tags_, self.suspicion_, self.support_)[cells],
-            }
-        )
-        return frame.sort_values(["given", "suspicion"], ascending=False, kind="stable", ignore_index=True)
+        return audit_frame(self.tags_, self.support_, self.suspicion_, self.label_names_, bag_ids)
 
     def _check_parameters(self) -> None:
         check_count("n_landmarks", self.n_landmarks)

@@ -86,7 +86,7 @@ class MIMLSVM(BagClassifier):
         vectors = distances[:, medoids] - self.centre_
         squares = squared_distances(vectors, vectors, self.n_jobs)
         self.gamma_ = width / float(squares.mean()) if squares.mean() > 1e-300 else 1.0
-        coefficients, self.intercepts_ = _fit_svms(np.exp(-self.gamma_ * squares), labels, cost)
+        coefficients, self.biases_ = _fit_svms(np.exp(-self.gamma_ * squares), labels, cost)
         supports = coefficients.any(axis=1)
         self.support_vectors_, self.coefficients_ = vectors[supports], coefficients[supports]
         return self
@@ -99,7 +99,7 @@ class MIMLSVM(BagClassifier):
         )
         squares = squared_distances(distances - self.centre_, self.support_vectors_, self.n_jobs)
         with blas_threads(1):
-            return np.exp(-self.gamma_ * squares) @ self.coefficients_ + self.intercepts_
+            return np.exp(-self.gamma_ * squares) @ self.coefficients_ + self.biases_
 
 
 def k_medoids(distances: np.ndarray, start: np.ndarray, max_iter: int = 100) -> np.ndarray:
@@ -118,10 +118,10 @@ def k_medoids(distances: np.ndarray, start: np.ndarray, max_iter: int = 100) -> 
 
 
 def _fit_svms(kernel: np.ndarray, labels: np.ndarray, cost: float) -> tuple[np.ndarray, np.ndarray]:
-    """(n_bags, n_labels) signed dual coefficients and (n_labels,) intercepts; ±1 for a constant label."""
-    coefficients, intercepts = np.zeros(labels.shape), 2.0 * labels[0] - 1
+    """(n_bags, n_labels) signed dual coefficients and (n_labels,) biases; ±1 for a constant label."""
+    coefficients, biases = np.zeros(labels.shape), 2.0 * labels[0] - 1
     for label in np.flatnonzero(np.ptp(labels, axis=0)):
         # Without a seed, SVC would draw from NumPy's global generator.
         svm = SVC(C=cost, kernel="precomputed", random_state=0).fit(kernel, labels[:, label])
-        coefficients[svm.support_, label], intercepts[label] = svm.dual_coef_[0], svm.intercept_[0]
-    return coefficients, intercepts
+        coefficients[svm.support_, label], biases[label] = svm.dual_coef_[0], svm.intercept_[0]
+    return coefficients, biases

@@ -15,7 +15,7 @@ from cmiml_numba.defaults import default_gamma, fit_scaler
 from cmiml_numba.kernels.landmarks import LandmarkFeatures
 from cmiml_numba.validation import check_choice, check_count, check_positive
 
-_EPOCHS_A_PHASE, _LEAST_VISITS, _FIRST_STEP = 4, 300, 2.0
+_EPOCHS_A_ROUND, _LEAST_VISITS, _FIRST_STEP = 4, 300, 2.0
 
 
 def support_shares(scores: np.ndarray, bags: Bags, aggregation: str) -> np.ndarray:
@@ -42,14 +42,14 @@ class RankLossSIM(InstanceClassifier):
 
         λ/2 |W|² + the mean over bags of the mean over present j and absent k of max(0, 1 - F_j + F_k).
 
-    Each phase holds the support instances fixed and descends the convex problem that remains. The first
+    Each round holds the support instances fixed and descends the convex problem that remains. The first
     takes each bag's mean instance.
 
     Departures from the original:
 
     - It only ranks. Here one threshold for all labels minimises the Hamming loss on the training bags.
-    - A phase is four epochs of Pegasos steps on single bags, not on all at once. It starts from the last
-      phase's weights, caps the step in place of projecting, and averages its last three epochs.
+    - A round is four epochs of Pegasos steps on single bags, not on all at once. It starts from the last
+      round's weights, caps the step in place of projecting, and averages its last three epochs.
     - Instances get a constant feature, after centring and bringing to a mean squared norm of 1.
     - Nyström features stand in for the random Fourier features of the authors' 2013 journal version.
     - A lone label is ranked against its own absence.
@@ -72,7 +72,7 @@ class RankLossSIM(InstanceClassifier):
         ridge: float = 1e-4,
         *,
         aggregation: str = "softmax",
-        n_phases: int = 10,
+        n_rounds: int = 10,
         n_landmarks: int = 0,
         scaling: str = "auto",
         random_state: Any = 0,
@@ -80,7 +80,7 @@ class RankLossSIM(InstanceClassifier):
     ) -> None:
         self.ridge = ridge
         self.aggregation = aggregation
-        self.n_phases = n_phases
+        self.n_rounds = n_rounds
         self.n_landmarks = n_landmarks
         self.scaling = scaling
         self.random_state = random_state
@@ -89,7 +89,7 @@ class RankLossSIM(InstanceClassifier):
     def fit(self, bags: Any, Y: Any) -> Self:
         check_positive("ridge", self.ridge)
         check_choice("aggregation", self.aggregation, ("softmax", "max"))
-        check_count("n_phases", self.n_phases)
+        check_count("n_rounds", self.n_rounds)
         check_count("n_landmarks", self.n_landmarks, least=0)
         bags, labels = self._start_fit(bags, Y)
         self.scaler_ = fit_scaler(self.scaling, bags, labels, self.n_jobs)
@@ -135,15 +135,15 @@ class RankLossSIM(InstanceClassifier):
         data = frozen(features), frozen(bags.offsets, np.int64), frozen(labels, np.int64)
         visits = np.tile(np.arange(len(bags), dtype=np.int64), -(-_LEAST_VISITS // len(bags)))
         weights = np.zeros((labels.shape[1], features.shape[1]))
-        for _ in range(self.n_phases):
+        for _ in range(self.n_rounds):
             # At W = 0 all instances tie, so both aggregations start from the mean.
             shares = frozen(support_shares(features @ weights.T, bags, self.aggregation))
             total = np.zeros_like(weights)
-            for epoch in range(_EPOCHS_A_PHASE):
+            for epoch in range(_EPOCHS_A_ROUND):
                 clock = epoch * len(visits) + np.arange(1, len(visits) + 1)
                 steps = 1 / (ridge * clock + 1 / _FIRST_STEP)
                 rank_loss_steps(*data, shares, rng.permutation(visits), steps, ridge, weights)
                 if epoch > 0:
                     total += weights
-            weights = total / (_EPOCHS_A_PHASE - 1)
+            weights = total / (_EPOCHS_A_ROUND - 1)
         return weights

@@ -7,7 +7,9 @@ from argparse import Namespace
 
 import numpy as np
 
-from cmiml_numba.cli.inputs import as_bags, check_output, estimator, read_labelled
+from cmiml_numba.cli.inputs import as_bags, read_labelled
+from cmiml_numba.cli.methods import estimator
+from cmiml_numba.cli.outputs import check_output
 from cmiml_numba.report.masks import mask_legend, write_masks
 from cmiml_numba.report.run import Report
 from cmiml_numba.report.sections import audit_sections, gallery_section, region_section

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from cmiml_numba.cli.inputs import as_bags, check_output, read_input
+from cmiml_numba.cli.inputs import as_bags, read_input
+from cmiml_numba.cli.outputs import check_output
 from cmiml_numba.io.files import check_written_suffix, write_dataset
 
 

@@ -3,29 +3,22 @@
 from __future__ import annotations
 
 import filecmp
-import warnings
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from cmiml_numba.cli.inputs import (
-    as_bags,
-    check_output,
-    estimator,
-    in_feature_order,
-    photo_bags,
-    read_input,
-    read_labelled,
-)
+from cmiml_numba.cli.inputs import as_bags, read_input, read_labelled
+from cmiml_numba.cli.matching import in_feature_order, in_label_order
+from cmiml_numba.cli.methods import estimator
+from cmiml_numba.cli.outputs import check_output
 from cmiml_numba.cli.parser import CLASSIFIERS
 from cmiml_numba.dataset import Dataset
 from cmiml_numba.experiments.comparison import ANNOTATION_COLUMNS, label_table, outcome_table
 from cmiml_numba.experiments.splits import attempt, fit_and_score, split_outcomes
 from cmiml_numba.io.files import TABLE_SUFFIXES
 from cmiml_numba.io.photos import Photos
-from cmiml_numba.io.tags import tidy_tag
 from cmiml_numba.report.run import Report
 from cmiml_numba.report.sections import evaluation_section, label_section
 
@@ -44,10 +37,10 @@ def run(args: Namespace) -> None:
     methods = {name: estimator(name, args) for name in args.method or CLASSIFIERS[:1]}
     if test is not None:
         protocol = f"Trained on all {len(data)} bags and tested on {args.test.name}."
-        labels = _test_labels(test, data.label_names, args.test)
+        labels = in_label_order(test, data.label_names, args.test)
         if isinstance(test, Photos):
             assert data.origin is not None
-            test = photo_bags(test, data.origin.regions.set_params(verbose=1), args.test.name)
+            test = data.origin.regions.set_params(verbose=1).dataset(test)
         bags = in_feature_order(test, data.feature_names, args.test)
         outcomes = [
             attempt(name, 0, labels, partial(fit_and_score, method, data.bags, data.labels, bags))
@@ -99,20 +92,3 @@ def _clashes(train: Dataset | Photos, test: Dataset | Photos, path: Path) -> lis
         for name, bag in zip(map(str.strip, test.bag_ids), bags, strict=True)
         if name in known and not np.array_equal(bag, known[name])
     ]
-
-
-def _test_labels(test: Dataset | Photos, names: list[str], path: Path) -> np.ndarray:
-    """(n_test, n_labels) under the training names: as spelt, else in any letter case and spacing."""
-    loose = {tidy_tag(name).casefold(): name for name in names}
-    found = [
-        name if name in names else loose.get(tidy_tag(name).casefold(), name) for name in test.label_names
-    ]
-    if not set(found) & set(names):
-        raise ValueError(f"{path} has none of the training labels: name its tags with --test-tags")
-    for odd, fate in (
-        (set(found) - set(names), "unknown in training, and are left out"),
-        (set(names) - set(found), f"not in {path}, and count as absent there"),
-    ):
-        if odd:
-            warnings.warn(f"{len(odd)} labels, such as {min(odd)!r}, are {fate}", stacklevel=1)
-    return np.minimum(test.labels @ np.equal.outer(found, names), 1)

@@ -7,7 +7,9 @@ from argparse import Namespace
 
 from sklearn.pipeline import make_pipeline
 
-from cmiml_numba.cli.inputs import as_bags, check_output, estimator, read_labelled
+from cmiml_numba.cli.inputs import as_bags, read_labelled
+from cmiml_numba.cli.methods import estimator
+from cmiml_numba.cli.outputs import check_output
 from cmiml_numba.persistence import save_model
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from cmiml_numba import __version__
 
@@ -13,6 +13,8 @@ RIVALS = ("MIMLfast", "KISAR", "MIMLkNN", "MIMLSVM", "RankLossSIM", "MIMLBoost")
 BASELINES = (*RIVALS, "PooledFeatures", "LabelFrequency")
 UNSAVABLE = ("PooledFeatures",)  # they hold another package's estimators
 ALIGNERS = ("TagAligner", "VSCAligner")
+
+_DEVICE: dict[str, Any] = {"metavar": "NAME", "help": "for the backbone, such as cuda; default: cpu"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -43,7 +45,9 @@ def build_parser() -> argparse.ArgumentParser:
     protocol = evaluate.add_mutually_exclusive_group()
     protocol.add_argument("--repeats", type=_count, metavar="N", help="random 2/3 to 1/3 splits; default: 5")
     protocol.add_argument("--test", type=Path, metavar="DATA", help="test on these bags instead")
-    evaluate.add_argument("--test-tags", type=Path, metavar="FILE", help="their tags; default: as --tags")
+    evaluate.add_argument(
+        "--test-tags", "--test-labels", type=Path, metavar="FILE", help="their tags; default: as --tags"
+    )
     evaluate.add_argument("--out", type=Path, required=True, metavar="DIR")
 
     fit = command("fit", "Learn a model and save it.")
@@ -55,6 +59,7 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument("model", type=Path, metavar="MODEL")
     _add_data(predict)
     _add_jobs(predict)
+    predict.add_argument("--device", **_DEVICE)
     predict.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
 
     align = command("align", "Give every instance or region one of its bag's tags.")
@@ -86,7 +91,9 @@ def _add_method(parser: argparse.ArgumentParser, names: tuple[str, ...], several
         default=None if several else names[0],
         help=f"default: {names[0]}" + ("; repeat it to compare several" if several else ""),
     )
-    parser.add_argument("--seed", type=lambda text: _count(text, 0), default=0, metavar="S")
+    parser.add_argument(
+        "--seed", type=lambda text: _count(text, 0), default=0, metavar="S", help="default: 0"
+    )
     _add_jobs(parser)
 
 
@@ -105,11 +112,11 @@ def _add_data(parser: argparse.ArgumentParser, name: str = "DATA", describes_pho
     add = parser.add_argument_group(
         "tables", "COLUMNS are names, or without a header positions from 0."
     ).add_argument
-    add("--bag-column", metavar="COLUMN")
+    add("--bag-column", metavar="COLUMN", help="the bag ids, or the photos of a tag table")
     add("--feature-columns", metavar="COLUMNS", help="such as a,b,c or 3-168")
-    add("--label-columns", metavar="COLUMNS")
-    add("--instance-label-column", metavar="COLUMN")
-    add("--no-header", dest="header", action="store_false", default=None)
+    add("--label-columns", "--tag-columns", metavar="COLUMNS")
+    add("--instance-label-column", metavar="COLUMN", help="the true label of each row, for scoring")
+    add("--no-header", dest="header", action="store_false", default=None, help="the first row is data")
     add("--decimal", choices=(".", ","), metavar="MARK", help="where numbers such as 1,234 are ambiguous")
 
     add = parser.add_argument_group("MAT files").add_argument
@@ -118,8 +125,6 @@ def _add_data(parser: argparse.ArgumentParser, name: str = "DATA", describes_pho
     add("--pad", action="store_true", default=None, help="pad sparse bags of different widths")
 
     add = parser.add_argument_group("photos").add_argument
-    add("--photo-column", metavar="COLUMN", help="of the tag table, if it has other columns too")
-    add("--tag-columns", metavar="COLUMNS")
     add("--min-count", type=_count, metavar="N", help="drop tags that fewer photos have")
     if describes_photos:
         add("--features", choices=("words", "sift", "histograms", "dinov2"), help="default: words")
@@ -140,4 +145,4 @@ def _add_data(parser: argparse.ArgumentParser, name: str = "DATA", describes_pho
             metavar="MODEL",
             help="a DINOv2 model's name or folder; default: facebook/dinov2-small",
         )
-    add("--device", metavar="NAME", help="for the backbone, such as cuda; default: cpu")
+        add("--device", **_DEVICE)

@@ -10,12 +10,14 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from cmiml_numba.cli.inputs import are_numbered, check_output, in_feature_order, read_input
+from cmiml_numba.cli.inputs import read_input
+from cmiml_numba.cli.matching import are_numbered, in_feature_order
+from cmiml_numba.cli.outputs import check_output
 from cmiml_numba.dataset import Dataset
 from cmiml_numba.images.regions import PhotoRegions
 from cmiml_numba.io.files import TABLE_SUFFIXES
 from cmiml_numba.persistence import load_model
-from cmiml_numba.report.tables import write_table
+from cmiml_numba.report.tables import write_result
 
 
 def run(args: Namespace) -> None:
@@ -29,6 +31,10 @@ def run(args: Namespace) -> None:
     takes_photos = isinstance(first, PhotoRegions)
     if args.data.exists() and args.data.is_dir() != takes_photos:
         raise ValueError(f"{args.model} takes {'a folder of photos' if takes_photos else 'a data file'}")
+    if args.device and not (
+        takes_photos and (first.features_ == "dinov2" or first.segmentation == "patches")
+    ):
+        raise ValueError(f"--device does not apply to {args.model}, which has no backbone")
     if takes_photos:
         # The model may have been fitted on a device that this machine lacks.
         first.set_params(verbose=1, device=args.device or "cpu")
@@ -37,7 +43,7 @@ def run(args: Namespace) -> None:
     scores = model.decision_function(inputs)
     tags = [";".join(compress(last.label_names_, row)) for row in scores > 0]
     columns = [f"score_{name}" for name in last.label_names_]
-    write_table(
+    write_result(
         pd.DataFrame({"bag_id": bag_ids, "tags": tags}).join(pd.DataFrame(scores, columns=columns)), args.out
     )
     print(f"Wrote {args.out}")

@@ -14,6 +14,7 @@ from scipy import stats
 from cmiml_numba.dataset import Dataset
 from cmiml_numba.experiments.splits import Outcome, split_outcomes
 from cmiml_numba.metrics.annotation import ANNOTATION_METRICS, annotation_scores, label_scores
+from cmiml_numba.validation import check_count
 
 REPEATS = 30
 ANNOTATION_COLUMNS = ["dataset", "method", "repeat", *ANNOTATION_METRICS]
@@ -22,10 +23,10 @@ ANNOTATION_COLUMNS = ["dataset", "method", "repeat", *ANNOTATION_METRICS]
 def compare(
     estimators: Mapping[str, Any] | Iterable[Any],
     data: Dataset,
-    repeats: int = REPEATS,
+    n_repeats: int = REPEATS,
     *,
-    seed: int = 0,
-    n_jobs: int = -1,
+    random_state: int = 0,
+    n_jobs: int | None = None,
     save_to: str | os.PathLike[str] | None = None,
 ) -> pd.DataFrame:
     """Score estimators on the same random splits, two thirds to train on and one third to test on.
@@ -36,9 +37,10 @@ def compare(
         Anything with ``fit(bags, Y)``, and ``decision_function`` or ``predict_proba``. Each is copied for
         each split, so one that tunes itself sees only that split's training bags.
     data : Dataset
-    repeats, seed : the splits
-    n_jobs : int
-        Processes. The scores do not depend on it.
+    n_repeats, random_state : int
+        The number of splits, and their seed.
+    n_jobs : int, optional
+        Processes; one a core by default. The scores do not depend on it.
     save_to : folder, optional
         Keeps each result as it comes, so that an interrupted run resumes. Empty it after editing the code
         of an estimator of your own.
@@ -56,7 +58,12 @@ def compare(
     if not methods:
         raise ValueError("there are no estimators to compare")
     outcomes = split_outcomes(
-        data, methods, repeats, seed, n_jobs, None if save_to is None else Path(save_to)
+        data,
+        methods,
+        check_count("n_repeats", n_repeats),
+        check_count("random_state", random_state, least=0),
+        -1 if n_jobs is None else n_jobs,
+        None if save_to is None else Path(save_to),
     )
     return with_differences(outcome_table(data.name, outcomes))
 

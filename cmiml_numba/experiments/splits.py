@@ -16,10 +16,9 @@ from tqdm import tqdm
 
 import cmiml_numba
 from cmiml_numba.bags import Bags
+from cmiml_numba.cache import cached
 from cmiml_numba.compiled.launch import blas_threads
 from cmiml_numba.dataset import Dataset
-from cmiml_numba.images.cache import cached
-from cmiml_numba.validation import check_count
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ def split_outcomes(
         None if saved is None else (saved.absolute(), joblib.hash((_code_digest(), data.bags, data.labels)))
     )
     tasks = []
-    for repeat in range(check_count("repeats", repeats)):
+    for repeat in range(repeats):
         # Methods that need the same codebook go together, so that it is learned once.
         groups = [named] if _has_codebook(data) else [[entry] for entry in named]
         tasks += [joblib.delayed(_run)(data, group, seed, repeat, store) for group in groups]

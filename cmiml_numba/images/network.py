@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from cmiml_numba.extras import needing
+
 # A photo is resized to about this many patches, but a patch never stands for fewer pixels a side than this.
 PATCHES, LEAST_PATCH_SIDE = 600, 7
 MODEL_TYPES = ("dinov2", "dinov2_with_registers")
@@ -48,13 +50,10 @@ def run_network(network: Any, photos: Sequence[np.ndarray]) -> list[tuple[np.nda
 @lru_cache(maxsize=1)
 def load_network(backbone: str, device: str, content: str) -> Any:
     """The model of that name or folder. ``content`` only tells an edited folder from the one in memory."""
-    try:
+    with needing("deep", "DINOv2 features"):
         import torch
         from transformers import AutoConfig, AutoModel
         from transformers.utils import logging
-    except ImportError as error:
-        raise ImportError('DINOv2 features need torch and transformers: pip install ".[deep]"') from error
-
     # The bar for reading the weights would show whatever ``verbose`` is, and its switch is process-wide.
     had_bars = logging.is_progress_bar_enabled()
     logging.disable_progress_bar()

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from cmiml_numba.images.cache import cached, digest
+from cmiml_numba.cache import cached, digest
 from cmiml_numba.images.masks import Members, mask_name, members_of, read_mask, resized
 from cmiml_numba.images.patch_regions import patch_regions
 from cmiml_numba.images.patches import Patches

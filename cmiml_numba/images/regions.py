@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -16,10 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from cmiml_numba.bags import Bags
+from cmiml_numba.cache import cached, digest
 from cmiml_numba.compiled.launch import thread_count
+from cmiml_numba.dataset import Dataset, PhotoOrigin
 from cmiml_numba.images import photo_tasks, workers
 from cmiml_numba.images.backbone import Backbone
-from cmiml_numba.images.cache import cached, digest
 from cmiml_numba.images.histograms import COLOURS, GRADIENTS
 from cmiml_numba.images.photo_tasks import Descriptor, Settings
 from cmiml_numba.images.reading import is_path, split_pair
@@ -27,6 +28,9 @@ from cmiml_numba.images.segmentation import SEGMENTATIONS
 from cmiml_numba.images.words import COLOUR_WORDS, SIFT_WORDS, Words, learn_codebook
 from cmiml_numba.storage import cache_folder
 from cmiml_numba.validation import check_choice, check_count
+
+if TYPE_CHECKING:
+    from cmiml_numba.io.photos import Photos
 
 FEATURES: dict[str, Sequence[Descriptor]] = {
     "histograms": (GRADIENTS, COLOURS),
@@ -136,6 +140,21 @@ class PhotoRegions(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         """``fit``, then ``transform``. Each photo is cut and described once."""
         entries = _listed(photos)
         return self.fit(entries).transform(entries)
+
+    def dataset(self, photos: Photos) -> Dataset:
+        """What :func:`read_photos` found, as labelled bags that remember their photos.
+
+        :func:`compare` learns any codebook of such a data set anew on each split.
+        """
+        return Dataset(
+            self.transform(photos.paths),
+            photos.labels,
+            photos.label_names,
+            photos.bag_ids,
+            feature_names=self.get_feature_names_out(),
+            # A worker process may have another working folder.
+            origin=PhotoOrigin([path.absolute() for path in photos.paths], copy(self).set_params(verbose=0)),
+        )
 
     def masks(self, photos: Iterable[Any]) -> list[np.ndarray]:
         """For each upright, full-size photo, (h, w) each pixel's row in its bag, or -1. Needs no ``fit``."""

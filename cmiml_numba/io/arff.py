@@ -12,9 +12,11 @@ import numpy as np
 
 from cmiml_numba.bags import LARGEST_FEATURE, Bags, offsets_of
 from cmiml_numba.dataset import Dataset
+from cmiml_numba.frames.grid import number_in
 from cmiml_numba.io.arff_roles import assign_roles
 from cmiml_numba.io.arff_syntax import Attribute, content_lines, read_header, split_row, unquote
 from cmiml_numba.io.limits import check_dense_size
+from cmiml_numba.io.text import read_text
 
 # Where a row is, in words, and its values by position.
 Row = tuple[str, dict[int, str]]
@@ -25,7 +27,7 @@ _LABEL_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 def read_arff(
     path: Path, labels: Path | None = None, *, encoding: str = "utf-8-sig", labelled: bool = True
 ) -> Dataset:
-    lines = content_lines(_text(path, encoding))
+    lines = content_lines(read_text(path, encoding))
     relation, attributes = read_header(lines)
     roles = assign_roles(path, relation, attributes, labels, labelled)
     rows = _split(((f"line {number}", line) for number, line in lines), len(attributes))
@@ -50,18 +52,6 @@ def read_arff(
     )
 
 
-def _text(path: Path, encoding: str) -> str:
-    try:
-        return path.read_text(encoding=encoding)
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(
-            f"line {line}: the text is not {error.encoding}; say what it is with encoding="
-        ) from error
-    except LookupError as error:
-        raise ValueError(f"encoding= names no known text encoding: {encoding!r}") from error
-
-
 def _split(lines: Iterable[tuple[str, str]], n_attributes: int) -> list[Row]:
     rows = []
     for place, line in lines:
@@ -75,7 +65,7 @@ def _split(lines: Iterable[tuple[str, str]], n_attributes: int) -> list[Row]:
 def _check_features(features: Iterable[Attribute]) -> None:
     attribute = None
     for attribute in features:
-        words = [value for value in attribute.values if math.isnan(_number(value))]
+        words = [value for value in attribute.values if math.isnan(number_in(value, "."))]
         if attribute.kind not in ("numeric", "nominal") or words:
             found = f"has the value {words[0]!r}" if words else f"is of type {attribute.kind}"
             raise ValueError(
@@ -130,16 +120,8 @@ def _matrix(rows: list[Row], attributes: dict[int, Attribute], parse: Callable[[
     return matrix
 
 
-def _number(text: str) -> float:
-    """NaN for what is no number. Python alone would read 1_0 as ten."""
-    try:
-        return math.nan if "_" in text else float(text)
-    except ValueError:
-        return math.nan
-
-
 def _feature(value: str) -> float:
-    number = _number(unquote(value))
+    number = number_in(unquote(value), ".")
     if abs(number) <= LARGEST_FEATURE:
         return number
     if value in ("?", ""):
@@ -150,7 +132,7 @@ def _feature(value: str) -> float:
 @lru_cache(maxsize=16)
 def _label(value: str) -> float:
     word = unquote(value).lower()
-    number = _LABEL_WORDS[word] if word in _LABEL_WORDS else _number(word)
+    number = _LABEL_WORDS[word] if word in _LABEL_WORDS else number_in(word, ".")
     if number not in (-1, 0, 1):
         raise ValueError(f"is {value[:40]!r}, but a label must be 0/1, -1/+1, false/true or no/yes")
     return number

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -104,7 +105,7 @@ def _sparse_row(words: list[str], n_attributes: int) -> dict[int, str]:
 def content_lines(text: str) -> Iterator[tuple[int, str]]:
     """The numbered lines that are neither blank nor comments."""
     # Not splitlines(), which also breaks at characters that a name may hold.
-    for number, line in enumerate(text.split("\n"), start=1):
+    for number, line in enumerate(io.StringIO(text, newline=None), start=1):
         content = line.strip()
         if content and not content.startswith("%"):
             yield number, content

@@ -13,9 +13,11 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
+from cmiml_numba.extras import needing
 from cmiml_numba.frames.grid import Grid, listed
 from cmiml_numba.frames.roles import ID_NAME
 from cmiml_numba.io.limits import check_dense_size
+from cmiml_numba.io.text import ENCODING_ADVICE, read_text
 
 Rows = list[tuple[int, list[str]]]  # each with its line number
 
@@ -83,21 +85,11 @@ def _header_position(rows: Rows) -> int:
 
 
 def _text_rows(path: Path, encoding: str) -> tuple[Rows, str]:
-    content = path.read_bytes()
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise ValueError(f"{path}: this is a workbook or an archive, not text; save it as .csv or .xlsx")
-    advice = "give the file's encoding, such as encoding='cp1252' or encoding='utf-16'"
-    try:
-        text = content.decode(encoding)
-    except LookupError as error:
-        raise ValueError(f"{path}: encoding= names no known text encoding: {encoding!r}") from error
-    except UnicodeError as error:
-        line = len((content[: getattr(error, "start", 0)] + b".").splitlines())
-        raise ValueError(f"{path}, line {line}: this is not {encoding} text; {advice}") from error
+    text = read_text(path, encoding)
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise ValueError(
-            f"{path}, line {line}: a NUL character, so it is damaged or not {encoding}; {advice}"
+            f"{path}, line {line}: a NUL character, so it is damaged or not {encoding}; {ENCODING_ADVICE}"
         )
     delimiter = _delimiter(text, spaces=path.suffix.lower() in (".txt", ".data"))
     lines = io.StringIO(text, newline="")
@@ -129,11 +121,8 @@ def _delimiter(text: str, spaces: bool) -> str:
 
 
 def _workbook_rows(path: Path, sheet: str | int | None) -> Rows:
-    try:
+    with needing("formats", f"{path}: xlsx files"):
         import openpyxl
-    except ImportError as error:
-        raise ValueError(f'{path}: xlsx needs openpyxl; install it with pip install ".[formats]"') from error
-
     with path.open("rb") as file, warnings.catch_warnings():
         # openpyxl warns of styles and extensions that it drops; only values are read here.
         warnings.simplefilter("ignore")

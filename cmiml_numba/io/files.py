@@ -70,8 +70,16 @@ def read_dataset(
         The variables of a MAT file, where their names leave a doubt.
     pad : bool
         Widen the sparse bags of a MAT file with zeros, to the widest of them.
-    bag_column, label_columns, feature_columns, instance_label_column, header, decimal, sheet, tag_separator
-        The layout of a table; see ``cmiml_numba.io.table.read_table``.
+    bag_column, label_columns, feature_columns, instance_label_column : optional
+        A table's columns, by name or by position from 0 (negative from the end), in the order wanted.
+    header : bool
+        Whether a row of the table names its columns.
+    decimal : "." or ",", optional
+        Needed only where the table's numbers leave it open.
+    sheet : name or position, optional
+        Needed only where several sheets of a workbook have content.
+    tag_separator : str, optional
+        What separates the tags in a cell of the ``labels`` table. ``label_columns`` then applies there too.
 
     Raises
     ------

@@ -35,7 +35,7 @@ def read_variables(path: str | Path) -> dict[str, Any]:
                     _collect(name, value, variables)
             return variables
         except Exception as error:  # neither SciPy nor h5py has one type for damage
-            if isinstance(error, ValueError) and str(error).startswith(f"{path}: "):
+            if isinstance(error, ValueError | ImportError) and str(error).startswith(f"{path}: "):
                 raise
             cause = " ".join(str(error).split())
             raise ValueError(f"{path}: not a MAT file, or a damaged one: {cause}") from error

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from cmiml_numba.extras import needing
 from cmiml_numba.io.limits import check_dense_size
 
 _NUMERIC_CLASSES = {"double", "single", "logical"} | {
@@ -17,12 +18,8 @@ _NUMERIC_CLASSES = {"double", "single", "logical"} | {
 
 def read_hdf5_variables(path: Path) -> dict[str, Any]:
     """Values that cannot be bags, labels or names, such as objects and cells within cells, are None."""
-    try:
+    with needing("formats", f"{path}: MAT v7.3 files"):
         import h5py
-    except ImportError as error:
-        raise ValueError(
-            f'{path}: MAT v7.3 files need h5py; install it with pip install ".[formats]"'
-        ) from error
     with h5py.File(path, "r") as file:
         return _Reader(path, file).fields(file, "")
 

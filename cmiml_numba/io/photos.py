@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cmiml_numba.frames.grid import Column, Columns, listed
-from cmiml_numba.io.tags import TagTable, merge_spellings, read_tags, report
+from cmiml_numba.io.tags import TagTable, merge_spellings, read_tags, warn_of
 from cmiml_numba.validation import check_count
 
 if TYPE_CHECKING:
@@ -54,8 +54,8 @@ def read_photos(
     *,
     min_count: int = 1,
     labelled: bool = True,
-    photo_column: Column | None = None,
-    tag_columns: Columns | None = None,
+    bag_column: Column | None = None,
+    label_columns: Columns | None = None,
     tag_separator: str | None = None,
     sheet: str | int | None = None,
     encoding: str = "utf-8-sig",
@@ -71,8 +71,8 @@ def read_photos(
         Tags on fewer photos are dropped.
     labelled : bool
         False lists all the photos and reads no tags.
-    photo_column, tag_columns : names or positions, optional
-        Needed only where the table has other columns too.
+    bag_column, label_columns : names or positions, optional
+        The columns of the photos and of the tags. Needed only where the table has other columns too.
     tag_separator : str, optional
         What separates the tags in a cell. By default a comma, a semicolon, a bar or a line break.
     """
@@ -90,8 +90,8 @@ def read_photos(
         table = read_tags(
             Path(tags),
             lambda cell: cell.lower().endswith(PHOTO_SUFFIXES) or bool(index.matches(cell)),
-            key_column=photo_column,
-            tag_columns=tag_columns,
+            bag_column=bag_column,
+            label_columns=label_columns,
             separator=tag_separator,
             sheet=sheet,
             encoding=encoding,
@@ -117,11 +117,13 @@ def read_photos(
         {row: folder / ids[photo] for row, photo in enumerate(photo_of_row) if photo is not None},
     )
     left_out = set(ids) - set(photos.bag_ids)
-    report(source, "photos kept as having no tag", [name for name in photos.untagged if name not in left_out])
+    warn_of(
+        source, "photos kept as having no tag", [name for name in photos.untagged if name not in left_out]
+    )
     reason = "no row names them" if tags else "no subfolder tags them"
-    report(source, f"photos left out, as {reason}", sorted(left_out))
-    report(source, "rows with no photo", photos.missing)
-    report(source, f"tags dropped, being on fewer than min_count={min_count} photos", photos.dropped_tags)
+    warn_of(source, f"photos left out, as {reason}", sorted(left_out))
+    warn_of(source, "rows with no photo", photos.missing)
+    warn_of(source, f"tags dropped, being on fewer than min_count={min_count} photos", photos.dropped_tags)
     return photos
 
 

@@ -14,7 +14,7 @@ from cmiml_numba.frames.gather import bag_ids_of, gather
 from cmiml_numba.frames.grid import Column, Columns, Grid, listed, number_in
 from cmiml_numba.frames.roles import ID_NAME, find_roles
 from cmiml_numba.io.cells import is_workbook, read_grid
-from cmiml_numba.io.tags import TagTable, read_tags, report
+from cmiml_numba.io.tags import TagTable, read_tags, warn_of
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 
@@ -34,31 +34,13 @@ def read_table(
     labelled: bool = True,
     tag_separator: str | None = None,
 ) -> Dataset:
-    """Read a table of a bag id, features and then 0/1 labels. A bag's rows need not be together.
-
-    Parameters
-    ----------
-    labels : path, optional
-        A tag table keyed by bag id. ``label_columns`` and ``tag_separator`` then apply to it.
-    bag_column, label_columns, feature_columns, instance_label_column : optional
-        Names, or positions from 0 (negative from the end). Columns are returned in the order given.
-    header : bool
-        Whether a row names the columns.
-    decimal : "." or ",", optional
-        Needed only where the numbers leave it open.
-    sheet : name or position, optional
-        Needed only where several sheets of a workbook have content.
-    labelled : bool
-        False reads the bags only; labels may then be absent, blank or wrong.
-    """
+    """Read a table of a bag id, features and then 0/1 labels. A bag's rows need not be together."""
     path = Path(path)
     second = Path(labels) if labels is not None and labelled else None
     sheet_is_second = second is not None and is_workbook(second) and not is_workbook(path)
     grid = read_grid(path, header=bool(header), sheet=None if sheet_is_second else sheet, encoding=encoding)
     if header and not isinstance(bag_column, str):
         _check_header(grid)
-    if not header and _are_default_names(feature_columns):
-        feature_columns = None  # a model fitted on a file like this one knows no other names
     own_labels = label_columns if labels is None else None
     options = (bag_column, own_labels, feature_columns, instance_label_column)
     if second is None:
@@ -70,8 +52,7 @@ def read_table(
     table = read_tags(
         second,
         position.__contains__,
-        tag_columns=label_columns,
-        option="label_columns",
+        label_columns=label_columns,
         separator=tag_separator,
         sheet=sheet if sheet_is_second else None,
         encoding=encoding,
@@ -79,12 +60,8 @@ def read_table(
     matrix = _labels_from(table, position, grid, bag_ids, bag_of_row)
     roles = find_roles(grid, *options, labels_elsewhere=set(table.names))
     data = Dataset(**gather(grid, roles, decimal, given=(matrix, table.names)), name=path.stem)
-    report(second, "rows with no bag", [key for key in dict.fromkeys(table.keys) if key not in position])
+    warn_of(second, "rows with no bag", [key for key in dict.fromkeys(table.keys) if key not in position])
     return data
-
-
-def _are_default_names(columns: Columns | None) -> bool:
-    return isinstance(columns, list | tuple) and list(columns) == [f"x{k}" for k in range(len(columns) or 1)]
 
 
 def _check_header(grid: Grid) -> None:

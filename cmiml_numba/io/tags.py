@@ -50,25 +50,24 @@ def read_tags(
     path: Path,
     is_item: Callable[[str], bool],
     *,
-    key_column: Column | None = None,
-    tag_columns: Columns | None = None,
-    option: str = "tag_columns",
+    bag_column: Column | None = None,
+    label_columns: Columns | None = None,
     separator: str | None = None,
     sheet: str | int | None = None,
     encoding: str,
 ) -> TagTable:
-    """``is_item`` knows the ids, which shows their column; ``option`` is the caller's name for the tags'."""
+    """``is_item`` knows the ids, which shows their column."""
     grid = read_grid(path, header=True, sheet=sheet, encoding=encoding)
-    key = _key_column(grid, is_item) if key_column is None else grid.find_one("photo_column", key_column)
+    key = _key_column(grid, is_item) if bag_column is None else grid.find_one("bag_column", bag_column)
     if is_item(grid.names[key]) and not ID_NAME.fullmatch(grid.names[key]):
         grid = _without_header(grid)
     keys = [cell.strip() for cell in grid.text(key)]
     if "" in keys:
         raise grid.cell_error(keys.index(""), key, "but every row must say what it tags")
-    if tag_columns is None:
+    if label_columns is None:
         columns = [k for k in range(len(grid.columns)) if k != key and not _is_padding(grid, k, key)]
     else:
-        columns = grid.find(option, tag_columns)
+        columns = grid.find("label_columns", label_columns)
     if not columns:
         raise grid.error("there is no column of tags; separate columns with commas, semicolons or tabs")
     codes = np.column_stack([grid.flags(column) for column in columns])
@@ -77,16 +76,16 @@ def read_tags(
     if len(columns) == 1:
         holds_lists = n_other > 0 and (named_as_tags or n_other >= n_flags)
     else:
-        holds_lists = n_flags == 0 and (named_as_tags or tag_columns is not None)
+        holds_lists = n_flags == 0 and (named_as_tags or label_columns is not None)
     if holds_lists:
         names, tags = merge_spellings(_split(grid, columns, separator))
         doubtful = [name for name in names if _NO_VALUE.fullmatch(name)]
-        report(path, "read as tags; empty their cells if they mean no tag", doubtful)
+        warn_of(path, "read as tags; empty their cells if they mean no tag", doubtful)
         return TagTable(grid, keys, names, tags, complete_rows=False)
     if n_flags == 0 and n_other > 0:
         titles = listed([grid.names[column] for column in columns])
-        raise grid.header_error(f"say with {option}= which of the columns {titles} hold tags")
-    labels = grid.labels(columns, f"{option}= says which columns are tags", ticks=True)
+        raise grid.header_error(f"say with label_columns= which of the columns {titles} hold tags")
+    labels = grid.labels(columns, "label_columns= says which columns are tags", ticks=True)
     header = names_of(grid, columns, "")
     if header is None:
         raise grid.error("0/1 columns need a header that names the tags", 0)
@@ -107,7 +106,7 @@ def merge_spellings(rows: Sequence[Sequence[str]]) -> tuple[list[str], list[list
     return [spelling[folded] for folded in position], [[position[t.casefold()] for t in row] for row in rows]
 
 
-def report(source: object, what: str, names: Sequence[str]) -> None:
+def warn_of(source: object, what: str, names: Sequence[str]) -> None:
     if names:
         warnings.warn(f"{source}: {what} ({len(names)}): {listed(names, 5)}", stacklevel=3)
 

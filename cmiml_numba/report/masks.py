@@ -12,6 +12,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from cmiml_numba.dataset import Dataset
+from cmiml_numba.io.tags import warn_of
 from cmiml_numba.report.overlays import label_colours, label_map
 from cmiml_numba.storage import replacing
 
@@ -41,4 +42,7 @@ def write_masks(data: Dataset, predicted: np.ndarray, folder: Path) -> np.ndarra
             image.putpalette(palette)
         with replacing(folder / name) as draft:
             image.save(draft)
+    # They may be the user's own, so they are named and not removed.
+    others = {path.relative_to(folder) for path in folder.rglob("*.png")} - set(map(Path, names))
+    warn_of(folder, "masks that are not from this run", sorted(map(str, others)))
     return np.concatenate(sizes)

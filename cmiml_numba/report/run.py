@@ -15,7 +15,7 @@ from cmiml_numba.experiments.catalogue import EXPERIMENTS, InstanceExperiment, T
 from cmiml_numba.report import sections
 from cmiml_numba.report.markup import as_latex, as_markdown
 from cmiml_numba.report.page import Section, write_report
-from cmiml_numba.report.tables import write_table
+from cmiml_numba.report.tables import write_result
 from cmiml_numba.storage import replacing
 
 
@@ -40,7 +40,7 @@ class Report:
         self.parts.append(section)
         if self.folder is not None:
             for name, table in tables.items():
-                write_table(table, self.folder / f"{name}.csv")
+                write_result(table, self.folder / f"{name}.csv")
         if section.table is not None or not (section.gallery or section.plot):
             print(section.as_text(), flush=True)
 
@@ -74,7 +74,7 @@ class Report:
             {method: methods[method] for method in methods if self._is_chosen(method)},
             data,
             self.repeats or comparison.REPEATS,
-            seed=self.seed,
+            random_state=self.seed,
             n_jobs=self.n_jobs,
             save_to=self.folder and self.folder / "splits",
         )

@@ -66,7 +66,7 @@ def region_table(data: Dataset, predicted: np.ndarray) -> pd.DataFrame:
     )
 
 
-def write_table(table: pd.DataFrame, path: str | Path) -> None:
+def write_result(table: pd.DataFrame, path: str | Path) -> None:
     """Write a result as CSV, whole or not at all. Text that a spreadsheet would run gets a leading ``'``."""
     safe = table.rename(columns=_as_text)
     for position, dtype in enumerate(safe.dtypes):

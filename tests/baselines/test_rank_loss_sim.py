@@ -41,7 +41,7 @@ def test_landmarks_learn_labels_that_no_line_separates():
     assert RankLossSIM(n_landmarks=0, scaling="none").fit(bags, labels).score(bags, labels) < 0.9
 
 
-@pytest.mark.parametrize("name", ["ridge", "aggregation", "n_phases", "n_landmarks"])
+@pytest.mark.parametrize("name", ["ridge", "aggregation", "n_rounds", "n_landmarks"])
 def test_a_bad_setting_is_named(name):
     with pytest.raises(ValueError, match=name):
         RankLossSIM(**{name: -1}).fit(BAGS, LABELS)

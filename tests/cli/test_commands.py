@@ -149,6 +149,20 @@ def test_align_photos(tmp_path):
     assert (tmp_path / "out/report.html").read_text("utf-8").count("<figcaption>predicted") >= 5
 
 
+def test_masks_of_other_photos_are_named_and_kept(tmp_path, capsys):
+    (tmp_path / "out/masks").mkdir(parents=True)
+    shutil.copy("photos/000.png", "out/masks/gone.png")
+    assert cmiml("align photos --tags tags.csv --features histograms --segmentation grid --out out") == 0
+    assert "masks that are not from this run (1): 'gone.png'" in capsys.readouterr().err
+    assert (tmp_path / "out/masks/gone.png").exists()
+
+
+def test_a_photo_table_s_columns_have_the_flags_of_any_table(capsys):
+    table("tags.csv").set_axis(["shot", "seen"], axis=1).assign(notes="fine").to_csv("notes.csv", index=False)
+    assert cmiml("info photos --tags notes.csv --bag-column shot --label-columns seen") == 0
+    assert "30 photos\n6 labels" in capsys.readouterr().out
+
+
 def test_align_a_file(digits, capsys):
     cm.write_dataset(digits, "digits.npz")
     assert cmiml("align digits.npz --out out") == 0
@@ -174,6 +188,7 @@ def test_align_a_file(digits, capsys):
         ("fit data.csv --model m --method PooledFeatures", "invalid choice"),
         ("fit photos --tags tags.csv --model photos/000.png", "lies inside"),
         ("fit photos --tags tags.csv --model m --backbone b", "--backbone does not apply"),
+        ("predict m data.csv --device cuda --out kept.csv", "has no backbone"),
         ("predict m data.csv --out p.xlsx", "must end in .csv"),
         ("convert photos out.xyz --tags tags.csv", "must end in one of"),
     ],

@@ -17,7 +17,7 @@ def test_a_row_is_a_fit_on_the_training_part_only(digits):
         CMIML().fit(digits.bags[train], digits.labels[train]).score(digits.bags[test], digits.labels[test])
     )
     for n_jobs in (1, 2):
-        results = compare([CMIML()], digits, repeats=2, seed=5, n_jobs=n_jobs)
+        results = compare([CMIML()], digits, n_repeats=2, random_state=5, n_jobs=n_jobs)
         assert np.isclose(results["average_precision"][1], expected)
 
 

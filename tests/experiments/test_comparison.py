@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.base import clone
 
-from cmiml_numba import CMIML, Dataset, compare
+from cmiml_numba import CMIML, Dataset, PhotoRegions, compare, read_photos
 from cmiml_numba.baselines import Tuned
 from cmiml_numba.experiments.comparison import with_differences
+from cmiml_numba.experiments.splits import random_split
 from cmiml_numba.report.markup import as_latex, as_markdown
 from cmiml_numba.report.sections import tag_section
 
@@ -28,10 +30,32 @@ class Own:
         return np.tile(self.frequencies, (len(bags), 1))
 
 
+class Recorder(Own):
+    def fit(self, bags, Y):
+        super().fit(bags, Y)
+        self.fits[-1] = bags.instances
+
+
 @pytest.fixture(autouse=True)
 def forget():
     Own.fits.clear()
     Own.trouble.clear()
+
+
+@pytest.mark.parametrize("bad", [{"n_repeats": 0}, {"random_state": -1}, {"random_state": None}])
+def test_a_bad_setting_is_named(digits, bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        compare([Own()], digits, **bad)
+
+
+def test_photos_get_a_codebook_from_each_split_s_training_part(album):
+    photos = read_photos(album / "photos", album / "tags.csv")
+    regions = PhotoRegions(segmentation="grid", n_regions=2)
+    data = clone(regions).fit(photos.paths).dataset(photos)
+    assert (data.bag_ids, data.label_names) == (photos.bag_ids, photos.label_names)
+    compare([Recorder()], data, 1, n_jobs=1)
+    train = [photos.paths[bag] for bag in random_split(len(data), 0, 0)[0]]
+    np.testing.assert_array_equal(Own.fits[0], regions.fit_transform(train).instances)
 
 
 def test_every_method_sees_the_same_splits(digits):

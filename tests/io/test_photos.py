@@ -50,7 +50,7 @@ def test_every_form_gives_the_same_tags(read, tmp_path, table):
         ("photo,sea,sky\na.jpg,1,0\nb.PNG,,1\n", "line 3: column 'sea' is empty"),
         ("photo,sea,sky\na.jpg,1,0\na.jpg,1,1\n", "line 3: 'a.jpg' has other tags on line 2"),
         ("photo,tags\na.jpg,sea,sky\nb.PNG,sea,sun\n", "line 2: 3 cells"),
-        ("photo,tags,notes\na.jpg,sea,nice\n", "tag_columns="),
+        ("photo,tags,notes\na.jpg,sea,nice\n", "label_columns="),
         ("photo,tags\na.jpg,sea sky\nb.PNG,sea\nc.jpg,sky\n", "tag_separator="),
         ("photo,tags\nother/a.jpg,sea\n", "no row names a photo"),
         ("photo,tags\na.jpg,#N/A\n", "line 2: column 'tags' has '#N/A'"),
@@ -65,7 +65,7 @@ def test_mistakes_are_named(read, table, message):
 def test_options_choose_columns_and_separator(read):
     with pytest.warns(UserWarning, match="read as tags"):
         photos = read(
-            "photo,tags,notes\na.jpg,sea sky,ok\nb.PNG,NA,\n", tag_columns="tags", tag_separator=" "
+            "photo,tags,notes\na.jpg,sea sky,ok\nb.PNG,NA,\n", label_columns="tags", tag_separator=" "
         )
     assert (photos.label_names, photos.labels.tolist()) == (["NA", "sea", "sky"], [[0, 1, 1], [1, 0, 0]])
 

@@ -151,7 +151,7 @@ def test_workbooks(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="the limit is 100"):
         read_table(path, sheet="data")
     monkeypatch.setitem(sys.modules, "openpyxl", None)
-    with pytest.raises(ValueError, match="pip install"):
+    with pytest.raises(ImportError, match="pip install"):
         read_table(path)
 
 

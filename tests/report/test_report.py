@@ -7,7 +7,7 @@ from PIL import Image
 from cmiml_numba.report.overlays import label_colours, overlay
 from cmiml_numba.report.page import Section, write_report
 from cmiml_numba.report.plots import result_plot
-from cmiml_numba.report.tables import write_table
+from cmiml_numba.report.tables import write_result
 
 
 def test_an_overlay_tints_and_names_each_label_where_it_lies():
@@ -25,7 +25,7 @@ def test_users_text_stays_text(tmp_path):
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "<script>" not in page
     assert "<td>&lt;script&gt;</td>" in page
-    write_table(table, tmp_path / "table.csv")
+    write_result(table, tmp_path / "table.csv")
     assert (tmp_path / "table.csv").read_text().splitlines()[:3] == [
         "method,'@score",
         "<script>,-1.0",

@@ -12,7 +12,7 @@ import numpy as np
 
 from cmiml_numba.storage import replacing
 
-# Raise this whenever the same photo and settings would give other regions or descriptors.
+# Raise this whenever the same inputs would give other arrays, as after a change to regions or descriptors.
 VERSION = 1
 
 

@@ -1,0 +1,51 @@
+"""Matching new data's features and labels to the training data's."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from cmiml_numba.bags import Bags
+from cmiml_numba.dataset import Dataset
+from cmiml_numba.io.photos import Photos
+from cmiml_numba.io.tags import tidy_tag
+
+
+def in_feature_order(data: Dataset, names: Sequence[str], path: Path) -> Bags:
+    """The bags with their features matched to ``names``, or by position where one side has no names."""
+    position = {name: column for column, name in enumerate(data.feature_names)}
+    missing = [name for name in names if name not in position]
+    if not missing and (len(names) == len(position) or not are_numbered(names)):
+        return Bags.from_instances(
+            data.bags.instances[:, [position[name] for name in names]], data.bags.offsets
+        )
+    if not (are_numbered(names) or are_numbered(data.feature_names)):
+        raise ValueError(f"{path} lacks {len(missing)} of the training features, such as {missing[0]!r}")
+    if len(names) != len(position):
+        raise ValueError(f"{path} has {len(position)} features, but the training data had {len(names)}")
+    return data.bags
+
+
+def are_numbered(names: Sequence[str]) -> bool:
+    """Whether these are only the placeholders of a file without feature names."""
+    return list(names) == [f"x{column}" for column in range(len(names))]
+
+
+def in_label_order(test: Dataset | Photos, names: list[str], path: Path) -> np.ndarray:
+    """(n_test, n_labels) under the training names: as spelt, else in any letter case and spacing."""
+    loose = {tidy_tag(name).casefold(): name for name in names}
+    found = [
+        name if name in names else loose.get(tidy_tag(name).casefold(), name) for name in test.label_names
+    ]
+    if not set(found) & set(names):
+        raise ValueError(f"{path} has none of the training labels: name its tags with --test-tags")
+    for odd, fate in (
+        (set(found) - set(names), "unknown in training, and are left out"),
+        (set(names) - set(found), f"not in {path}, and count as absent there"),
+    ):
+        if odd:
+            warnings.warn(f"{len(odd)} labels, such as {min(odd)!r}, are {fate}", stacklevel=1)
+    return np.minimum(test.labels @ np.equal.outer(found, names), 1)

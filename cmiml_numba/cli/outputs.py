@@ -1,0 +1,33 @@
+"""Whether a command may write where it is told to."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+
+from cmiml_numba.io.mulan import files_beside
+from cmiml_numba.io.photos import PHOTO_SUFFIXES
+
+
+def check_output(path: Path, args: Namespace, contents: Sequence[str] = ()) -> None:
+    """Refuse, before any long work, an output that cannot be written or would replace an input.
+
+    With ``contents``, it is a folder that gets those files and subfolders.
+    """
+    if path.exists() and path.is_dir() != bool(contents):
+        raise ValueError(
+            f"{path} is a {'file' if contents else 'folder'}: choose another name for the output"
+        )
+    names = ["data", "labels", "test", "test_tags"] + ["model"] * (args.command == "predict")
+    inputs = [source for source in map(vars(args).get, names) if source and source.exists()]
+    inputs += [xml for source in inputs if source.suffix.lower() == ".arff" for xml in files_beside(source)]
+    for written, source in product([path / name for name in contents] or [path], inputs):
+        if written.exists() and any(map(written.samefile, [source, *source.resolve().parents])):
+            verb = "holds" if written.is_dir() else "is also"
+            raise ValueError(f"{written} {verb} an input: choose another name for the output")
+        like_photos = written.name == "masks" or written.suffix.lower() in PHOTO_SUFFIXES
+        if like_photos and written.resolve().is_relative_to(source.resolve()):
+            raise ValueError(f"{written} lies inside {source}, where it would be mixed with the photos")
+    (path if contents else path.parent).mkdir(parents=True, exist_ok=True)
