@@ -33,7 +33,7 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-deep
 	$(BIN)/python benchmarks/kernels.py
-	$(BIN)/python benchmarks/fits.py corel-shape 20000-bags 200000-bags start-up
+	$(BIN)/python benchmarks/fits.py corel-shape 20000-bags 200000-bags tagger tagger-corel-shape start-up
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -6,6 +6,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from cmiml_numba.cli.main import print_any_text
 from cmiml_numba.experiments.catalogue import EXPERIMENTS
 from data_loaders import DATASETS
 from data_loaders.reproduction import print_listing, reproduce
@@ -33,6 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: list[str] | None = None) -> int:
+    print_any_text()
     options = vars(build_parser().parse_args(argv))
     try:
         if options.pop("list"):

@@ -28,8 +28,8 @@ def tagged_bags(n_bags: int, n_features: int, n_labels: int) -> tuple[cm.Bags, n
     return cm.Bags.from_instances(instances, np.arange(n_bags + 1) * 9), labels
 
 
-def timed_fit(model: cm.CMIML, bags: cm.Bags, labels: np.ndarray, repeats: int = 1) -> float:
-    cm.CMIML().fit(bags[:30], labels[:30])
+def timed_fit(model: cm.CMIML | cm.Tagger, bags: cm.Bags, labels: np.ndarray, repeats: int = 1) -> float:
+    type(model)().fit(bags[:30], labels[:30, :3])
     return best_time(partial(model.fit, bags, labels), repeats)[0]
 
 
@@ -58,6 +58,11 @@ def scene_landmarks() -> str:
 
 def corel_shape() -> str:
     return against_eigh(cm.CMIML(50), *tagged_bags(5000, 36, 260), 1)
+
+
+def tagger(n_bags: int, n_features: int, n_labels: int) -> str:
+    seconds = timed_fit(cm.Tagger(), *tagged_bags(n_bags, n_features, n_labels))
+    return f"{seconds:.1f} s, peak {peak_gigabytes():.2f} GB"
 
 
 def landmarks(n_bags: int) -> str:
@@ -91,6 +96,8 @@ CASES = {
     "corel-shape": corel_shape,
     "20000-bags": partial(landmarks, 20_000),
     "200000-bags": partial(landmarks, 200_000),
+    "tagger": partial(tagger, 2000, 15, 5),
+    "tagger-corel-shape": partial(tagger, 5000, 36, 260),
     "start-up": start_up,
 }
 

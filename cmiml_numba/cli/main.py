@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 import sys
 import warnings
@@ -10,7 +11,14 @@ from importlib import import_module
 from cmiml_numba.cli.parser import build_parser
 
 
+def print_any_text() -> None:
+    """Escape what the console cannot show, as stderr does, so that a tag's name never stops a run."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 def main(argv: list[str] | None = None) -> int:
+    print_any_text()
     args = build_parser().parse_args(argv)
 
     def say(kind: str, message: object) -> None:

@@ -1,3 +1,4 @@
+import io
 import shutil
 import subprocess
 import sys
@@ -53,6 +54,13 @@ def test_info(capsys):
     assert all(
         part in printed for part in ("24 bags", "4 features: a, b, c, d", "=1+1", "30 photos", "6 labels")
     )
+
+
+def test_a_console_that_lacks_a_letter_does_not_stop_the_command(monkeypatch):
+    cm.write_dataset(cm.Dataset(BAGS, LABELS, ["café", "海", "plain"]), "names.npz")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    assert cmiml("info names.npz") == 0
+    assert rb"caf\xe9" in sys.stdout.buffer.getvalue()
 
 
 def test_convert_keeps_everything_through_every_format():
