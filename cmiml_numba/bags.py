@@ -36,6 +36,7 @@ class Bags:
             raise ValueError(f"bags must be a list of 2-D arrays or a 3-D array, not {type(bags).__name__}")
         if hasattr(bags, "columns"):
             raise ValueError("bags must be a list of 2-D arrays or a 3-D array, not one table")
+        bags = list(bags)
         matrices = [_as_matrix(bag, f"bag {index}") for index, bag in enumerate(bags)]
         if not matrices:
             raise ValueError("there are no bags")
@@ -43,6 +44,12 @@ class Bags:
             if matrix.shape[1] != matrices[0].shape[1]:
                 raise ValueError(
                     f"bag {index} has {matrix.shape[1]} features, but bag 0 has {matrices[0].shape[1]}"
+                )
+        named = [(index, names) for index, names in enumerate(map(column_names, bags)) if names]
+        for index, names in named:
+            if names != named[0][1]:
+                raise ValueError(
+                    f"bag {index} has other column names than bag {named[0][0]}, or another order"
                 )
         self.instances = np.ascontiguousarray(np.concatenate(matrices))
         self.offsets = offsets_of([len(matrix) for matrix in matrices])
@@ -130,6 +137,12 @@ class Bags:
 
     def __repr__(self) -> str:
         return f"Bags({len(self)} bags, {len(self.instances)} instances, {self.n_features} features)"
+
+
+def column_names(bag: Any) -> list[str] | None:
+    """A frame's column names, if they are distinct words."""
+    names = list(getattr(bag, "columns", ()))
+    return names if names and len({name for name in names if isinstance(name, str)}) == len(names) else None
 
 
 def offsets_of(sizes: Any) -> np.ndarray:

@@ -13,7 +13,13 @@ from cmiml_numba.frames.convert import frame_of, grid_of
 from cmiml_numba.frames.gather import gather
 from cmiml_numba.frames.grid import Column, Columns
 from cmiml_numba.frames.roles import find_roles
-from cmiml_numba.validation import check_bags, check_labels, label_names_of
+from cmiml_numba.validation import (
+    bag_ids_of_frame,
+    check_bags,
+    check_labels,
+    feature_names_of,
+    label_names_of,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +43,7 @@ class Dataset:
     labels : (n_bags, n_labels) labels in any accepted coding, or None for unlabelled bags
         Stored as 0/1. Unlabelled bags get an array with no columns.
     label_names, bag_ids, feature_names : distinct strings, optional
-        Numbered when absent. A frame of labels supplies its column names.
+        Numbered when absent. Frames supply their column names, and a frame of labels its index.
     instance_labels : (n_instances,) label indices, optional
         The true label of each row of ``bags.instances``, or -1 where unknown. For scoring only.
     name : str
@@ -65,8 +71,10 @@ class Dataset:
         unlabelled = labels is None or getattr(labels, "shape", None) == (n_bags, 0)
         self.labels = np.zeros((n_bags, 0), dtype=np.int64) if unlabelled else check_labels(labels, n_bags)
         self.label_names = _names("label names", label_names, label_names_of(labels, self.labels.shape[1]))
-        self.bag_ids = _names("bag ids", bag_ids, [str(index) for index in range(n_bags)])
-        self.feature_names = _names("feature names", feature_names, [f"x{k}" for k in range(n_features)])
+        self.bag_ids = _names("bag ids", bag_ids, list(map(str, bag_ids_of_frame(labels) or range(n_bags))))
+        self.feature_names = _names(
+            "feature names", feature_names, feature_names_of(bags) or numbered_names(n_features)
+        )
         self.instance_labels = None if instance_labels is None else self._checked_truth(instance_labels)
         self.name = name
         self.pixel_counts = None if pixel_counts is None else np.asarray(pixel_counts, dtype=np.int64)
@@ -150,6 +158,11 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, {self.bags!r}, {len(self.label_names)} labels)"
+
+
+def numbered_names(n_features: int) -> list[str]:
+    """What stands in for the names of features that have none."""
+    return [f"x{column}" for column in range(n_features)]
 
 
 def _names(what: str, given: Iterable[Any] | None, default: list[str]) -> list[str]:

@@ -46,7 +46,7 @@ def save_model(
 ) -> None:
     """Save a fitted estimator of this package, or a ``Pipeline`` of them, whole or not at all.
 
-    ``feature_names`` and ``bag_column`` come back as ``feature_names_`` and ``bag_column_``;
+    ``feature_names`` and ``bag_column`` come back as ``feature_names_in_`` and ``bag_column_``;
     ``cmiml predict`` finds its columns by them.
     """
     arrays: list[np.ndarray] = []
@@ -59,7 +59,8 @@ def save_model(
         )
         if len(names) != getattr(first, "n_features_in_", None):
             raise ValueError(f"{len(names)} feature names do not match the model's input")
-        tree["state"]["feature_names_"] = names
+        owner = tree["parameters"]["steps"][0]["items"][1] if isinstance(model, Pipeline) else tree
+        owner["state"]["feature_names_in_"] = names
     if bag_column is not None:
         tree["state"]["bag_column_"] = bag_column
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cmiml_numba.bags import Bags
+from cmiml_numba.bags import Bags, column_names
 
 
 def check_bags(bags: Any, n_features: int | None = None) -> Bags:
@@ -73,6 +73,18 @@ def label_names_of(Y: Any, n_labels: int) -> list[str]:
     if hasattr(Y, "columns"):
         return [str(name) for name in Y.columns]
     return [f"label_{index}" for index in range(n_labels)]
+
+
+def bag_ids_of_frame(Y: Any) -> list[str | int] | None:
+    """The index of a frame of labels, if it is distinct words or distinct whole numbers."""
+    ids = Y.index.tolist() if hasattr(Y, "iloc") and Y.index.is_unique else []
+    return ids if set(map(type, ids)) in ({str}, {int}) else None
+
+
+def feature_names_of(bags: Any) -> list[str] | None:
+    """The column names of bags that are frames."""
+    is_listed = isinstance(bags, Collection) and not isinstance(bags, Bags)
+    return column_names(next(iter(bags), None)) if is_listed else None
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:

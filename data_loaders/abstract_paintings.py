@@ -44,7 +44,7 @@ def read(home: Path, features: str = "words") -> Dataset:
     votes = pd.read_csv(VOTES.fetch(home), index_col=0)
     paths = [_required(folder / name, folder) for name in votes.index]
     photos = Photos(paths, labels_from_votes(votes.to_numpy()), list(votes.columns), list(votes.index))
-    return PhotoRegions(features, verbose=1).fit(paths).dataset(photos)
+    return PhotoRegions(features, verbose=1).dataset(photos)
 
 
 SETS = [

@@ -32,7 +32,7 @@ def read(home: Path, features: str = "words") -> Dataset:
             f"and their tags in {tags}, with a column of file names and a 0/1 column for each tag"
         )
     photos = read_photos(images, tags)
-    return PhotoRegions(features, verbose=1).fit(photos.paths).dataset(photos)
+    return PhotoRegions(features, verbose=1).dataset(photos)
 
 
 SETS = [

@@ -46,10 +46,10 @@ def test_loading_gives_identical_scores(model, tmp_path):
     cm.save_model(model, tmp_path / "model", feature_names="abcd")
     loaded = cm.load_model(tmp_path / "model")
     assert_array_equal(loaded.decision_function(BAGS), model.decision_function(BAGS))
-    assert loaded.feature_names_ == list("abcd")
+    assert loaded.feature_names_in_ == list("abcd")
     if hasattr(model, "label_names_"):
         assert loaded.label_names_ == ["é", "<b>", "007"]
-        assert set(vars(loaded)) == {*vars(model), "feature_names_"}
+        assert set(vars(loaded)) == {*vars(model), "feature_names_in_"}
     if hasattr(model, "cv_results_"):
         pd.testing.assert_frame_equal(loaded.cv_results_, model.cv_results_)
     if hasattr(model, "predict_instances"):

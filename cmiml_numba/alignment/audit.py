@@ -24,7 +24,7 @@ def audit_frame(
     frame = pd.DataFrame(
         {
             "bag_id": ids[cells[0]],
-            "tag": np.array(label_names, dtype=object)[cells[1]],
+            "label": np.array(label_names, dtype=object)[cells[1]],
             "given": tags[cells],
             "support": support[cells],
             "suspicion": np.where(tags, suspicion, support)[cells],

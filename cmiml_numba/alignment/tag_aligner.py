@@ -22,7 +22,7 @@ from cmiml_numba.compiled.launch import blas_threads
 from cmiml_numba.defaults import default_gamma, fit_scaler
 from cmiml_numba.kernels.landmarks import LandmarkFeatures
 from cmiml_numba.logistic import calibrated_logits
-from cmiml_numba.validation import check_count, check_positive, is_auto
+from cmiml_numba.validation import bag_ids_of_frame, check_count, check_positive, is_auto
 
 WIDTH = 2.0
 _FIRST_RIDGE, _RIDGE_ROUNDS = 0.5, (4, 9)
@@ -106,6 +106,7 @@ class TagAligner(InstanceClassifier):
             features = self.landmarks_.fit_transform(scaled.instances, self.n_jobs)
             self._align(LeftOutRidge(features, scaled), scaled, labels)
         self.tags_, self.instance_labels_ = labels > 0, self._most_probable(self.instance_probabilities_)
+        self.bag_ids_ = bag_ids_of_frame(Y)
         return self
 
     def instance_scores(self, bags: Any) -> np.ndarray:
@@ -138,11 +139,17 @@ class TagAligner(InstanceClassifier):
     def audit(self, bag_ids: Sequence[Any] | None = None) -> pd.DataFrame:
         """The training bags' given tags, the most suspect first; then absent tags that are likely present.
 
-        Columns: ``bag_id``, ``tag``, ``given``, ``support``, and ``suspicion``, which is the probability
-        that the table is wrong about this tag.
+        Columns: ``bag_id``, ``label``, ``given``, ``support``, and ``suspicion``, which is the probability
+        that the table is wrong about this tag. The ids default to the index of the training labels.
         """
         check_is_fitted(self)
-        return audit_frame(self.tags_, self.support_, self.suspicion_, self.label_names_, bag_ids)
+        return audit_frame(
+            self.tags_,
+            self.support_,
+            self.suspicion_,
+            self.label_names_,
+            self.bag_ids_ if bag_ids is None else bag_ids,
+        )
 
     def _check_parameters(self) -> None:
         check_count("n_landmarks", self.n_landmarks)

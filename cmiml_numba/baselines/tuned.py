@@ -44,7 +44,9 @@ class Tuned(BagClassifier):
     def fit(self, bags: Any, Y: Any) -> Self:
         bags, labels = self._start_fit(bags, Y)
         folds, defaults = make_folds(self.cv, labels, self.random_state), self.estimator.get_params()
-        grid = self.estimator.search_grid if self.grid is None else self.grid
+        grid = getattr(self.estimator, "search_grid", None) if self.grid is None else self.grid
+        if grid is None:
+            raise ValueError(f"{type(self.estimator).__name__} has no search_grid: give grid=")
         rows = []
 
         def score(settings: dict[str, Any]) -> float:

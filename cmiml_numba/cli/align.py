@@ -20,11 +20,13 @@ def run(args: Namespace) -> None:
     for_photos = ["masks", "mask_legend.csv"] if args.data.is_dir() else []
     check_output(args.out, args, ["regions.csv", "audit.csv", "report.html", *for_photos])
     model = estimator(args.method, args)
-    if hasattr(model, "allow_none"):
-        model.set_params(allow_none=args.data.is_dir() if args.allow_none is None else args.allow_none)
-    elif args.allow_none:
+    if args.allow_none and not hasattr(model, "allow_none"):
         raise ValueError(f"{args.method} always gives a tag, so --allow-none does not apply")
     data = as_bags(read_labelled(args), args)
+    if hasattr(model, "allow_none"):
+        # With one label, "none" is the only other answer.
+        by_default = data.origin is not None or len(data.label_names) == 1
+        model.set_params(allow_none=by_default if args.allow_none is None else args.allow_none)
     print(f"Fitting {args.method} on {len(data.bags.instances)} instances", file=sys.stderr)
     predicted = model.fit_predict(data.bags, data.label_frame)
     tables = {"regions": region_table(data, predicted)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from argparse import Namespace
 
 from cmiml_numba.cli.inputs import as_bags, read_input
@@ -12,5 +13,8 @@ from cmiml_numba.io.files import check_written_suffix, write_dataset
 def run(args: Namespace) -> None:
     check_written_suffix(args.out)
     check_output(args.out, args)
-    write_dataset(as_bags(read_input(args, args.data, args.labels), args), args.out)
+    data = as_bags(read_input(args, args.data, args.labels), args)
+    write_dataset(data, args.out)
+    if data.instance_labels is not None and args.out.suffix.lower() == ".arff":
+        warnings.warn(f"{args.out}: ARFF cannot hold the instance labels; the other formats do", stacklevel=1)
     print(f"Wrote {args.out}")

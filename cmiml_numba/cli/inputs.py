@@ -18,6 +18,7 @@ _FILE_OPTIONS = (
     "instance_label_column",
     "header",
     "decimal",
+    "labels_sheet",
     "bags_variable",
     "labels_variable",
     "index_variable",
@@ -80,7 +81,7 @@ def as_bags(found: Dataset | Photos, args: Namespace) -> Dataset:
         "random_state": getattr(args, "seed", 0),
         "n_jobs": getattr(args, "jobs", None),
     }
-    regions = cm.PhotoRegions(**_given(args, _REGION_OPTIONS), **settings, verbose=1).fit(found.paths)
+    regions = cm.PhotoRegions(**_given(args, _REGION_OPTIONS), **settings, verbose=1)
     data = regions.dataset(found)
     data.name = args.data.resolve().name
     return data

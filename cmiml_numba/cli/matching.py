@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from cmiml_numba.bags import Bags
-from cmiml_numba.dataset import Dataset
+from cmiml_numba.dataset import Dataset, numbered_names
 from cmiml_numba.io.photos import Photos
 from cmiml_numba.io.tags import tidy_tag
 
@@ -26,12 +26,13 @@ def in_feature_order(data: Dataset, names: Sequence[str], path: Path) -> Bags:
         raise ValueError(f"{path} lacks {len(missing)} of the training features, such as {missing[0]!r}")
     if len(names) != len(position):
         raise ValueError(f"{path} has {len(position)} features, but the training data had {len(names)}")
+    warnings.warn(f"{path}: features are matched by position, since one side has no names", stacklevel=1)
     return data.bags
 
 
 def are_numbered(names: Sequence[str]) -> bool:
     """Whether these are only the placeholders of a file without feature names."""
-    return list(names) == [f"x{column}" for column in range(len(names))]
+    return list(names) == numbered_names(len(names))
 
 
 def in_label_order(test: Dataset | Photos, names: list[str], path: Path) -> np.ndarray:

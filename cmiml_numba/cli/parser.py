@@ -53,7 +53,7 @@ def build_parser() -> argparse.ArgumentParser:
     fit = command("fit", "Learn a model and save it.")
     _add_data(fit, describes_photos=True)
     _add_method(fit, tuple(name for name in CLASSIFIERS + BASELINES if name not in UNSAVABLE))
-    fit.add_argument("--model", type=Path, required=True, metavar="FILE")
+    fit.add_argument("--model", "--out", type=Path, required=True, metavar="FILE")
 
     predict = command("predict", "Tag new bags or photos with a saved model.")
     predict.add_argument("model", type=Path, metavar="MODEL")
@@ -68,7 +68,7 @@ def build_parser() -> argparse.ArgumentParser:
     align.add_argument(
         "--allow-none",
         action=argparse.BooleanOptionalAction,
-        help="let TagAligner leave an instance without a tag; default: only for photos",
+        help="let TagAligner leave an instance without a tag; default: for photos, and for one label",
     )
     align.add_argument("--gallery", type=_count, default=24, metavar="N", help="photos shown; default: 24")
     align.add_argument("--out", type=Path, required=True, metavar="DIR")
@@ -108,6 +108,7 @@ def _add_data(parser: argparse.ArgumentParser, name: str = "DATA", describes_pho
     add("--encoding", metavar="NAME", help="of text files; default: utf-8")
     add("--tag-separator", metavar="TEXT", help="between tags in one cell; default: , ; or |")
     add("--sheet", metavar="NAME", help="of an xlsx file")
+    add("--labels-sheet", "--tags-sheet", metavar="NAME", help="of the tags, if the data are a workbook too")
 
     add = parser.add_argument_group(
         "tables", "COLUMNS are names, or without a header positions from 0."

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from cmiml_numba.cli.inputs import read_input
 from cmiml_numba.cli.matching import are_numbered, in_feature_order
 from cmiml_numba.cli.outputs import check_output
-from cmiml_numba.dataset import Dataset
+from cmiml_numba.dataset import Dataset, numbered_names
 from cmiml_numba.images.regions import PhotoRegions
 from cmiml_numba.io.files import TABLE_SUFFIXES
 from cmiml_numba.persistence import load_model
@@ -39,7 +39,7 @@ def run(args: Namespace) -> None:
         # The model may have been fitted on a device that this machine lacks.
         first.set_params(verbose=1, device=args.device or "cpu")
     _set_jobs(model, args.jobs)
-    bag_ids, inputs = _read(args, getattr(model, "feature_names_", None), getattr(model, "bag_column_", None))
+    bag_ids, inputs = _read(args, first, getattr(model, "bag_column_", None))
     scores = model.decision_function(inputs)
     tags = [";".join(compress(last.label_names_, row)) for row in scores > 0]
     columns = [f"score_{name}" for name in last.label_names_]
@@ -60,7 +60,8 @@ def _set_jobs(part: Any, n_jobs: int) -> None:
             _set_jobs(inner, n_jobs)
 
 
-def _read(args: Namespace, names: list[str] | None, bag_column: str | None) -> tuple[list[str], Any]:
+def _read(args: Namespace, first: Any, bag_column: str | None) -> tuple[list[str], Any]:
+    names = getattr(first, "feature_names_in_", None)
     options: dict[str, Any] = {"labelled": False}
     has_names = (
         args.data.is_file() and args.data.suffix.lower() in TABLE_SUFFIXES and args.header is not False
@@ -69,7 +70,14 @@ def _read(args: Namespace, names: list[str] | None, bag_column: str | None) -> t
         options["feature_columns"] = names
     if has_names and bag_column:
         options["bag_column"] = bag_column
-    data = read_input(args, args.data, args.labels, **options)
+    try:
+        data = read_input(args, args.data, args.labels, **options)
+    except ValueError as error:
+        cause = str(error)
+        for option in options:
+            if getattr(args, option, None) is None:
+                cause = cause.replace(f"{option}= names", "the model needs")
+        raise ValueError(cause) from error
     if not isinstance(data, Dataset):
         return data.bag_ids, data.paths
-    return data.bag_ids, in_feature_order(data, names, args.data) if names else data.bags
+    return data.bag_ids, in_feature_order(data, names or numbered_names(first.n_features_in_), args.data)

@@ -53,10 +53,14 @@ def compare(
         on that split; ``difference_low`` and ``difference_high`` bound its mean with 95% confidence.
     """
     if not isinstance(data, Dataset):
-        raise ValueError(f"compare takes the estimators and then a Dataset, not {type(data).__name__}")
+        hint = "; PhotoRegions().dataset(photos) makes one" * hasattr(data, "paths")
+        raise ValueError(f"compare takes the estimators and then a Dataset, not {type(data).__name__}{hint}")
     methods = estimators if isinstance(estimators, Mapping) else _named(estimators)
     if not methods:
         raise ValueError("there are no estimators to compare")
+    for method in methods.values():
+        if isinstance(method, type):
+            raise ValueError(f"{method.__name__} is a class: give an estimator, as in {method.__name__}()")
     outcomes = split_outcomes(
         data,
         methods,

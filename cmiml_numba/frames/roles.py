@@ -6,18 +6,15 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 
 from cmiml_numba.frames.grid import BLANK, OTHER, Column, Columns, Grid, number_in
+from cmiml_numba.frames.ids import find_bag_column, only_names_rows
 
 BAG, INSTANCE_LABEL, FEATURE_MARK, LABEL_MARK = "bag", "instance_label", "feature:", "label:"
 LABEL_HINT = "label_columns= says which columns are labels"
-_BAG_NAME = re.compile(r"bag[ _-]?(id|name)?", re.IGNORECASE)
-ID_NAME = re.compile(r"id|(bag|photo|image|file)[ _-]?(id|name|path)?s?", re.IGNORECASE)
 _TRUTH_NAME = re.compile(r"instance[ _-]?label", re.IGNORECASE)
-_ROW_NAME = re.compile(r"|id|unnamed: 0|instance[ _-]?(id)?", re.IGNORECASE)
 
 
 @dataclass
@@ -71,8 +68,8 @@ def find_roles(
         truth = named[0] if named else None
     free = [k for k in everything if k not in taken and k != truth]
     if bag is None:
-        bag = _bag_column(grid, free, must_be_alone=not labels_matter)
-    free = [k for k in free if k != bag and not _only_names_rows(grid, k, bag)]
+        bag = find_bag_column(grid, free, must_be_alone=not labels_matter)
+    free = [k for k in free if k != bag and not only_names_rows(grid, k, bag)]
 
     if is_marked(grid):
         if labels is None:
@@ -88,6 +85,9 @@ def find_roles(
         elif labels_elsewhere is not None:
             labels = [k for k in free if grid.names[k] in labels_elsewhere]
         else:
+            # Once the features are known, notes after the labels can be nothing else.
+            while features is not None and free and holds_words(grid, free[-1]):
+                free.pop()
             labels = _trailing_labels(grid, free, bag, labelled)
             if labelled and features is None:
                 _refuse_labels_among_features(grid, free[: len(free) - len(labels)], bag)
@@ -98,57 +98,10 @@ def find_roles(
     return Roles(bag, features, labels or [], truth)
 
 
-def _bag_column(grid: Grid, free: list[int], must_be_alone: bool) -> int:
-    for column in free:
-        if _BAG_NAME.fullmatch(grid.names[column]):
-            return column
-    named = [column for column in free if ID_NAME.fullmatch(grid.names[column])]
-    if len(named) > 1:
-        choice = " or ".join(map(grid.title, named[:2]))
-        raise grid.header_error(f"the bag id may be {choice}; choose with bag_column=")
-    if not free:
-        raise grid.error("no column is left for the bag id")
-    if named and (named[0] == free[0] or not _repeats(grid, free[0]) or _holds_values(grid, free[0])):
-        return named[0]
-    numbers_rows = grid.header and _ROW_NAME.fullmatch(grid.names[free[0]]) and not _repeats(grid, free[0])
-    if named or numbers_rows or _holds_values(grid, free[0]):
-        raise grid.error(f"{grid.title(free[0])} may not be the bag id; say which is with bag_column=")
-    # Where columns are picked by name their order means nothing, so being first is not enough.
-    for column in free[1:] if must_be_alone else ():
-        if _could_name_bags(grid, column):
-            choice = f"{grid.title(free[0])} or {grid.title(column)}"
-            raise grid.header_error(f"the bag id may be {choice}; choose with bag_column=")
-    return free[0]
-
-
-def _could_name_bags(grid: Grid, column: int) -> bool:
-    # One odd value, such as "?", is an unknown label.
-    odd = set(compress(grid.text(column), grid.flags(column) == OTHER))
-    return len(odd) > 1 and not _holds_values(grid, column) and not _ROW_NAME.fullmatch(grid.names[column])
-
-
-def _repeats(grid: Grid, column: int) -> bool:
-    return len(set(grid.text(column))) < len(grid.lines)
-
-
-def _holds_values(grid: Grid, column: int) -> bool:
-    values = np.array([number_in(cell) for cell in set(grid.text(column))])
-    fractions = np.isfinite(values).all() and (values % 1 != 0).any()
-    return bool(fractions or ((column > 0 or grid.header) and (grid.flags(column) != OTHER).all()))
-
-
-def _only_names_rows(grid: Grid, column: int, bag: int) -> bool:
-    """Whether a column is a spacer, a row number or the instances' names."""
-    name = grid.names[column]
-    if grid.header and not name and column > bag:
-        return not "".join(grid.text(column)).strip()
-    if grid.header and _ROW_NAME.fullmatch(name):
-        return True
-    return (
-        column < bag
-        and all(cell.strip() and np.isnan(number_in(cell)) for cell in grid.text(column))
-        and not _repeats(grid, column)
-    )
+def holds_words(grid: Grid, column: int) -> bool:
+    """Whether a column has text, and no cell that is a number or a label."""
+    codes = set(grid.flags(column).tolist()) - {BLANK}
+    return codes == {OTHER} and all(np.isnan(number_in(cell)) for cell in set(grid.text(column)))
 
 
 def _trailing_labels(grid: Grid, free: list[int], bag: int, labelled: bool) -> list[int]:
@@ -176,8 +129,9 @@ def _refuse_labels_among_features(grid: Grid, free: list[int], bag: int) -> None
                 and len(set(zip(ids, codes.tolist(), strict=True))) == len(set(ids))
             ):
                 raise grid.header_error(
-                    f"{grid.title(column)} looks like a label but is not among the last columns; "
-                    "name the labels with label_columns= or the features with feature_columns="
+                    f"{grid.title(column)} looks like a label but is not among the last columns, as "
+                    f"{grid.title(free[-1])} follows it; name the features with feature_columns=, "
+                    "and labels that do not come after them with label_columns="
                 )
 
 

@@ -144,16 +144,20 @@ class PhotoRegions(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def dataset(self, photos: Photos) -> Dataset:
         """What :func:`read_photos` found, as labelled bags that remember their photos.
 
-        :func:`compare` learns any codebook of such a data set anew on each split.
+        Unless this transformer is fitted, a copy of it is, on these photos. :func:`compare` learns any
+        codebook of such a data set anew on each split.
         """
+        if not hasattr(photos, "paths"):
+            raise ValueError(f"dataset takes the result of read_photos, not {type(photos).__name__}")
+        fitted = copy(self) if hasattr(self, "features_") else copy(self).fit(photos.paths)
         return Dataset(
-            self.transform(photos.paths),
+            fitted.transform(photos.paths),
             photos.labels,
             photos.label_names,
             photos.bag_ids,
-            feature_names=self.get_feature_names_out(),
+            feature_names=fitted.get_feature_names_out(),
             # A worker process may have another working folder.
-            origin=PhotoOrigin([path.absolute() for path in photos.paths], copy(self).set_params(verbose=0)),
+            origin=PhotoOrigin([path.absolute() for path in photos.paths], fitted.set_params(verbose=0)),
         )
 
     def masks(self, photos: Iterable[Any]) -> list[np.ndarray]:

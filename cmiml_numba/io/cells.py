@@ -15,7 +15,7 @@ from pathlib import Path
 
 from cmiml_numba.extras import needing
 from cmiml_numba.frames.grid import Grid, listed
-from cmiml_numba.frames.roles import ID_NAME
+from cmiml_numba.frames.ids import ID_NAME
 from cmiml_numba.io.limits import check_dense_size
 from cmiml_numba.io.text import ENCODING_ADVICE, read_text
 
@@ -43,7 +43,9 @@ def read_grid(path: Path, *, header: bool, sheet: str | int | None, encoding: st
         # A spreadsheet omits empty cells at a row's end, and so do people listing a photo with no tags.
         cut_short = len(cells) < needed and delimiter is not None and needed > 2
         if cut_short or (delimiter is not None and _filled(cells[width:])):
-            raise ValueError(f"{path}, {unit} {line}: {len(cells)} cells, but {unit} {top} has {width}")
+            short = header and all(len(cells) == width + 1 for _, cells in rows[1:])
+            hint = "; if the first are R's row names, write the file with row.names=FALSE" * short
+            raise ValueError(f"{path}, {unit} {line}: {len(cells)} cells, but {unit} {top} has {width}{hint}")
     width = max(_extent(cells) for _, cells in rows)
     check_dense_size(path, "the table", width * len(rows))
     columns = list(zip(*(cells[:width] + [""] * (width - len(cells)) for _, cells in rows), strict=True))
@@ -137,7 +139,8 @@ def _workbook_rows(path: Path, sheet: str | int | None) -> Rows:
         chosen = used if sheet is None else [p for k, p in enumerate(pages) if sheet in (k, p.title)]
         if len(chosen) != 1 and (used or sheet is not None):
             raise ValueError(
-                f"{path}: choose one of the sheets {listed([p.title for p in pages])} with sheet="
+                f"{path}: choose one of the sheets {listed([p.title for p in pages])} with sheet=, "
+                f"or with labels_sheet= for the labels of another workbook"
             )
         rows: Rows = []
         n_cells, values = 0, enumerate(chosen[0].values if chosen else [], 1)

@@ -12,9 +12,9 @@ from typing import Any
 from cmiml_numba.dataset import Dataset
 from cmiml_numba.storage import replacing
 
-_COLUMNS = ("labels", "bag_column", "label_columns", "feature_columns", "instance_label_column", "header")
-_TEXT = ("decimal", "encoding", "tag_separator")
-_TEXT_TABLE = ("table", "read_table", (*_COLUMNS, *_TEXT))
+_COLUMNS = ("bag_column", "label_columns", "feature_columns", "instance_label_column", "header")
+# Either of a table and its labels may be text or a workbook.
+_TABLE_OPTIONS = ("labels", *_COLUMNS, "decimal", "encoding", "tag_separator", "sheet", "labels_sheet")
 # Suffix: the module, its function and the options that it takes. A module is imported when it is needed.
 _READERS = {
     ".arff": ("arff", "read_arff", ("labels", "encoding")),
@@ -24,9 +24,7 @@ _READERS = {
         ("labels", "bags_variable", "labels_variable", "index_variable", "pad"),
     ),
     ".npz": ("npz", "read_npz", ()),
-    **dict.fromkeys((".csv", ".tsv", ".txt", ".data"), _TEXT_TABLE),
-    # The labels of a workbook may be a text table, which has an encoding.
-    ".xlsx": ("table", "read_table", (*_COLUMNS, *_TEXT, "sheet")),
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".data", ".xlsx"), ("table", "read_table", _TABLE_OPTIONS)),
 }
 TABLE_SUFFIXES = [suffix for suffix, (module, _, _) in _READERS.items() if module == "table"]
 _WRITERS = {
@@ -54,6 +52,7 @@ def read_dataset(
     header: bool = True,
     decimal: str | None = None,
     sheet: str | int | None = None,
+    labels_sheet: str | int | None = None,
     tag_separator: str | None = None,
 ) -> Dataset:
     """Read an ARFF, MAT, NPZ, CSV, TSV or xlsx file.
@@ -62,6 +61,7 @@ def read_dataset(
     ----------
     labels : path, optional
         A second file: a Mulan XML for an ARFF, a MAT file for a MAT file, a table for a table.
+        ``label_columns`` then applies to it.
     labelled : bool
         False reads only the bags, so that unknown or missing labels do not stop the read.
     encoding : str
@@ -76,10 +76,10 @@ def read_dataset(
         Whether a row of the table names its columns.
     decimal : "." or ",", optional
         Needed only where the table's numbers leave it open.
-    sheet : name or position, optional
-        Needed only where several sheets of a workbook have content.
+    sheet, labels_sheet : name or position, optional
+        Needed only where several sheets of a workbook have content. The second is that of ``labels``.
     tag_separator : str, optional
-        What separates the tags in a cell of the ``labels`` table. ``label_columns`` then applies there too.
+        What separates the tags in a cell that lists several.
 
     Raises
     ------
@@ -104,6 +104,7 @@ def read_dataset(
         "header": None if header else False,
         "decimal": decimal,
         "sheet": sheet,
+        "labels_sheet": labels_sheet,
         "tag_separator": tag_separator,
     }
     given = {option: value for option, value in options.items() if value is not None}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,10 @@ import numpy as np
 from cmiml_numba.dataset import Dataset
 from cmiml_numba.frames.gather import bag_ids_of, gather
 from cmiml_numba.frames.grid import Column, Columns, Grid, listed, number_in
-from cmiml_numba.frames.roles import ID_NAME, find_roles
+from cmiml_numba.frames.ids import ID_NAME
+from cmiml_numba.frames.roles import LABEL_MARK, find_roles, holds_words
 from cmiml_numba.io.cells import is_workbook, read_grid
-from cmiml_numba.io.tags import TagTable, read_tags, warn_of
+from cmiml_numba.io.tags import TagTable, listed_tags, read_tags, warn_of
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 
@@ -30,6 +32,7 @@ def read_table(
     header: bool = True,
     decimal: str | None = None,
     sheet: str | int | None = None,
+    labels_sheet: str | int | None = None,
     encoding: str = "utf-8-sig",
     labelled: bool = True,
     tag_separator: str | None = None,
@@ -37,12 +40,18 @@ def read_table(
     """Read a table of a bag id, features and then 0/1 labels. A bag's rows need not be together."""
     path = Path(path)
     second = Path(labels) if labels is not None and labelled else None
+    if labels_sheet is not None and labels is None:
+        raise ValueError(f"{path}: labels_sheet= needs labels=, which may be this same file")
     sheet_is_second = second is not None and is_workbook(second) and not is_workbook(path)
     grid = read_grid(path, header=bool(header), sheet=None if sheet_is_second else sheet, encoding=encoding)
     if header and not isinstance(bag_column, str):
         _check_header(grid)
     own_labels = label_columns if labels is None else None
     options = (bag_column, own_labels, feature_columns, instance_label_column)
+    if labels is None and labelled and (column := _tag_list_column(grid, label_columns)) is not None:
+        roles = find_roles(grid, bag_column, [column], feature_columns, instance_label_column)
+        given = _listed_labels(grid, roles.bag, column, tag_separator)
+        return Dataset(**gather(grid, roles, decimal, given=given), name=path.stem)
     if second is None:
         roles = find_roles(grid, *options, labelled=labelled)
         return Dataset(**gather(grid, roles, decimal, labelled), name=path.stem)
@@ -54,7 +63,7 @@ def read_table(
         position.__contains__,
         label_columns=label_columns,
         separator=tag_separator,
-        sheet=sheet if sheet_is_second else None,
+        sheet=sheet if sheet_is_second and labels_sheet is None else labels_sheet,
         encoding=encoding,
     )
     matrix = _labels_from(table, position, grid, bag_ids, bag_of_row)
@@ -62,6 +71,21 @@ def read_table(
     data = Dataset(**gather(grid, roles, decimal, given=(matrix, table.names)), name=path.stem)
     warn_of(second, "rows with no bag", [key for key in dict.fromkeys(table.keys) if key not in position])
     return data
+
+
+def _tag_list_column(grid: Grid, label_columns: Columns | None) -> int | None:
+    """The column that lists each bag's tags, if the labels are given that way."""
+    if label_columns is None:
+        columns = [k for k, name in enumerate(grid.names) if name.lower() in ("tags", "labels")]
+    else:
+        columns = grid.find("label_columns", label_columns, LABEL_MARK)
+    return columns[0] if len(columns) == 1 and holds_words(grid, columns[0]) else None
+
+
+def _listed_labels(grid: Grid, bag: int, column: int, separator: str | None) -> tuple[np.ndarray, list[str]]:
+    bag_ids, bag_of_row = bag_ids_of(grid, bag)
+    table = listed_tags(grid, [bag_ids[bag] for bag in bag_of_row], [column], separator)
+    return replace(table, complete_rows=True).labels_of(bag_of_row.tolist(), len(bag_ids)), table.names
 
 
 def _check_header(grid: Grid) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from cmiml_numba.frames.gather import names_of
 from cmiml_numba.frames.grid import BLANK, OTHER, Column, Columns, Grid, listed
-from cmiml_numba.frames.roles import ID_NAME
+from cmiml_numba.frames.ids import ID_NAME
 from cmiml_numba.io.cells import read_grid
 from cmiml_numba.io.limits import check_dense_size
 
@@ -39,7 +39,7 @@ class TagTable:
         for row, item in enumerate(item_of_row):
             if item is not None:
                 first = first_row.setdefault(item, row)
-                if self.complete_rows and self.tags[row] != self.tags[first]:
+                if self.complete_rows and set(self.tags[row]) != set(self.tags[first]):
                     cause = f"{self.keys[row]!r} has other tags on {self.grid.place(first)}"
                     raise self.grid.error(cause, row)
                 labels[item, self.tags[row]] = 1
@@ -78,10 +78,7 @@ def read_tags(
     else:
         holds_lists = n_flags == 0 and (named_as_tags or label_columns is not None)
     if holds_lists:
-        names, tags = merge_spellings(_split(grid, columns, separator))
-        doubtful = [name for name in names if _NO_VALUE.fullmatch(name)]
-        warn_of(path, "read as tags; empty their cells if they mean no tag", doubtful)
-        return TagTable(grid, keys, names, tags, complete_rows=False)
+        return listed_tags(grid, keys, columns, separator)
     if n_flags == 0 and n_other > 0:
         titles = listed([grid.names[column] for column in columns])
         raise grid.header_error(f"say with label_columns= which of the columns {titles} hold tags")
@@ -90,6 +87,14 @@ def read_tags(
     if header is None:
         raise grid.error("0/1 columns need a header that names the tags", 0)
     return TagTable(grid, keys, header, [np.flatnonzero(row).tolist() for row in labels], complete_rows=True)
+
+
+def listed_tags(grid: Grid, keys: list[str], columns: list[int], separator: str | None) -> TagTable:
+    """From columns whose cells list tags by name."""
+    names, tags = merge_spellings(_split(grid, columns, separator))
+    doubtful = [name for name in names if _NO_VALUE.fullmatch(name)]
+    warn_of(grid.source, "read as tags; empty their cells if they mean no tag", doubtful)
+    return TagTable(grid, keys, names, tags, complete_rows=False)
 
 
 def tidy_tag(tag: str) -> str:

@@ -84,9 +84,14 @@ def evaluation_section(results: pd.DataFrame, protocol: str) -> Section:
 def label_section(results: pd.DataFrame) -> Section:
     metrics, keys = ("precision", "recall", "f1", "average_precision"), ["method", "label"]
     table = summary_table(results, metrics, by=keys)
-    table.insert(2, "test_bags", results.groupby(keys, sort=False)["n_bags"].mean().round(1).to_numpy())
+    table.insert(2, "n_bags", results.groupby(keys, sort=False)["n_bags"].mean().round(1).to_numpy())
     plot = result_plot(results, "f1", ["label"], None) if len(table) <= 60 else None
-    return Section("Each label", ["Here average precision ranks the bags for one label."], table, plot)
+    return Section(
+        "Each label",
+        ["Here average precision ranks the bags for one label, and “n bags” counts the test bags with it."],
+        table,
+        plot,
+    )
 
 
 def region_section(data: Dataset, predicted: np.ndarray) -> Section:

@@ -135,6 +135,11 @@ class Tagger(BagClassifier):
         """Fit, and return one label index for each row of ``bags.instances``."""
         return self.fit(bags, Y).instance_labels_
 
+    def instance_scores(self, bags: Any) -> np.ndarray:
+        """(n_instances, n_labels) scores that take no account of the rest of the bag."""
+        bags = self._new_bags(bags)
+        return self.aligner_.instance_scores(bags)
+
     def predict_instances(self, bags: Any, Y: Any = None) -> np.ndarray:
         """(n_instances,) labels: among a bag's tags if it has any, else guided by the predicted ones."""
         bags = self._new_bags(bags)

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from cmiml_numba import Bags, TagAligner
 from cmiml_numba.alignment.assignment import assign, bag_neighbours, fit_sharpness, least_regions
+from cmiml_numba.alignment.background import seed_background
 from cmiml_numba.alignment.left_out import LeftOutRidge
 from cmiml_numba.alignment.tag_noise import false_tag_probabilities, fit_noisy_calibration
 from cmiml_numba.experiments.trials import add_false_tags
@@ -96,7 +99,7 @@ def test_false_tags_are_found_and_go_unused(digits):
     given = model.audit().query("given")
     assert given["suspicion"].is_monotonic_decreasing
     assert len(given) == noisy.sum()
-    is_false = digits.labels[given["bag_id"], given["tag"].str[-1].astype(int)] == 0
+    is_false = digits.labels[given["bag_id"], given["label"].str[-1].astype(int)] == 0
     assert roc_auc_score(is_false, given["suspicion"]) > 0.97
 
 
@@ -104,7 +107,7 @@ def test_the_audit_suggests_tags_that_were_left_off(digits):
     labels, dropped = digits.labels.copy(), np.flatnonzero(digits.labels[:, 0])[:4]
     labels[dropped, 0] = 0
     suggested = TagAligner().fit(digits.bags, labels).audit(digits.bag_ids).query("not given").head(6)
-    assert set(suggested.query("tag == 'label_0'")["bag_id"]) == {digits.bag_ids[bag] for bag in dropped}
+    assert set(suggested.query("label == 'label_0'")["bag_id"]) == {digits.bag_ids[bag] for bag in dropped}
 
 
 def test_an_untagged_background_gets_none():
@@ -144,3 +147,24 @@ def test_a_label_s_bias_is_pulled_towards_the_others():
     targets = (np.arange(40)[:, None] < [0, 10, 30]) * 1.0
     _, biases = fit_calibration(np.zeros((40, 3, 1)), targets)
     assert_allclose((targets - expit(biases)).sum(axis=0), 2 * (biases - biases.mean()), atol=0.02)
+
+
+def test_calibration_is_a_stationary_point_of_its_penalised_loss():
+    rng = np.random.default_rng(0)
+    evidence = rng.normal(size=(12, 3, 2)) + np.array([5, -2])
+    targets = (evidence.sum(axis=2) + rng.normal(size=(12, 3)) > 3) * 1.0
+    weights, biases = fit_calibration(evidence, targets)
+    residuals = expit(evidence @ weights + biases) - targets
+    assert weights.min() > 0
+    assert_allclose(np.tensordot(residuals, evidence, 2), -0.02 * (weights - 1), atol=1e-3)
+    shared = -residuals.sum() / 0.02
+    assert_allclose(residuals.sum(axis=0), -2 * (biases - shared), atol=0.05)
+
+
+def test_a_region_is_telling_by_its_lift_over_the_tag_s_frequency():
+    # Two of four bags have the tag. A lift of 0.35 is too far below the best, 0.5; one of 0.45 is not.
+    bags, trust = Bags(np.zeros((4, 3, 1))), np.array([[1.0], [1.0], [0.0], [0.0]])
+    fitted = np.c_[np.tile([1.0, 0.95, 0.85], 4), np.ones(12)]
+    regression = SimpleNamespace(scores=lambda targets, ridge: fitted)
+    seeded = seed_background(regression, bags, trust[bags.bag_index], trust, 1.0)
+    assert seeded[:3].tolist() == [[1, 0], [1, 0], [0, 1]]

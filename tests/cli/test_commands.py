@@ -171,6 +171,21 @@ def test_a_photo_table_s_columns_have_the_flags_of_any_table(capsys):
     assert "30 photos\n6 labels" in capsys.readouterr().out
 
 
+def test_one_label_leaves_the_other_instances_without(digits):
+    cm.write_dataset(cm.Dataset(digits.bags, digits.labels[:, 0], ["zero"]), "one.npz")
+    assert cmiml("align one.npz --out out") == 0
+    assert np.mean((table("out/regions.csv")["label"] == "zero") == (digits.instance_labels == 0)) > 0.95
+
+
+def test_what_is_lost_or_guessed_is_said(digits, capsys):
+    cm.write_dataset(digits, "digits.npz")
+    cm.save_model(cm.CMIML().fit(BAGS, LABELS), "m")
+    assert cmiml("convert digits.npz d.arff") == cmiml("predict m data.csv --out p.csv") == 0
+    printed = capsys.readouterr().err
+    assert "cannot hold the instance labels" in printed
+    assert "matched by position" in printed
+
+
 def test_align_a_file(digits, capsys):
     cm.write_dataset(digits, "digits.npz")
     assert cmiml("align digits.npz --out out") == 0
@@ -197,13 +212,15 @@ def test_align_a_file(digits, capsys):
         ("fit photos --tags tags.csv --model photos/000.png", "lies inside"),
         ("fit photos --tags tags.csv --model m --backbone b", "--backbone does not apply"),
         ("predict m data.csv --device cuda --out kept.csv", "has no backbone"),
+        ("predict m other.csv --out kept.csv", "the model needs columns that are missing: 'd'"),
         ("predict m data.csv --out p.xlsx", "must end in .csv"),
         ("convert photos out.xyz --tags tags.csv", "must end in one of"),
     ],
 )
 def test_a_mistake_is_one_line_and_loses_nothing(tmp_path, capsys, line, message):
     cm.save_model(cm.CMIML().fit(BAGS, LABELS), "m", feature_names="abcd")
-    cm.write_dataset(cm.Dataset(BAGS, feature_names="abce"), "other.npz")
+    for name in ("other.npz", "other.csv"):
+        cm.write_dataset(cm.Dataset(BAGS, feature_names="abce"), name)
     (tmp_path / "kept.csv").write_text("earlier")
     assert cmiml(line) == 2
     (error,) = capsys.readouterr().err.splitlines()

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from sklearn.base import clone
 
 from cmiml_numba import CMIML, Dataset, PhotoRegions, compare, read_photos
 from cmiml_numba.baselines import Tuned
@@ -48,10 +47,17 @@ def test_a_bad_setting_is_named(digits, bad):
         compare([Own()], digits, **bad)
 
 
+def test_what_cannot_be_compared_is_refused_at_once(digits):
+    with pytest.raises(ValueError, match=r"as in CMIML\(\)"):
+        compare({"a": CMIML}, digits)
+    with pytest.raises(ValueError, match="give grid="):
+        Tuned(CMIML()).fit(digits.bags, digits.labels)
+
+
 def test_photos_get_a_codebook_from_each_split_s_training_part(album):
     photos = read_photos(album / "photos", album / "tags.csv")
     regions = PhotoRegions(segmentation="grid", n_regions=2)
-    data = clone(regions).fit(photos.paths).dataset(photos)
+    data = regions.dataset(photos)
     assert (data.bag_ids, data.label_names) == (photos.bag_ids, photos.label_names)
     compare([Recorder()], data, 1, n_jobs=1)
     train = [photos.paths[bag] for bag in random_split(len(data), 0, 0)[0]]

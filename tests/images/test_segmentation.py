@@ -21,6 +21,14 @@ def test_the_cut_of_a_clustered_graph_is_the_cheapest(seed):
     assert reference.cut_cost(W, normalised_cut(W, 3)) == pytest.approx(reference.least_cut_cost(W, 3))
 
 
+def test_a_heavy_group_is_not_split_in_place_of_light_ones():
+    planted = np.repeat([0, 1, 2], [4, 2, 2])
+    W = (planted == planted[:, None]) + 0.01
+    W[:4, :4] = np.kron([[100, 60], [60, 100]], np.ones((2, 2)))
+    groups = normalised_cut(W, 3)
+    assert_array_equal(groups == groups[:, None], planted == planted[:, None])
+
+
 @pytest.mark.parametrize(("method", "n_regions"), [("ncut", 3), ("slic", 12)])
 def test_regions_follow_the_colours(method, n_regions):
     rows, columns = np.indices((90, 120))

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from cmiml_numba.dataset import Dataset
 from cmiml_numba.io import limits
+from cmiml_numba.io.files import read_dataset
 from cmiml_numba.io.table import read_table, write_table
 
 CLEAN = "sample,f,g,cat,dog\n007,1.5,2,1,0\nNA,-3.25,4,1,1\n007,5,6e-3,1,0\n"
@@ -217,6 +218,62 @@ def test_damage_gives_one_line(save, tmp_path, name, n_trials):
             read_table(save(bytes(content), name))
         except ValueError as error:
             assert name in str(error) and "\n" not in str(error)
+
+
+RECORDINGS = "rec,f,cat\n17,0.5,1\n17,1.5,1\n40,2.5,0\n40,3.5,0\n"
+
+
+def numbered(name, first=0):
+    header, *rows = RECORDINGS.splitlines()
+    return "\n".join([f"{name},{header}", *(f"{k},{row}" for k, row in enumerate(rows, first))])
+
+
+@pytest.mark.parametrize(("name", "first"), [("", 0), ('""', 1), ("X", 1), ("index", 5), ("Unnamed: 0", 0)])
+@pytest.mark.parametrize(
+    "options", [{}, {"bag_column": "rec"}, {"feature_columns": ["f"], "labelled": False}]
+)
+def test_exported_row_numbers_are_neither_id_nor_feature(save, name, first, options):
+    data = read_table(save(numbered(name, first)), **options)
+    assert (data.bag_ids, data.feature_names) == (["17", "40"], ["f"])
+
+
+@pytest.mark.parametrize("name", ["id", "row"])
+@pytest.mark.parametrize("options", [{}, {"feature_columns": ["f"], "labelled": False}])
+def test_an_id_for_each_row_before_a_grouping_column_is_asked_about(save, name, options):
+    with pytest.raises(ValueError, match=f"may be column '{name}' or column 'rec'"):
+        read_table(save(numbered(name)), **options)
+
+
+def test_a_whole_number_feature_is_not_taken_for_the_id(save):
+    flat = "id,legs,cat\n1,4,1\n2,4,0\n3,2,0\n4,2,0\n"
+    assert len(read_table(save(flat))) == 4
+    with pytest.raises(ValueError, match="may be column 0 or column 'legs'"):
+        read_table(save(flat.removeprefix("id")))
+
+
+def test_notes_after_the_labels(save):
+    path = save("bag,f,cat,notes\na,0.5,1,fine\nb,1.5,0,\n")
+    with pytest.raises(ValueError, match="as column 'notes' follows it"):
+        read_table(path)
+    assert read_table(path, feature_columns=["f"]).labels.tolist() == [[1], [0]]
+
+
+def test_tags_listed_in_a_column(save):
+    text = "bag,f,tags\na,0.5,dog;cat\nb,1.5,\na,2.5,cat; dog\nc,3.5,Dog\n"
+    for data in read_table(save(text)), read_table(save(text.replace("tags", "seen")), label_columns="seen"):
+        assert (data.label_names, data.feature_names) == (["cat", "dog"], ["f"])
+        assert data.labels.tolist() == [[1, 1], [0, 0], [0, 1]]
+    with pytest.raises(ValueError, match="line 4: 'a' has other tags on line 2"):
+        read_table(save(text.replace("cat; dog", "cat")))
+
+
+def test_instances_and_tags_on_two_sheets(save, tmp_path):
+    rows, tags = [["bag", "f"], ["a", 0.5], ["b", 1.5]], [["bag", "tags"], ["a", "cat"], ["b", "dog"]]
+    path = workbook(tmp_path / "two.xlsx", rows=rows, tags=tags)
+    with pytest.raises(ValueError, match="labels_sheet="):
+        read_dataset(path, path, sheet="rows")
+    assert read_dataset(path, path, sheet="rows", labels_sheet="tags").labels.tolist() == [[1, 0], [0, 1]]
+    assert read_dataset(save("bag,f\nb,1\na,2\n"), path, sheet="tags").labels.tolist() == [[0, 1], [1, 0]]
 
 
 def test_real_tables(real_data):

@@ -4,7 +4,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import KFold, ShuffleSplit, cross_val_predict
 
 from cmiml_numba import CMIML, Tagger, annotation_scores
+from cmiml_numba.alignment.left_out import RIDGES
 from cmiml_numba.synthetic import digit_bags
+from cmiml_numba.tagger.pooled_ridge import PooledRidge
 from tests.odd_inputs import BAGS, LABELS
 
 
@@ -34,6 +36,23 @@ def test_held_out_scores_equal_refitting(digits):
     assert_allclose(
         model.fit_held_out(digits.bags, digits.labels, list(folds.split(digits.labels))), expected, atol=1e-9
     )
+
+
+def test_the_pooled_part_is_kernel_ridge_regression():
+    pooled = np.array([np.r_[bag.min(axis=0), bag.max(axis=0), bag.mean(axis=0)] for bag in BAGS])
+    distances, targets, n = np.abs(pooled[:, None] - pooled).sum(axis=2), 2.0 * LABELS - 1, len(BAGS)
+    kernel = np.exp(-distances / (distances.sum() / (n * (n - 1))))
+
+    def scores(ridge, kept):
+        return kernel[:, kept] @ np.linalg.solve(
+            kernel[kept][:, kept] + ridge * np.eye(kept.sum()), targets[kept]
+        )
+
+    left_out = {r: np.array([scores(r, np.arange(n) != bag)[bag] for bag in range(n)]) for r in RIDGES}
+    ridge = min(RIDGES, key=lambda r: np.mean((left_out[r] - targets) ** 2))
+    model = PooledRidge(scaling="none").fit(BAGS, LABELS)
+    assert_allclose(model.left_out_scores_, left_out[ridge], atol=1e-8)
+    assert_allclose(model.decision_function(BAGS), scores(ridge, np.ones(n, dtype=bool)), atol=1e-8)
 
 
 def test_one_part_alone_ranks_as_that_part_does(digits):
