@@ -81,14 +81,15 @@ def _is_counter(grid: Grid, column: int) -> bool:
 
 
 def _groups_rows(grid: Grid, column: int, is_no_feature: bool) -> bool:
-    """Whether a column gathers rows as ids would. One of numbers must also settle the last label."""
+    """Whether a column gathers rows as ids would. One of numbers must also settle the last column."""
     cells = grid.text(column)
     if not 1 < len(set(cells)) <= len(cells) * 2 / 3 or _holds_values(grid, column):
         return False
     if is_no_feature or _is_text(grid, column):
         return True
-    last = grid.flags(-1)
-    return bool((last != OTHER).all()) and len(set(zip(cells, last.tolist(), strict=True))) == len(set(cells))
+    return column < len(grid.columns) - 1 and len(set(zip(cells, grid.text(-1), strict=True))) == len(
+        set(cells)
+    )
 
 
 def _could_name_bags(grid: Grid, column: int) -> bool:
