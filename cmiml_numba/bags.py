@@ -26,10 +26,13 @@ class Bags:
         The rows of every bag, bag after bag.
     offsets : (n_bags + 1,) array
         Bag ``i`` is ``instances[offsets[i]:offsets[i + 1]]``.
+    feature_names : list of str or None
+        The column names, if every bag was a DataFrame. Estimators match features by them.
     """
 
     instances: np.ndarray
     offsets: np.ndarray
+    feature_names: list[str] | None = None
 
     def __init__(self, bags: Iterable[Any]) -> None:
         if isinstance(bags, str | Mapping) or sparse.issparse(bags) or not isinstance(bags, Iterable):
@@ -45,12 +48,12 @@ class Bags:
                 raise ValueError(
                     f"bag {index} has {matrix.shape[1]} features, but bag 0 has {matrices[0].shape[1]}"
                 )
-        named = [(index, names) for index, names in enumerate(map(column_names, bags)) if names]
-        for index, names in named:
-            if names != named[0][1]:
-                raise ValueError(
-                    f"bag {index} has other column names than bag {named[0][0]}, or another order"
-                )
+        names = [_column_names(bag) for bag in bags]
+        named = [index for index, columns in enumerate(names) if columns]
+        for index in named:
+            if names[index] != names[named[0]]:
+                raise ValueError(f"bag {index} has other column names than bag {named[0]}, or another order")
+        self.feature_names = names[0] if all(names) else None
         self.instances = np.ascontiguousarray(np.concatenate(matrices))
         self.offsets = offsets_of([len(matrix) for matrix in matrices])
         self._check_values()
@@ -132,14 +135,17 @@ class Bags:
         if isinstance(key, slice) and key.step in (None, 1):
             first, last, _ = key.indices(len(self))
             bounds = self.offsets[first : max(first, last) + 1]
-            return self._unchecked(self.instances[bounds[0] : bounds[-1]], bounds - bounds[0])
-        return self._unchecked(self.instances[self.rows_of(key)], offsets_of(self.sizes[key]))
+            part = self._unchecked(self.instances[bounds[0] : bounds[-1]], bounds - bounds[0])
+        else:
+            part = self._unchecked(self.instances[self.rows_of(key)], offsets_of(self.sizes[key]))
+        part.feature_names = self.feature_names
+        return part
 
     def __repr__(self) -> str:
         return f"Bags({len(self)} bags, {len(self.instances)} instances, {self.n_features} features)"
 
 
-def column_names(bag: Any) -> list[str] | None:
+def _column_names(bag: Any) -> list[str] | None:
     """A frame's column names, if they are distinct words."""
     names = list(getattr(bag, "columns", ()))
     return names if names and len({name for name in names if isinstance(name, str)}) == len(names) else None

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from cmiml_numba.bags import Bags
 from cmiml_numba.metrics.annotation import average_precision
-from cmiml_numba.validation import check_bags, check_labels, feature_names_of, label_names_of
+from cmiml_numba.validation import check_bags, check_labels, label_names_of
 
 
 class BagEstimator(BaseEstimator):
@@ -18,12 +18,12 @@ class BagEstimator(BaseEstimator):
 
     def _start_fit(self, bags: Any, Y: Any) -> tuple[Bags, np.ndarray]:
         """Check the training data and record its shape. Returns the bags and the 0/1 labels."""
-        bags, names = check_bags(bags), feature_names_of(bags)
+        bags = check_bags(bags)
         labels = check_labels(Y, len(bags))
         self.n_features_in_ = bags.n_features
         self.__dict__.pop("feature_names_in_", None)
-        if names:
-            self.feature_names_in_ = names
+        if bags.feature_names:
+            self.feature_names_in_ = bags.feature_names
         self.label_names_ = label_names_of(Y, labels.shape[1])
         # scikit-learn's scorers would negate the scores of an estimator with a single class.
         self.classes_ = np.arange(max(labels.shape[1], 2))
@@ -31,18 +31,7 @@ class BagEstimator(BaseEstimator):
 
     def _new_bags(self, bags: Any) -> Bags:
         check_is_fitted(self)
-        checked = check_bags(bags, self.n_features_in_)
-        names, fitted = feature_names_of(bags), getattr(self, "feature_names_in_", None)
-        if not (names and fitted) or names == fitted:
-            return checked
-        if set(names) != set(fitted):
-            raise ValueError(
-                f"the feature names differ from the fitted ones in {sorted(set(names) ^ set(fitted))[:8]}; "
-                "rename the columns, or give arrays to match them by position"
-            )
-        return Bags.from_instances(
-            checked.instances[:, [names.index(name) for name in fitted]], checked.offsets
-        )
+        return check_bags(bags, self.n_features_in_, getattr(self, "feature_names_in_", None))
 
     def _new_labels(self, Y: Any, n_bags: int) -> np.ndarray:
         """0/1 labels in the training order: by name, or by position where one side has no names."""

@@ -17,7 +17,6 @@ from cmiml_numba.validation import (
     bag_ids_of_frame,
     check_bags,
     check_labels,
-    feature_names_of,
     label_names_of,
 )
 
@@ -73,7 +72,7 @@ class Dataset:
         self.label_names = _names("label names", label_names, label_names_of(labels, self.labels.shape[1]))
         self.bag_ids = _names("bag ids", bag_ids, list(map(str, bag_ids_of_frame(labels) or range(n_bags))))
         self.feature_names = _names(
-            "feature names", feature_names, feature_names_of(bags) or numbered_names(n_features)
+            "feature names", feature_names, self.bags.feature_names or numbered_names(n_features)
         )
         self.instance_labels = None if instance_labels is None else self._checked_truth(instance_labels)
         self.name = name
@@ -143,6 +142,7 @@ class Dataset:
         feature_columns: Columns | None = None,
         instance_label_column: Column | None = None,
         decimal: str | None = None,
+        tag_separator: str | None = None,
         labelled: bool = True,
         name: str = "data",
     ) -> Dataset:
@@ -154,7 +154,7 @@ class Dataset:
         roles = find_roles(
             grid, bag_column, label_columns, feature_columns, instance_label_column, labelled=labelled
         )
-        return cls(**gather(grid, roles, decimal, labelled), name=name)
+        return cls(**gather(grid, roles, decimal, labelled, tag_separator), name=name)
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, {self.bags!r}, {len(self.label_names)} labels)"

@@ -10,17 +10,28 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cmiml_numba.bags import Bags, column_names
+from cmiml_numba.bags import Bags
 
 
-def check_bags(bags: Any, n_features: int | None = None) -> Bags:
-    """``Bags`` from ``Bags``, a list of 2-D arrays or a 3-D array, of the given width if there is one."""
+def check_bags(bags: Any, n_features: int | None = None, feature_names: list[str] | None = None) -> Bags:
+    """``Bags`` from ``Bags``, a list of 2-D arrays or a 3-D array, of the given width if there is one.
+
+    Features that have names are put in the order of ``feature_names``.
+    """
     checked = bags if isinstance(bags, Bags) else Bags(bags)
     if len(checked) == 0:
         raise ValueError("there are no bags")
     if n_features is not None and checked.n_features != n_features:
         raise ValueError(f"the bags have {checked.n_features} features, but {n_features} are expected")
-    return checked
+    names = checked.feature_names
+    if not (names and feature_names) or names == feature_names:
+        return checked
+    if odd := set(names) ^ set(feature_names):
+        raise ValueError(
+            f"the feature names differ from the expected ones in {sorted(odd)[:8]}; "
+            "rename the columns, or give arrays to match them by position"
+        )
+    return Bags.from_instances(checked.instances[:, list(map(names.index, feature_names))], checked.offsets)
 
 
 def check_labels(Y: Any, n_bags: int | None = None, n_labels: int | None = None) -> np.ndarray:
@@ -78,13 +89,8 @@ def label_names_of(Y: Any, n_labels: int) -> list[str]:
 def bag_ids_of_frame(Y: Any) -> list[str | int] | None:
     """The index of a frame of labels, if it is distinct words or distinct whole numbers."""
     ids = Y.index.tolist() if hasattr(Y, "iloc") and Y.index.is_unique else []
+    ids = [str(value) if isinstance(value, str) else value for value in ids]
     return ids if set(map(type, ids)) in ({str}, {int}) else None
-
-
-def feature_names_of(bags: Any) -> list[str] | None:
-    """The column names of bags that are frames."""
-    is_listed = isinstance(bags, Collection) and not isinstance(bags, Bags)
-    return column_names(next(iter(bags), None)) if is_listed else None
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:

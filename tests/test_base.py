@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
-from cmiml_numba import CMIML, Dataset, Tagger, load_model, save_model
+from cmiml_numba import CMIML, Dataset, Tagger, bag_kernels, load_model, save_model
 from cmiml_numba.baselines import LabelFrequency
 from tests.odd_inputs import BAGS, LABELS
 
@@ -24,8 +24,10 @@ def frames(names):
 def test_frames_as_bags_are_matched_by_column_name(tmp_path):
     save_model(CMIML().fit(frames("abcd"), LABELS), tmp_path / "model")
     model = load_model(tmp_path / "model")
-    assert_array_equal(model.decision_function(frames("bdac")), model.decision_function(BAGS))
-    with pytest.raises(ValueError, match=r"differ from the fitted ones in \['d', 'e'\]"):
+    for shuffled in (frames("bdac"), iter(frames("bdac")), Dataset(frames("bdac")).subset(slice(99)).bags):
+        assert_array_equal(model.decision_function(shuffled), model.decision_function(BAGS))
+    assert_allclose(bag_kernels(frames("abcd"), frames("bdac")), bag_kernels(BAGS), rtol=1e-9)
+    with pytest.raises(ValueError, match=r"differ from the expected ones in \['d', 'e'\]"):
         model.predict([frame.rename(columns={"d": "e"}) for frame in frames("abcd")])
     with pytest.raises(ValueError, match="bag 1 has other column names than bag 0"):
         model.predict([frames("abcd")[0], frames("bacd")[1]])

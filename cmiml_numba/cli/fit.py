@@ -8,6 +8,7 @@ from argparse import Namespace
 from sklearn.pipeline import make_pipeline
 
 from cmiml_numba.cli.inputs import as_bags, read_labelled
+from cmiml_numba.cli.matching import are_numbered
 from cmiml_numba.cli.methods import estimator
 from cmiml_numba.cli.outputs import check_output
 from cmiml_numba.persistence import save_model
@@ -21,7 +22,8 @@ def run(args: Namespace) -> None:
     if data.origin is None:
         # A position says nothing about another file.
         bag_column = args.bag_column.strip() if args.bag_column and args.header is not False else None
-        save_model(model, args.model, feature_names=data.feature_names, bag_column=bag_column)
+        names = None if are_numbered(data.feature_names) else data.feature_names
+        save_model(model, args.model, feature_names=names, bag_column=bag_column)
     else:
         save_model(make_pipeline(data.origin.regions, model), args.model)
     print(f"Wrote {args.model}")

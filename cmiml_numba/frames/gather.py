@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cmiml_numba.bags import Bags, offsets_of
 from cmiml_numba.frames.grid import Grid, listed, number_in
-from cmiml_numba.frames.roles import FEATURE_MARK, LABEL_HINT, LABEL_MARK, Roles, is_marked
+from cmiml_numba.frames.roles import FEATURE_MARK, LABEL_HINT, LABEL_MARK, Roles, holds_words, is_marked
+from cmiml_numba.frames.tag_lists import listed_tags
 
 
 def bag_ids_of(grid: Grid, column: int) -> tuple[list[str], np.ndarray]:
@@ -28,6 +30,7 @@ def gather(
     roles: Roles,
     decimal: str | None = None,
     labelled: bool = True,
+    tag_separator: str | None = None,
     given: tuple[np.ndarray, list[str]] | None = None,
 ) -> dict[str, Any]:
     """The arguments of ``Dataset``. ``given`` is the labels and their names, if they come from elsewhere."""
@@ -43,6 +46,10 @@ def gather(
         return parts
     if given:
         parts["labels"], parts["label_names"] = given
+    elif len(roles.labels) == 1 and holds_words(grid, roles.labels[0]):
+        table = listed_tags(grid, [bag_ids[bag] for bag in bag_of_row], roles.labels, tag_separator)
+        parts["labels"] = replace(table, complete_rows=True).labels_of(bag_of_row.tolist(), len(bag_ids))
+        parts["label_names"] = table.names
     elif roles.labels:
         rows, first = grid.labels(roles.labels, LABEL_HINT), order[offsets[:-1]]
         for row, index in np.argwhere(rows != rows[first[bag_of_row]])[:1]:

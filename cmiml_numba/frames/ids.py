@@ -11,6 +11,7 @@ from cmiml_numba.frames.grid import OTHER, Grid, number_in
 
 ID_NAME = re.compile(r"id|(bag|photo|image|file)[ _-]?(id|name|path)?s?", re.IGNORECASE)
 _BAG_NAME = re.compile(r"bag[ _-]?(id|name)?", re.IGNORECASE)
+_ENDS_IN_ID = re.compile(r"[ _.-][iI][dD]$|[a-z]I[dD]$")
 _ROW_NAME = re.compile(r"|id|unnamed: 0|instance[ _-]?(id)?", re.IGNORECASE)
 # What pandas and R call the row numbers that they write, at once or after another round trip.
 _COUNTER_NAME = re.compile(r"|unnamed: 0(\.\d+)?|index|level_0|\.\.\.1", re.IGNORECASE)
@@ -33,6 +34,9 @@ def find_bag_column(grid: Grid, free: list[int], must_be_alone: bool) -> int:
         if _repeats(grid, first) and not _holds_values(grid, first):
             raise _either(grid, first, named[0])
         return named[0]
+    # Numbers after the row numbers may as well be the first feature of one-row bags.
+    if counters and not (named or _is_text(grid, first) or _ENDS_IN_ID.search(grid.names[first])):
+        raise _either(grid, counters[0], first)
     if not named and _holds_values(grid, first):
         raise grid.error(f"{grid.title(first)} does not look like bag ids; say which does with bag_column=")
     if not _repeats(grid, first):
@@ -42,9 +46,6 @@ def find_bag_column(grid: Grid, free: list[int], must_be_alone: bool) -> int:
             raise grid.error(f"{grid.title(first)} may only name the rows; give the bag id with bag_column=")
     if named:
         return first
-    # Whole numbers after the row numbers may as well be the first feature of one-row bags.
-    if counters and not (_is_text(grid, first) or _groups_rows(grid, first, must_be_alone)):
-        raise _either(grid, counters[0], first)
     # Where columns are picked by name their order means nothing, so being first is not enough.
     for column in free[1:] if must_be_alone else ():
         if _could_name_bags(grid, column):

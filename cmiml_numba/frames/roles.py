@@ -85,12 +85,7 @@ def find_roles(
         elif labels_elsewhere is not None:
             labels = [k for k in free if grid.names[k] in labels_elsewhere]
         else:
-            # Once the features are known, notes after the labels can be nothing else.
-            while features is not None and free and holds_words(grid, free[-1]):
-                free.pop()
-            labels = _trailing_labels(grid, free, bag, labelled)
-            if labelled and features is None:
-                _refuse_labels_among_features(grid, free[: len(free) - len(labels)], bag)
+            labels = _guessed_labels(grid, free, bag, labelled, has_features=features is None)
     if features is None:
         features = sorted(set(free) - set(labels or []))
     if not features:
@@ -99,9 +94,24 @@ def find_roles(
 
 
 def holds_words(grid: Grid, column: int) -> bool:
-    """Whether a column has text, and no cell that is a number or a label."""
-    codes = set(grid.flags(column).tolist()) - {BLANK}
-    return codes == {OTHER} and all(np.isnan(number_in(cell)) for cell in set(grid.text(column)))
+    """Whether a column is mostly words, and has no cell that is a 0/1 label."""
+    cells = {cell.strip() for cell in grid.text(column)} - {""}
+    words = [cell for cell in cells if any(map(str.isalpha, cell)) and np.isnan(number_in(cell))]
+    return bool(words) and 2 * len(words) >= len(cells) and bool((grid.flags(column) >= BLANK).all())
+
+
+def _guessed_labels(grid: Grid, free: list[int], bag: int, labelled: bool, has_features: bool) -> list[int]:
+    """The last 0/1 columns, else a last list of tags. ``has_features``: those are among ``free`` too."""
+    end = len(free)
+    # Once the features are known, notes after the labels can be nothing else.
+    while not has_features and end and holds_words(grid, free[end - 1]):
+        end -= 1
+    labels = _trailing_labels(grid, free[:end], bag, labelled)
+    if labelled and has_features:
+        _refuse_labels_among_features(grid, free[: end - len(labels)], bag)
+    return labels or [
+        k for k in free[-1:] if grid.names[k].lower() in ("tags", "labels") and holds_words(grid, k)
+    ]
 
 
 def _trailing_labels(grid: Grid, free: list[int], bag: int, labelled: bool) -> list[int]:

@@ -15,8 +15,8 @@ from cmiml_numba.dataset import Dataset
 from cmiml_numba.frames.grid import number_in
 from cmiml_numba.io.arff_roles import assign_roles
 from cmiml_numba.io.arff_syntax import Attribute, content_lines, read_header, split_row, unquote
-from cmiml_numba.io.limits import check_dense_size
 from cmiml_numba.io.text import read_text
+from cmiml_numba.limits import check_dense_size
 
 # Where a row is, in words, and its values by position.
 Row = tuple[str, dict[int, str]]

@@ -16,8 +16,8 @@ from pathlib import Path
 from cmiml_numba.extras import needing
 from cmiml_numba.frames.grid import Grid, listed
 from cmiml_numba.frames.ids import ID_NAME
-from cmiml_numba.io.limits import check_dense_size
 from cmiml_numba.io.text import ENCODING_ADVICE, read_text
+from cmiml_numba.limits import check_dense_size
 
 Rows = list[tuple[int, list[str]]]  # each with its line number
 

@@ -12,9 +12,9 @@ from scipy import sparse
 
 from cmiml_numba.bags import Bags, offsets_of
 from cmiml_numba.dataset import Dataset
-from cmiml_numba.io.limits import check_dense_size
 from cmiml_numba.io.mat import read_variables
 from cmiml_numba.io.mat_roles import Variables, beside, find_bags, find_labels, is_cell_list, is_matrix, named
+from cmiml_numba.limits import check_dense_size
 from cmiml_numba.validation import check_labels
 
 _LABEL_NAMES = ("label_names", "class_names", "class_name")

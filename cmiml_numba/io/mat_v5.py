@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from cmiml_numba.io.limits import check_dense_size
+from cmiml_numba.limits import check_dense_size
 
 _HEADER_BYTES = 128
 _MATRIX, _COMPRESSED = 14, 15

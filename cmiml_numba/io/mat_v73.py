@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from cmiml_numba.extras import needing
-from cmiml_numba.io.limits import check_dense_size
+from cmiml_numba.limits import check_dense_size
 
 _NUMERIC_CLASSES = {"double", "single", "logical"} | {
     f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)

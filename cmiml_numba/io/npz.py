@@ -13,7 +13,7 @@ import numpy as np
 
 from cmiml_numba.bags import Bags
 from cmiml_numba.dataset import Dataset
-from cmiml_numba.io.limits import check_dense_size
+from cmiml_numba.limits import check_dense_size
 
 FORMAT = "cmiml_numba dataset"
 VERSION = 1

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cmiml_numba.frames.grid import Column, Columns, listed
-from cmiml_numba.io.tags import TagTable, merge_spellings, read_tags, warn_of
+from cmiml_numba.frames.tag_lists import TagTable, merge_spellings, warn_of
+from cmiml_numba.io.tags import read_tags
 from cmiml_numba.validation import check_count
 
 if TYPE_CHECKING:

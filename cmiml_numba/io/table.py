@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import os
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +13,10 @@ from cmiml_numba.dataset import Dataset
 from cmiml_numba.frames.gather import bag_ids_of, gather
 from cmiml_numba.frames.grid import Column, Columns, Grid, listed, number_in
 from cmiml_numba.frames.ids import ID_NAME
-from cmiml_numba.frames.roles import LABEL_MARK, find_roles, holds_words
+from cmiml_numba.frames.roles import find_roles
+from cmiml_numba.frames.tag_lists import TagTable, warn_of
 from cmiml_numba.io.cells import is_workbook, read_grid
-from cmiml_numba.io.tags import TagTable, listed_tags, read_tags, warn_of
+from cmiml_numba.io.tags import read_tags
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 
@@ -48,13 +48,9 @@ def read_table(
         _check_header(grid)
     own_labels = label_columns if labels is None else None
     options = (bag_column, own_labels, feature_columns, instance_label_column)
-    if labels is None and labelled and (column := _tag_list_column(grid, label_columns)) is not None:
-        roles = find_roles(grid, bag_column, [column], feature_columns, instance_label_column)
-        given = _listed_labels(grid, roles.bag, column, tag_separator)
-        return Dataset(**gather(grid, roles, decimal, given=given), name=path.stem)
     if second is None:
         roles = find_roles(grid, *options, labelled=labelled)
-        return Dataset(**gather(grid, roles, decimal, labelled), name=path.stem)
+        return Dataset(**gather(grid, roles, decimal, labelled, tag_separator), name=path.stem)
 
     bag_ids, bag_of_row = bag_ids_of(grid, find_roles(grid, *options, labels_elsewhere=()).bag)
     position = {bag_id.strip(): index for index, bag_id in enumerate(bag_ids)}
@@ -71,21 +67,6 @@ def read_table(
     data = Dataset(**gather(grid, roles, decimal, given=(matrix, table.names)), name=path.stem)
     warn_of(second, "rows with no bag", [key for key in dict.fromkeys(table.keys) if key not in position])
     return data
-
-
-def _tag_list_column(grid: Grid, label_columns: Columns | None) -> int | None:
-    """The column that lists each bag's tags, if the labels are given that way."""
-    if label_columns is None:
-        columns = [k for k, name in enumerate(grid.names) if name.lower() in ("tags", "labels")]
-    else:
-        columns = grid.find("label_columns", label_columns, LABEL_MARK)
-    return columns[0] if len(columns) == 1 and holds_words(grid, columns[0]) else None
-
-
-def _listed_labels(grid: Grid, bag: int, column: int, separator: str | None) -> tuple[np.ndarray, list[str]]:
-    bag_ids, bag_of_row = bag_ids_of(grid, bag)
-    table = listed_tags(grid, [bag_ids[bag] for bag in bag_of_row], [column], separator)
-    return replace(table, complete_rows=True).labels_of(bag_of_row.tolist(), len(bag_ids)), table.names
 
 
 def _check_header(grid: Grid) -> None:

@@ -50,7 +50,7 @@ def bag_kernels(
     (n_graphs, n_bags, n_other) array
     """
     bags = check_bags(bags)
-    columns = bags if other is None else check_bags(other, bags.n_features)
+    columns = bags if other is None else check_bags(other, bags.n_features, bags.feature_names)
     settings = _Settings.checked(columns, gamma, epsilons, dtype, n_jobs)
     left = _operand(bags, _piece_offsets(bags), settings)
     right = left if other is None else _operand(columns, _piece_offsets(columns), settings)

@@ -12,7 +12,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from cmiml_numba.dataset import Dataset
-from cmiml_numba.io.tags import warn_of
+from cmiml_numba.frames.tag_lists import warn_of
 from cmiml_numba.report.overlays import label_colours, label_map
 from cmiml_numba.storage import replacing
 

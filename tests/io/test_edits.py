@@ -24,7 +24,7 @@ a,"1,2\\n3,0",1
 """
 FLAT = "@relation r\n@attribute id string\n@attribute f real\n@attribute sky {0,1}\n@data\na,1,1\n{0 b,1 2}\n"
 XML = '<labels xmlns="x">\n<label name="sky"></label>\n</labels>\n'
-TABLE = ",rec,f,instance_label,tags\n0,7,0.5,sky,sky;sea\n1,7,1,,sky;sea\n2,8,2,sea,sea\n3,8,3,0,sea\n"
+TABLE = ",rec_id,f,instance_label,tags\n0,7,0.5,sky,sky;sea\n1,7,1,,sky;sea\n2,8,2,sea,sea\n3,8,3,0,sea\n"
 TAGS = 'photo,tags\na.jpg,"sea,sky"\nb.jpg,sea\n'
 CASES = {
     "a.arff": (RELATIONAL, read_dataset),

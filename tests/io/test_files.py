@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from cmiml_numba.io import limits
+from cmiml_numba import limits
 from cmiml_numba.io.files import read_dataset, write_dataset
 from tests.io.strategies import assert_same, datasets, read_damaged, small_dataset
 

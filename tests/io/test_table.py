@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cmiml_numba import limits
 from cmiml_numba.dataset import Dataset
-from cmiml_numba.io import limits
 from cmiml_numba.io.files import read_dataset
 from cmiml_numba.io.table import read_table, write_table
 
@@ -220,7 +220,7 @@ def test_damage_gives_one_line(save, tmp_path, name, n_trials):
             assert name in str(error) and "\n" not in str(error)
 
 
-RECORDINGS = "rec,f,cat\n17,0.5,1\n17,1.5,1\n40,2.5,0\n40,3.5,0\n"
+RECORDINGS = "rec_id,f,cat\n17,0.5,1\n17,1.5,1\n40,2.5,0\n40,3.5,0\n"
 
 
 def numbered(name, first=0):
@@ -230,7 +230,7 @@ def numbered(name, first=0):
 
 @pytest.mark.parametrize(("name", "first"), [("", 0), ('""', 1), ("X", 1), ("index", 5), ("Unnamed: 0", 0)])
 @pytest.mark.parametrize(
-    "options", [{}, {"bag_column": "rec"}, {"feature_columns": ["f"], "labelled": False}]
+    "options", [{}, {"bag_column": "rec_id"}, {"feature_columns": ["f"], "labelled": False}]
 )
 def test_exported_row_numbers_are_neither_id_nor_feature(save, name, first, options):
     data = read_table(save(numbered(name, first)), **options)
@@ -240,15 +240,16 @@ def test_exported_row_numbers_are_neither_id_nor_feature(save, name, first, opti
 @pytest.mark.parametrize("name", ["id", "row"])
 @pytest.mark.parametrize("options", [{}, {"feature_columns": ["f"], "labelled": False}])
 def test_an_id_for_each_row_before_a_grouping_column_is_asked_about(save, name, options):
-    with pytest.raises(ValueError, match=f"may be column '{name}' or column 'rec'"):
+    with pytest.raises(ValueError, match=f"may be column '{name}' or column 'rec_id'"):
         read_table(save(numbered(name)), **options)
 
 
 def test_a_whole_number_feature_is_not_taken_for_the_id(save):
     flat = "id,legs,cat\n1,4,1\n2,4,0\n3,2,0\n4,2,0\n"
     assert len(read_table(save(flat))) == 4
-    with pytest.raises(ValueError, match="may be column 0 or column 'legs'"):
-        read_table(save(flat.removeprefix("id")))
+    for text in (flat, flat.replace("2,4,0", "2,4,1")):
+        with pytest.raises(ValueError, match="may be column 'index' or column 'legs'"):
+            read_table(save(text.replace("id", "index")))
 
 
 def test_notes_after_the_labels(save):
@@ -260,11 +261,25 @@ def test_notes_after_the_labels(save):
 
 def test_tags_listed_in_a_column(save):
     text = "bag,f,tags\na,0.5,dog;cat\nb,1.5,\na,2.5,cat; dog\nc,3.5,Dog\n"
-    for data in read_table(save(text)), read_table(save(text.replace("tags", "seen")), label_columns="seen"):
+    assert read_table(save(text), labelled=False).feature_names == ["f"]
+    for data in (
+        read_table(save(text)),
+        read_table(save(text.replace("tags", "seen")), label_columns="seen"),
+        Dataset.from_frame(pd.read_csv(save(text))),
+    ):
         assert (data.label_names, data.feature_names) == (["cat", "dog"], ["f"])
         assert data.labels.tolist() == [[1, 1], [0, 0], [0, 1]]
     with pytest.raises(ValueError, match="line 4: 'a' has other tags on line 2"):
         read_table(save(text.replace("cat; dog", "cat")))
+
+
+def test_a_list_of_tags_never_displaces_0_1_labels(save):
+    both = save("bag,f,cat,dog,tags\na,0.5,1,0,blurry\nb,1.5,0,1,checked\n")
+    with pytest.raises(ValueError, match="'cat' looks like a label"):
+        read_table(both)
+    assert read_table(both, feature_columns=["f"]).label_names == ["cat", "dog"]
+    with pytest.raises(ValueError, match="'labels' has '1;0'"):
+        read_table(save("bag,f,labels\na,0.5,1;0\nb,1.5,0;1\n"))
 
 
 def test_instances_and_tags_on_two_sheets(save, tmp_path):
