@@ -52,7 +52,7 @@ def store(folder: Path, key: str, arrays: dict[str, np.ndarray], *, compress: bo
     save = np.savez_compressed if compress else np.savez
     with suppress(OSError), replacing(_path(folder, key)) as draft:
         # The zip format's checksums cover the arrays but not the list of them.
-        save(draft, allow_pickle=False, names=list(arrays), **arrays)
+        save(draft, names=list(arrays), **arrays)
 
 
 def _path(folder: Path, key: str) -> Path:
