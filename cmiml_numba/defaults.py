@@ -55,7 +55,8 @@ def _left_out_error(scaling: str, bags: Bags, labels: np.ndarray, n_jobs: int | 
     """The leave-one-out squared error of kernel ridge regression, at its best penalty."""
     scaled = InstanceScaler(scaling).fit_transform(bags)
     kernel = bag_kernels(scaled, gamma=default_gamma(scaled), epsilons="mean", n_jobs=n_jobs)[0]
-    norms, targets = np.sqrt(np.diag(kernel)), 2.0 * labels - 1
+    # Centred, or with rare labels the flattest kernel would win by fitting their constant -1.
+    norms, targets = np.sqrt(np.diag(kernel)), 2.0 * (labels - labels.mean(axis=0))
     with blas_threads(1):
         spectrum = Spectrum.of(kernel / np.outer(norms, norms), targets)
         return min(np.mean((spectrum.left_out_scores(ridge) - targets) ** 2) for ridge in (0.01, 0.1, 1.0))

@@ -42,3 +42,12 @@ def test_automatic_scaling_finds_the_one_that_shows_the_labels():
 
 def test_pooling_takes_the_minimum_maximum_and_mean():
     assert pool(Bags([[[1, 8], [3, 2]], [[5, 6]]])).tolist() == [[1, 2, 3, 8, 2, 5], [5, 6, 5, 6, 5, 6]]
+
+
+def test_rare_labels_do_not_favour_the_flattest_kernel():
+    # One feature of large values says nothing, and gives a flat kernel unless it is scaled.
+    rng = np.random.default_rng(0)
+    tags = rng.integers(60, size=150)
+    telling = rng.normal(size=(60, 12))[tags, None] + 1.5 * rng.normal(size=(150, 3, 12))
+    bags = Bags(np.dstack([telling, 1000 * rng.normal(size=(150, 3))]))
+    assert fit_scaler("auto", bags, np.eye(60, dtype=int)[tags]).scaling == "standard"
