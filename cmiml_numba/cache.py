@@ -49,7 +49,7 @@ def stored(folder: Path, key: str) -> dict[str, np.ndarray] | None:
 
 def store(folder: Path, key: str, arrays: dict[str, np.ndarray], *, compress: bool = True) -> None:
     """Keep ``arrays`` under ``key``, if the folder can be written."""
-    save = np.savez_compressed if compress else np.savez
+    save: Callable[..., None] = np.savez_compressed if compress else np.savez
     with suppress(OSError), replacing(_path(folder, key)) as draft:
         # The zip format's checksums cover the arrays but not the list of them.
         save(draft, names=list(arrays), **arrays)
