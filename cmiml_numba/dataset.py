@@ -13,12 +13,7 @@ from cmiml_numba.frames.convert import frame_of, grid_of
 from cmiml_numba.frames.gather import gather
 from cmiml_numba.frames.grid import Column, Columns
 from cmiml_numba.frames.roles import find_roles
-from cmiml_numba.validation import (
-    bag_ids_of_frame,
-    check_bags,
-    check_labels,
-    label_names_of,
-)
+from cmiml_numba.validation import bag_ids_of_frame, check_bags, check_labels, label_names_of
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -71,11 +71,16 @@ def read_labelled(args: Namespace) -> Dataset | Photos:
     return found
 
 
+def uses_backbone(settings: Any) -> bool:
+    """Of the command's arguments, or of a ``PhotoRegions``."""
+    return bool(settings.features == "dinov2" or settings.segmentation == "patches")
+
+
 def as_bags(found: Dataset | Photos, args: Namespace) -> Dataset:
     """The command's DATA as bags. Photos are cut and described, and ``origin`` holds the transformer."""
     if isinstance(found, Dataset):
         return found
-    if args.features != "dinov2" and args.segmentation != "patches":
+    if not uses_backbone(args):
         _refuse(args, ("backbone", "device"), "photos without --features dinov2 or --segmentation patches")
     settings: dict[str, Any] = {
         "random_state": getattr(args, "seed", 0),

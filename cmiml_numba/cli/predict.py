@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from cmiml_numba.cli.inputs import read_input
+from cmiml_numba.cli.inputs import read_input, uses_backbone
 from cmiml_numba.cli.matching import are_numbered, in_feature_order
 from cmiml_numba.cli.outputs import check_output
 from cmiml_numba.dataset import Dataset, numbered_names
@@ -31,9 +31,7 @@ def run(args: Namespace) -> None:
     takes_photos = isinstance(first, PhotoRegions)
     if args.data.exists() and args.data.is_dir() != takes_photos:
         raise ValueError(f"{args.model} takes {'a folder of photos' if takes_photos else 'a data file'}")
-    if args.device and not (
-        takes_photos and (first.features_ == "dinov2" or first.segmentation == "patches")
-    ):
+    if args.device and not (takes_photos and uses_backbone(first)):
         raise ValueError(f"--device does not apply to {args.model}, which has no backbone")
     if takes_photos:
         # The model may have been fitted on a device that this machine lacks.

@@ -25,7 +25,7 @@ def find_bag_column(grid: Grid, free: list[int], must_be_alone: bool) -> int:
     named = [column for column in free if ID_NAME.fullmatch(grid.names[column])]
     if len(named) > 1:
         raise _either(grid, *named[:2])
-    counters = [column for column in free if _is_counter(grid, column)]
+    counters = [column for column in free if is_counter(grid, column)]
     free = [column for column in free if column not in counters]
     if not free:
         raise grid.error("no column is left for the bag id; say which it is with bag_column=")
@@ -61,7 +61,7 @@ def only_names_rows(grid: Grid, column: int, bag: int) -> bool:
     if grid.header and _ROW_NAME.fullmatch(name):
         return True
     return column < bag and (
-        _is_counter(grid, column) or (_is_text(grid, column) and not _repeats(grid, column))
+        is_counter(grid, column) or (_is_text(grid, column) and not _repeats(grid, column))
     )
 
 
@@ -71,7 +71,8 @@ def _either(grid: Grid, one: int, other: int) -> ValueError:
     )
 
 
-def _is_counter(grid: Grid, column: int) -> bool:
+def is_counter(grid: Grid, column: int) -> bool:
+    """Whether a column holds the row numbers that pandas and R write."""
     name = grid.names[column]
     if not grid.header or not (name == "X" or _COUNTER_NAME.fullmatch(name)):
         return False

@@ -11,7 +11,7 @@ import numpy as np
 
 from cmiml_numba.frames.gather import names_of
 from cmiml_numba.frames.grid import BLANK, OTHER, Column, Columns, Grid, listed
-from cmiml_numba.frames.ids import ID_NAME
+from cmiml_numba.frames.ids import ID_NAME, is_counter
 from cmiml_numba.frames.tag_lists import TagTable, listed_tags
 from cmiml_numba.io.cells import read_grid
 
@@ -78,7 +78,9 @@ def _without_header(grid: Grid) -> Grid:
 
 
 def _is_padding(grid: Grid, column: int, key: int) -> bool:
-    """Whether a column has no name and is empty, or holds the row numbers that pandas and R write."""
+    """Whether a column holds row numbers, or has no name and is empty."""
+    if column < key and is_counter(grid, column):
+        return True
     if grid.names[column] or grid.header is None:
         return False
     return all(not cell.strip() or (column < key and cell.isdigit()) for cell in grid.text(column))

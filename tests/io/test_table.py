@@ -244,6 +244,12 @@ def test_an_id_for_each_row_before_a_grouping_column_is_asked_about(save, name, 
         read_table(save(numbered(name)), **options)
 
 
+@pytest.mark.parametrize("name", ["", "X", "index", "Unnamed: 0"])
+def test_a_tag_table_s_row_numbers_are_no_tags(save, name):
+    data = read_table(save("bag,f\na,0.5\nb,1.5\n"), save(f"{name},bag,cat\n1,b,0\n2,a,1\n", "tags.csv"))
+    assert (data.label_names, data.labels.tolist()) == (["cat"], [[1], [0]])
+
+
 def test_a_whole_number_feature_is_not_taken_for_the_id(save):
     flat = "id,legs,cat\n1,4,1\n2,4,0\n3,2,0\n4,2,0\n"
     assert len(read_table(save(flat))) == 4
