@@ -3,7 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from functools import partial
+from importlib import import_module
+from itertools import product
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +24,8 @@ from cmiml_numba.data.scaling import InstanceScaler
 from cmiml_numba.models.defaults import default_epsilon, default_gamma
 
 RIVALS = {"scikit-learn": blocked_rbf, "PyTorch": tiled_torch}
+SHAPES = (2000, 9, 15), (1000, 10, 384)
+TURNS = 7
 BLOCKS = (64, 128, 256)
 # Multiply-adds for the exponential and the pooling of one pair.
 OVERHEAD = {np.float64: 20, np.float32: 15}
@@ -36,12 +44,16 @@ def multiply_add_rate(dtype: type) -> float:
     return 2500**3 / best_time(partial(np.matmul, left, right, out=np.empty_like(left)), 3)[0]
 
 
+def limit_seconds(bags: Bags, dtype: type) -> float:
+    return len(bags.instances) ** 2 / 2 * (bags.n_features + OVERHEAD[dtype]) / multiply_add_rate(dtype)
+
+
 def contest(bags: Bags, dtype: type) -> dict[str, object]:
     """Each rival runs at its best block size."""
     arguments = (*settings(bags), dtype)
     ours, kernels = best_time(partial(bag_kernels, bags, None, *arguments), 7)
     serial, _ = best_time(partial(bag_kernels, bags, None, *arguments, n_jobs=1), 4)
-    limit = len(bags.instances) ** 2 / 2 * (bags.n_features + OVERHEAD[dtype]) / multiply_add_rate(dtype)
+    limit = limit_seconds(bags, dtype)
     row = {"shape": f"{len(bags)} x {bags.sizes.mean():g} x {bags.n_features}", "type": dtype.__name__}
     row |= {"seconds": ours, "share_of_limit": limit / ours, "threads_gain": serial / ours}
     for name, rival in RIVALS.items():
@@ -50,6 +62,40 @@ def contest(bags: Bags, dtype: type) -> dict[str, object]:
         np.testing.assert_allclose(kernels, expected, rtol=1e-9 if dtype is np.float64 else 1e-4, atol=1e-12)
         row[f"times_{name}"] = seconds / ours
     return row
+
+
+def _use_checkout(folder: Path) -> None:
+    sys.path.insert(0, str(folder))
+    for name in [name for name in sys.modules if name.partition(".")[0] == "cmiml_numba"]:
+        del sys.modules[name]
+
+
+def _seconds_of_one_call(shape: tuple[int, int, int], arguments: tuple) -> float:
+    kernels = import_module("cmiml_numba").bag_kernels
+    bags = import_module("cmiml_numba").Bags(np.random.default_rng(0).normal(size=shape))
+    return best_time(partial(kernels, bags, None, *arguments), 3)[0]
+
+
+def beside(other: Path) -> pd.DataFrame:
+    """The share of the limit here and in another checkout. They take turns, so both meet the same noise."""
+    context = get_context("spawn")
+    folders = {"this": Path(__file__).resolve().parents[1], "other": other.resolve()}
+    rows = []
+    with ExitStack() as stack:
+        processes = {
+            name: stack.enter_context(ProcessPoolExecutor(1, context, _use_checkout, (folder,)))
+            for name, folder in folders.items()
+        }
+        for shape, dtype in product(SHAPES, OVERHEAD):
+            bags = random_bags(*shape)
+            arguments = (*settings(bags), dtype)
+            for _ in range(TURNS):
+                limit = limit_seconds(bags, dtype)
+                row = {"features": shape[2], "type": dtype.__name__}
+                for name, process in processes.items():
+                    row[name] = limit / process.submit(_seconds_of_one_call, shape, arguments).result()
+                rows.append(row)
+    return pd.DataFrame(rows).groupby(["features", "type"], sort=False).median()
 
 
 def at_size(name: str, n_bags: int) -> dict[str, object]:
@@ -75,13 +121,16 @@ def plot(growth: pd.DataFrame, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dataset", help="only this named data set, whose bags must have one size")
+    parser.add_argument("--beside", type=Path, metavar="CHECKOUT", help="only compare with that checkout")
     parser.add_argument("--out", type=Path, default=Path("results/bench"))
     args = parser.parse_args()
     if args.dataset:
         print(contest(InstanceScaler().fit_transform(data_loaders.load(args.dataset).bags), np.float64))
         return
-    shapes = (2000, 9, 15), (1000, 10, 384)
-    table = pd.DataFrame(contest(random_bags(*shape), dtype) for shape in shapes for dtype in OVERHEAD)
+    if args.beside:
+        print(beside(args.beside).round(3).to_string())
+        return
+    table = pd.DataFrame(contest(random_bags(*shape), dtype) for shape in SHAPES for dtype in OVERHEAD)
     print(table.round(3).to_string(index=False), flush=True)
     names = "cmiml_numba", *RIVALS
     growth = pd.DataFrame(

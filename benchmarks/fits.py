@@ -100,21 +100,23 @@ def from_a_memory_map(n_bags: int) -> str:
 
 
 START = """
-import time, numba, numpy as np, pandas, scipy.linalg, sklearn.base, sklearn.model_selection, threadpoolctl
+import sys, time
+import numba, numpy as np, pandas, scipy.linalg, sklearn.base, sklearn.model_selection, threadpoolctl
 start = time.perf_counter()
 from cmiml_numba import CMIML
 imported = time.perf_counter()
-bags = np.random.default_rng(0).normal(size=(100, 9, 15))
+bags = np.random.default_rng(0).normal(size=(int(sys.argv[1]), 9, 15))
 CMIML().fit(bags, bags[:, 0, :3] > 0)
 print(f"import {imported - start:.2f} s, first fit {time.perf_counter() - imported:.1f} s")
 """
 
 
-def start_up() -> str:
+def start_up(n_bags: int) -> str:
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"NUMBA_CACHE_DIR": cache}
         cold, warm = (
-            subprocess.check_output([sys.executable, "-c", START], env=environment) for _ in range(2)
+            subprocess.check_output([sys.executable, "-c", START, str(n_bags)], env=environment)
+            for _ in range(2)
         )
     return f"cold: {cold.decode().strip()}; warm: {warm.decode().strip()}"
 
@@ -131,7 +133,8 @@ CASES = {
     "tagger-corel-shape": tagger_against_cmiml,
     "tagger-20000-bags": partial(tagger, 20_000),
     "tagger-200000-bags": partial(tagger, 200_000),
-    "start-up": start_up,
+    "start-up": partial(start_up, 100),
+    "start-up-large": partial(start_up, 1000),
 }
 
 if __name__ == "__main__":

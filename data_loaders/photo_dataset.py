@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 from sklearn.base import clone
 
 from cmiml_numba.data.dataset import Dataset, PhotoOrigin
 from cmiml_numba.images.regions import PhotoRegions
+from cmiml_numba.runtime.threads import map_on_threads
 
 
 def photo_dataset(
@@ -23,8 +23,11 @@ def photo_dataset(
     """Fit ``regions``. A photo's tags are the labels in its true map; a region takes its commonest one."""
     bags = regions.set_params(verbose=1).fit_transform(photos)
     regions.set_params(verbose=0)
-    tasks = (delayed(_pixel_counts)(photo, clone(regions), true_map, len(label_names)) for photo in photos)
-    counts = Parallel(-1, prefer="threads")(tasks)
+    counts = list(
+        map_on_threads(
+            lambda photo: _pixel_counts(photo, clone(regions), true_map, len(label_names)), photos, None
+        )
+    )
     pixel_counts = np.concatenate(counts)
     return Dataset(
         bags,

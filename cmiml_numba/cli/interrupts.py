@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from cmiml_numba.runtime.progress import INTERRUPT_WATCH
+
 INTERRUPTED = 130
 # Seconds that Python gets to raise KeyboardInterrupt, which lets the command tidy up.
 _PATIENCE = 1.5
@@ -44,7 +46,7 @@ def prompt_interrupts(say: Callable[[], None]) -> Iterator[None]:
     reader, writer = socket.socketpair()
     with reader, writer:
         writer.setblocking(False)
-        watcher = threading.Thread(target=watch, daemon=True)
+        watcher = threading.Thread(target=watch, name=INTERRUPT_WATCH, daemon=True)
         watcher.start()
         signal.signal(signal.SIGINT, interrupt)
         earlier = signal.set_wakeup_fd(writer.fileno())

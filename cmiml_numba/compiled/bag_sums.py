@@ -16,7 +16,8 @@ import numpy as np
 from cmiml_numba.compiled import lanes
 from cmiml_numba.compiled.distances import squared_distance
 from cmiml_numba.compiled.lanes import add, broadcast, load, multiply_add, store
-from cmiml_numba.compiled.launch import jit
+from cmiml_numba.compiled.launch import jit, share_kernel
+from cmiml_numba.compiled.parallel import Share
 
 # A multiple of ROWS and of every lane count.
 TILE = 288
@@ -26,6 +27,11 @@ ROWS = 6
 GRAPHS = 3
 # Which pairs of pieces are wanted. For the diagonal, the output has a single row.
 FULL, SYMMETRIC, DIAGONAL = range(3)
+_CACHE_LINE = 64
+_PAGE = 4096
+
+# Nothing here allocates. Without reference counts, the threads do not fight over the arrays' counters.
+_step = jit(_nrt=False)
 
 
 class Operand(NamedTuple):
@@ -44,7 +50,7 @@ class Operand(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """One thread's working memory. A slot is a lane of a strip."""
+    """Working memory, with a row of each array for each thread. A slot is a lane of a strip."""
 
     panels: np.ndarray  # for each strip, a vector of halves and then a vector for each feature
     column_weights: np.ndarray  # (n_graphs · TILE,) by slot
@@ -56,25 +62,30 @@ class Scratch(NamedTuple):
     sums: np.ndarray  # (column pieces · row pieces · n_graphs,)
 
     @classmethod
-    def of(cls, left: Operand, right: Operand) -> Scratch:
-        dtype, n_graphs = left.points.dtype, len(left.weights)
+    def of(cls, left: Operand, right: Operand, n_threads: int) -> Scratch:
+        dtype = left.points.dtype
+        n_graphs = len(left.weights)
         n_lanes = lanes.VECTOR_BYTES // dtype.itemsize
         n_rows, n_columns = (min(len(side.offsets) - 1, TILE) for side in (left, right))
 
-        def aligned(size: int) -> np.ndarray:
-            # Vectors that straddle cache lines load at half the speed.
-            spare = np.zeros(size + 64, dtype)
-            return spare[-spare.ctypes.data % 64 // dtype.itemsize :][:size]
+        def rows(size: int, dtype: np.dtype = dtype) -> np.ndarray:
+            # Each row starts a page, and a spare one follows. So no vector straddles two cache lines, and
+            # the processor never reads ahead into another thread's row.
+            a_page = _PAGE // dtype.itemsize
+            size += -size % a_page + a_page
+            spare = np.zeros(n_threads * size + a_page, dtype)
+            start = -spare.ctypes.data % _PAGE // dtype.itemsize
+            return spare[start : start + n_threads * size].reshape(n_threads, size)
 
         return cls(
-            panels=aligned(TILE * (left.instances.shape[1] + 1)),
-            column_weights=aligned(n_graphs * TILE),
-            finished=np.empty(TILE, np.int64),
-            row_weights=np.empty(TILE * n_graphs, dtype),
-            bounds=np.empty(TILE + 1, np.int64),
-            strip=aligned(TILE * n_lanes),
-            running=aligned(n_rows * n_graphs * n_lanes),
-            sums=np.empty(n_columns * n_rows * n_graphs, dtype),
+            panels=rows(TILE * (left.instances.shape[1] + 1)),
+            column_weights=rows(n_graphs * TILE),
+            finished=rows(TILE, np.dtype(np.int64)),
+            row_weights=rows(n_graphs * TILE),
+            bounds=rows(TILE + 1, np.dtype(np.int64)),
+            strip=rows(TILE * n_lanes),
+            running=rows(n_rows * n_graphs * n_lanes),
+            sums=rows(n_columns * n_rows * n_graphs),
         )
 
 
@@ -92,7 +103,7 @@ def place_points(
         halves[a] = -0.5 * total
 
 
-@jit()
+@_step
 def _pack_columns(
     points: np.ndarray,
     halves: np.ndarray,
@@ -106,6 +117,7 @@ def _pack_columns(
     finished: np.ndarray,
 ) -> None:
     """Deal ``width`` instances from ``start`` to the slots. ``offsets`` are those of the block's pieces."""
+    lanes.keep_small()
     n_lanes, piece = lanes.lane_count(panels), 0
     n_strips = (width + n_lanes - 1) // n_lanes
     for b in range(n_strips * n_lanes):
@@ -115,7 +127,7 @@ def _pack_columns(
         if b < width:
             panels[base] = halves[column]
             for feature in range(d):
-                panels[base + (feature + 1) * n_lanes] = points[column * d + feature]
+                panels[np.uint64(base + (feature + 1) * n_lanes)] = points[np.uint64(column * d + feature)]
             for graph in range(len(weights)):
                 column_weights[graph * TILE + slot] = weights[graph, column]
             piece += column == offsets[piece + 1]
@@ -123,7 +135,7 @@ def _pack_columns(
                 finished[slot] = piece
 
 
-@jit()
+@_step
 def _multiply_strip(
     points: np.ndarray,
     halves: np.ndarray,
@@ -160,7 +172,7 @@ def _multiply_strip(
         store(strip, at + 5 * n_lanes, t5)
 
 
-@jit()
+@_step
 def _repair_strip(
     rows: np.ndarray,
     trusted: np.ndarray,
@@ -172,6 +184,7 @@ def _repair_strip(
     strip: np.ndarray,
 ) -> None:
     """Recompute from differences the close pairs that lie far from the centre."""
+    lanes.keep_small()
     n_lanes = lanes.lane_count(strip)
     for a in range(height):
         if not lanes.all_below(load(strip, a * n_lanes), broadcast(trusted, top + a)):
@@ -182,7 +195,7 @@ def _repair_strip(
                 at += 1
 
 
-@jit()
+@_step
 def _exponentiate_near(strip: np.ndarray, height: int) -> None:
     lanes.own_registers()
     # One vector at a time: with more, the polynomial's coefficients no longer stay in registers.
@@ -191,7 +204,7 @@ def _exponentiate_near(strip: np.ndarray, height: int) -> None:
         store(strip, at, lanes.exp2(load(strip, at)))
 
 
-@jit()
+@_step
 def _exponentiate_any(strip: np.ndarray, height: int) -> None:
     lanes.own_registers()
     for a in range(height):
@@ -200,11 +213,12 @@ def _exponentiate_any(strip: np.ndarray, height: int) -> None:
         store(strip, at, lanes.zero_if_tiny(lanes.exp2(exponents), exponents))
 
 
-@jit()
+@_step
 def _pool_strip(
     strip: np.ndarray,
     bounds: np.ndarray,
     n_rows: int,
+    n_graphs: int,
     row_weights: np.ndarray,
     column_weights: np.ndarray,
     slot: int,
@@ -212,7 +226,7 @@ def _pool_strip(
 ) -> None:
     """Add to running[piece, graph] the weighted sum of the piece's rows, times the columns' weights."""
     lanes.own_registers()
-    n_lanes, n_graphs = lanes.lane_count(strip), len(row_weights) // TILE
+    n_lanes = lanes.lane_count(strip)
     for graph in range(0, n_graphs, GRAPHS):
         first = graph * TILE
         w0, w1 = load(column_weights, first + slot), load(column_weights, first + TILE + slot)
@@ -230,9 +244,10 @@ def _pool_strip(
             store(running, at + 2 * n_lanes, multiply_add(s2, w2, load(running, at + 2 * n_lanes)))
 
 
-@jit()
+@_step
 def _collect_lanes(running: np.ndarray, finished: np.ndarray, slot: int, size: int, sums: np.ndarray) -> None:
     """Move to ``sums`` the ``size`` running sums of each lane whose piece ends in this strip."""
+    lanes.keep_small()
     n_lanes = lanes.lane_count(running)
     for lane in range(n_lanes):
         piece = finished[slot + lane]
@@ -243,7 +258,7 @@ def _collect_lanes(running: np.ndarray, finished: np.ndarray, slot: int, size: i
             running[at] = 0
 
 
-@jit()
+@_step
 def _write_block(
     sums: np.ndarray,
     n_graphs: int,
@@ -254,6 +269,7 @@ def _write_block(
     pairs: int,
     out: np.ndarray,
 ) -> None:
+    lanes.keep_small()
     for graph in range(len(out)):
         for row in range(n_rows):
             if pairs == DIAGONAL:
@@ -268,16 +284,36 @@ def _write_block(
                 out[graph, start + column, np.uint64(top + row)] = sums[at]
 
 
-@jit()
+@_step
+def _prefetch_block(out: np.ndarray, top: int, n_rows: int, start: int, n_columns: int) -> None:
+    """A block's rows lie far apart in ``out``. Fetched ahead, they are at hand when its sums are ready."""
+    lanes.keep_small()
+    for graph in range(len(out)):
+        for row in range(top, top + n_rows):
+            first = (graph * out.shape[1] + row) * out.shape[2] + start
+            for column in range(0, n_columns, _CACHE_LINE // out.itemsize):
+                lanes.prefetch(out, first + column)
+            lanes.prefetch(out, first + n_columns - 1)
+
+
+@_step
 def _clear(values: np.ndarray, size: int) -> None:
+    lanes.own_registers()
     for index in range(size):
-        values[index] = 0
+        values[np.uint64(index)] = 0
 
 
-@jit()
-def sum_blocks(
-    first: int,
-    last: int,
+@_step
+def _first_pair(share: int, n_shares: int, n_pairs: int) -> int:
+    """Shares shrink. Large ones seldom pack a column twice, and small ones let the threads end together."""
+    remaining = (n_shares - share) / n_shares
+    return n_pairs - int(n_pairs * remaining * remaining)
+
+
+@share_kernel(_nrt=False)
+def bag_sums(
+    share: Share,
+    n_pairs: int,
     left: Operand,
     right: Operand,
     rate: float,
@@ -286,8 +322,25 @@ def sum_blocks(
     scratch: Scratch,
     out: np.ndarray,
 ) -> None:
-    """Count instance pairs down the columns of blocks, and fill those that start in [``first``, ``last``)."""
-    panels, column_weights, finished, row_weights, bounds, strip, running, sums = scratch
+    """Fill this share's blocks of ``out`` (n_graphs, left pieces, right pieces), with κ = 2^(-rate·d²).
+
+    The ``n_pairs`` instance pairs are counted down the columns of blocks. A block belongs to the share that
+    has its first pair.
+
+    ``near`` promises that every instance is trusted and no κ is tiny, and that the left weights have been
+    multiplied by 2^half. That saves three operations on each pair.
+    """
+    lanes.keep_small()
+    first = _first_pair(share.number, share.total, n_pairs)
+    last = _first_pair(share.number + 1, share.total, n_pairs)
+    panels = scratch.panels[share.thread]
+    column_weights = scratch.column_weights[share.thread]
+    finished = scratch.finished[share.thread]
+    row_weights = scratch.row_weights[share.thread]
+    bounds = scratch.bounds[share.thread]
+    strip = scratch.strip[share.thread]
+    running = scratch.running[share.thread]
+    sums = scratch.sums[share.thread]
     instances, points, halves, trusted, weights, offsets, blocks = left
     n_lanes, d, n_graphs = lanes.lane_count(points), instances.shape[1], len(weights)
     n_before, packed = 0, -1
@@ -306,6 +359,10 @@ def sum_blocks(
                 continue
             n_rows = blocks[i + 1] - blocks[i]
             _clear(sums, n_columns * n_rows * n_graphs)
+            if pairs != DIAGONAL:
+                _prefetch_block(out, blocks[i], n_rows, right.blocks[j], n_columns)
+            if pairs == SYMMETRIC:
+                _prefetch_block(out, right.blocks[j], n_columns, blocks[i], n_rows)
             for start in range(columns[0], columns[n_columns], TILE):
                 width = min(TILE, columns[n_columns] - start)
                 n_strips = (width + n_lanes - 1) // n_lanes
@@ -344,7 +401,9 @@ def sum_blocks(
                             _exponentiate_near(strip, height)
                         else:
                             _exponentiate_any(strip, height)
-                        _pool_strip(strip, bounds, n_rows, row_weights, column_weights, slot, running)
+                        _pool_strip(
+                            strip, bounds, n_rows, n_graphs, row_weights, column_weights, slot, running
+                        )
                         _collect_lanes(running, finished, slot, n_rows * n_graphs, sums)
             _write_block(sums, n_graphs, blocks[i], n_rows, right.blocks[j], n_columns, pairs, out)
 
@@ -354,23 +413,3 @@ def count_pairs(left: Operand, right: Operand, pairs: int) -> int:
     edges = right.offsets[right.blocks]
     heights = {FULL: len(left.instances), SYMMETRIC: edges[1:], DIAGONAL: np.diff(edges)}[pairs]
     return int((np.diff(edges) * heights).sum())
-
-
-def bag_sums(
-    share: int,
-    n_shares: int,
-    left: Operand,
-    right: Operand,
-    rate: float,
-    near: bool,
-    pairs: int,
-    out: np.ndarray,
-) -> None:
-    """Fill this share's blocks of ``out`` (n_graphs, left pieces, right pieces), with κ = 2^(-rate·d²).
-
-    ``near`` promises that every instance is trusted and no κ is tiny, and that the left weights have been
-    multiplied by 2^half. That saves three operations on each pair.
-    """
-    total = count_pairs(left, right, pairs)
-    first, last = total * share // n_shares, total * (share + 1) // n_shares
-    sum_blocks(first, last, left, right, rate, near, pairs, Scratch.of(left, right), out)

@@ -12,17 +12,23 @@ from typing import Any
 
 from numba.core.caching import FunctionCache
 
+from cmiml_numba.compiled.lanes import VECTOR_BYTES
 from cmiml_numba.runtime.progress import announce
 
 
-def imports_checksum(function: Callable[..., Any]) -> int:
-    """A checksum of the other compiled modules that the function's module imports."""
+def build_checksum(function: Callable[..., Any]) -> int:
+    """A checksum of what shapes the function's machine code, but is not in the key of Numba's cache.
+
+    That is the other compiled modules that its module imports, and the width of a vector. With
+    ``NUMBA_CPU_NAME`` set, machines of different widths share a cache.
+    """
     names = {getattr(value, "__module__", None) or "" for value in function.__globals__.values()}
     names |= {value.__name__ for value in function.__globals__.values() if isinstance(value, ModuleType)}
     names = {name for name in names if name.startswith(f"{__package__}.")} - {function.__module__}
     modules: list[Any] = [sys.modules[name] for name in sorted(names)]
     # The loader also reads from a zip file.
-    return zlib.crc32(b"".join(module.__spec__.loader.get_data(module.__file__) for module in modules))
+    sources = b"".join(module.__spec__.loader.get_data(module.__file__) for module in modules)
+    return zlib.crc32(sources, VECTOR_BYTES)
 
 
 @cache

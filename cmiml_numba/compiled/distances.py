@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from cmiml_numba.compiled.launch import jit
+from cmiml_numba.compiled.launch import jit, share_kernel
+from cmiml_numba.compiled.parallel import Share
 
 TILE = 256
 # Below this share of |x|² + |y|², the product form has lost four digits and differences take over.
 CANCELLATION = 1e-4
 
 
-@jit(fastmath={"reassoc", "contract"})
+@jit(fastmath={"reassoc", "contract"}, _nrt=False)
 def squared_distance(left: np.ndarray, a: int, right: np.ndarray, b: int) -> float:
     total = 0.0
     for feature in range(left.shape[1]):
@@ -20,10 +21,9 @@ def squared_distance(left: np.ndarray, a: int, right: np.ndarray, b: int) -> flo
     return total
 
 
-@jit()
+@share_kernel()
 def squared_distances(
-    share: int,
-    n_shares: int,
+    share: Share,
     left: np.ndarray,
     right: np.ndarray,
     left_norms: np.ndarray,
@@ -32,7 +32,7 @@ def squared_distances(
 ) -> None:
     """Fill this share's tiles of ``out`` (n_left, n_right), given the rows' squared norms."""
     tiles_across = (len(right) + TILE - 1) // TILE
-    for tile in range(share, tiles_across * ((len(left) + TILE - 1) // TILE), n_shares):
+    for tile in range(share.number, tiles_across * ((len(left) + TILE - 1) // TILE), share.total):
         top, start = tile // tiles_across * TILE, tile % tiles_across * TILE
         products = np.dot(left[top : top + TILE], right[start : start + TILE].T)
         for a in range(products.shape[0]):
@@ -44,10 +44,9 @@ def squared_distances(
                 out[top + a, start + b] = value
 
 
-@jit()
+@share_kernel(_nrt=False)
 def within_bags(
-    share: int,
-    n_shares: int,
+    share: Share,
     instances: np.ndarray,
     offsets: np.ndarray,
     epsilons: np.ndarray,
@@ -61,7 +60,7 @@ def within_bags(
     shared too, and in runs, so that threads do not write to the same cache lines.
     """
     run, bag = 32, 0
-    for start in range(share * run, len(instances), n_shares * run):
+    for start in range(share.number * run, len(instances), share.total * run):
         for a in range(start, min(start + run, len(instances))):
             while a >= offsets[bag + 1]:
                 bag += 1

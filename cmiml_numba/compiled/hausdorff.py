@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from cmiml_numba.compiled.launch import jit
+from cmiml_numba.compiled.launch import jit, share_kernel
+from cmiml_numba.compiled.parallel import Share
 
 
 @jit()
@@ -42,10 +43,9 @@ def _bag_to_run(
         out[j] = (out[j] + back) / n_instances if average else np.sqrt(max(out[j], back))
 
 
-@jit()
+@share_kernel()
 def hausdorff(
-    share: int,
-    n_shares: int,
+    share: Share,
     left: np.ndarray,
     left_offsets: np.ndarray,
     right: np.ndarray,
@@ -59,7 +59,7 @@ def hausdorff(
 
     ``runs`` (n_runs + 1,) cuts the right bags into runs that stay in the processor's cache.
     """
-    for run in range(share, len(runs) - 1, n_shares):
+    for run in range(share.number, len(runs) - 1, share.total):
         first, last = runs[run], runs[run + 1]
         columns = right[right_offsets[first] : right_offsets[last]].T.copy()
         bounds = right_offsets[first : last + 1] - right_offsets[first]

@@ -12,12 +12,15 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 from numba import config, types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 
 def _register_bytes() -> int:
-    features = binding.get_host_cpu_features()
-    return 64 if features.get("avx512f") else 32 if features.get("avx") else 16
+    """Of the processor that Numba compiles for, which the user may name in place of this one."""
+    named = config.CPU_FEATURES
+    features = (binding.get_host_cpu_features().flatten() if named is None else named).split(",")
+    return 64 if "+avx512f" in features else 32 if "+avx" in features else 16
 
 
 # Two registers wide, so that each broadcast number serves two multiply-adds.
@@ -76,6 +79,18 @@ def own_registers(typing_context: Any) -> Any:
 
 
 @intrinsic
+def keep_small(typing_context: Any) -> Any:
+    """Keep the calling function's loops as written. Unrolled, they compile for long and run no faster."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        builder.function.attributes.add("noinline")
+        builder.function.attributes.add("optsize")
+        return context.get_dummy_value()
+
+    return types.none(), generate
+
+
+@intrinsic
 def lane_count(typing_context: Any, array: Any) -> Any:
     """How many of the array's numbers one vector holds."""
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, Lanes(array.dtype).count)
@@ -111,6 +126,22 @@ def store(typing_context: Any, array: Any, index: Any, vector: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, types.intp, Lanes(array.dtype)), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start to bring the cache line of a C-ordered array's flat ``index`` from memory, and do not wait."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # For reading, into the second-level cache, as data.
+        builder.call(function, [address, word(0), word(2), word(1)])
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), generate
 
 
 @intrinsic
@@ -185,10 +216,14 @@ def exp2(typing_context: Any, exponents: Any) -> Any:
         rounder = _filled(real, 1.5 * 2.0**mantissa)
         rounded = builder.fadd(t, rounder)
         fraction = builder.fsub(t, builder.fsub(rounded, rounder))
-        # The even and the odd terms make two short chains, which the processor runs side by side.
-        coefficients, square = _exp2_coefficients(degree), builder.fmul(fraction, fraction)
-        even, odd = (_polynomial(builder, coefficients[first::2], square) for first in (0, 1))
-        power = _multiply_add(builder, odd, fraction, even)
+        coefficients = _exp2_coefficients(degree)
+        if bits == 32:
+            power = _polynomial(builder, coefficients, fraction)
+        else:
+            # The even and the odd terms make two short chains, which the processor runs side by side.
+            square = builder.fmul(fraction, fraction)
+            even, odd = (_polynomial(builder, coefficients[first::2], square) for first in (0, 1))
+            power = _multiply_add(builder, odd, fraction, even)
         shift = builder.shl(builder.bitcast(rounded, whole), _filled(whole, mantissa))
         return builder.bitcast(builder.add(builder.bitcast(power, whole), shift), real)
 

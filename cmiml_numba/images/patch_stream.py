@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from cmiml_numba.images.backbone import Backbone
@@ -13,7 +12,7 @@ from cmiml_numba.images.photo_tasks import Photo, Settings
 from cmiml_numba.images.reading import split_pair
 from cmiml_numba.runtime.feature_cache import PATCHES
 from cmiml_numba.runtime.progress import progress
-from cmiml_numba.runtime.threads import blas_threads, thread_count
+from cmiml_numba.runtime.threads import blas_threads, map_on_threads, thread_count
 
 Result = TypeVar("Result")
 # Photos that each thread works through between two waits for the others.
@@ -49,15 +48,14 @@ class PatchStream:
         return iter(progress(results, title, self.verbose, total=len(self), unit="photo"))
 
     def _results(self, task: Callable[[Photo], Result], step: int) -> Iterator[Result]:
-        with ThreadPoolExecutor(self.n_threads) as threads:
-            for start in range(0, len(self), step):
-                positions = range(start, min(start + step, len(self)))
-                photos = list(threads.map(self._recalled, positions))
-                self._complete([photo for photo in photos if photo.patches is None])
-                # One BLAS thread a photo is faster, and gives the same bits for every n_jobs.
-                with blas_threads(1):
-                    results = list(threads.map(task, photos))
-                yield from results
+        for start in range(0, len(self), step):
+            positions = range(start, min(start + step, len(self)))
+            photos = list(map_on_threads(self._recalled, positions, self.n_threads))
+            self._complete([photo for photo in photos if photo.patches is None])
+            # One BLAS thread a photo is faster, and gives the same bits for every n_jobs.
+            with blas_threads(1):
+                results = list(map_on_threads(task, photos, self.n_threads))
+            yield from results
 
     def _recalled(self, position: int) -> Photo:
         photo = Photo(split_pair(self.entries[position])[0], position, self._settings)

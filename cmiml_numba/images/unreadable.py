@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from cmiml_numba.images.files import file_content, is_path
 from cmiml_numba.images.reading import split_pair, unscaled
 from cmiml_numba.runtime.progress import progress
-from cmiml_numba.runtime.threads import thread_count
+from cmiml_numba.runtime.threads import map_on_threads
 
 
 def unreadable_photos(
@@ -31,7 +30,6 @@ def unreadable_photos(
             return str(error)
         return None
 
-    with ThreadPoolExecutor(thread_count(n_jobs)) as threads:
-        problems = threads.map(problem, range(len(photos)))
-        shown = progress(problems, "checking", verbose, total=len(photos), unit="photo")
-        return {position: line for position, line in enumerate(shown) if line}
+    problems = map_on_threads(problem, range(len(photos)), n_jobs)
+    shown = progress(problems, "checking", verbose, total=len(photos), unit="photo")
+    return {position: line for position, line in enumerate(shown) if line}

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from joblib import Parallel, delayed
-from joblib.parallel import get_active_backend
+from joblib.parallel import ThreadingBackend, get_active_backend
 
 from cmiml_numba.images.backbone import Backbone
 from cmiml_numba.images.photo_tasks import Photo, Settings
-from cmiml_numba.runtime.threads import blas_threads
+from cmiml_numba.runtime.threads import blas_threads, map_on_threads
 
 Task = Callable[[Photo], Any]
 Numbered = Sequence[tuple[int, Any]]  # (position in the list of photos, photo)
 
 
 def one_by_one(task: Task, numbered: Numbered, settings: Settings, n_workers: int) -> Iterator[Any]:
-    calls = (delayed(_run)(task, Photo(entry, position, settings)) for position, entry in numbered)
+    photos = (Photo(entry, position, settings) for position, entry in numbered)
     with blas_threads(1):
-        yield from _lazy_parallel(n_workers)(calls)
+        yield from _mapped(partial(_run, task), photos, n_workers)
 
 
 def with_patches(
@@ -31,26 +32,27 @@ def with_patches(
     size = backbone.batch_size
     batches = (numbered[start : start + size] for start in range(0, len(numbered), size))
     if "dask" in type(_backend()).__name__.lower():
-        calls = (delayed(_run_batch)(task, batch, settings, backbone) for batch in batches)
-        for results in _lazy_parallel(-1)(calls):
+        for results in _mapped(partial(_run_batch, task, settings=settings, backbone=backbone), batches, -1):
             yield from results
         return
-    with Parallel(n_workers, prefer="threads") as parallel:
-        for batch in batches:
-            photos = _described(batch, settings, backbone)
-            with blas_threads(1):
-                results = parallel(delayed(_run)(task, photo) for photo in photos)
-            yield from results
+    for batch in batches:
+        photos = _described(batch, settings, backbone)
+        with blas_threads(1):
+            results = list(_mapped(partial(_run, task), photos, n_workers))
+        yield from results
 
 
 def _backend() -> Any:
     return get_active_backend(prefer="threads")[0]
 
 
-def _lazy_parallel(n_workers: int) -> Parallel:
-    """It gives each result as it comes, unless the backend can only give them all at the end."""
-    is_lazy = _backend().supports_return_generator
-    return Parallel(n_workers, prefer="threads", return_as="generator" if is_lazy else "list")
+def _mapped(task: Callable[[Any], Any], items: Iterable[Any], n_workers: int) -> Iterable[Any]:
+    """On threads, unless the user has chosen processes or a cluster with ``joblib.parallel_config``."""
+    backend = _backend()
+    if isinstance(backend, ThreadingBackend):
+        return map_on_threads(task, items, n_workers)
+    return_as = "generator" if backend.supports_return_generator else "list"
+    return Parallel(n_workers, return_as=return_as)(map(delayed(task), items))
 
 
 def _described(batch: Numbered, settings: Settings, backbone: Backbone) -> list[Photo]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from cmiml_numba.compiled import bag_sums as compiled
 from cmiml_numba.compiled.lanes import LEAST_EXPONENT, require_compiler
-from cmiml_numba.compiled.launch import frozen, run_shares
+from cmiml_numba.compiled.launch import frozen
+from cmiml_numba.compiled.parallel import run_shares, threads_for
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.validation import check_bags, check_positive
 from cmiml_numba.kernels.graphs import Epsilon, check_epsilons, instance_weights
@@ -115,10 +116,12 @@ def _sums(left: compiled.Operand, right: compiled.Operand, pairs: int, settings:
     if near:
         left = left._replace(weights=left.weights * np.exp2(left.halves[: len(left.instances)]))
     # A pair that must be recomputed from differences costs several times as much.
-    work = compiled.count_pairs(left, right, pairs) * (left.instances.shape[1] + 20) * (1 if near else 4)
-    run_shares(
-        compiled.bag_sums, left, right, settings.rate, near, pairs, out, work=work, n_jobs=settings.n_jobs
-    )
+    n_pairs = compiled.count_pairs(left, right, pairs)
+    work = n_pairs * (left.instances.shape[1] + 20) * (1 if near else 4)
+    n_threads = threads_for(work, settings.n_jobs)
+    scratch = compiled.Scratch.of(left, right, n_threads)
+    arguments = n_pairs, left, right, settings.rate, near, pairs, scratch, out
+    run_shares(compiled.bag_sums, *arguments, work=work, n_jobs=n_threads)
     return out
 
 

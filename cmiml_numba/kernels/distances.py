@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from cmiml_numba.compiled import distances as compiled
-from cmiml_numba.compiled.launch import frozen, run_shares
+from cmiml_numba.compiled.launch import frozen
+from cmiml_numba.compiled.parallel import run_shares
 
 # Distances held at once by the neighbour search.
 _SEARCH_BLOCK = 1 << 24

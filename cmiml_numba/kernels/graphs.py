@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from cmiml_numba.compiled import distances as compiled
-from cmiml_numba.compiled.launch import frozen, run_shares
+from cmiml_numba.compiled.launch import frozen
+from cmiml_numba.compiled.parallel import run_shares
 from cmiml_numba.data.bags import Bags
 
 Epsilon = float | str

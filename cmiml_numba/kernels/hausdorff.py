@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from cmiml_numba.compiled import hausdorff as compiled
-from cmiml_numba.compiled.launch import frozen, run_shares
+from cmiml_numba.compiled.launch import frozen
+from cmiml_numba.compiled.parallel import run_shares
 from cmiml_numba.data.validation import check_bags, check_choice
 
 DISTANCES = ("maximal", "average")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.utils import check_random_state
 
 from cmiml_numba.kernels.distances import squared_distances
-from cmiml_numba.runtime.threads import thread_count
+from cmiml_numba.runtime.threads import map_on_threads, thread_count
 
 _ROWS_AT_ONCE = 1024
 # Directions of the landmarks' kernel below this share of its largest eigenvalue are rounding noise.
@@ -102,6 +101,5 @@ def gaussian(points: np.ndarray, landmarks: np.ndarray, dtype: Any) -> np.ndarra
 def _manhattan_distances(points: np.ndarray, landmarks: np.ndarray, n_jobs: int | None) -> np.ndarray:
     out, n_threads = np.empty((len(points), len(landmarks))), thread_count(n_jobs)
     shares = zip(np.array_split(points, n_threads), np.array_split(out, n_threads), strict=True)
-    with ThreadPoolExecutor(n_threads) as threads:
-        list(threads.map(lambda share: cdist(share[0], landmarks, "cityblock", out=share[1]), shares))
+    list(map_on_threads(lambda share: cdist(share[0], landmarks, "cityblock", out=share[1]), shares, n_jobs))
     return out

@@ -12,6 +12,8 @@ Item = TypeVar("Item")
 
 # A variable of the environment, so that it also reaches the worker processes that a run starts.
 _SWITCH = "CMIML_QUIET"
+# The name of the thread in which the command waits for Ctrl-C.
+INTERRUPT_WATCH = "cmiml_interrupt_watch"
 
 
 def is_quiet() -> bool:

@@ -1,20 +1,27 @@
-"""How many threads the kernels and BLAS may use, without harming the calling program."""
+"""How many threads to use, and running work on them, without harming the calling program."""
 
 from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import joblib
 import numba
 import scipy.linalg  # noqa: F401  Loads the BLAS that Numba calls, so that its threads can be limited.
 from threadpoolctl import ThreadpoolController
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# For each thread, so that one slow task does not hold up the others.
+_TASKS_AHEAD = 4
 # It reads a container's CPU quota from files.
 _usable_cores = cache(joblib.cpu_count)
 
@@ -24,7 +31,8 @@ def _most_threads() -> int:
     with suppress(ValueError):
         # This raises until the program has used Numba's threads. Asking for their number would start them.
         numba.threading_layer()
-        return numba.get_num_threads()
+        # The public function takes a lock that is shared with forked children, and one may die holding it.
+        return int(numba.np.ufunc.parallel._get_num_threads())
     return numba.config.NUMBA_NUM_THREADS
 
 
@@ -46,41 +54,29 @@ def thread_count(n_jobs: int | None) -> int:
     return min(n_jobs, most) if n_jobs > 0 else max(min(_default_threads(), most) + 1 + n_jobs, 1)
 
 
-def run_on_threads(task: Callable[[int], None], n_tasks: int, n_threads: int) -> None:
-    """Call ``task(index)`` for every index. After an error or Ctrl-C, no further task is begun.
+def map_on_threads(
+    task: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None
+) -> Iterator[Result]:
+    """``task`` of each item, lazily and in order. All work on threads but the kernels' goes through this.
 
-    The caller works too, and the other threads end with the call, so a fork finds none. Numba's own threads
-    are not used: under OpenMP they kill a forked child, and under workqueue two callers abort the process.
+    Only a few results wait at a time. After an error or Ctrl-C, no further task is begun. The threads end
+    with the iteration, so a later fork finds none.
     """
-    waiting, lock = iter(range(n_tasks)), threading.Lock()
-    errors: list[BaseException] = []
-
-    def work() -> None:
-        try:
-            while not errors:
-                with lock:
-                    index = next(waiting, None)
-                if index is None:
-                    return
-                task(index)
-        except BaseException as error:
-            errors.append(error)
-
-    others = []
+    n_threads = thread_count(n_jobs)
+    if n_threads == 1:
+        yield from map(task, items)
+        return
+    waiting: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(n_threads, thread_name_prefix="cmiml_numba")
     try:
-        for _ in range(min(n_threads, n_tasks) - 1):
-            thread = threading.Thread(target=work, name="cmiml_numba")
-            thread.start()
-            others.append(thread)
-    except RuntimeError:
-        pass  # The system allows no more threads, so fewer do the work.
-    except KeyboardInterrupt as error:
-        errors.append(error)
-    work()
-    for thread in others:
-        thread.join()
-    if errors:
-        raise errors[0]
+        for item in items:
+            waiting.append(pool.submit(task, item))
+            if len(waiting) > _TASKS_AHEAD * n_threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 _blas_lock = threading.RLock()

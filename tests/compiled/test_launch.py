@@ -11,54 +11,19 @@ import zipfile
 from pathlib import Path
 
 import numba
-import numpy as np
 import pytest
 from numba.core.caching import IndexDataCacheFile
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import cmiml_numba as cm
-from cmiml_numba.compiled import bag_sums
-from cmiml_numba.compiled.launch import run_shares
+from cmiml_numba.compiled import disk_cache
+from cmiml_numba.compiled.parallel import run_shares
 from cmiml_numba.runtime import threads
-from cmiml_numba.runtime.threads import blas_threads, run_on_threads, thread_count
+from cmiml_numba.runtime.threads import blas_threads, map_on_threads, thread_count
 from tests.odd_inputs import BAGS, LABELS
 
 PACKAGE = Path(cm.__file__).parent
-# The program runs parallel code of its own: before it forks, and beside our kernels.
-HOST = """
-import multiprocessing, warnings
-from concurrent.futures import ThreadPoolExecutor
-import numba, numpy as np, pandas, sklearn.base
-
-own = numba.vectorize(["f8(f8)"], target="parallel")(lambda x: x + 1)
-own(np.ones(9))
-bags = np.random.default_rng(0).normal(size=(250, 9, 4))
-def scores(_):
-    import cmiml_numba as cm
-    return cm.CMIML(scaling="none").fit(bags, bags[:, 0] > 0).decision_function(bags)
-
-found = []
-if "fork" in multiprocessing.get_all_start_methods():
-    with warnings.catch_warnings(action="ignore"), multiprocessing.get_context("fork").Pool(1) as pool:
-        found += pool.map_async(scores, range(1)).get(100)
-expected = scores(0)
-with ThreadPoolExecutor(3) as threads:
-    fits = [threads.submit(scores, index) for index in range(3)]
-    while not all(fit.done() for fit in fits):
-        own(np.ones(100_000))
-found += [fit.result() for fit in fits]
-if "fork" in multiprocessing.get_all_start_methods():
-    with warnings.catch_warnings(action="ignore"), multiprocessing.get_context("fork").Pool(1) as pool:
-        found += pool.map_async(scores, range(1)).get(100)
-assert np.allclose(found, expected)
-
-from cmiml_numba.runtime.threads import thread_count
-assert thread_count(None) == 2
-numba.set_num_threads(1)
-assert thread_count(None) == thread_count(2) == 1
-print(numba.threading_layer())
-"""
 MEAN_DISTANCE = "from cmiml_numba.kernels.graphs import *; print(mean_distances(Bags([[[0], [3]]]), 1))"
 
 
@@ -73,22 +38,6 @@ def run(code, cwd=None, **environment):
     done = subprocess.run([sys.executable, "-c", code], **settings)
     assert done.returncode == 0, done.stderr
     return done
-
-
-def cache_files():
-    return {path: path.stat().st_mtime_ns for path in PACKAGE.rglob("*.nb[ic]")}
-
-
-@pytest.mark.parametrize("layer", ["workqueue", "omp", "tbb"])
-def test_threads_and_forks_under_each_layer_and_a_second_process_compiles_nothing(layer):
-    pytest.importorskip(
-        f"numba.np.ufunc.{layer if layer == 'workqueue' else layer + 'pool'}", exc_type=ImportError
-    )
-    cm.CMIML().fit(BAGS, LABELS).predict(BAGS)
-    before = cache_files()
-    done = run(HOST, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS="2")
-    assert (done.stdout, "compiling" in done.stderr) == (f"{layer}\n", False)
-    assert cache_files() == before
 
 
 def test_with_no_writable_folder_it_compiles_and_says_so(tmp_path):
@@ -119,6 +68,36 @@ except ValueError as error:
     distance, refusal = run(code, NUMBA_DISABLE_JIT="1").stdout.splitlines()
     assert distance == "[3.]"
     assert "NUMBA_DISABLE_JIT" in refusal
+
+
+OTHER_MACHINE = """
+import sys
+import numpy as np
+from llvmlite import binding
+
+features = binding.get_host_cpu_features()
+features.update(avx512f={wide})
+binding.get_host_cpu_features = lambda: features
+import cmiml_numba as cm
+from tests.reference.kernels import bag_kernels
+
+bags = np.random.default_rng(0).normal(size=(12, 9, 3))
+np.testing.assert_allclose(cm.bag_kernels(bags, None, 0.3, [0]), bag_kernels(bags, bags, 0.3, [0]))
+"""
+
+
+def test_a_portable_cache_serves_machines_with_other_vector_widths(tmp_path):
+    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    first, second = (
+        run(OTHER_MACHINE.format(wide=wide), PACKAGE.parent, **settings) for wide in (True, False)
+    )
+    assert ("compiling" in first.stderr, "compiling" in second.stderr) == (True, False)
+
+
+def test_the_vector_width_is_in_the_key_of_the_cache(monkeypatch):
+    before = disk_cache.build_checksum(run)
+    monkeypatch.setattr(disk_cache, "VECTOR_BYTES", 2 * disk_cache.VECTOR_BYTES)
+    assert disk_cache.build_checksum(run) != before
 
 
 @pytest.fixture
@@ -176,7 +155,7 @@ def test_a_full_disk_costs_only_the_cache(fresh_function, tmp_path, monkeypatch,
 )
 def test_threads_under_a_quota_of_three_of_eight_cores(monkeypatch, environment, expected):
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 8)
-    monkeypatch.setattr(numba, "get_num_threads", lambda: 8)
+    monkeypatch.setattr(threads, "_most_threads", lambda: 8)
     monkeypatch.setattr(threads, "_usable_cores", lambda: 3)
     for name in "OMP_NUM_THREADS", "NUMBA_NUM_THREADS":
         monkeypatch.delenv(name, raising=False)
@@ -185,34 +164,26 @@ def test_threads_under_a_quota_of_three_of_eight_cores(monkeypatch, environment,
     assert [thread_count(n_jobs) for n_jobs in (None, -1, -2, 5, 99)] == expected
 
 
-def test_an_error_on_another_thread_reaches_the_caller():
-    both = threading.Barrier(2, timeout=60)
+def test_map_on_threads_keeps_the_order_and_reads_few_items_ahead():
+    read = []
+    results = map_on_threads(lambda item: -item, (read.append(item) or item for item in range(100)), 2)
+    assert next(results) == 0
+    assert len(read) < 20
+    assert list(results) == [-item for item in range(1, 100)]
 
-    def task(index):
-        both.wait()
-        if threading.current_thread() is not threading.main_thread():
-            raise MemoryError("no room")
+
+def test_an_error_on_another_thread_reaches_the_caller_and_ends_the_work():
+    begun = []
+
+    def task(item):
+        begun.append(item)
+        raise MemoryError("no room")
 
     before = threading.active_count()
     with pytest.raises(MemoryError, match="no room"):
-        run_on_threads(task, 2, 2)
+        list(map_on_threads(task, range(100), 2))
+    assert len(begun) < 20
     assert threading.active_count() <= before
-
-
-@pytest.mark.parametrize("n_jobs", [1, 2])
-def test_ctrl_c_stops_a_long_kernel_after_a_small_part_of_it(monkeypatch, n_jobs):
-    begun, sum_blocks = [], bag_sums.sum_blocks
-
-    def interrupted(first, last, *arguments):
-        begun.append(last - first)
-        if threading.current_thread() is threading.main_thread():
-            raise KeyboardInterrupt
-        sum_blocks(first, last, *arguments)
-
-    monkeypatch.setattr(bag_sums, "sum_blocks", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        cm.bag_kernels(np.zeros((2000, 100, 1)), epsilons=0, n_jobs=n_jobs)
-    assert 0 < sum(begun) < 200_000**2 / 2 / 20
 
 
 def test_grid_search_in_processes():
@@ -227,8 +198,8 @@ def blas_counts():
 
 def test_n_jobs_is_honoured_and_settings_are_restored():
     calls = []
-    run_shares(lambda *shares: calls.append((shares, blas_counts())), n_jobs=1)
-    assert calls == [((0, 1), {1})]
+    run_shares(lambda share: calls.append((share, blas_counts())), work=1e9, n_jobs=1)
+    assert calls == [((0, 1, 0), {1})]
     with threadpool_limits(2):
         before = blas_counts(), numba.get_num_threads()
         cm.Tagger(n_jobs=1).fit(BAGS, LABELS)

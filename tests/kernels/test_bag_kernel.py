@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist, pdist
 
 from cmiml_numba import Bags, bag_kernels
-from cmiml_numba.compiled import launch
+from cmiml_numba.compiled import parallel
 from cmiml_numba.kernels import bag_kernel
 from cmiml_numba.kernels.bag_kernel import self_kernels
 from cmiml_numba.kernels.distances import squared_distances
@@ -73,9 +73,13 @@ def test_the_bits_do_not_depend_on_the_shares_or_the_threads(gamma, monkeypatch)
 
     whole = answers(1)
     assert_allclose(whole[0][1], dense_kernel(bags, gamma), rtol=1e-10, atol=1e-280)
-    monkeypatch.setattr(launch, "_MOST_SHARE", 1e6)
-    for found, expected in zip(answers(2), whole, strict=True):
-        assert_array_equal(found, expected)
+    monkeypatch.setattr(parallel, "_LEAST_SHARE", 1e4)
+    monkeypatch.setattr(parallel, "_MOST_A_LAUNCH", 4e6)
+    found = [answers(1), answers(2)]
+    monkeypatch.setattr(parallel, "can_use_numba_threads", lambda: False)
+    for arrays in (*found, answers(2)):
+        for array, expected in zip(arrays, whole, strict=True):
+            assert_array_equal(array, expected)
 
 
 @pytest.mark.parametrize("sizes", [[400], [400, 2, 3, 301, 500, 4]])

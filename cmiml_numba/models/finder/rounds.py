@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmiml_numba.compiled import witnesses as compiled
-from cmiml_numba.compiled.launch import frozen, run_shares
+from cmiml_numba.compiled.launch import frozen
+from cmiml_numba.compiled.parallel import run_shares
 from cmiml_numba.data.blocks import Block
 from cmiml_numba.models.finder.features import Centred, Features
 from cmiml_numba.models.finder.settings import FinderSettings, Focus

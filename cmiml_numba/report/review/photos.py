@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from cmiml_numba.report.review.questions import Questions
 from cmiml_numba.runtime.cache import digest
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.storage import replacing
-from cmiml_numba.runtime.threads import thread_count
+from cmiml_numba.runtime.threads import map_on_threads
 
 PICTURES = "pictures"
 _PHOTO_SIDE, _EXAMPLE_SIDE, _OUTLINE_SIDE = 1024, 320, 128
@@ -43,11 +42,8 @@ def photo_evidence(
 
     examples = [(bag, tag) for tag, bags in questions.examples.items() for bag in bags]
     sides = {bag: _EXAMPLE_SIDE for bag, _ in examples} | dict.fromkeys(questions.bags, _PHOTO_SIDE)
-    with ThreadPoolExecutor(thread_count(n_jobs)) as threads:
-        written = threads.map(lambda bag: _picture(photos.paths[bag], sides[bag], folder), sides)
-        pictures = dict(
-            zip(sides, progress(written, "pictures", total=len(sides), unit="photo"), strict=True)
-        )
+    written = map_on_threads(lambda bag: _picture(photos.paths[bag], sides[bag], folder), sides, n_jobs)
+    pictures = dict(zip(sides, progress(written, "pictures", total=len(sides), unit="photo"), strict=True))
     for bag in questions.bags:
         evidence.bags[bag] |= {"picture": pictures[bag], "original": photos.paths[bag].resolve().as_uri()}
     evidence.examples = {(bag, tag): pictures[bag] for bag, tag in examples}
