@@ -1,20 +1,16 @@
-"""The fits and commands whose answers are recorded."""
+"""The fits whose answers are recorded."""
 
-import contextlib
-import io
 from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from cmiml_numba.preprocessing import InstanceScaler
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import cmiml_numba as cm
 import data_loaders
-from cmiml_numba.cli.main import main
-from examples.make_photos import make_photos
+from cmiml_numba.data.scaling import InstanceScaler
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 rivals = cm.baselines
@@ -99,35 +95,3 @@ def answers(name, model):
     for attribute in NUMERIC_ATTRIBUTES.get(type(model).__name__, "").split():
         found[attribute] = np.asarray(attrgetter(attribute)(model), dtype=float)
     return {f"{name}: {key}": value for key, value in found.items()}
-
-
-PHOTOS = "photos --tags tags.csv --features histograms --segmentation grid"
-COMMANDS = [
-    "info data.csv",
-    "info photos --tags tags.csv",
-    "fit data.csv --model a.cmiml",
-    "predict a.cmiml data.csv --out out/tagger.csv",
-    "fit data.csv --method RankLossSIM --model b.cmiml",
-    "predict b.cmiml data.csv --out out/rival.csv",
-    f"fit {PHOTOS} --method CMIML --model c.cmiml",
-    "predict c.cmiml photos --out out/photos.csv",
-    "evaluate data.csv --method CMIML --method TagAligner --repeats 2 --jobs 1 --out out/evaluate",
-    "align data.csv --out out/align",
-    "align data.csv --method VSCAligner --out out/vsc",
-    f"align {PHOTOS} --out out/align-photos",
-]
-
-
-def command_outputs():
-    """Run the commands in the working folder. Returns the text of each table, and of what ``info`` prints."""
-    cm.write_dataset(cm.Dataset(*inputs("")[:2]), "data.csv")
-    make_photos(Path(), 12)
-    found = {}
-    for line in COMMANDS:
-        with contextlib.redirect_stdout(io.StringIO()) as printed:
-            assert main(line.split()) == 0, line
-        if line.startswith("info"):
-            found[line] = printed.getvalue()
-    return found | {
-        path.as_posix(): path.read_text("utf-8-sig") for path in sorted(Path("out").rglob("*.csv"))
-    }

@@ -1,0 +1,71 @@
+"""The sets on which AutoTagger's choice was developed, each as training and test bags with true instances.
+
+Of a set with a fixed split, only the training part is used.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+import cmiml_numba as cm
+import data_loaders
+
+Split = tuple[cm.Dataset, cm.Dataset]
+
+
+def two_thirds(data: cm.Dataset) -> Split:
+    order = np.random.default_rng(0).permutation(len(data))
+    return data.subset(order[: 2 * len(data) // 3]), data.subset(order[2 * len(data) // 3 :])
+
+
+def whole(name: str) -> Split:
+    return two_thirds(data_loaders.load(name))
+
+
+def training_part(name: str, **options: object) -> Split:
+    return two_thirds(data_loaders.load_split(name, **options)[0])
+
+
+def some_tags(make: Callable[[], Split], n_tags: int) -> Split:
+    """Only the commonest tags are known, so the other instances have none."""
+    train, test = make()
+    kept = np.sort(np.argsort(-train.labels.sum(axis=0), kind="stable")[:n_tags])
+    train, test = (
+        cm.Dataset(part.bags, part.labels[:, kept], instance_tags=part.instance_labels[:, None] == kept)
+        for part in (train, test)
+    )
+    return train, test
+
+
+def simulated(n_bags: int, size: int, shares: list[float], width: int, lift: float) -> Split:
+    """Each tag is on two bags in five, and shifts its share of their instances away from six backgrounds."""
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(6 + len(shares), width)) * lift / width**0.5
+    tags = rng.random((n_bags, len(shares))) < 0.4
+    truth = np.zeros((n_bags, size, len(shares)), dtype=bool)
+    for bag, tag in np.argwhere(tags):
+        truth[bag, rng.permutation(size)[: max(round(shares[tag] * size), 1)], tag] = True
+    bags = centres[rng.integers(6, size=(n_bags, size))] + truth @ centres[6:]
+    bags += rng.normal(size=bags.shape) + 0.1 * rng.normal(size=(n_bags, 1, width))
+    return two_thirds(cm.Dataset(bags, tags, instance_tags=truth.reshape(-1, len(shares))))
+
+
+SETS: dict[str, Callable[[], Split]] = {
+    "digits": partial(whole, "digits"),
+    "digits, 4 tags": partial(some_tags, partial(whole, "digits"), 4),
+    "digits, 1 tag": partial(some_tags, partial(whole, "digits"), 1),
+    "digits-sparse, 1 in 20": partial(training_part, "digits-sparse", share=1 / 20),
+    "digits-sparse, 1 in 200": partial(training_part, "digits-sparse", share=1 / 200),
+    "letter-carroll": partial(whole, "letter-carroll"),
+    "letter-carroll, 8 tags": partial(some_tags, partial(whole, "letter-carroll"), 8),
+    "msrc": partial(training_part, "msrc"),
+    "msrc, 5 tags": partial(some_tags, partial(training_part, "msrc"), 5),
+    "hallmarks": partial(training_part, "hallmarks"),
+    "simulated reviews": partial(simulated, 450, 6, [0.15] * 4, 48, 3.5),
+    "simulated slides": partial(simulated, 90, 600, [0.03, 0.01], 64, 6.0),
+    "simulated, faint and wide": partial(simulated, 240, 30, [0.7, 0.5], 32, 1.0),
+    "simulated, large and small": partial(simulated, 240, 40, [0.5, 0.3, 0.03], 32, 4.5),
+}
