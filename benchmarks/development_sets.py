@@ -55,13 +55,16 @@ def simulated(n_bags: int, size: int, shares: list[float], width: int, lift: flo
 
 SETS: dict[str, Callable[[], Split]] = {
     "digits": partial(whole, "digits"),
+    "digits, 8 tags": partial(some_tags, partial(whole, "digits"), 8),
     "digits, 4 tags": partial(some_tags, partial(whole, "digits"), 4),
     "digits, 1 tag": partial(some_tags, partial(whole, "digits"), 1),
     "digits-sparse, 1 in 20": partial(training_part, "digits-sparse", share=1 / 20),
     "digits-sparse, 1 in 200": partial(training_part, "digits-sparse", share=1 / 200),
     "letter-carroll": partial(whole, "letter-carroll"),
+    "letter-carroll, 15 tags": partial(some_tags, partial(whole, "letter-carroll"), 15),
     "letter-carroll, 8 tags": partial(some_tags, partial(whole, "letter-carroll"), 8),
     "msrc": partial(training_part, "msrc"),
+    "msrc, 12 tags": partial(some_tags, partial(training_part, "msrc"), 12),
     "msrc, 5 tags": partial(some_tags, partial(training_part, "msrc"), 5),
     "hallmarks": partial(training_part, "hallmarks"),
     "simulated reviews": partial(simulated, 450, 6, [0.15] * 4, 48, 3.5),

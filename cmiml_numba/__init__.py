@@ -3,13 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cmiml_numba.registry import METHODS
-from cmiml_numba.runtime.old_paths import MOVED, serve_old_paths
+from cmiml_numba.registry import AUTO, METHODS
+from cmiml_numba.runtime.old_paths import serve_old_paths
 from cmiml_numba.runtime.version import VERSION
 
 # For editors and type checkers only. A name that is missing here works all the same.
 if TYPE_CHECKING:
     from cmiml_numba import baselines as baselines
+    from cmiml_numba.auto.tagger import AutoTagger as AutoTagger
     from cmiml_numba.data.bags import Bags as Bags
     from cmiml_numba.data.dataset import Dataset as Dataset
     from cmiml_numba.data.file_bags import FileBags as FileBags
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from cmiml_numba.images.locating import locate_tags as locate_tags
     from cmiml_numba.images.maps import PhotoMaps as PhotoMaps
     from cmiml_numba.images.regions import PhotoRegions as PhotoRegions
-    from cmiml_numba.io.corrections import correct_tags as correct_tags
     from cmiml_numba.io.decisions import read_decisions as read_decisions
     from cmiml_numba.io.documents import read_documents as read_documents
     from cmiml_numba.io.files import read_dataset as read_dataset
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from cmiml_numba.io.keywords.writing import write_keywords as write_keywords
     from cmiml_numba.io.photos import read_photos as read_photos
     from cmiml_numba.kernels.bag_kernel import bag_kernels as bag_kernels
+    from cmiml_numba.media.corrections import correct_tags as correct_tags
+    from cmiml_numba.media.found_instances import FoundInstances as FoundInstances
+    from cmiml_numba.media.reading import read as read
     from cmiml_numba.metrics.alignment import alignment_scores as alignment_scores
     from cmiml_numba.metrics.annotation import annotation_scores as annotation_scores
     from cmiml_numba.metrics.finding import instance_average_precision as instance_average_precision
@@ -54,7 +57,9 @@ __version__ = VERSION
 # Names resolve on first use, so that importing the package loads neither Numba nor scikit-learn.
 _HOMES = {
     **{entry.name: entry.module for entry in METHODS.values() if not entry.is_baseline},
+    AUTO.name: AUTO.module,
     "Bags": "data.bags",
+    "FoundInstances": "media.found_instances",
     "Dataset": "data.dataset",
     "OneTag": "models.one_tag",
     "FileBags": "data.file_bags",
@@ -68,7 +73,7 @@ _HOMES = {
     "bag_kernels": "kernels.bag_kernel",
     "compare": "evaluation.comparison",
     "corloc": "metrics.localization",
-    "correct_tags": "io.corrections",
+    "correct_tags": "media.corrections",
     "find_passages": "text.finding",
     "in_box_share": "metrics.localization",
     "instance_average_precision": "metrics.finding",
@@ -77,6 +82,7 @@ _HOMES = {
     "mean_iou": "metrics.localization",
     "pixel_accuracy": "metrics.localization",
     "quiet": "runtime.progress",
+    "read": "media.reading",
     "read_dataset": "io.files",
     "read_decisions": "io.decisions",
     "read_documents": "io.documents",
@@ -94,7 +100,7 @@ serve_old_paths()
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if name in __all__ or name in MOVED:
+    if name in __all__:
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -1,4 +1,4 @@
-"""Which methods exist, and what each can do.
+"""Which media and methods exist, and what each method can do.
 
 The package's exports, the command line, ``compare``'s rivals, the model file and the shared tests all read
 this list. It names classes by path and imports only the standard library, so that ``--help`` stays quick.
@@ -65,7 +65,16 @@ _ALIGNER = Can.LABEL_INSTANCES | Can.BE_SAVED
 _LOCATOR = _CLASSIFIER | _ALIGNER | Can.ALIGN | Can.AUDIT | Can.USE_CLUSTER
 _RIVAL = _CLASSIFIER | Can.BE_TUNED
 
-# The first entry with an ability is the command line's default for it.
+# Each kind of data, by the name that its collections give. The first that recognises a path reads it.
+MEDIA = {
+    "slides": "cmiml_numba.media.slides:SlideMedium",
+    "photos": "cmiml_numba.media.photos:PhotoMedium",
+    "text": "cmiml_numba.media.text:TextMedium",
+    "table": "cmiml_numba.media.table:TableMedium",
+}
+
+# Every command's default. It takes any medium, and picks among the methods below.
+AUTO = Entry("AutoTagger", "auto.tagger")
 METHODS = _by_name(
     Entry("Tagger", "models.tagger.estimator", _LOCATOR | Can.ANSWER_NONE | Can.OVERLAP | Can.VERIFY),
     Entry("CMIML", "models.cmiml.estimator", _CLASSIFIER | Can.USE_CLUSTER),
@@ -96,6 +105,7 @@ METHODS = _by_name(
 )
 # Estimators that are no method of their own: they wrap one, feed one, or are part of one.
 COMPONENTS = _by_name(
+    AUTO,
     Entry("Tuned", "baselines.tuned"),
     Entry("PhotoRegions", "images.regions", takes="photos"),
     Entry("TextPassages", "text.passages", takes="text"),

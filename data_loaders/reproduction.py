@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import data_loaders
-from cmiml_numba.cli.experiments import checked_report, run_and_report
+from cmiml_numba.auto.experiments import checked_report, run_and_report
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.marked_photos import MarkedPhotos
 from cmiml_numba.data.validation import check_count

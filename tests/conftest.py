@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from cmiml_numba.data.synthetic import digit_bags
+from cmiml_numba.images import network
 from examples.make_photos import make_photos
 from tests.programs import program_or_skip
 
@@ -17,6 +18,17 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CMIML_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def without_torch(request, monkeypatch):
+    """So that the default model of photos does not depend on what is installed."""
+
+    def missing():
+        raise ImportError("the deep extra is needed")
+
+    if not request.node.get_closest_marker("deep"):
+        monkeypatch.setattr(network, "check_extra", missing)
 
 
 @pytest.fixture(scope="session")

@@ -172,7 +172,7 @@ class JSGSC(InstanceClassifier):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays or a 3-D array
+        bags : Dataset, Bags, a list of 2-D arrays or a 3-D array
             The training bags.
         Y : (n_bags, n_labels) array, sparse matrix or DataFrame
             Their tags.

@@ -5,22 +5,23 @@ from __future__ import annotations
 import warnings
 from argparse import Namespace
 
-from cmiml_numba.cli.bad_items import usable
-from cmiml_numba.cli.inputs import as_bags, read_input
-from cmiml_numba.cli.methods import check_region_flags
-from cmiml_numba.cli.outputs import check_output, say_written
+from cmiml_numba.cli.inputs import data_medium, part_options, readable, reader_options, refuse
+from cmiml_numba.cli.outputs import check_output
 from cmiml_numba.io.files import check_written_suffix, write_dataset
+from cmiml_numba.media.medium import Parts
+from cmiml_numba.report.writer import say_written
 
 
 def run(args: Namespace) -> None:
     check_written_suffix(args.out)
     check_output(args.out, args)
-    check_region_flags(args)
-    found = usable(
-        read_input(args, args.data, args.labels), args, writes_ids=args.out.suffix.lower() != ".npz"
-    )
-    data = as_bags(found, args)
+    medium = data_medium(args)
+    encoder = medium.encoder(part_options(args))
+    refuse(medium.unused(part_options(args), Parts(encoder, None)))
+    items = medium.read(args.data, args.labels, reader_options(args))
+    suffix = args.out.suffix.lower()
+    data = medium.as_bags(readable(items, args, writes_ids=suffix != ".npz"), encoder)
     write_dataset(data, args.out)
-    if data.instance_labels is not None and args.out.suffix.lower() == ".arff":
+    if data.instance_labels is not None and suffix == ".arff":
         warnings.warn(f"{args.out}: ARFF cannot hold the instance labels; the other formats do", stacklevel=1)
     say_written(args.out)

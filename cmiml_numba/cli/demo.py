@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from cmiml_numba.cli.experiments import checked_report, run_and_report
+from cmiml_numba.auto.experiments import checked_report, run_and_report
 from cmiml_numba.data.synthetic import digit_bags
 from cmiml_numba.evaluation.experiment import RunSettings
 

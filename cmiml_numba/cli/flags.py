@@ -1,14 +1,16 @@
-"""The flags that say how to read the data, and how a message spells an option as its flag."""
+"""The flags that depend on the kind of data, and how a message spells an option as its flag."""
 
 from __future__ import annotations
 
 import argparse
 import csv
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from cmiml_numba.io.options import READER_OPTIONS, Input, InputOption, Value, flag_for
+from cmiml_numba.io.options import READER_OPTIONS, SIDECAR_NAMINGS, Input, InputOption, Value, flag_for
 from cmiml_numba.runtime.messages import Option
 
 DEVICE = InputOption(
@@ -68,8 +70,17 @@ CUTTING_OPTIONS = (
         group="photos",
     ),
 )
-# The arguments of PhotoRegions that have a flag.
-REGION_OPTIONS = (*CUTTING_OPTIONS, *BACKBONE_OPTIONS)
+KIND_OPTIONS = tuple(
+    InputOption(
+        name,
+        Input.PHOTOS,
+        "TAG,TAG",
+        f"tags of {meaning}; default: decided from the data",
+        value=Value.NAMES,
+        group="photos",
+    )
+    for name, meaning in (("things", "objects, such as boat"), ("backdrops", "surroundings, such as sky"))
+)
 ENCODER = InputOption(
     "encoder",
     Input.TEXT,
@@ -77,9 +88,60 @@ ENCODER = InputOption(
     "a sentence encoder's name or folder; default: sentence-transformers/all-MiniLM-L6-v2",
     group="text",
 )
-# The arguments of TextPassages that have a flag.
-PASSAGE_OPTIONS = (ENCODER, DEVICE, BATCH_SIZE)
-FEATURE_OPTIONS = (*REGION_OPTIONS, ENCODER)
+ENCODER_OPTIONS = (*CUTTING_OPTIONS, *BACKBONE_OPTIONS, ENCODER)
+FEATURE_OPTIONS = (*ENCODER_OPTIONS, *KIND_OPTIONS)
+PLACE_OPTIONS = (
+    InputOption(
+        "maps",
+        Input.PHOTOS | Input.SLIDES,
+        "DIR",
+        "also write a page of maps: masks and boxes for photos, heat maps for slides",
+        value=Value.PATH,
+    ),
+    InputOption(
+        "coco",
+        Input.PHOTOS,
+        "FILE.json",
+        "also write boxes and masks in COCO's format",
+        value=Value.PATH,
+        group="photos",
+    ),
+    InputOption(
+        "passages",
+        Input.TEXT,
+        "FILE.csv",
+        "also write the passages that carry each tag",
+        value=Value.PATH,
+        group="text",
+    ),
+)
+SIDECAR_OPTIONS = (
+    InputOption(
+        "xmp",
+        Input.PHOTOS,
+        help="write the tags to the photos' XMP sidecars",
+        value=Value.NOTHING,
+        default=False,
+        group="photos",
+    ),
+    InputOption(
+        "xmp_naming",
+        Input.PHOTOS,
+        help="a new sidecar is a.jpg.xmp (full) or a.xmp (stem); default: as the folder's others, or full",
+        choices=SIDECAR_NAMINGS,
+        group="photos",
+    ),
+)
+OUTPUT_OPTIONS = (*PLACE_OPTIONS, *SIDECAR_OPTIONS)
+GALLERY_SIZE = 24
+GALLERY = InputOption(
+    "gallery",
+    Input.PHOTOS | Input.TEXT,
+    "N",
+    f"photos or documents shown in the report; default: {GALLERY_SIZE}",
+    value=Value.COUNT,
+)
+MEDIUM_OPTIONS = (*READER_OPTIONS, *FEATURE_OPTIONS, *OUTPUT_OPTIONS, GALLERY)
 _GROUP_NOTES = {"tables": "COLUMNS are names, or without a header positions from 0."}
 
 
@@ -90,25 +152,43 @@ def count(text: str, least: int = 1) -> int:
     return int(text)
 
 
+def byte_count(text: str) -> float:
+    """The argument of a flag that takes bytes, as in 8e9 or 8GB."""
+    size = re.fullmatch(r"([\d.]+(?:e\+?\d+)?) ?(?:([kmgt])b?)?", text, re.IGNORECASE)
+    with suppress(ValueError):
+        if size and float(size[1]) > 0:
+            return float(size[1]) * 1000 ** " kmgt".index((size[2] or " ").lower())
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of bytes, such as 8GB")
+
+
 def tag_names(text: str) -> list[str]:
     """The argument of a flag that takes tags. As in CSV, one that contains a comma goes in double quotes."""
     rows = csv.reader(text.splitlines(), skipinitialspace=True)
     return [name.strip() for row in rows for name in row if name.strip()]
 
 
-def add_options(parser: argparse.ArgumentParser, options: Sequence[InputOption]) -> None:
-    """Add each option's flags under its heading. An option that is not given is None."""
+def add_options(
+    parser: argparse.ArgumentParser, options: Sequence[InputOption], ours: tuple[Input, str] | None
+) -> None:
+    """Add each option's flags under its heading. An option that is not given is None.
+
+    ``ours`` is the kind of the user's data and what it is called, if that is known. Its options come first.
+    """
     groups: dict[str, Any] = {"": parser}
-    for option in options:
-        if option.group not in groups:
-            groups[option.group] = parser.add_argument_group(option.group, _GROUP_NOTES.get(option.group))
+    for option in sorted(options, key=lambda option: ours is not None and not option.applies_to & ours[0]):
+        heading = option.group
+        if ours is not None:
+            heading = f"for {ours[1]}" if option.applies_to & ours[0] else "for other kinds of data"
+        if heading not in groups:
+            groups[heading] = parser.add_argument_group(heading, _GROUP_NOTES.get(heading))
         settings: dict[str, Any]
         if option.value is Value.NOTHING:
             settings = {"action": "store_const", "const": not option.default}
         else:
-            parse = {Value.PATH: Path, Value.COUNT: count}.get(option.value, str)
+            parse = {Value.PATH: Path, Value.COUNT: count, Value.NAMES: tag_names}.get(option.value, str)
             settings = {"type": parse, "metavar": option.metavar, "choices": option.choices}
-        groups[option.group].add_argument(*option.flags, dest=option.name, help=option.help, **settings)
+            settings["action"] = "extend" if option.value is Value.NAMES else "store"
+        groups[heading].add_argument(*option.flags, dest=option.name, help=option.help, **settings)
 
 
 def add_quiet(parser: argparse.ArgumentParser) -> None:
@@ -118,7 +198,7 @@ def add_quiet(parser: argparse.ArgumentParser) -> None:
 def spell(mention: Option, args: argparse.Namespace) -> str:
     """An option as the user would type it. One that this command has no flag for keeps its Python form."""
     flag, value = flag_for(mention.name), mention.value
-    for option in (*READER_OPTIONS, *FEATURE_OPTIONS):
+    for option in MEDIUM_OPTIONS:
         if option.name in args and (option.name == mention.name or flag in option.flags):
             flag = flag if flag in option.flags else option.flags[0]
             value = "" if option.value is Value.NOTHING else value
@@ -126,4 +206,6 @@ def spell(mention: Option, args: argparse.Namespace) -> str:
     else:
         if mention.name not in args:
             return str(mention)
-    return " ".join(filter(None, [flag, value, mention.verb]))
+    return " ".join(
+        filter(None, [flag, value.strip("'") if value.strip("'").isalnum() else value, mention.verb])
+    )

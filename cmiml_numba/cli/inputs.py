@@ -1,27 +1,24 @@
-"""From the command's arguments to data."""
+"""From the command's arguments to a medium, its items and an unfitted model."""
 
 from __future__ import annotations
 
 import re
-import warnings
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import cmiml_numba as cm
-from cmiml_numba.cli.flags import FEATURE_OPTIONS, PASSAGE_OPTIONS, REGION_OPTIONS
-from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.documents import Documents
-from cmiml_numba.data.photos import Photos
-from cmiml_numba.io.options import LABELS, READER_OPTIONS, Input, InputOption, Value
-from cmiml_numba.io.slides.folder import feature_files_below, is_slides
-from cmiml_numba.runtime.messages import (
-    OptionError,
-    option,
-)
+from sklearn.pipeline import make_pipeline
 
-Found = Dataset | Photos | Documents
+from cmiml_numba.auto.tagger import AutoTagger
+from cmiml_numba.cli.flags import FEATURE_OPTIONS, MEDIUM_OPTIONS
+from cmiml_numba.data.collection import Collection
+from cmiml_numba.io.options import LABELS, READER_OPTIONS, InputOption, Value
+from cmiml_numba.media.chain import Chain
+from cmiml_numba.media.medium import Medium, Parts
+from cmiml_numba.media.reading import medium_at, usable
+from cmiml_numba.registry import AUTO, COMPONENTS, METHODS, Can
+from cmiml_numba.runtime.messages import OptionError, Text, option
 
 
 def given(args: Namespace, options: Iterable[InputOption]) -> dict[str, Any]:
@@ -30,98 +27,105 @@ def given(args: Namespace, options: Iterable[InputOption]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def refuse(args: Namespace, options: Iterable[InputOption], what: str) -> None:
-    for name in given(args, options):
-        raise OptionError(option(name) + f" does not apply to {what}")
+def refuse(unused: Mapping[str, Text]) -> None:
+    """``unused`` says of each flag that would do nothing what it does not apply to."""
+    for name, what in unused.items():
+        raise OptionError(option("tags" if name == LABELS.name else name) + " does not apply to " + what)
 
 
-def _columns(text: str, by_position: bool) -> list[Any]:
-    if not by_position:
-        return [name.strip() for name in text.split(",")]
+def reader_options(args: Namespace) -> dict[str, Any]:
+    """The flags as the readers take them."""
+    return {
+        entry.name: _parsed(entry, value, by_position=args.header is False)
+        for entry in READER_OPTIONS
+        if entry is not LABELS and (value := getattr(args, entry.name)) is not None
+    }
+
+
+def _parsed(entry: InputOption, value: Any, by_position: bool) -> Any:
+    if entry.value not in (Value.COLUMN, Value.COLUMNS):
+        return value
+    columns = _positions(value) if by_position else [name.strip() for name in value.split(",")]
+    return columns[0] if entry.value is Value.COLUMN and len(columns) == 1 else columns
+
+
+def _positions(text: str) -> list[Any]:
     spans = [re.fullmatch(r"\s*(-?\d{1,6})(?:-(\d{1,6}))?\s*", part) for part in text.split(",")]
     if not all(spans):
         raise ValueError(f"without a header, columns are positions such as 0,2,5-9, not {text!r}")
     return [column for span in spans if span for column in range(int(span[1]), int(span[2] or span[1]) + 1)]
 
 
-def read_input(
-    args: Namespace, path: Path, labels: Path | None, is_text: bool = False, **options: Any
-) -> Found:
-    """A data file; a folder's photos, not opened yet; or documents, if ``is_text`` or ``--text-column``."""
-    reader, flags = reader_for(args, path, is_text)
-    return reader(path, labels, **(options | flags))
+def data_medium(args: Namespace) -> Medium:
+    """The medium of DATA. Flags for other media are refused."""
+    medium = medium_at(args.data, reader_options(args))
+    check_flags(args, medium)
+    return medium
 
 
-def reader_for(args: Namespace, path: Path, is_text: bool = False) -> tuple[Any, dict[str, Any]]:
-    """The function that reads ``path``, and the options that the flags give it."""
-    if not path.exists():
-        raise FileNotFoundError(f"there is no file or folder {path}")
-    reader: Any
-    if is_slides(path):
-        kind, what, reader = Input.SLIDES, "feature files", cm.read_dataset
-    elif path.is_dir():
-        if (n_files := len(feature_files_below(path))) > 1:
-            warnings.warn(
-                f"{path}: its photos are read, not its {n_files} feature files; "
-                "for those, name a folder with no photos",
-                stacklevel=1,
-            )
-        kind, what, reader = Input.PHOTOS, "a folder of photos", cm.read_photos
-    elif is_text or args.text_column is not None:
-        kind, what, reader = Input.TEXT, "a table of documents", cm.read_documents
-    else:
-        kind, what, reader = Input.FILE, "a data file", cm.read_dataset
-    # Listing photos opens none, so it is for cli/bad_items.py to skip them.
-    options = [entry for entry in READER_OPTIONS if (kind, entry.name) != (Input.PHOTOS, "skip_unreadable")]
-    refuse(args, [entry for entry in (*options, *FEATURE_OPTIONS) if not entry.applies_to & kind], what)
-    return reader, {
-        entry.name: _parsed(entry, value, by_position=args.header is False)
-        for entry in options
-        if entry is not LABELS and (value := getattr(args, entry.name)) is not None
-    }
+def check_flags(args: Namespace, medium: Medium) -> None:
+    foreign = [entry for entry in MEDIUM_OPTIONS if not entry.applies_to & medium.kind]
+    refuse(dict.fromkeys(given(args, foreign), medium.what))
 
 
-def _parsed(entry: InputOption, value: Any, by_position: bool) -> Any:
-    """A flag's value as the reader takes it."""
-    if entry.value not in (Value.COLUMN, Value.COLUMNS):
-        return value
-    columns = _columns(value, by_position)
-    return columns[0] if entry.value is Value.COLUMN and len(columns) == 1 else columns
+def read_tagged(args: Namespace, medium: Medium, path: Path, tags: Path | None, **changes: Any) -> Collection:
+    items = medium.read(path, tags, reader_options(args) | changes)
+    if not items.label_names:
+        advice = items.why_untagged or "name a file of them with " + option("tags")
+        raise OptionError(f"{path} has no tags: " + advice)
+    return items
 
 
-def read_labelled(args: Namespace) -> Found:
-    found = read_input(args, args.data, args.labels)
-    if not found.labels.any():
-        raise ValueError(f"{args.data} has no labels: name a file of them with --tags")
-    return found
+def readable(items: Collection, args: Namespace, writes_ids: bool = True) -> Collection:
+    return usable(items, bool(args.skip_unreadable), args.jobs, writes_ids)
 
 
-def uses_backbone(settings: Any) -> bool:
-    """Whether a network is needed by ``settings``: the command's arguments, or a fitted ``RegionRecipe``."""
-    return bool(settings.features == "dinov2" or settings.segmentation == "patches")
+def part_options(args: Namespace) -> dict[str, Any]:
+    return given(args, FEATURE_OPTIONS) | {"random_state": args.seed, "n_jobs": args.jobs, "verbose": 1}
 
 
-def text_encoder(args: Namespace) -> Any:
-    """The command's unfitted ``TextPassages``."""
-    return cm.TextPassages(**given(args, PASSAGE_OPTIONS), verbose=1)
+def taggers(args: Namespace, medium: Medium, methods: Sequence[str]) -> dict[str, AutoTagger]:
+    """An unfitted model for each method. A flag that none of them uses is refused."""
+    options = part_options(args)
+    parts = {name: medium.pick(None, _named_model(name, args, medium), options) for name in methods}
+    unused = [medium.unused(options, own) | _unused_by_model(args, own) for own in parts.values()]
+    refuse({name: what for name, what in unused[0].items() if all(name in other for other in unused)})
+    settings: dict[str, Any] = {"random_state": args.seed, "n_jobs": args.jobs} | _budget(args)
+    built = {}
+    for name, (encoder, model, advice) in parts.items():
+        if model is not None:
+            medium.check_parts(Chain.of(model if encoder is None else make_pipeline(encoder, model)))
+        # Advice comes with a part that was picked for want of a better, and is given again by the fit.
+        built[name] = AutoTagger(encoder=None if advice else encoder, model=model, **settings)
+    return built
 
 
-def folder_name(args: Namespace) -> str:
-    """What a report calls a folder of photos."""
-    return str(args.data.resolve().name)
+def _named_model(name: str, args: Namespace, medium: Medium) -> Any:
+    """With the command's seed and cores; None for the model that picks itself. A rival is tuned."""
+    if name == AUTO.name:
+        return None
+    entry = METHODS[name]
+    if entry.takes not in ("bags", medium.takes):
+        raise ValueError(f"{name} takes {entry.takes}, but {args.data} is {medium.what}")
+    model = entry.load()()
+    settings = {"random_state": args.seed, "n_jobs": args.jobs, "allow_none": medium.allows_none}
+    settings |= _budget(args)
+    model.set_params(**{key: value for key, value in settings.items() if key in model.get_params()})
+    return COMPONENTS["Tuned"].load()(model, random_state=args.seed) if entry.can(Can.BE_TUNED) else model
 
 
-def as_bags(found: Found, args: Namespace) -> Dataset:
-    """The command's DATA as bags. Photos are cut and described, and ``origin`` holds the transformer."""
-    if isinstance(found, Dataset):
-        return found
-    if isinstance(found, Documents):
-        data = text_encoder(args).dataset(found)
-        data.name = args.data.stem
-        return data
-    regions = cm.PhotoRegions(
-        **given(args, REGION_OPTIONS), random_state=args.seed, n_jobs=args.jobs, verbose=1
-    )
-    data = regions.dataset(found)
-    data.name = folder_name(args)
-    return data
+def _budget(args: Namespace) -> dict[str, float]:
+    return {} if args.memory_budget is None else {"memory_budget": args.memory_budget}
+
+
+def _unused_by_model(args: Namespace, parts: Parts) -> dict[str, Text]:
+    if parts.model is None:
+        return {}
+    name = type(getattr(parts.model, "estimator", None) or parts.model).__name__
+    unused: dict[str, Text] = {}
+    if args.memory_budget is not None and "memory_budget" not in parts.model.get_params():
+        unused["memory_budget"] = name
+    if getattr(args, "scheduler", None) and not METHODS[name].can(Can.USE_CLUSTER):
+        able = ", ".join(entry.name for entry in METHODS.values() if entry.can(Can.USE_CLUSTER))
+        unused["scheduler"] = f"{name}: it needs one of {able}"
+    return unused

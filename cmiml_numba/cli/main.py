@@ -2,25 +2,38 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from contextlib import nullcontext
 from importlib import import_module
+from itertools import takewhile
+from pathlib import Path
 
 from cmiml_numba.cli.console import complain, forgiving_console
 from cmiml_numba.cli.flags import spell
 from cmiml_numba.cli.interrupts import INTERRUPTED, prompt_interrupts
 from cmiml_numba.cli.parser import build_parser
+from cmiml_numba.io.options import Input
 from cmiml_numba.runtime.messages import one_line, render, text_of
 from cmiml_numba.runtime.progress import quiet
 from cmiml_numba.runtime.storage import discard_drafts, publishing
 
 
 def main(argv: list[str] | None = None) -> int:
-    args = build_parser().parse_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    parser = build_parser(_kind_of_data(words) if {"-h", "--help"} & set(words) else None)
+    args = parser.parse_args(words)
+    if args.command is None:
+        parser.print_help()
+        return 0
+    said = set()
 
     def say(kind: str, problem: object) -> None:
         text = render(one_line(text_of(problem)), lambda mention: spell(mention, args))
-        complain(f"cmiml: {kind}: {text}")
+        # Items that are looked at twice would give the same warning twice.
+        if text not in said:
+            said.add(text)
+            complain(f"cmiml: {kind}: {text}")
 
     def abandon() -> None:
         discard_drafts()
@@ -40,3 +53,20 @@ def main(argv: list[str] | None = None) -> int:
         except KeyboardInterrupt:
             say("error", "interrupted")
             return INTERRUPTED
+
+
+def _kind_of_data(words: list[str]) -> tuple[Input, str] | None:
+    """The kind of the data among a command's words, and what it is called."""
+    before_flags = takewhile(lambda word: word in ("-h", "--help") or not word.startswith("-"), words[1:])
+    paths = [Path(word) for word in before_flags if not word.startswith("-")]
+    position = int(words[0] == "predict")
+    if len(paths) <= position:
+        return None
+    # Only now, since it is slow to import.
+    from cmiml_numba.media.reading import medium_at
+
+    try:
+        medium = medium_at(paths[position], {})
+    except (ValueError, OSError, ImportError):
+        return None
+    return medium.kind, medium.what

@@ -1,66 +1,26 @@
-"""Whether a command may write where it is told to, and which files it publishes together."""
+"""What a command is asked to write."""
 
 from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Sequence
-from itertools import product
 from pathlib import Path
+from typing import Any
 
-from cmiml_numba.data.photos import PHOTO_SUFFIXES
-from cmiml_numba.io.arff.mulan import files_beside
-from cmiml_numba.runtime.storage import check_writable, claim, when_published
+from cmiml_numba.cli.flags import OUTPUT_OPTIONS
+from cmiml_numba.report.output_checks import claim_output
 
 
 def check_output(path: Path, args: Namespace, contents: Sequence[str] = ()) -> None:
-    """Refuse, before any long work, an output that cannot be written or would replace an input.
-
-    With ``contents``, it is a folder that gets those files, and those subfolders that have no suffix.
-    Whatever passes joins the set that the command publishes at its end.
-    """
-    # Resolved, since a writer takes absent/../a.csv for a.csv.
-    if path.resolve().exists() and path.resolve().is_dir() != bool(contents):
-        raise ValueError(
-            f"{path} is a {'file' if contents else 'folder'}: choose another name for the output"
-        )
-    names = ["data", "labels", "test", "test_tags"] + ["model"] * (args.command == "predict")
-    inputs = [source for name in names if (source := getattr(args, name, None)) and source.exists()]
-    inputs += [source for source in getattr(args, "decisions", None) or [] if source.exists()]
-    inputs += [xml for source in inputs if source.suffix.lower() == ".arff" for xml in files_beside(source)]
-    for written, source in product([path / name for name in contents] or [path], inputs):
-        real = written.resolve()
-        if real.exists() and any(map(real.samefile, [source, *source.resolve().parents])):
-            verb = "holds" if real.is_dir() else "is also"
-            raise ValueError(f"{written} {verb} an input: choose another name for the output")
-        like_photos = written.name in ("masks", "pictures") or written.suffix.lower() in PHOTO_SUFFIXES
-        if like_photos and real.is_relative_to(source.resolve()):
-            raise ValueError(f"{written} lies inside {source}, where it would be mixed with the photos")
-    for written in (path / name for name in contents):
-        if written.resolve().exists() and written.resolve().is_dir() == bool(written.suffix):
-            kind = "file" if not written.suffix else "folder"
-            raise ValueError(f"{written} is a {kind}: move it, or choose another name for the output")
-    for written in [path / name for name in contents] or [path]:
-        check_place(written)
-        for below in written.glob("**/") if written.is_dir() else ():
-            check_place(below)
-        claim(written)
+    """:func:`claim_output`, against all of the command's inputs."""
+    names = ["data", "labels", "test", "test_tags"] + ["model"] * (args.command != "fit")
+    inputs = [getattr(args, name, None) for name in names]
+    claim_output(path, [*inputs, *(getattr(args, "decisions", None) or [])], contents)
 
 
-def check_place(path: Path) -> None:
-    """Refuse a file or folder that cannot be written."""
-    try:
-        check_writable(path)
-    except OSError as error:
-        advice = "; close it if another program has it open" * path.is_file()
-        raise ValueError(f"{path} cannot be written: {error.strerror}{advice}") from error
-
-
-def check_sidecars(photos: Sequence[Path]) -> None:
-    """Refuse photos beside which no sidecar can be written."""
-    for folder in dict.fromkeys(photo.parent for photo in photos):
-        check_place(folder)
-
-
-def say_written(what: object) -> None:
-    """Say that an output is there, once it is."""
-    when_published(lambda: print(f"Wrote {what}"))
+def output_options(args: Namespace) -> dict[str, Any]:
+    """The flags that ask a medium to write more. Sidecars are read in the ``--encoding``."""
+    if args.xmp_naming and not args.xmp:
+        raise ValueError("--xmp-naming needs --xmp")
+    names = [entry.name for entry in OUTPUT_OPTIONS] + ["encoding"] * bool(args.xmp)
+    return {name: value for name in names if (value := getattr(args, name, None)) is not None}

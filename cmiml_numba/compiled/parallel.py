@@ -59,7 +59,9 @@ def shares_in_parallel(
     for thread in prange(n_threads):
         number = _take(next_share)
         while number < end:
-            kernel(Share(number, len(done), np.int64(thread)), *wrapped[0])
+            # prange counts in unsigned integers.
+            share = Share(number, len(done), np.int64(thread))  # type: ignore[arg-type]
+            kernel(share, *wrapped[0])
             done[number] = True
             number = _take(next_share)
 

@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cmiml_numba.data.bags import with_feature_names
+from cmiml_numba.data.collection import Collection
+from cmiml_numba.data.file_bags import FileBags
 from cmiml_numba.data.frames.convert import frame_of, grid_of
 from cmiml_numba.data.frames.gather import gather
 from cmiml_numba.data.frames.grid import Column, Columns
 from cmiml_numba.data.frames.roles import find_roles
-from cmiml_numba.data.names import StoredNames, are_numbered, numbered_names
+from cmiml_numba.data.names import are_numbered, numbered_names
 from cmiml_numba.data.validation import bag_ids_of_frame, check_bags, check_labels, label_names_of
 
 if TYPE_CHECKING:
@@ -31,7 +33,7 @@ class PhotoOrigin:
     true_map: Callable[[Any], np.ndarray] | None = None  # a photo's (h, w) label indices, -1 for void
 
 
-class Dataset:
+class Dataset(Collection):
     """Labelled bags. Each argument is kept, checked, as the attribute of the same name.
 
     Parameters
@@ -58,6 +60,8 @@ class Dataset:
     instance_tags : array-like of shape (n_instances, n_labels), optional
         Which tags each instance truly has, where it may have none or several. Coded as ``labels``, and
         stored as booleans. For scoring only.
+    groups : n_bags values, optional
+        Each bag's patient, site or the like. Stored as strings.
 
     Examples
     --------
@@ -74,6 +78,7 @@ class Dataset:
 
     # Pickles of release 0.1.0 lack it.
     instance_tags: np.ndarray | None = None
+    _medium: str | None = None
 
     def __init__(
         self,
@@ -87,6 +92,7 @@ class Dataset:
         pixel_counts: Any = None,
         origin: PhotoOrigin | None = None,
         instance_tags: Any = None,
+        groups: Iterable[Any] | None = None,
     ) -> None:
         self.bags = check_bags(bags)
         (n_bags, n_features), n_instances = self.bags.shape, int(self.bags.offsets[-1])
@@ -98,7 +104,7 @@ class Dataset:
             "feature names", feature_names, self.bags.feature_names or numbered_names(n_features)
         )
         if feature_names is not None:
-            self.bags = with_feature_names(self.bags, StoredNames(self.feature_names))
+            self.bags = with_feature_names(self.bags, self.feature_names)
         self.instance_labels = None if instance_labels is None else self._checked_truth(instance_labels)
         self.name = name
         self.pixel_counts = None if pixel_counts is None else np.asarray(pixel_counts, dtype=np.int64)
@@ -111,6 +117,18 @@ class Dataset:
         if instance_tags is not None and np.shape(instance_tags) != expected:
             raise ValueError(f"instance_tags must have shape {expected}, not {np.shape(instance_tags)}")
         self.instance_tags = None if instance_tags is None else _checked_tags(instance_tags)
+        self.groups = None if groups is None else [str(group) for group in groups]
+        if self.groups is not None and len(self.groups) != n_bags:
+            raise ValueError(f"there are {n_bags} bags but {len(self.groups)} groups")
+
+    @property
+    def medium(self) -> str:
+        """ "slides" if each bag lies in a file of its own, and otherwise "table", unless it has been set."""
+        return self._medium or ("slides" if isinstance(self.bags, FileBags) else "table")
+
+    @medium.setter
+    def medium(self, name: str) -> None:
+        self._medium = name
 
     def _checked_truth(self, instance_labels: Any) -> np.ndarray:
         values, n_instances = np.asarray(instance_labels), int(self.bags.offsets[-1])
@@ -128,13 +146,6 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.bags)
 
-    @property
-    def label_frame(self) -> pd.DataFrame:
-        """(n_bags, n_labels) the labels by bag id and name. A model fitted on it keeps the names."""
-        import pandas as pd
-
-        return pd.DataFrame(self.labels, index=self.bag_ids, columns=self.label_names, copy=True)
-
     def subset(self, key: Any) -> Dataset:
         """Take some of the bags.
 
@@ -150,18 +161,19 @@ class Dataset:
         """
         chosen = np.arange(len(self))[key]
         rows = self.bags.rows_of(chosen)
-        return Dataset(
+        part = Dataset(
             self.bags[chosen],
-            self.labels[chosen],
-            self.label_names,
-            [self.bag_ids[index] for index in chosen],
-            None if self.instance_labels is None else self.instance_labels[rows],
-            self.bags.feature_names if are_numbered(self.feature_names) else self.feature_names,
-            self.name,
-            None if self.pixel_counts is None else self.pixel_counts[rows],
-            self.origin and replace(self.origin, photos=[self.origin.photos[index] for index in chosen]),
-            None if self.instance_tags is None else self.instance_tags[rows],
+            label_names=self.label_names,
+            instance_labels=None if self.instance_labels is None else self.instance_labels[rows],
+            feature_names=self.bags.feature_names if are_numbered(self.feature_names) else self.feature_names,
+            name=self.name,
+            pixel_counts=None if self.pixel_counts is None else self.pixel_counts[rows],
+            origin=self.origin and replace(self.origin, photos=[self.origin.photos[bag] for bag in chosen]),
+            instance_tags=None if self.instance_tags is None else self.instance_tags[rows],
+            **self._tags_at(chosen),
         )
+        part._medium = self._medium
+        return part
 
     def to_frame(self) -> pd.DataFrame:
         """Lay the data out as one table, which :meth:`from_frame` reads back.

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from cmiml_numba.data.collection import Collection
 from cmiml_numba.data.frame_axes import is_frame
 from cmiml_numba.data.sentences import split_sentences
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Documents:
+class Documents(Collection):
     """Documents and their tags, as :func:`read_documents` returns them.
 
     Parameters
@@ -29,6 +27,10 @@ class Documents:
         The tags.
     bag_ids : list of n_documents str
         The documents' ids.
+    groups : list of n_documents str, optional
+        Each document's group.
+    name : str
+        What reports call the documents.
 
     Examples
     --------
@@ -42,16 +44,25 @@ class Documents:
     labels: np.ndarray
     label_names: list[str]
     bag_ids: list[str]
+    groups: list[str] | None = None
+    name: str = "documents"
+    medium = "text"
 
-    def __len__(self) -> int:
-        return len(self.passages)
+    def subset(self, key: Any) -> Documents:
+        """Take some of the documents.
 
-    @property
-    def label_frame(self) -> pd.DataFrame:
-        """(n_documents, n_labels) the labels by id and name. A model fitted on it keeps the names."""
-        import pandas as pd
+        Parameters
+        ----------
+        key : slice, mask of shape (n_documents,), or list of int
+            The documents, in the order wanted.
 
-        return pd.DataFrame(self.labels, index=self.bag_ids, columns=self.label_names, copy=True)
+        Returns
+        -------
+        Documents
+            Those documents, with their tags, ids and groups.
+        """
+        rows = np.arange(len(self))[key]
+        return replace(self, passages=[self.passages[row] for row in rows], **self._tags_at(rows))
 
     def __repr__(self) -> str:
         n_passages = sum(map(len, self.passages))
@@ -62,6 +73,8 @@ def passages_of(documents: Any) -> list[list[str]]:
     """Each document's passages, checked. A document that is one string is split into sentences."""
     if isinstance(documents, Documents):
         documents = documents.passages
+    if isinstance(documents, Collection):
+        raise ValueError(f"documents are needed, not {type(documents).__name__}")
     if isinstance(documents, str):
         raise ValueError("documents must be a list, but this is one string: pass [text]")
     if is_frame(documents):

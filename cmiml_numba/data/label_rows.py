@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from cmiml_numba.data.collection import Collection, check_rows, misplaced_row
 from cmiml_numba.data.documents import Documents
 from cmiml_numba.data.file_bags import FileBags
 from cmiml_numba.data.frame_axes import row_names
@@ -31,27 +32,21 @@ def check_photo_rows(photos: Sequence[Any], Y: Any, *, allow_others: bool = True
             spellings = {name, _plain(Path(row).absolute())}
             is_photo = spellings & known or (not allow_others and name.lower().endswith(PHOTO_SUFFIXES))
             if is_photo and not spellings & own:
-                raise _misplaced("photos", os.fspath(row), os.fspath(source))
+                raise misplaced_row("photos", os.fspath(row), os.fspath(source))
 
 
 def check_document_rows(documents: Any, Y: Any) -> None:
     """Refuse a frame in which one document's row has the id of another."""
     if isinstance(documents, Documents):
-        _check_ids("documents", documents.bag_ids, Y)
+        check_rows(documents.bag_ids, Y, "documents")
 
 
 def check_file_rows(bags: Any, Y: Any) -> None:
-    """Refuse a frame in which one feature file's row has the id of another."""
-    if isinstance(bags, FileBags):
-        _check_ids("files", [file.path.stem for file in bags.files], Y)
-
-
-def _check_ids(kind: str, ids: list[str], Y: Any) -> None:
-    rows, known = row_names(Y), set(ids)
-    if len(rows) == len(ids):
-        for row, own in zip(rows, ids, strict=True):
-            if row != own and row in known:
-                raise _misplaced(kind, row, own)
+    """Refuse a frame in which one item's or feature file's row has the id of another."""
+    if isinstance(bags, Collection):
+        check_rows(bags.bag_ids, Y, "items")
+    elif isinstance(bags, FileBags):
+        check_rows([file.path.stem for file in bags.files], Y, "files")
 
 
 def _names_of(source: Any) -> set[str]:
@@ -64,10 +59,3 @@ def _names_of(source: Any) -> set[str]:
 
 def _plain(path: str | os.PathLike[str]) -> str:
     return unicodedata.normalize("NFC", os.fspath(path)).replace(os.sep, "/")
-
-
-def _misplaced(kind: str, row: str, own: str) -> ValueError:
-    return ValueError(
-        f"the rows of Y name other {kind}, or these in another order: the row {row!r} would tag {own!r}; "
-        f"put them in the order of the {kind}, or use Y.reset_index(drop=True) to go by position"
-    )

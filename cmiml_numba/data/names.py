@@ -6,12 +6,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
-
-class StoredNames(list[str]):
-    """A data set's feature names, as against the columns of bags that were given as frames.
-
-    Release 0.1.0 matched only frames by name, so programs may rely on these going by position.
-    """
+# Pickles of release 0.2.0 hold feature names under this class.
+StoredNames = list
 
 
 def tidy_name(name: str) -> str:

@@ -85,6 +85,11 @@ class Partitions:
         chosen = np.array_split(np.arange(len(data)), min(check_count("n_parts", n_parts), len(data)))
         return cls(client, [_delayed()(data.subset(bags), traverse=False) for bags in chosen])
 
+    @classmethod
+    def _spread(cls, client: Any, data: Dataset) -> Partitions:
+        """In several parts for each thread, which evens out the work. Bags in files travel as their paths."""
+        return cls.split(client, data, 4 * sum(client.nthreads().values()))
+
     def __len__(self) -> int:
         return int(self.offsets[-1])
 

@@ -8,7 +8,9 @@ from typing import IO
 
 from PIL import Image, JpegImagePlugin
 
-HEIF_ADVICE = 'HEIC photos need the heic extra: pip install "cmiml_numba[heic]"'
+from cmiml_numba.runtime.extras import install_command
+
+HEIF_ADVICE = f"HEIC photos need the heic extra: {install_command('heic')}"
 # Pillow knows these too, but they are icons, drawings, films and other data.
 _NOT_PHOTOS = ("BUFR", "CUR", "EPS", "FLI", "GRIB", "HDF5", "ICNS", "ICO", "IPTC", "MPEG", "WMF")
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    import pandas as pd
+from cmiml_numba.data.collection import Collection
+from cmiml_numba.runtime.messages import Text
 
 HEIF_SUFFIXES = (".heic", ".heif", ".hif")
 # These mean a photo and nothing else. A file with another of Pillow's suffixes is one only if it opens.
@@ -20,7 +20,7 @@ PHOTO_SUFFIXES = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Photos:
+class Photos(Collection):
     """Photos and their tags, sorted by ``bag_ids``, as :func:`read_photos` returns them.
 
     Parameters
@@ -41,6 +41,14 @@ class Photos:
         The tags that fewer than ``min_count`` photos have.
     path_of_row : dict of int to Path
         The photo that each row of the tag table names.
+    groups : list of n_photos str, optional
+        Each photo's group.
+    name : str
+        What reports call the photos.
+    tag_source : str
+        "keywords", "subfolders", or the name of a file of tags.
+    why_untagged : str, optional
+        Why no tags were read.
 
     Examples
     --------
@@ -67,16 +75,27 @@ class Photos:
     missing: list[str] = field(default_factory=list)
     dropped_tags: list[str] = field(default_factory=list)
     path_of_row: dict[int, Path] = field(default_factory=dict)
+    groups: list[str] | None = None
+    name: str = "photos"
+    tag_source: str = ""
+    why_untagged: Text | None = None
+    medium = "photos"
 
-    def __len__(self) -> int:
-        return len(self.paths)
+    def subset(self, key: Any) -> Photos:
+        """Take some of the photos.
 
-    @property
-    def label_frame(self) -> pd.DataFrame:
-        """(n_photos, n_labels) the labels by bag id and name. A model fitted on it keeps the names."""
-        import pandas as pd
+        Parameters
+        ----------
+        key : slice, mask of shape (n_photos,), or list of int
+            The photos, in the order wanted.
 
-        return pd.DataFrame(self.labels, index=self.bag_ids, columns=self.label_names, copy=True)
+        Returns
+        -------
+        Photos
+            Those photos, with their tags, ids and groups.
+        """
+        rows = np.arange(len(self))[key]
+        return replace(self, paths=[self.paths[row] for row in rows], **self._tags_at(rows))
 
     def __repr__(self) -> str:
         return f"Photos({len(self)} photos, {len(self.label_names)} labels)"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -11,9 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from cmiml_numba.data import collection
 from cmiml_numba.data.bags import Bags, with_feature_names
 from cmiml_numba.data.frame_axes import column_names, is_frame, row_names
-from cmiml_numba.data.names import StoredNames, are_numbered, match_names, numbered_names, order_by_name
+from cmiml_numba.data.names import are_numbered, numbered_names, order_by_name
 from cmiml_numba.runtime.messages import (
     Text,
     value_error,
@@ -21,10 +21,16 @@ from cmiml_numba.runtime.messages import (
 
 
 def check_bags(bags: Any, n_features: int | None = None, feature_names: list[str] | None = None) -> Bags:
-    """``Bags`` from ``Bags``, a list of 2-D arrays or a 3-D array, of the given width if there is one.
+    """``Bags`` from a ``Dataset``, a list of 2-D arrays or a 3-D array, of the given width if there is one.
 
     Features that have names are put in the order of ``feature_names``.
     """
+    if isinstance(bags, collection.Collection):
+        if not hasattr(bags, "bags"):
+            raise ValueError(
+                f"this takes bags of features, not {type(bags).__name__}; AutoTagger takes those"
+            )
+        bags = bags.bags
     checked = bags if isinstance(bags, Bags) else Bags(bags)
     if len(checked) == 0:
         raise ValueError("there are no bags")
@@ -35,14 +41,6 @@ def check_bags(bags: Any, n_features: int | None = None, feature_names: list[str
         return checked
     if set(names) != set(feature_names) and (are_numbered(names) or are_numbered(feature_names)):
         return with_feature_names(checked, feature_names)  # x0, x1, ... only stand in for names.
-    is_stored = isinstance(names, StoredNames) or isinstance(feature_names, StoredNames)
-    if is_stored and set(match_names(names, feature_names)) == {None}:
-        warnings.warn(
-            f"features are matched by position, since none has a training feature's name: "
-            f"{names[0]!r} is taken for {feature_names[0]!r}, and so on",
-            stacklevel=2,
-        )
-        return with_feature_names(checked, feature_names)
     order = order_by_name(names, feature_names, "feature")
     ordered = Bags.from_instances(checked.instances[:, order], checked.offsets)
     return with_feature_names(ordered, feature_names)

@@ -19,13 +19,12 @@ from sklearn.base import clone
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.photos import Photos
 from cmiml_numba.evaluation.workers import affordable_workers, alone, surviving
 from cmiml_numba.images.regions import PhotoRegions
 from cmiml_numba.models.tag_problems import ignoring_tag_warnings
 from cmiml_numba.registry import entry_of
 from cmiml_numba.runtime.cache import cached
-from cmiml_numba.runtime.progress import announce, progress
+from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.threads import blas_threads
 
 
@@ -78,10 +77,8 @@ def _has_codebook(data: Dataset) -> bool:
     return isinstance(regions, PhotoRegions) and regions.learns_codebooks
 
 
-def fit_and_score(
-    estimator: Any, train: Bags | list[Any], labels: Any, test: Bags | list[Any]
-) -> dict[str, np.ndarray]:
-    """A fresh copy's ``scores`` (n_test, n_labels) and ``fit_seconds``, from bags or from lists of photos."""
+def fit_and_score(estimator: Any, train: Any, labels: Any, test: Any) -> dict[str, np.ndarray]:
+    """A fresh copy's ``scores`` (n_test, n_labels) and ``fit_seconds``, from any items that it takes."""
     model, start = clone(estimator, safe=False), time.perf_counter()
     with ignoring_tag_warnings():
         model.fit(train, labels)
@@ -181,22 +178,6 @@ def split_outcomes(
     for position, run in enumerate(runs):
         result = results[position]
         outcomes += after(result, *run) if isinstance(result, Exception) else result
-    return outcomes
-
-
-def photo_split_outcomes(
-    photos: Photos, methods: Mapping[str, Any], repeats: int, seed: int
-) -> list[Outcome]:
-    """Methods that take photos, on the splits of :func:`split_outcomes`. They share one network, in turn."""
-    if len(photos) < 3:
-        raise ValueError("at least 3 photos are needed to split them for an evaluation")
-    outcomes = []
-    for repeat in range(repeats):
-        train, test = random_split(len(photos), seed, repeat)
-        for name, method in methods.items():
-            announce(f"Fitting {name} on split {repeat + 1} of {repeats}")
-            compute = partial(score_photo_split, method, photos.paths, photos.label_frame, train, test)
-            outcomes.append(attempt(name, repeat, photos.labels[test], compute))
     return outcomes
 
 

@@ -32,7 +32,7 @@ def locate_tags(model: Any, photos: Iterable[Any], Y: Any = None) -> Iterator[Ph
 
     Parameters
     ----------
-    model : PhotoTagger or Pipeline
+    model : AutoTagger, PhotoTagger or Pipeline
         Fitted. A pipeline starts with :class:`PhotoRegions`, and ends with a model that labels instances.
     photos : list of n_photos paths or arrays
         As the model takes them.

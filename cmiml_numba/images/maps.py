@@ -153,6 +153,16 @@ class PhotoMaps:
         frame.insert(0, "label", pd.Series([self.label_names[int(i)] for i in values[:, 0]], dtype=object))
         return frame
 
+    def to_frame(self) -> pd.DataFrame:
+        """Lay the result out as a table.
+
+        Returns
+        -------
+        DataFrame
+            A copy of ``boxes``.
+        """
+        return self.boxes.copy()
+
     def _enlarged(self, small: np.ndarray) -> np.ndarray:
         return np.array(Image.fromarray(small).resize(self.shape[::-1], Image.Resampling.BILINEAR))
 

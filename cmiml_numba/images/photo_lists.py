@@ -10,10 +10,13 @@ import numpy as np
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.frame_axes import is_frame
+from cmiml_numba.data.photos import Photos
 
 
 def listed_photos(photos: Any) -> list[Any]:
     """The entries of any iterable of photos, or an error for what is often passed by mistake."""
+    if isinstance(photos, Photos):
+        photos = photos.paths
     if isinstance(photos, str | os.PathLike | Mapping | Bags) or not isinstance(photos, Iterable):
         raise ValueError(f"photos must be a list of paths or arrays, not {type(photos).__name__}")
     if is_frame(photos):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
@@ -155,7 +154,7 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
 
         Parameters
         ----------
-        photos : list
+        photos : Photos or list
             Paths, arrays (h, w) or (h, w, channels), or tuples ``(photo, mask)``.
         Y : array or DataFrame, optional
             The tags that a ``Pipeline`` passes. Only the order of a frame's rows is checked.
@@ -165,7 +164,7 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         self
         """
         recipe, entries = self._unfitted_recipe(), listed_photos(photos)
-        _warn_of_order(entries, Y)
+        check_photo_rows(entries, Y)
         if recipe.features == "dinov2" or recipe.cuts_on_patches(list(enumerate(entries))):
             recipe = replace(recipe, backbone_version=self._backbone(recipe).source.version)
         if recipe.features == "dinov2":
@@ -180,7 +179,7 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
 
         Parameters
         ----------
-        photos : list
+        photos : Photos or list
             Paths, arrays (h, w) or (h, w, channels), or tuples ``(photo, mask)``.
 
         Returns
@@ -196,7 +195,7 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
 
         Parameters
         ----------
-        photos : list
+        photos : Photos or list
             Paths, arrays (h, w) or (h, w, channels), or tuples ``(photo, mask)``.
         Y : array or DataFrame, optional
             The tags that a ``Pipeline`` passes. Only the order of a frame's rows is checked.
@@ -207,7 +206,7 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
             One bag a photo, of shape (n_regions, n_features).
         """
         entries = listed_photos(photos)
-        _warn_of_order(entries, Y)
+        check_photo_rows(entries, Y)
         return self.fit(entries).transform(entries)
 
     def dataset(self, photos: Photos) -> Dataset:
@@ -236,6 +235,7 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
             feature_names=fitted.get_feature_names_out(),
             # A worker process may have another working folder.
             origin=PhotoOrigin([path.absolute() for path in photos.paths], fitted.set_params(verbose=0)),
+            groups=photos.groups,
         )
 
     def masks(self, photos: Iterable[Any]) -> list[np.ndarray]:
@@ -243,7 +243,7 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
 
         Parameters
         ----------
-        photos : list
+        photos : Photos or list
             Paths, arrays (h, w) or (h, w, channels), or tuples ``(photo, mask)``.
 
         Returns
@@ -260,7 +260,7 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
 
         Parameters
         ----------
-        photos : list
+        photos : Photos or list
             Paths, arrays (h, w) or (h, w, channels), or tuples ``(photo, mask)``.
 
         Returns
@@ -293,6 +293,9 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         names = [f"{block.name}_{k}" for block in self.recipe_.descriptors() for k in range(block.size)]
         names += [f"dinov2_{k}" for k in range(self.recipe_.n_patch_features or 0)]
         return np.array(names, dtype=object)
+
+    def _summary(self) -> str:
+        return "regions of DINOv2 features" if self.features_ == "dinov2" else "hand-made regions"
 
     def _present(self, value: Any) -> Any:
         if value is None:
@@ -371,11 +374,3 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         return list(
             progress(results, title or "", self.verbose if title else 0, total=len(numbered), unit="photo")
         )
-
-
-def _warn_of_order(entries: list[Any], Y: Any) -> None:
-    """No error: programs for release 0.1.0 may shuffle a frame on purpose, as a permutation test does."""
-    try:
-        check_photo_rows(entries, Y)
-    except ValueError as error:
-        warnings.warn(str(error), stacklevel=3)

@@ -18,6 +18,7 @@ from cmiml_numba.io.tables.tags import read_tags
 def read_bag_labels(
     path: Path,
     bag_ids: list[str],
+    noun: str = "bag",
     *,
     ignored: re.Pattern[str] | None = None,
     encoding: str = "utf-8-sig",
@@ -46,9 +47,9 @@ def read_bag_labels(
     bag_of_row = [bag_of(key) for key in table.keys]
     tagged = sorted({bag for bag in bag_of_row if bag is not None})
     if not tagged:
-        raise ValueError(f"{path} has no row for any of the bags {listed(bag_ids, 5)}")
+        raise ValueError(f"{path} has no row for any of the {noun}s {listed(bag_ids, 5)}")
     keys = dict(zip(table.keys, bag_of_row, strict=True))
-    warn_of(path, "rows with no bag", [key for key, bag in keys.items() if bag is None])
+    warn_of(path, f"rows with no {noun}", [key for key, bag in keys.items() if bag is None])
     warn_of(
         path,
         "ids that are matched as if they had lost leading zeros",

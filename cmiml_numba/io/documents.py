@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
+import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +15,21 @@ from cmiml_numba.data.frames.gather import bag_ids_of
 from cmiml_numba.data.frames.grid import Column, Columns, Grid, warn_of
 from cmiml_numba.data.sentences import split_sentences
 from cmiml_numba.data.validation import check_choice
+from cmiml_numba.io.document_folder import read_document_folder
 from cmiml_numba.io.options import SPLITS
 from cmiml_numba.io.tables.cells import read_grid
+from cmiml_numba.io.tables.parquet import column_names_of, is_parquet
 from cmiml_numba.io.tables.retagging import TaggedRows
 from cmiml_numba.io.tables.settings import TableSettings
 from cmiml_numba.io.tables.tags import joined_tags, tags_in, with_sheets
 from cmiml_numba.io.tables.text_roles import find_text_roles, text_name
+from cmiml_numba.io.tables.workbooks import is_workbook
+from cmiml_numba.io.toolkits.lines import first_lines
 from cmiml_numba.runtime.collector import collector_paused
+
+_HEADER_LINES = 20  # among which the header stands, below any titles
+# Two words, or a run of letters in a script that is written without spaces.
+_PROSE = re.compile(r"[^\W\d]\S*\s+\S*[^\W\d]|[^\W\x00-\xff]{4}")
 
 
 def read_documents(
@@ -37,7 +48,7 @@ def read_documents(
     labels_sheet: str | int | None = None,
     encoding: str = "utf-8-sig",
 ) -> Documents:
-    """Read documents and their tags from a CSV, TSV, xlsx or Parquet table with a header.
+    """Read documents and their tags from a CSV, TSV, xlsx or Parquet table with a header, or from a folder.
 
     A row is a passage or a whole document. A document's rows need not be together. Rows with no text give
     no passage, and a document with no text is left out, with a warning.
@@ -46,6 +57,7 @@ def read_documents(
     ----------
     path : str or path
         The table: a document id, a text, and perhaps the tags. Without ids, each row is a document.
+        Or a folder with one ``.txt`` or ``.md`` file a document, whose id is its name without the suffix.
     tags : str or path, optional
         A second table: 0/1 columns, a list of tags in one cell, or one row for each document and tag.
     text_column : str or int, optional
@@ -88,7 +100,33 @@ def read_documents(
     """
     check_choice("split", split, SPLITS)
     settings = TableSettings.among(locals())
-    return documents_and_tags(Path(path), None if tags is None else Path(tags), settings)[0]
+    path = Path(path)
+    second = None if tags is None else Path(tags)
+    if path.is_dir():
+        return replace(read_document_folder(path, second, settings), name=path.resolve().name)
+    return replace(documents_and_tags(path, second, settings)[0], name=path.stem)
+
+
+def has_prose(path: Path, settings: TableSettings) -> bool:
+    """Whether a table has a column that is named like text, and that holds more than ids or numbers."""
+    name = text_name(None)
+    # A large table of features should not be read twice.
+    if is_parquet(path):
+        head = column_names_of(path)
+    else:
+        lines = ["text"] if is_workbook(path) else first_lines(path, settings.encoding)[:_HEADER_LINES]
+        head = [word for line in lines for word in re.findall(r"\w+", line)]
+    if not any(map(name.fullmatch, head)):
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            grid = read_grid(path, header=True, sheet=settings.sheet, encoding=settings.encoding, lone=name)
+    except ValueError:
+        return False  # The reader proper says what is wrong.
+    columns = [grid.text(column) for column, title in enumerate(grid.names) if name.fullmatch(title)]
+    return any(
+        np.mean([bool(_PROSE.search(cell)) for cell in cells if cell] or [False]) > 0.25 for cells in columns
+    )
 
 
 @collector_paused()

@@ -30,6 +30,7 @@ class Value(Enum):
     TEXT = auto()
     PATH = auto()
     COUNT = auto()
+    NAMES = auto()
     COLUMN = auto()
     COLUMNS = auto()
     NOTHING = auto()  # the flag gives the opposite of the default
@@ -158,7 +159,7 @@ READER_OPTIONS = (
     ),
     InputOption(
         "skip_unreadable",
-        Input.SLIDES,
+        Input.SLIDES | Input.PHOTOS,
         help="go on without the photos or feature files that cannot be read, and name them",
         value=Value.NOTHING,
         default=False,
@@ -178,7 +179,7 @@ READER_OPTIONS = (
         "text_column",
         Input.TEXT,
         "COLUMN",
-        "read DATA as documents, whose text is in this column",
+        "the column of the documents' text; default: the one with a name such as text",
         group="text",
     ),
     InputOption(
@@ -192,7 +193,15 @@ READER_OPTIONS = (
     InputOption(
         "keywords",
         Input.PHOTOS,
-        help="take the tags from the photos' XMP or IPTC keywords, and from XMP sidecars",
+        help="insist on the photos' XMP or IPTC keywords, which are the default tags where there are some",
+        value=Value.NOTHING,
+        default=False,
+        group="photos",
+    ),
+    InputOption(
+        "folders",
+        Input.PHOTOS,
+        help="take the tags from the names of the subfolders, whatever else there is",
         value=Value.NOTHING,
         default=False,
         group="photos",

@@ -44,6 +44,10 @@ def find_photos(folder: Path) -> list[str]:
     return ids
 
 
+def has_photos(folder: Path) -> bool:
+    return any(reason is None for _, reason in _below(folder, (), pillow_suffixes()))
+
+
 def _below(place: Path, ancestors: tuple[Path, ...], suffixes: set[str]) -> Iterator[tuple[Path, str | None]]:
     """Each photo with None, and each other file or folder worth naming with why it is left out."""
     real = place.resolve()

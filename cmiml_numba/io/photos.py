@@ -3,24 +3,37 @@
 from __future__ import annotations
 
 import os
-import posixpath
-from pathlib import Path, PurePosixPath
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from cmiml_numba.data.frames.grid import Column, Columns, listed
-from cmiml_numba.data.frames.tag_lists import merge_spellings, warn_of
+from cmiml_numba.data.frames.tag_lists import warn_of
 from cmiml_numba.data.photos import Photos
 from cmiml_numba.data.validation import check_count
 from cmiml_numba.io.keywords.reading import keyword_labels
 from cmiml_numba.io.photo_folder import find_photos
 from cmiml_numba.io.photo_tags import photo_tags
 from cmiml_numba.io.tables.settings import TableSettings
+from cmiml_numba.io.tag_sources import doubt_about_folders, folder_tags
 from cmiml_numba.runtime.collector import collector_paused
 from cmiml_numba.runtime.messages import (
     OptionError,
     option,
 )
+
+_WHY_LEFT_OUT = {"keywords": "they have no keywords", "subfolders": "no subfolder tags them"}
+# Keywords on a smaller share of the photos do not overrule subfolders that look like tags.
+_FEW_KEYWORDED = 0.2
+
+
+class UnsettledTags(OptionError):
+    """The user must say which tags are meant. The ``photos`` can be used without."""
+
+    def __init__(self, folder: Path, photos: Photos) -> None:
+        super().__init__(f"{folder} has no tags: " + (photos.why_untagged or ""))
+        self.photos = photos
 
 
 @collector_paused()
@@ -29,6 +42,7 @@ def read_photos(
     tags: str | os.PathLike[str] | None = None,
     *,
     keywords: bool = False,
+    folders: bool = False,
     min_count: int = 1,
     labelled: bool = True,
     bag_column: Column | None = None,
@@ -43,14 +57,17 @@ def read_photos(
     Parameters
     ----------
     folder : str or path
-        The folder. Hidden files and folders are skipped.
+        The folder, or one photo. Hidden files and folders are skipped.
     tags : str or path, optional
         A CSV, TSV, xlsx or Parquet table: 0/1 columns, a list of tags in one cell, or one row for each
         photo and tag. Or COCO's JSON, a Label Studio export, or a folder of VOC's lists or XML files.
-        Photos that it does not list are left out. Without it, subfolder names are the tags.
+        Photos that it does not list are left out. Without it, the tags are the photos' keywords, or else the
+        names of their subfolders, if those look like tags and no file among the photos may hold others.
     keywords : bool
-        Take the tags from each photo's XMP sidecar, or else from the XMP or IPTC keywords within it.
+        Insist on keywords: from each photo's XMP sidecar, or else from the XMP or IPTC within it.
         Photos that have no list of keywords are left out.
+    folders : bool
+        Insist on the subfolders' names.
     min_count : int
         Tags on fewer photos are dropped.
     labelled : bool
@@ -76,20 +93,19 @@ def read_photos(
     """
     settings = TableSettings.among(locals())
     folder, min_count = Path(folder), check_count(option("min_count"), min_count, least=0)
-    if keywords and tags is not None:
-        raise OptionError("give " + option("tags") + " or " + option("keywords", True) + ", not both")
-    ids = find_photos(folder)
+    _check_one_source(tags, keywords, folders, settings)
+    name = folder.resolve().name
+    folder, ids = (folder.parent, [folder.name]) if folder.is_file() else (folder, find_photos(folder))
+    untagged = Photos([folder / own for own in ids], np.zeros((len(ids), 0), np.int64), [], ids, name=name)
     if not labelled:
-        return Photos([folder / name for name in ids], np.zeros((len(ids), 0), dtype=np.int64), [], ids)
+        return untagged
     missing: list[str] = []
     photo_of_row: list[int | None] = []
-    if keywords:
-        names, labels, kept = keyword_labels(folder, ids, encoding)
-    elif tags is None:
-        names, labels = _subfolder_tags(folder, ids)
-        kept = np.flatnonzero(labels.any(axis=1)).tolist()
+    if tags is None:
+        tag_source, names, labels, kept = _own_tags(folder, untagged, keywords, folders, encoding)
     else:
         table, photo_of_row = photo_tags(folder, ids, Path(tags), settings)
+        tag_source = Path(tags).name
         names, labels = table.names, table.labels_of(photo_of_row, len(ids))
         kept = sorted({photo for photo in photo_of_row if photo is not None})
         missing = list({key: 0 for key, photo in zip(table.keys, photo_of_row, strict=True) if photo is None})
@@ -108,14 +124,14 @@ def read_photos(
         missing,
         [names[tag] for tag in np.flatnonzero(~common)],
         {row: folder / ids[photo] for row, photo in enumerate(photo_of_row) if photo is not None},
+        name=name,
+        tag_source=tag_source,
     )
     left_out = set(ids) - set(photos.bag_ids)
     warn_of(
         source, "photos kept as having no tag", [name for name in photos.untagged if name not in left_out]
     )
-    reason = (
-        "no row names them" if tags else "they have no keywords" if keywords else "no subfolder tags them"
-    )
+    reason = "no row names them" if tags else _WHY_LEFT_OUT[tag_source]
     warn_of(source, f"photos left out, as {reason}", sorted(left_out))
     warn_of(source, "rows with no photo", photos.missing)
     too_rare = "tags dropped, being on fewer than " + option("min_count", min_count) + " photos"
@@ -123,20 +139,41 @@ def read_photos(
     return photos
 
 
-def _subfolder_tags(folder: Path, ids: list[str]) -> tuple[list[str], np.ndarray]:
-    places = [name.split("/")[:-1] for name in ids]
-    # A folder that holds every photo would tag them all alike, so it is not a tag.
-    shared = len(PurePosixPath(posixpath.commonpath(["/".join(place) for place in places])).parts)
-    names, tags = merge_spellings([place[shared:] for place in places])
-    if not names:
-        raise OptionError(
-            f"{folder}: no tags; read the photos' own with "
-            + option("keywords", True)
-            + ", give a table with "
-            + option("tags")
-            + ", or sort the photos into subfolders"
-        )
-    labels = np.zeros((len(ids), len(names)), dtype=np.int64)
-    for photo, positions in enumerate(tags):
-        labels[photo, positions] = 1
-    return names, labels
+def _check_one_source(tags: object, keywords: bool, folders: bool, settings: TableSettings) -> None:
+    sources = [option("tags")] * (tags is not None)
+    sources += [option(name, True) for name, given in (("keywords", keywords), ("folders", folders)) if given]
+    if len(sources) > 1:
+        raise OptionError("give " + sources[0] + " or " + sources[1] + ", not both")
+    for name in ("bag_column", "label_columns", "tag_separator", "uncertain", "sheet"):
+        if tags is None and settings.labelled and getattr(settings, name) is not None:
+            raise OptionError(option(name) + " needs a table of " + option("tags"))
+
+
+def _own_tags(
+    folder: Path, photos: Photos, keywords: bool, folders: bool, encoding: str
+) -> tuple[str, list[str], np.ndarray, list[int]]:
+    """The tags' source, their names, the 0/1 labels, and the photos whose tags are known."""
+    ids = photos.bag_ids
+    subfolders, placed = folder_tags(ids)
+    if not folders:
+        names, labels, known = keyword_labels(folder, ids, encoding, pass_damaged=not keywords)
+        if keywords and not names:
+            raise ValueError(f"{folder}: no photo has keywords, in its XMP, its IPTC record or a sidecar")
+        if names and (keywords or len(known) >= _FEW_KEYWORDED * len(ids)):
+            return "keywords", names, labels, known
+        doubt = doubt_about_folders(folder, ids, subfolders)
+        if names and doubt:
+            return "keywords", names, labels, known
+        if names:
+            # Downloaded photos often bring a stranger's keywords along.
+            doubt = (
+                f"only {len(known)} of {len(ids)} photos have keywords; take those with "
+                + option("keywords", True)
+                + ", or the subfolders' names with "
+                + option("folders", True)
+            )
+        if doubt:
+            raise UnsettledTags(folder, replace(photos, why_untagged=doubt))
+    if not subfolders:
+        raise ValueError(f"{folder}: the photos are not sorted into subfolders")
+    return "subfolders", subfolders, placed, np.flatnonzero(placed.any(axis=1)).tolist()

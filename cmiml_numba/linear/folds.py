@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 
 from cmiml_numba.data.validation import check_count
+from cmiml_numba.runtime.messages import item_noun
 
 Fold = tuple[np.ndarray, np.ndarray]
 
@@ -20,10 +21,12 @@ def check_groups(groups: Any, n_bags: int) -> np.ndarray | None:
         return None
     values = np.asarray(groups, dtype=object)
     if values.shape not in ((n_bags,), (n_bags, 1)):
-        raise ValueError(f"groups must have one value for each of {n_bags} bags, not shape {values.shape}")
+        raise ValueError(
+            f"groups must have one value for each of {n_bags} {item_noun()}s, not shape {values.shape}"
+        )
     codes = pd.factorize(values.ravel(), sort=True)[0]
     if (codes < 0).any():
-        raise ValueError(f"bag {codes.argmin()} has no group")
+        raise ValueError(f"{item_noun()} {codes.argmin()} has no group")
     return codes
 
 
@@ -35,7 +38,7 @@ def make_folds(
     With ``groups`` from :func:`check_groups`, a number of folds keeps each group whole.
     """
     if len(labels) < 2:
-        raise ValueError("cross-validation needs at least 2 bags")
+        raise ValueError(f"cross-validation needs at least 2 {item_noun()}s")
     if isinstance(cv, Integral):
         n_units = len(labels) if groups is None else len(np.unique(groups))
         if n_units < 2:

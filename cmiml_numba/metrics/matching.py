@@ -11,6 +11,7 @@ from cmiml_numba.data.frame_axes import column_names, is_frame
 from cmiml_numba.data.names import are_numbered, pair_names
 
 SCORE_PREFIX = "score_"  # before each tag, in the columns that ``cmiml predict`` writes
+PROBABILITY_PREFIX = "probability_"  # likewise
 
 
 def in_order_of(truth: Any, answers: Any, values: np.ndarray, what: str = "scores") -> np.ndarray:

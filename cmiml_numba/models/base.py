@@ -18,6 +18,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from cmiml_numba.data.bags import Bags
+from cmiml_numba.data.collection import groups_of, tags_of
 from cmiml_numba.data.label_rows import check_file_rows
 from cmiml_numba.data.names import are_numbered, label_order
 from cmiml_numba.data.validation import bag_ids_of_frame, check_bags, check_labels, label_names_of
@@ -42,7 +43,10 @@ class Training(NamedTuple):
     @classmethod
     def checked(cls, bags: Any, Y: Any, groups: Any = None) -> Training:
         """From what a user gave to ``fit``."""
-        bags = check_bags(bags)
+        items = bags
+        bags = check_bags(items)
+        Y = tags_of(items, Y)
+        groups = groups_of(items, groups)
         labels = check_labels(Y, len(bags))
         check_file_rows(bags, Y)
         names, groups = label_names_of(Y, labels.shape[1]), check_groups(groups, len(bags))
@@ -149,10 +153,11 @@ class BagClassifier(TagClassifier):
 
         Parameters
         ----------
-        bags : Bags, a list of (n_instances_i, n_features) arrays or frames, or a 3-D array
+        bags : Dataset, Bags, a list of 2-D arrays or frames, or a 3-D array
             The training bags.
         Y : (n_bags, n_labels) array, sparse matrix or DataFrame
-            Their tags, as 0/1, -1/+1 or booleans. A frame's columns name the labels. 1-D means one label.
+            Their tags, as 0/1, -1/+1 or booleans; by default a ``Dataset``'s own. A frame's columns name the
+            labels. 1-D means one label.
         y : as ``Y``, optional
             scikit-learn's name for it.
         groups : (n_bags,) array, optional
@@ -170,7 +175,7 @@ class BagClassifier(TagClassifier):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays or a 3-D array
+        bags : Dataset, Bags, a list of 2-D arrays or a 3-D array
             Bags with the training features.
 
         Returns
@@ -185,7 +190,7 @@ class BagClassifier(TagClassifier):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays or a 3-D array
+        bags : Dataset, Bags, a list of 2-D arrays or a 3-D array
             Bags with the training features.
 
         Returns
@@ -200,7 +205,7 @@ class BagClassifier(TagClassifier):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays or a 3-D array
+        bags : Dataset, Bags, a list of 2-D arrays or a 3-D array
             Bags with the training features.
         Y : (n_bags, n_labels) array or DataFrame
             Their true tags. A frame's columns are matched by name.
@@ -214,7 +219,7 @@ class BagClassifier(TagClassifier):
         float
             Average precision, as in :func:`annotation_scores`.
         """
-        Y = either(Y, y)
+        Y = tags_of(bags, either(Y, y))
         check_file_rows(bags, Y)
         scores = self.decision_function(bags)
         return average_precision(self._new_labels(Y, len(scores)), scores, sample_weight)
@@ -272,7 +277,7 @@ class InstanceClassifier(BagClassifier):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays or a 3-D array
+        bags : Dataset, Bags, a list of 2-D arrays or a 3-D array
             Bags with the training features.
 
         Returns
@@ -288,7 +293,7 @@ class InstanceClassifier(BagClassifier):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays or a 3-D array
+        bags : Dataset, Bags, a list of 2-D arrays or a 3-D array
             The training bags.
         Y : (n_bags, n_labels) array or DataFrame
             Their tags.
@@ -307,7 +312,7 @@ class InstanceClassifier(BagClassifier):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays or a 3-D array
+        bags : Dataset, Bags, a list of 2-D arrays or a 3-D array
             Bags with the training features.
         Y : (n_bags, n_labels) array or DataFrame, optional
             Their tags. The instances of a tagged bag get one of its tags; the others may get any.
@@ -317,8 +322,8 @@ class InstanceClassifier(BagClassifier):
         (n_instances,) array
             A label index for each instance, bag after bag; -1 where the model can answer "none" and does.
         """
-        bags = self._new_bags(bags)
         check_file_rows(bags, Y)
+        bags = self._new_bags(bags)
         return self._label_instances(bags, self._given_tags(Y, len(bags)))
 
     def _label_instances(self, bags: Bags, tags: np.ndarray) -> np.ndarray:

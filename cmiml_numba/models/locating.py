@@ -33,7 +33,7 @@ class TagLocator(InstanceClassifier, Audited):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays, a 3-D array or Partitions
+        bags : Dataset, Bags, a list of 2-D arrays, a 3-D array or Partitions
             Bags with the training features.
 
         Returns
@@ -48,7 +48,7 @@ class TagLocator(InstanceClassifier, Audited):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays, a 3-D array or Partitions
+        bags : Dataset, Bags, a list of 2-D arrays, a 3-D array or Partitions
             Bags with the training features.
 
         Returns
@@ -65,7 +65,7 @@ class TagLocator(InstanceClassifier, Audited):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays, a 3-D array or Partitions
+        bags : Dataset, Bags, a list of 2-D arrays, a 3-D array or Partitions
             Bags with the training features.
         Y : (n_bags, n_labels) array or DataFrame, optional
             Their tags. The instances of a tagged bag get one of its tags; the others may get any.
@@ -82,7 +82,7 @@ class TagLocator(InstanceClassifier, Audited):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays, a 3-D array or Partitions
+        bags : Dataset, Bags, a list of 2-D arrays, a 3-D array or Partitions
             Bags with the training features.
 
         Returns
@@ -97,7 +97,7 @@ class TagLocator(InstanceClassifier, Audited):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays, a 3-D array or Partitions
+        bags : Dataset, Bags, a list of 2-D arrays, a 3-D array or Partitions
             Bags with the training features.
         Y : (n_bags, n_labels) array or DataFrame, optional
             Their tags. The instances of a tagged bag get only its tags; the others follow the predicted ones.
@@ -145,7 +145,7 @@ class TagLocator(InstanceClassifier, Audited):
     ) -> np.ndarray:
         """``function`` takes a block's bags, their given tags, and their rows of ``support`` or None."""
         blocks = self._blocks(bags)
-        check_file_rows(blocks.source, Y)
+        check_file_rows(bags, Y)
         tags = self._given_tags(Y, len(blocks.sizes))
 
         def task(block: Block, tags: np.ndarray, support: np.ndarray | None = None) -> np.ndarray:
@@ -186,7 +186,7 @@ class ReviewedLocator(TagLocator):
 
         Parameters
         ----------
-        bags : Bags, a list of (n_instances_i, n_features) arrays or frames, a 3-D array or Partitions
+        bags : Dataset, Bags, a list of 2-D arrays or frames, a 3-D array or Partitions
             The training bags. Partitions carry their own tags.
         Y : (n_bags, n_labels) array, sparse matrix or DataFrame
             Their tags, as 0/1, -1/+1 or booleans. A frame's columns name the labels. 1-D means one label.
@@ -203,7 +203,12 @@ class ReviewedLocator(TagLocator):
         -------
         self
         """
-        training = self._training(bags, either(Y, y), groups)
-        review = Review.of(verified, original, training.labels.shape, training.label_names, training.bag_ids)
-        training = training._replace(review=review)
+        training = self._reviewed_training(bags, either(Y, y), verified, original, groups)
         return self._keep(training, self._learn(training))
+
+    def _reviewed_training(
+        self, bags: Any, Y: Any, verified: Any = None, original: Any = None, groups: Any = None
+    ) -> Training:
+        training = self._training(bags, Y, groups)
+        review = Review.of(verified, original, training.labels.shape, training.label_names, training.bag_ids)
+        return training._replace(review=review)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from cmiml_numba.data.frames.grid import listed
+from cmiml_numba.runtime.messages import item_noun
 
 # A tag on this share of the bags can be located only if the few without it can be told from the rest.
 NEARLY_ALL = 0.8
@@ -57,10 +58,14 @@ def twins(labels: np.ndarray) -> list[tuple[int, int]]:
 def warn_of_tags(labels: np.ndarray, everywhere: np.ndarray, label_names: Sequence[str]) -> None:
     """Name the tags that are ``everywhere`` (n_labels,), on one bag only, or always together."""
     names = np.array(label_names, dtype=object)
+    noun = item_noun()
     pairs = [f"{names[a]} + {names[b]}" for a, b in twins(labels) if not (everywhere[a] or everywhere[b])]
     for found, problem in (
-        (names[everywhere].tolist(), "cannot be located, being on all or nearly all bags"),
-        (names[(labels.sum(axis=0) == 1) & ~everywhere].tolist(), "cannot be located, being on one bag only"),
+        (names[everywhere].tolist(), f"cannot be located, being on all or nearly all {noun}s"),
+        (
+            names[(labels.sum(axis=0) == 1) & ~everywhere].tolist(),
+            f"cannot be located, being on one {noun} only",
+        ),
         (pairs, "cannot be told apart, being always given together"),
     ):
         if found:

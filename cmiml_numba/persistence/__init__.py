@@ -1,6 +1,1 @@
 """Saved models."""
-
-from cmiml_numba.runtime.old_paths import forwarding
-
-# In release 0.1.0 this path was that one module.
-__getattr__ = forwarding(__name__, "persistence.model_file")

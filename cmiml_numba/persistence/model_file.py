@@ -99,7 +99,9 @@ def load_model(path: str | os.PathLike[str]) -> Any:
 def _with_feature_names(model: Any, names: list[str]) -> Any:
     """A shallow copy whose first step has these ``feature_names_in_``."""
     model = copy(model)
-    if isinstance(model, Pipeline):
+    if hasattr(model, "model_"):
+        model.model_ = _with_feature_names(model.model_, names)
+    elif isinstance(model, Pipeline):
         (step, first), *rest = model.steps
         model.steps = [(step, _with_feature_names(first, names)), *rest]
     elif len(names) == getattr(model, "n_features_in_", None):

@@ -18,9 +18,8 @@ from cmiml_numba.data.photos import Photos
 from cmiml_numba.images.maps import PhotoMaps
 from cmiml_numba.report.file_names import file_names
 from cmiml_numba.report.objects import BOX_COLUMNS, pixel_boxes
-from cmiml_numba.report.outlines import fitted, keyed_name, outlined
-from cmiml_numba.report.overlays import Picture, label_colours
-from cmiml_numba.report.page import write_page
+from cmiml_numba.report.outlines import fitted, keyed_name, label_colours, outlined
+from cmiml_numba.report.page import Picture, write_page
 from cmiml_numba.report.tables import write_result
 from cmiml_numba.runtime.storage import latest, replacing
 

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import io
-
-import numpy as np
 from PIL import Image
 
 from cmiml_numba.evaluation.results import Examples, LocalizationScores
-from cmiml_numba.images.masks import resized
-from cmiml_numba.report.outlines import draw_boxes, draw_masks, fitted, outlined
-from cmiml_numba.report.overlays import Picture
-from cmiml_numba.report.page import Section
+from cmiml_numba.report.outlines import draw_boxes, draw_labels, fitted, outlined
+from cmiml_numba.report.page import Picture, Section
 from cmiml_numba.report.tables import summary_table
 
 _SIDE = 320
@@ -39,10 +34,8 @@ def example_section(examples: Examples) -> Section:
                 draw_boxes(images[caption], boxes, names, _SIDE / max(found.shape))
         elif photos.true_map is not None:
             for caption, labels in (("labels", found.labels), ("ground truth", photos.true_map(path))):
-                small = resized(labels, pixels.shape[:2])
-                masks = {int(label): small == label for label in np.unique(small[small >= 0])}
-                images[caption] = draw_masks(pixels, masks, names)
-        rows.append([_picture(caption, image) for caption, image in images.items()])
+                images[caption] = draw_labels(pixels, labels, names)
+        rows.append([Picture.of(caption, image) for caption, image in images.items()])
     measure = (
         "pixel accuracy" if photos.boxes is None else "the mean overlap of its best boxes with true ones"
     )
@@ -50,9 +43,3 @@ def example_section(examples: Examples) -> Section:
         f"Each test photo is ranked by {measure}, which follows its name. These are {_RANKS[examples.kind]}."
     )
     return Section(f"{examples.method}: {examples.kind} photos", [note], gallery=rows)
-
-
-def _picture(caption: str, image: Image.Image) -> Picture:
-    buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=88, subsampling=0)
-    return Picture(caption, buffer.getvalue())

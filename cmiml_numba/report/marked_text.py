@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.data.documents import Documents
-from cmiml_numba.report.overlays import label_colours
+from cmiml_numba.report.outlines import label_colours
 from cmiml_numba.text.finding import THRESHOLD
 
 

@@ -15,11 +15,19 @@ from scipy import ndimage
 from cmiml_numba.images.maps import PhotoMaps
 from cmiml_numba.images.masks import resized
 from cmiml_numba.images.reading import read_photo
-from cmiml_numba.report.overlays import label_colours
 
 LINE, TINT, FONT_SIZE, LONGEST_NAME = 2, 0.3, 13, 28
 
 Colour = tuple[int, ...]
+
+
+def label_colours(n_labels: int) -> np.ndarray:
+    """(n_labels, 3) uint8; neighbours in the list are far apart in hue."""
+    from matplotlib.colors import hsv_to_rgb
+
+    index = np.arange(n_labels)
+    hsv = np.c_[index * 0.618034 % 1, 0.9 - 0.3 * (index % 2), 1 - 0.2 * (index % 3)]
+    return (255 * hsv_to_rgb(hsv)).astype(np.uint8)
 
 
 def outlined(photo: Any, found: PhotoMaps, side: int) -> Image.Image:
@@ -34,6 +42,12 @@ def fitted(photo: Any, side: int) -> np.ndarray:
     image = Image.fromarray(read_photo(photo, side))
     width, height = (max(1, round(length * side / max(image.size))) for length in image.size)
     return np.array(image.resize((width, height), Image.Resampling.BICUBIC))
+
+
+def draw_labels(pixels: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> Image.Image:
+    """``pixels`` (h, w, 3) under one label index a pixel, at any size; -1 is left as it is."""
+    small = resized(labels, pixels.shape[:2])
+    return draw_masks(pixels, {int(label): small == label for label in np.unique(small[small >= 0])}, names)
 
 
 def draw_masks(pixels: np.ndarray, masks: Mapping[int, np.ndarray], names: Sequence[str]) -> Image.Image:

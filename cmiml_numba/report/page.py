@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,10 +11,22 @@ from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
 
 from cmiml_numba.report.marked_text import MarkedDocument
-from cmiml_numba.report.overlays import Picture
 from cmiml_numba.runtime.storage import replacing
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    jpeg: bytes
+
+    @classmethod
+    def of(cls, caption: str, image: Image.Image) -> Picture:
+        buffer = io.BytesIO()
+        image.save(buffer, "JPEG", quality=88, subsampling=0)
+        return cls(caption, buffer.getvalue())
 
 
 @dataclass

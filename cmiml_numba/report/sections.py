@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,9 @@ from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.documents import Documents
 from cmiml_numba.metrics.alignment import alignment_scores
 from cmiml_numba.metrics.annotation import ANNOTATION_METRICS
+from cmiml_numba.report.gallery import gallery
 from cmiml_numba.report.marked_text import marked_documents
-from cmiml_numba.report.overlays import Picture, gallery
-from cmiml_numba.report.page import Section
+from cmiml_numba.report.page import Picture, Section
 from cmiml_numba.report.plots import result_plot
 from cmiml_numba.report.tables import summary_table
 
@@ -21,9 +22,9 @@ DIRECTION = "Higher average precision is better; lower is better for the other m
 TAG_NOTES = {
     "kind": "A thing is kept apart from its surroundings, and a backdrop takes only what no thing does. "
     "--things and --backdrops overrule a tag's kind. An unlocated tag is on no photo or on nearly all.",
-    "account": "A shared tag shares out its bags with their other tags. An own or overlapping tag is found "
-    "on its own. A tag that is everywhere is on too many bags to be located.",
-    "share": "Share is how much of a bag with the tag it is estimated to cover.",
+    "account": "A shared tag shares out its {noun}s with their other tags. An own or overlapping tag is "
+    "found on its own. A tag that is everywhere is on too many {noun}s to be located.",
+    "share": "Share is how much of a {noun} with the tag it is estimated to cover.",
 }
 # The rows of pictures for the bags at some positions.
 Pictures = Callable[[list[int]], list[list[Picture]]]
@@ -36,7 +37,7 @@ def failure_notes(results: pd.DataFrame) -> list[str]:
 
 def gallery_section(data: Dataset, method: str, predicted: np.ndarray, n_shown: int = 12) -> Section:
     chosen = _evenly_spaced(len(data), n_shown)
-    note = f"{len(chosen)} of the {len(data)} bags, evenly spaced and not picked for their results."
+    note = f"{len(chosen)} of the {len(data)} photos, evenly spaced and not picked for their results."
     return Section(f"{data.name}: labels by {method}", [note], gallery=gallery(data, predicted, chosen))
 
 
@@ -69,26 +70,26 @@ def evaluation_section(results: pd.DataFrame, protocol: str) -> Section:
     return Section("All labels", notes, summary_table(results, ANNOTATION_METRICS))
 
 
-def label_section(results: pd.DataFrame) -> Section:
+def label_section(results: pd.DataFrame, plural: str) -> Section:
     metrics, keys = ("precision", "recall", "f1", "average_precision"), ["method", "label"]
     table = summary_table(results, metrics, by=keys)
-    table.insert(2, "n_bags", results.groupby(keys, sort=False)["n_bags"].mean().round(1).to_numpy())
+    table.insert(2, f"n_{plural}", results.groupby(keys, sort=False)["n_bags"].mean().round(1).to_numpy())
     plot = result_plot(results, "f1", ["label"], None) if len(table) <= 60 else None
     return Section(
         "Each label",
-        ["Here average precision ranks the bags for one label, and “n bags” counts the test bags with it."],
+        [f"Average precision ranks the {plural} for one label. “n {plural}” counts those with it."],
         table,
         plot,
     )
 
 
-def region_section(data: Dataset, predicted: np.ndarray) -> Section:
+def region_section(data: Dataset, predicted: np.ndarray, plural: str) -> Section:
     counts = np.bincount(predicted[predicted >= 0], minlength=len(data.label_names))
     table = pd.DataFrame(
-        {"label": data.label_names, "tagged_bags": data.labels.sum(axis=0), "instances": counts}
+        {"label": data.label_names, f"tagged_{plural}": data.labels.sum(axis=0), "instances": counts}
     )
     notes = [
-        f"{len(predicted)} instances in {len(data)} bags; {np.sum(predicted < 0)} have none of the tags."
+        f"{len(predicted)} instances in {len(data)} {plural}; {np.sum(predicted < 0)} have none of the tags."
     ]
     if data.instance_labels is not None:
         accuracy = alignment_scores(data.instance_labels, predicted)["region_accuracy"]
@@ -96,17 +97,23 @@ def region_section(data: Dataset, predicted: np.ndarray) -> Section:
     return Section("Instances by label", notes, table)
 
 
-def tag_section(description: pd.DataFrame) -> Section:
+def tag_section(description: pd.DataFrame, noun: str) -> Section:
     """A model's ``describe_tags()``."""
-    notes = [note for column, note in TAG_NOTES.items() if column in description]
-    return Section("How each tag was understood", notes, description.reset_index().round(2))
+    notes = [note.format(noun=noun) for column, note in TAG_NOTES.items() if column in description]
+    table = description.reset_index().rename(columns={"n_bags": f"n_{noun}s"})
+    return Section("How each tag was understood", notes, table.round(2))
 
 
-def audit_sections(
-    audit: pd.DataFrame, bag_ids: Sequence[str], pictures_of: Pictures, n_shown: int = 6
+def audit_sections(audit: pd.DataFrame, data: Dataset, predicted: np.ndarray, plural: str) -> list[Section]:
+    """:func:`suspect_sections`, with the labels of the regions if the bags were made from photos."""
+    return suspect_sections(audit, data.bag_ids, partial(gallery, data, predicted), plural)
+
+
+def suspect_sections(
+    audit: pd.DataFrame, bag_ids: Sequence[str], pictures_of: Pictures, plural: str, n_shown: int = 6
 ) -> list[Section]:
     position, found = {bag_id: bag for bag, bag_id in enumerate(bag_ids)}, []
-    note = "Support is the probability of the tag, judged from the other bags alone. audit.csv has the rest."
+    note = f"Support is the probability of the tag, judged from the other {plural}. audit.csv has the rest."
     # Most audits rank every absent tag, also those that are plainly absent.
     missing = ~audit["given"] & (audit["support"] > 0.5)
     for title, rows in (("The most suspect tags", audit["given"]), ("Tags that seem to be missing", missing)):

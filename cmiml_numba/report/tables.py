@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.io.tables.formulas import guarded
 from cmiml_numba.io.text import spreadsheet_encoding
 from cmiml_numba.metrics.annotation import ANNOTATION_METRICS
-from cmiml_numba.metrics.matching import SCORE_PREFIX
+from cmiml_numba.metrics.matching import PROBABILITY_PREFIX, SCORE_PREFIX
 from cmiml_numba.runtime.storage import replacing
 
 
@@ -83,11 +85,16 @@ def probability_columns(
     return pd.DataFrame({"probability": chosen, "labels": labels})
 
 
-def prediction_table(bag_ids: Sequence[str], scores: np.ndarray, names: Sequence[str]) -> pd.DataFrame:
-    """One row a bag: its id, its tags, and a score for each tag."""
+def prediction_table(bag_ids: Sequence[str], scores: np.ndarray, model: Any) -> pd.DataFrame:
+    """One row an item: its id, its tags, each tag's score, and its probability if the ``model`` has those."""
+    names = model.label_names_
     tags = [";".join(compress(names, row)) for row in scores > 0]
-    columns = pd.DataFrame(scores, columns=[f"{SCORE_PREFIX}{name}" for name in names])
-    return pd.DataFrame({"bag_id": bag_ids, "tags": tags}).join(columns)
+    blocks = [pd.DataFrame({"bag_id": bag_ids, "tags": tags})]
+    blocks.append(pd.DataFrame(scores, columns=[SCORE_PREFIX + name for name in names]))
+    if hasattr(model, "predict_proba"):
+        # The scores of such a model are log odds.
+        blocks.append(pd.DataFrame(expit(scores), columns=[PROBABILITY_PREFIX + name for name in names]))
+    return pd.concat(blocks, axis=1)
 
 
 def write_result(table: pd.DataFrame, path: str | Path) -> None:

@@ -21,6 +21,11 @@ class Report:
     folder: Path | None
     parts: list[Section] = field(default_factory=list)
 
+    def path(self, name: str = "") -> Path:
+        """A place in the folder, for what is written beside the report."""
+        assert self.folder is not None
+        return self.folder / name
+
     def add(self, section: Section, **tables: pd.DataFrame) -> None:
         """Print a section, and write each table as ``<its keyword>.csv``."""
         self.parts.append(section)
@@ -42,4 +47,9 @@ class Report:
         if self.folder is not None:
             page = self.folder / "report.html"
             write_report(self.title, self.parts, page)
-            when_published(lambda: print(f"Wrote {page}"))
+            say_written(page)
+
+
+def say_written(what: object) -> None:
+    """Say that an output is there, once it is."""
+    when_published(lambda: print(f"Wrote {what}"))

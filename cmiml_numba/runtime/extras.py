@@ -6,6 +6,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
+# This package is on no index, so a message names what an extra brings.
+_PACKAGES = {
+    "dask": '"dask[distributed]"',
+    "deep": "torch transformers",
+    "formats": "h5py openpyxl pyarrow",
+    "heic": "pi-heif",
+}
+
+
+def install_command(extra: str) -> str:
+    return f"pip install {_PACKAGES[extra]}"
+
 
 @contextmanager
 def needing(extra: str, purpose: str) -> Iterator[None]:
@@ -13,7 +25,7 @@ def needing(extra: str, purpose: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise ImportError(f'{purpose} need the {extra} extra: pip install "cmiml_numba[{extra}]"') from error
+        raise ImportError(f"{purpose} need the {extra} extra: {install_command(extra)}") from error
 
 
 def check_deep(purpose: str) -> None:

@@ -6,6 +6,8 @@ import warnings
 from bisect import bisect_right
 from collections.abc import Callable
 
+from cmiml_numba.runtime.messages import OptionError, OptionWarning, option
+
 _FEWEST_LANDMARKS = 30
 # A need this small is below the noise of a process's memory, and is never refused.
 _NEGLIGIBLE_BYTES = 2.5e7
@@ -22,13 +24,18 @@ def affordable_landmarks(
     most, fewest = bisect_right(range(1, useful + 1), budget, key=need), min(useful, _FEWEST_LANDMARKS)
     if most == useful:
         return wanted
-    excess = f"{count} {items} exceed memory_budget, {budget:.3g} bytes"
+    excess = f"{count} {items} exceed " + option("memory_budget") + f" of {budget:.3g} bytes"
     if most < fewest and need(fewest) > _NEGLIGIBLE_BYTES:
         least, all_of_it = 1.01 * need(fewest), 1.01 * need(useful)
-        raise ValueError(f"{excess}: raise it to at least {least:.3g}, or to {all_of_it:.3g} to lose nothing")
+        raise OptionError(
+            excess + f": raise it to at least {least:.3g}, or to {all_of_it:.3g} to lose nothing"
+        )
     most = max(most, fewest)
     warnings.warn(
-        f"{excess}: using {most} landmark {items}, in {need(most):.3g}; all would take {need(useful):.3g}",
+        OptionWarning(
+            excess
+            + f": using {most} landmark {items}, in {need(most):.3g}; all would take {need(useful):.3g}"
+        ),
         stacklevel=5,
     )
     return most

@@ -7,7 +7,9 @@ option into plain text.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 
@@ -86,6 +88,24 @@ def one_line(text: Text) -> Text:
     if isinstance(text, str):
         return " ".join(text.splitlines())
     return Message(tuple(str(one_line(part)) if isinstance(part, str) else part for part in text.parts))
+
+
+_item_noun = ContextVar("item_noun", default="bag")
+
+
+def item_noun() -> str:
+    """What a model's messages call one of its bags."""
+    return _item_noun.get()
+
+
+@contextmanager
+def calling_items(noun: str) -> Iterator[None]:
+    """Within the block, that is ``noun``: a photo, a document or a slide."""
+    token = _item_noun.set(noun)
+    try:
+        yield
+    finally:
+        _item_noun.reset(token)
 
 
 def _parts(text: Text) -> tuple[str | Option, ...]:

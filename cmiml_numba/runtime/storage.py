@@ -97,6 +97,15 @@ def check_writable(path: Path) -> None:
             Path(folder, target.relative_to(nearest)).mkdir(parents=True, exist_ok=True)
 
 
+def check_place(path: Path) -> None:
+    """Refuse, in a user's words, a file or folder that cannot be written."""
+    try:
+        check_writable(path)
+    except OSError as error:
+        advice = "; close it if another program has it open" * path.is_file()
+        raise ValueError(f"{path} cannot be written: {error.strerror}{advice}") from error
+
+
 class _OutputSet:
     """Finished drafts, each on its target's file system, and so only a renaming away from it."""
 

@@ -27,8 +27,8 @@ def find_passages(model: Any, documents: Any, Y: Any = None, *, threshold: float
 
     Parameters
     ----------
-    model : Pipeline
-        Fitted: :class:`TextPassages`, and then a model with ``predict_instance_proba``.
+    model : AutoTagger or Pipeline
+        Fitted on text. A pipeline is :class:`TextPassages` and a model with ``predict_instance_proba``.
     documents : Documents, or a list of n_documents strings or lists of strings
         A string is split into sentences. The tags that ``Documents`` holds are not read: give them as ``Y``.
     Y : (n_documents, n_labels) array or DataFrame, optional
@@ -42,8 +42,9 @@ def find_passages(model: Any, documents: Any, Y: Any = None, *, threshold: float
         ``document``, which is its id, or its index in ``Y`` or in a Series, or else its position;
         the passage's ``position`` there, from 0; its ``text``; the ``tag``; and its ``probability``.
     """
+    model = getattr(model, "model_", model)
     if not (isinstance(model, Pipeline) and isinstance(model[0], TextPassages)):
-        raise ValueError("model must be a Pipeline that starts with TextPassages")
+        raise ValueError("model must be an AutoTagger of text, or a Pipeline that starts with TextPassages")
     last = model[-1]
     if not hasattr(last, "predict_instance_proba"):
         raise ValueError(f"{type(last).__name__} gives passages no probabilities: use Tagger or TagFinder")

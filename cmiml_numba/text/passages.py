@@ -185,6 +185,7 @@ class TextPassages(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
             documents.label_names,
             documents.bag_ids,
             feature_names=fitted.get_feature_names_out(),
+            groups=documents.groups,
         )
 
     def split(self, documents: Any) -> list[list[str]]:
@@ -217,6 +218,9 @@ class TextPassages(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         """
         check_is_fitted(self)
         return np.array(numbered_names(self.recipe_.n_features, "text_"), dtype=object)
+
+    def _summary(self) -> str:
+        return f"the encoder {self.recipe_.encoder}"
 
     def _encoder(self, source: str, version: str | None, max_tokens: int) -> Encoder:
         batch_size = check_count("batch_size", self.batch_size)

@@ -168,7 +168,7 @@ def test_masks_of_other_photos_are_named_and_kept(tmp_path, capsys):
 def test_a_photo_table_s_columns_have_the_flags_of_any_table(capsys):
     table("tags.csv").set_axis(["shot", "seen"], axis=1).assign(notes="fine").to_csv("notes.csv", index=False)
     assert cmiml("info photos --tags notes.csv --bag-column shot --label-columns seen") == 0
-    assert "30 photos\n6 labels" in capsys.readouterr().out
+    assert "30 photos, tagged by notes.csv\n6 labels" in capsys.readouterr().out
 
 
 def test_one_label_leaves_the_other_instances_without(digits):
@@ -207,11 +207,11 @@ def test_align_a_file(digits, capsys):
         ("predict data.csv data.csv --out kept.csv", "not a saved model"),
         ("predict m photos --out kept.csv", "takes a data file"),
         ("predict m other.npz --out kept.csv", "such as 'd'"),
-        ("fit other.npz --model kept.csv", "no labels"),
+        ("fit other.npz --model kept.csv", "other.npz has no tags"),
         ("fit data.csv --model m --method PooledFeatures", "invalid choice"),
         ("fit photos --tags tags.csv --model photos/000.png", "lies inside"),
-        ("fit photos --tags tags.csv --model m --backbone b", "--backbone does not apply"),
-        ("predict m data.csv --device cuda --out kept.csv", "has no backbone"),
+        ("fit photos --tags tags.csv --model m --method CMIML --backbone b", "--backbone does not apply"),
+        ("predict m data.csv --device cuda --out kept.csv", "--device does not apply"),
         ("predict m other.csv --out kept.csv", "the model needs columns that are missing: 'd'"),
         ("predict m data.csv --out p.xlsx", "must end in .csv"),
         ("convert photos out.xyz --tags tags.csv", "must end in one of"),
@@ -262,7 +262,7 @@ def test_a_row_of_tags_cannot_serve_two_photos(tmp_path, capsys):
     (tmp_path / "test/deeper").mkdir(parents=True)
     shutil.copy("photos/001.png", "test/deeper/000.png")
     assert cmiml("evaluate photos --tags tags.csv --test test --out out") == 2
-    assert "different training bag" in capsys.readouterr().err
+    assert "different training photo" in capsys.readouterr().err
 
 
 def test_a_row_of_tags_cannot_serve_two_bags(capsys):
@@ -352,7 +352,7 @@ def test_a_quiet_run_shows_no_progress(capsys, line):
         ("info data.csv --pad", "data.csv: --pad does not apply to .csv files"),
         ("info photos --no-header", "--no-header does not apply to a folder of photos"),
         ("convert data.csv out.npz --regions 3", "--regions does not apply to a data file"),
-        ("info photos", "give a table with --tags, or sort the photos into subfolders"),
+        ("fit photos --model m", "give a table with --tags, or sort them into subfolders"),
         ("info photos --tags tags.csv --min-count 99", "no tag is on at least --min-count 99 photos"),
         ("info bare.csv", "give --no-header, or if they are names, the bag id's with --bag-column"),
     ],

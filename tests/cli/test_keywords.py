@@ -28,14 +28,14 @@ def tagged(tmp_path, monkeypatch, album):
 def test_keywords_give_what_the_table_gives(tagged, capsys):
     assert cmiml("info photos --tags tags.csv") == 0
     from_table = capsys.readouterr().out
-    assert cmiml("info photos --keywords") == 0
-    assert capsys.readouterr().out == from_table
+    assert cmiml("info photos") == 0
+    assert capsys.readouterr().out == from_table.replace("tags.csv", "keywords")
 
 
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("info photos", "read the photos' own with --keywords,"),
+        ("info new --keywords", "no photo has keywords"),
         ("info photos --keywords --tags tags.csv", "give --tags or --keywords, not both"),
         ("info tags.csv --keywords", "--keywords does not apply to a data file"),
     ],

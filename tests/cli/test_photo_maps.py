@@ -79,7 +79,7 @@ def test_predict_writes_what_the_model_locates(batches):
     assert batches == [2, 1]
     model, paths = cm.load_model("m"), sorted(Path("new").iterdir())
     predicted, boxes, coco = table("p.csv"), table("maps/boxes.csv"), COCO("found.json")
-    assert_allclose(predicted.iloc[:, 2:], model.decision_function(paths), atol=1e-9)
+    assert_allclose(predicted.filter(like="score_"), model.decision_function(paths), atol=1e-9)
     assert [category["name"] for category in coco.cats.values()] == model.label_names_
     for number, (path, found) in enumerate(zip(paths, model.locate(paths), strict=True)):
         assert coco.imgs[number + 1] == {"id": number + 1, "file_name": path.name, "width": 120, "height": 90}
@@ -190,18 +190,24 @@ def test_evaluate_on_a_test_folder():
         (f"align {TAGGED} --no-allow-none --out out", "--no-allow-none does not apply"),
         (f"align {TAGGED} --out photos/out", "lies inside"),
         (f"fit {TAGGED} --things cat --model kept.csv --quiet", "the thing 'cat' is none of the tags"),
-        ("fit tags.csv --method PhotoTagger --model kept.csv", "takes a folder of photos"),
-        ("align tags.csv --text-column tags --method PhotoTagger --out out", "takes a folder of photos"),
-        ("fit photos --tags tags.csv --things ball --model kept.csv", "needs --method PhotoTagger"),
-        ("fit photos --tags tags.csv --batch-size 2 --model kept.csv", "--batch-size does not apply"),
+        ("fit tags.csv --method PhotoTagger --model kept.csv", "takes photos"),
+        ("align tags.csv --text-column tags --method PhotoTagger --out out", "takes photos"),
+        (
+            "fit photos --tags tags.csv --regions 3 --things ball --model kept.csv",
+            "needs --method PhotoTagger",
+        ),
+        (
+            "fit photos --tags tags.csv --regions 3 --batch-size 2 --model kept.csv",
+            "--batch-size does not apply",
+        ),
         ("predict m tags.csv --out kept.csv", "takes a folder of photos"),
         ("predict m slides --out kept.csv", "takes a folder of photos"),
-        ("fit slides --tags tags.csv --method PhotoTagger --model kept.csv", "has feature files"),
-        ("align slides --tags tags.csv --method PhotoTagger --out out", "has feature files"),
-        ("audit slides --tags tags.csv --method PhotoTagger --out out", "has feature files"),
-        ("evaluate slides --tags tags.csv --method PhotoTagger --out out", "has feature files"),
-        ("evaluate photos --tags tags.csv --test slides --out out", "must both have photos"),
-        ("evaluate slides --tags tags.csv --test photos --out out", "must both have photos"),
+        ("fit slides --tags tags.csv --method PhotoTagger --model kept.csv", "feature files"),
+        ("align slides --tags tags.csv --method PhotoTagger --out out", "feature files"),
+        ("audit slides --tags tags.csv --method PhotoTagger --out out", "feature files"),
+        ("evaluate slides --tags tags.csv --method PhotoTagger --out out", "feature files"),
+        ("evaluate photos --tags tags.csv --test slides --out out", "must be a folder of"),
+        ("evaluate slides --tags tags.csv --test photos --out out", "must be a folder of"),
         ("predict m new --out kept.csv --maps new", "lies inside"),
         ("predict m new --out kept.csv --maps tags.csv", "is a file"),
         ("predict m new --out kept.csv --maps blocked", "overlays is a file"),
@@ -210,7 +216,7 @@ def test_evaluate_on_a_test_folder():
         ("predict m new --out kept.csv --coco x.json --maps x.json", "--coco and --maps both name"),
         ("predict m old/overlays --out kept.csv --maps old", "an input"),
         ("predict m linked --out kept.csv --maps old", "holds an input"),
-        ("predict bags tags.csv --out kept.csv --maps maps", "not fitted on photos"),
+        ("predict bags tags.csv --out kept.csv --maps maps", "--maps does not apply"),
     ],
 )
 def test_a_mistake_is_refused_before_any_work(capsys, batches, line, message):
@@ -244,7 +250,7 @@ def test_a_missing_extra_is_named_before_any_photo_is_read(monkeypatch, capsys, 
     monkeypatch.setattr(cm, "read_photos", pytest.fail)
     assert cmiml(f"{line} --out out.csv") == 2
     (error,) = capsys.readouterr().err.splitlines()
-    assert error.endswith('pip install "cmiml_numba[deep]"')
+    assert error.endswith("pip install torch transformers")
 
 
 def test_predict_loads_no_network_for_cached_photos(monkeypatch):

@@ -192,12 +192,13 @@ def test_other_data_show_ids_and_the_questions_run_out(page, capsys):
         (f"fit {PHOTOS} --model m --decisions d.csv", "line 2: there is no tag 'cow'"),
         ("correct photos --tags tags.csv --decisions d.csv --out new.csv", "line 2: there is no tag 'cow'"),
         ("correct photos --tags tags.csv --decisions d.csv", "with --out"),
-        ("correct photos --tags tags.csv --decisions d.csv --xmp", "needs --keywords"),
+        ("correct photos --tags tags.csv --decisions e.csv --xmp", "the tags are from tags.csv"),
         ("correct photos --tags tags.csv --decisions d.csv --out tags.csv", "is also an input"),
     ],
 )
 def test_mistakes(capsys, line, cause):
     Path("d.csv").write_text("bag_id,label,present\n000.png,cow,yes\n")
+    Path("e.csv").write_text("bag_id,label,present\n000.png,sky,yes\n")
     assert cmiml(line) == 2
     assert cause in capsys.readouterr().err
 
@@ -206,4 +207,4 @@ def test_a_missing_extra_is_named_though_the_features_are_cached(monkeypatch, ca
     monkeypatch.setattr(network, "check_extra", check_extra)
     monkeypatch.setitem(sys.modules, "torch", None)
     assert cmiml(f"audit {PHOTOS} --out review") == 2
-    assert "cmiml_numba[deep]" in capsys.readouterr().err
+    assert "pip install torch" in capsys.readouterr().err

@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 import cmiml_numba as cm
-from cmiml_numba.cli.inputs import is_slides
 from cmiml_numba.cli.main import main
 from cmiml_numba.io.slides.feature_file import FeatureFile
+from cmiml_numba.io.slides.folder import is_slides
 
 HOT = 7  # the patch that has the tumour, on every other slide
 
@@ -40,7 +40,7 @@ def hottest(folder):
 def test_info_reads_no_features(slides, monkeypatch, capsys):
     monkeypatch.delattr(FeatureFile, "features")
     assert run("info slides --tags tags.csv") == 0
-    assert "16 bags, 320 instances" in capsys.readouterr().out
+    assert "16 slides, 320 instances" in capsys.readouterr().out
 
 
 def test_predict_writes_the_rest_and_names_every_bad_file(slides, capsys):
@@ -51,7 +51,7 @@ def test_predict_writes_the_rest_and_names_every_bad_file(slides, capsys):
     Image.new("RGB", (8, 8)).save(slides / "thumbnail.png")
     assert run("predict m.cmiml slides --out p.csv --maps maps") == 1
     errors = capsys.readouterr().err
-    assert "2 of 18 files" in errors and "cut.h5" in errors and "nan.npy" in errors
+    assert "2 of 18 slides" in errors and "cut.h5" in errors and "nan.npy" in errors
     np.testing.assert_allclose(pd.read_csv("p.csv")[["score_tumor"]], expected, rtol=1e-4)
     assert hottest("maps") == [HOT, 256, 768]
     assert run("predict m.cmiml slides/s01.npy --out p.csv") == 0
@@ -63,7 +63,7 @@ def test_predict_fails_if_no_file_can_be_scored(slides, capsys):
     cm.save_model(cm.baselines.LabelFrequency().fit(data.bags, data.labels), "m.cmiml")
     (slides / "cut.h5").write_bytes(b"\x89HDF")
     assert run("predict m.cmiml slides/cut.h5 --out p.csv") == 2
-    assert "none of the 1 files" in capsys.readouterr().err and not (slides.parent / "p.csv").exists()
+    assert "none of the 1 slides" in capsys.readouterr().err and not (slides.parent / "p.csv").exists()
 
 
 @pytest.mark.parametrize("names", [None, list("abcd")])

@@ -1,5 +1,4 @@
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,6 @@ import pytest
 import cmiml_numba as cm
 from cmiml_numba import registry
 from cmiml_numba.cli.main import main
-from cmiml_numba.cli.parser import default_aligner
 from cmiml_numba.registry import Can
 from cmiml_numba.report.tables import probability_columns
 from examples.make_reviews import TAGGED, make_reviews
@@ -89,14 +87,14 @@ def test_a_model_keeps_its_encoder_and_id_column_and_warns_once_of_cut_passages(
     ("line", "message"),
     [
         ("info reviews.csv --text-column said", "--text-column names columns that are missing"),
-        ("info reviews.csv --split rows", "--split does not apply to a data file"),
-        ("fit reviews.csv --text-column text --features sift --out x", "not apply to a table of documents"),
-        ("fit new.csv --text-column text --out x", "has no labels"),
-        ("predict text new.csv --out p.csv --passages q.csv", "LabelFrequency finds none"),
+        ("info reviews.csv --pad", "--pad does not apply to a table or a folder of documents"),
+        ("fit reviews.csv --text-column text --features sift --out x", "--features does not apply"),
+        ("fit new.csv --text-column text --out x", "has no tags"),
+        ("predict text new.csv --out p.csv --passages q.csv", "LabelFrequency, which finds none"),
         ("predict text new.csv --out p.csv --passages new.csv", "is also an input"),
         ("predict text new.csv --out p.csv --passages p.csv", "both name"),
-        ("predict text slide.npy --out p.csv", "takes a table of documents"),
-        ("predict plain new.csv --out p.csv --passages q.csv", "not fitted on text"),
+        ("predict text slide.npy --out p.csv", "takes a table or a folder of documents"),
+        ("predict plain new.csv --out p.csv --passages q.csv", "--passages does not apply"),
     ],
 )
 def test_a_mistake_is_one_line(capsys, line, message):
@@ -124,17 +122,3 @@ def test_regions_list_every_tag_just_where_tags_may_overlap(entry):
     regions = pd.read_csv("out/regions.csv")
     assert list(regions) == ["bag_id", "region", "label", "probability"] + ["labels"] * entry.can(Can.OVERLAP)
     assert regions["probability"].between(0, 1).all()
-
-
-def test_text_is_aligned_by_a_method_whose_tags_may_overlap(monkeypatch):
-    single = registry.METHODS["VSCAligner"]
-    overlapping = replace(
-        registry.METHODS["TagAligner"], abilities=Can.ALIGN | Can.AUDIT | Can.VERIFY | Can.OVERLAP
-    )
-    for entries in ([single, overlapping], [overlapping, single]):
-        monkeypatch.setattr(registry, "METHODS", {entry.name: entry for entry in entries})
-        assert (default_aligner(True), default_aligner(False)) == ("TagAligner", "VSCAligner")
-    monkeypatch.setattr("cmiml_numba.cli.align.METHODS", registry.METHODS)
-    line = "align reviews.csv --text-column text --out out"
-    assert (cmiml(f"{line} --no-allow-none"), cmiml(f"{line} --allow-none")) == (2, 0)
-    assert "labels" in pd.read_csv("out/regions.csv")

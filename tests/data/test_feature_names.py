@@ -52,8 +52,7 @@ def test_numbered_names_go_by_position_and_other_names_are_refused(read):
 
 
 @pytest.mark.parametrize("frames", ["neither", "old", "new", "both"])
-def test_wholly_other_names_go_by_position_unless_both_sides_are_frames(read, frames):
-    """As in release 0.1.0, which knew only the names of frames."""
+def test_wholly_other_names_are_refused(read, frames):
     sides = {"old": read(list("abcd"), [0, 1, 2, 3]), "new": read(list("pqrs"), [0, 1, 2, 3])}
     old, new = (
         cm.Dataset([pd.DataFrame(bag, columns=data.feature_names) for bag in data.bags])
@@ -63,21 +62,8 @@ def test_wholly_other_names_go_by_position_unless_both_sides_are_frames(read, fr
     )
     model = make_pipeline(InstanceScaler(), cm.baselines.MIMLkNN())
     model.fit(old.subset(slice(16)).bags, sides["old"].labels[:16])
-    if frames == "both":
-        with pytest.raises(ValueError, match="feature names differ"):
-            model.decision_function(new.bags)
-    else:
-        with pytest.warns(UserWarning, match="by position.*'p' is taken for 'a'"):
-            assert (model.decision_function(new.bags) == model.decision_function(old.bags)).all()
-
-
-def test_a_saved_model_takes_a_file_of_other_names_by_position(read, tmp_path):
-    old, new = read(list("abcd"), [0, 1, 2, 3]), read(list("pqrs"), [0, 1, 2, 3])
-    model = cm.baselines.MIMLkNN().fit(old.bags, old.labels)
-    cm.save_model(model, tmp_path / "m")
-    with pytest.warns(UserWarning, match="by position"):
-        scores = cm.load_model(tmp_path / "m").decision_function(new.bags)
-    np.testing.assert_array_equal(scores, model.decision_function(old.bags))
+    with pytest.raises(ValueError, match="feature names differ"):
+        model.decision_function(new.bags)
 
 
 def test_a_dataset_does_not_rename_the_bags_it_is_given():

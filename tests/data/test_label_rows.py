@@ -52,16 +52,15 @@ def test_models_refuse_sorted_rows_before_any_photo_is_read(use):
         use(PATHS, tags(IDS).sort_values("cat"))
 
 
-def test_photo_regions_only_warns_since_the_release_took_any_order(tmp_path):
+def test_photo_regions(tmp_path):
     paths = [tmp_path / name for name in ("a.png", "b.png", "c.png")]
     for shade, path in enumerate(paths):
         Image.new("RGB", (16, 16), (80 * shade, 0, 0)).save(path)
     regions = cm.PhotoRegions(segmentation="grid", n_regions=4, features="histograms", n_jobs=1)
     model = make_pipeline(regions, cm.baselines.LabelFrequency())
     for fit in (regions.fit, model.fit):
-        with pytest.warns(UserWarning, match="the row 'c.png' would tag .*a.png"):
+        with pytest.raises(ValueError, match="the row 'c.png' would tag .*a.png"):
             fit(paths, tags(["c.png", "b.png", "a.png"]))
-    assert model.predict(paths).tolist() == [[1]] * 3
 
 
 def test_documents():

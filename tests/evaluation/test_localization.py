@@ -12,7 +12,7 @@ from PIL import Image
 import cmiml_numba as cm
 import data_loaders
 import reproduce
-from cmiml_numba.cli.experiments import run_and_report
+from cmiml_numba.auto.experiments import run_and_report
 from cmiml_numba.evaluation import localization, map_scores
 from cmiml_numba.evaluation.experiment import RunSettings
 from cmiml_numba.images import network
@@ -132,7 +132,7 @@ def test_msrc_runs_it_only_by_name(choice):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"), [([], "cmiml_numba[deep]"), (["--features", "sift"], "uses dinov2")]
+    ("arguments", "message"), [([], "pip install torch"), (["--features", "sift"], "uses dinov2")]
 )
 def test_a_run_that_cannot_work_stops_at_once(home, monkeypatch, capsys, arguments, message):
     monkeypatch.setitem(sys.modules, "torch", None)

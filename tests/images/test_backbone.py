@@ -118,7 +118,7 @@ def test_a_saved_model_on_a_warm_cache_needs_no_torch(photos, batches, monkeypat
 def test_a_missing_extra_says_what_to_install(photos, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     network.load_network.cache_clear()
-    with pytest.raises(ImportError, match=r'^.*pip install "cmiml_numba\[deep\]"$'):
+    with pytest.raises(ImportError, match=r"^.*pip install torch transformers$"):
         PhotoRegions("dinov2").fit(photos)
 
 

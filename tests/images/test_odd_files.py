@@ -142,9 +142,9 @@ def test_without_its_extra_heic_is_named(monkeypatch, request):
     monkeypatch.setattr(Image, "ID", [kind for kind in Image.ID if kind != "HEIF"])
     reads_heif.cache_clear()
     request.addfinalizer(reads_heif.cache_clear)
-    with pytest.warns(UserWarning, match=r"cmiml_numba\[heic\].*IMG_0003.HEIC"):
+    with pytest.warns(UserWarning, match=r"pi-heif.*IMG_0003.HEIC"):
         assert cm.read_photos(".", labelled=False).bag_ids == ["a.jpg"]
-    with pytest.raises(ValueError, match=r"IMG_0003.HEIC .*cmiml_numba\[heic\]"):
+    with pytest.raises(ValueError, match=r"IMG_0003.HEIC .*pi-heif"):
         read_photo("IMG_0003.HEIC")
 
 

@@ -143,9 +143,7 @@ def test_damage_without_a_checksum(save):
 def test_missing_h5py(tmp_path, monkeypatch):
     path = save_v73(tmp_path / "a.mat", {"bags": cells(BAGS)})
     monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(
-        ImportError, match=r'a.mat: MAT v7.3 files need .* pip install "cmiml_numba\[formats\]"'
-    ):
+    with pytest.raises(ImportError, match=r"a.mat: MAT v7.3 files need .* pip install h5py"):
         read_dataset(path)
 
 

@@ -101,7 +101,7 @@ def test_ids_that_a_spreadsheet_has_shortened(folder):
 def test_slides_and_rows_without_a_partner_are_named(folder):
     (folder / "slides.csv").write_text(TABLE.replace("0123", "0124"))
     with (
-        pytest.warns(UserWarning, match="no bag.*'0124'"),
+        pytest.warns(UserWarning, match="no slide.*'0124'"),
         pytest.warns(UserWarning, match="left out.*'0123'"),
     ):
         assert read(folder).bag_ids == [IDS[0], IDS[2]]

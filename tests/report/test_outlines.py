@@ -4,8 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from cmiml_numba.report.outlines import LINE, draw_boxes, draw_masks, drawn_name, keyed_name
-from cmiml_numba.report.overlays import label_colours
+from cmiml_numba.report.outlines import LINE, draw_boxes, draw_masks, drawn_name, keyed_name, label_colours
 
 GREY, NAMES = np.full((120, 160, 3), 128, dtype=np.uint8), ["jet", "plane"]
 

@@ -1,27 +1,24 @@
-import io
-
 import matplotlib
 import numpy as np
 import pandas as pd
 from PIL import Image
 
-from cmiml_numba.report.overlays import label_colours, overlay
-from cmiml_numba.report.page import Section, write_report
+from cmiml_numba.report.outlines import TINT, draw_labels, label_colours
+from cmiml_numba.report.page import Picture, Section, write_report
 from cmiml_numba.report.plots import concept_plot, result_plot
-from cmiml_numba.report.sections import audit_sections
+from cmiml_numba.report.sections import suspect_sections
 from cmiml_numba.report.tables import write_result
 
 
-def test_an_overlay_tints_and_names_each_label_where_it_lies():
-    picture = overlay("", np.zeros((20, 60, 3), dtype=np.uint8), np.array([[1, -1, 0]]), ["right", "left"])
-    assert [(name, across // 33.3) for name, across, _ in picture.names] == [("right", 2), ("left", 0)]
-    pixels = np.asarray(Image.open(io.BytesIO(picture.jpeg)))[50, [50, 160, 270]]
-    assert np.abs(pixels - [label_colours(2)[1] / 2, (0, 0, 0), label_colours(2)[0] / 2]).max() < 5
+def test_a_picture_tints_each_label_where_it_lies():
+    image = draw_labels(np.zeros((100, 300, 3), dtype=np.uint8), np.array([[1, -1, 0]]), ["right", "left"])
+    pixels = np.asarray(image)[20, [50, 150, 250]]
+    assert np.abs(pixels - [TINT * label_colours(2)[1], (0, 0, 0), TINT * label_colours(2)[0]]).max() < 2
 
 
 def test_users_text_stays_text(tmp_path):
     table = pd.DataFrame({"method": ["<script>", "=1+1", r"$\frac$"], "@score": [-1.0, 2, 3]})
-    picture = overlay("<script>", np.zeros((4, 4, 3), dtype=np.uint8), np.zeros((4, 4)), ["<script>"])
+    picture = Picture.of("<script>", Image.new("RGB", (4, 4)))
     section = Section("<script>", ["<script>"], table, result_plot(table, "@score", (), None), [[picture]])
     write_report("<script>", [section], tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
@@ -48,7 +45,10 @@ def test_only_a_supported_tag_seems_to_be_missing():
     )
 
     def shown(rows):
-        return [part.table["bag_id"].tolist() for part in audit_sections(rows, list("abc"), lambda _: [])]
+        return [
+            part.table["bag_id"].tolist()
+            for part in suspect_sections(rows, list("abc"), lambda _: [], "bags")
+        ]
 
     assert shown(audit) == [["a"], ["b"]]
     assert shown(audit.drop(index=1)) == [["a"]]

@@ -86,7 +86,7 @@ def test_without_the_extra_one_line_says_what_to_install(monkeypatch, tmp_path):
     monkeypatch.setenv("CMIML_CACHE", str(tmp_path))
     monkeypatch.setitem(sys.modules, "torch", None)
     network.load_network.cache_clear()
-    with pytest.raises(ImportError, match=r"pip install .cmiml_numba\[deep\]"):
+    with pytest.raises(ImportError, match=r"pip install torch"):
         cm.TextPassages().fit(TEXTS)
 
 

@@ -1,6 +1,1 @@
 """Weka's ARFF, with Mulan's and MEKA's ways to name the labels."""
-
-from cmiml_numba.runtime.old_paths import forwarding
-
-# In release 0.1.0 this path was that one module.
-__getattr__ = forwarding(__name__, "io.arff.reading")

@@ -22,6 +22,10 @@ _ENCODINGS = {b"\x1b%G": "utf-8", b"\x1b-A": "latin-1", b"\x1b.A": "latin-1"}  #
 _EXTENSION = b"http://ns.adobe.com/xmp/extension/\0"
 
 
+class DamagedPhoto(ValueError):
+    """The file itself cannot be opened, whatever keywords it may have."""
+
+
 def read_embedded(path: Path, encoding: str) -> tuple[Lists, bool]:
     """The photo's own lists, and whether its IPTC record has keywords that its XMP overrules."""
     with _naming(path), path.open("rb") as file, open_image(file) as image:
@@ -56,7 +60,7 @@ def _naming(path: Path) -> Iterator[None]:
     except (FileNotFoundError, PermissionError, MemoryError):
         raise
     except Exception as error:  # Pillow's readers share no base class for a damaged file.
-        raise ValueError(f"{path}: its keywords cannot be read: {error}") from error
+        raise DamagedPhoto(f"{path}: its keywords cannot be read: {error}") from error
 
 
 def _png_text(path: Path) -> dict[Any, Any]:

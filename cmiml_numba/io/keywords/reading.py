@@ -12,7 +12,7 @@ import numpy as np
 from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.frames.tag_lists import warn_of
 from cmiml_numba.data.names import tidy_name
-from cmiml_numba.io.keywords.embedded import read_embedded
+from cmiml_numba.io.keywords.embedded import DamagedPhoto, read_embedded
 from cmiml_numba.io.keywords.lists import Lists, places_of, states_tags, tags_of
 from cmiml_numba.io.keywords.sidecars import Folder
 from cmiml_numba.io.keywords.xmp import read_sidecar
@@ -35,15 +35,21 @@ class PhotoKeywords:
         return len({frozenset(tags_of(self.sidecars[path])) for path in own}) > 1
 
 
-def read_keywords(photos: Sequence[Path], encoding: str) -> list[PhotoKeywords]:
-    """One for each photo. An error names the other photos that fail too, to save a run for each."""
+def read_keywords(photos: Sequence[Path], encoding: str, pass_damaged: bool = False) -> list[PhotoKeywords]:
+    """One for each photo. An error names the other photos that fail too, to save a run for each.
+
+    With ``pass_damaged``, a file that is no photo has no keywords. Whatever needs its pixels will name it.
+    """
     folders = {parent: Folder(parent) for parent in {photo.parent for photo in photos}}
     found, errors = [], {}
     for photo in photos:
         try:
             found.append(_read_one(photo, folders[photo.parent], encoding))
         except ValueError as error:
-            errors[str(photo)] = text_of(error)
+            if pass_damaged and isinstance(error, DamagedPhoto):
+                found.append(PhotoKeywords(photo, folders[photo.parent], {}, {}))
+            else:
+                errors[str(photo)] = text_of(error)
     if errors:
         first, *others = errors
         more = f". Other photos whose keywords cannot be read ({len(others)}): {listed(others, 5)}"
@@ -60,15 +66,17 @@ def _read_one(photo: Path, folder: Folder, encoding: str) -> PhotoKeywords:
     return PhotoKeywords(photo, folder, lists, {}, overrules_iptc)
 
 
-def keyword_labels(folder: Path, ids: list[str], encoding: str) -> tuple[list[str], np.ndarray, list[int]]:
+def keyword_labels(
+    folder: Path, ids: list[str], encoding: str, pass_damaged: bool
+) -> tuple[list[str], np.ndarray, list[int]]:
     """The tags' names, the (n_photos, n_tags) 0/1 labels, and the photos whose tags are known."""
-    found = read_keywords([folder / name for name in ids], encoding)
+    found = read_keywords([folder / name for name in ids], encoding, pass_damaged)
     tags = [tags_of(photo.lists) for photo in found]
     counts = Counter(pair for row in tags for pair in row.items())
     # Each tag takes its commonest spelling, exactly as it is written.
     spelling = dict(sorted(counts, key=lambda pair: (counts[pair], pair[1] == tidy_name(pair[1]), pair[1])))
     if not spelling:
-        raise ValueError(f"{folder}: no photo has keywords, in its XMP, its IPTC record or a sidecar")
+        return [], np.zeros((len(ids), 0), dtype=np.int64), []
     column = {key: position for position, key in enumerate(sorted(spelling))}
     check_dense_size(folder, "the label matrix", len(ids) * len(column))
     labels = np.zeros((len(ids), len(column)), dtype=np.int64)

@@ -6,7 +6,6 @@ import os
 import re
 import warnings
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from cmiml_numba.data.file_bags import FileBags
 from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.frames.tag_lists import warn_of
 from cmiml_numba.io.bag_labels import read_bag_labels
-from cmiml_numba.io.photo_folder import find_photos
+from cmiml_numba.io.photo_folder import has_photos
 from cmiml_numba.io.slides.feature_file import COORDINATE_ENDINGS, SUFFIXES, FeatureFile
 from cmiml_numba.runtime.messages import OptionError, option
 
@@ -29,11 +28,7 @@ def is_slides(path: Path) -> bool:
     """Whether ``path`` is a bag's feature file, or a folder that has such files and no photo."""
     if not path.is_dir():
         return path.suffix.lower() in SUFFIXES
-    if not feature_files_below(path):
-        return False
-    with suppress(ValueError):
-        return not find_photos(path)
-    return True
+    return bool(feature_files_below(path)) and not has_photos(path)
 
 
 def read_feature_files(
@@ -47,7 +42,7 @@ def read_feature_files(
     """A folder of feature files, or one such file. ``table`` holds the options of the table of labels."""
     paths, frame = list_feature_files(path), None
     if labels is not None and labelled:
-        frame = read_bag_labels(labels, list(paths), ignored=_AROUND_ID, **table)
+        frame = read_bag_labels(labels, list(paths), "slide", ignored=_AROUND_ID, **table)
         warn_of(
             path, f"files with no row in {labels.name} are left out", sorted(set(paths) - set(frame.index))
         )
@@ -103,7 +98,7 @@ def list_feature_files(path: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for file in (file for file in below if file.parent == path):
         if found.setdefault(file.stem, file) != file:
-            raise ValueError(f"{found[file.stem].name} and {file.name} would both be the bag {file.stem!r}")
+            raise ValueError(f"{found[file.stem].name} and {file.name} would both be the slide {file.stem!r}")
     if not found:
         advice = (
             f"name one of its subfolders {listed(deeper)}" if deeper else "PyTorch's .pt files are not read"

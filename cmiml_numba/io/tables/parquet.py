@@ -18,6 +18,13 @@ def is_parquet(path: Path) -> bool:
     return path.suffix.lower() in (".parquet", ".pq")
 
 
+def column_names_of(path: Path) -> list[str]:
+    with needing("formats", f"{path}: Parquet files"):
+        import pyarrow.parquet as pq
+    with path.open("rb") as file, as_damage(path, _KIND):
+        return pq.read_schema(file).names
+
+
 def parquet_grid(path: Path) -> Grid:
     with needing("formats", f"{path}: Parquet files"):
         import pyarrow as pa

@@ -131,7 +131,7 @@ class TagAligner(TagLocator):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays or a 3-D array
+        bags : Dataset, Bags, a list of 2-D arrays or a 3-D array
             Bags with the training features.
 
         Returns
@@ -146,7 +146,7 @@ class TagAligner(TagLocator):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays or a 3-D array
+        bags : Dataset, Bags, a list of 2-D arrays or a 3-D array
             Bags with the training features.
         Y : (n_bags, n_labels) array or DataFrame, optional
             Their tags. The instances of a tagged bag get only its tags; the others follow the predicted ones.
@@ -168,7 +168,7 @@ class TagAligner(TagLocator):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays or a 3-D array
+        bags : Dataset, Bags, a list of 2-D arrays or a 3-D array
             Bags with the training features.
         Y : (n_bags, n_labels) array or DataFrame, optional
             Their tags. The instances of a tagged bag get only its tags; the others follow the predicted ones.

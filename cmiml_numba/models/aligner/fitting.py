@@ -66,6 +66,15 @@ def locate(source: Source, labels: np.ndarray, settings: AlignerSettings) -> Loc
         return _joined(sharer, accounts, examined)
 
 
+def located_by(finding: Finding, source: Source, labels: np.ndarray, settings: AlignerSettings) -> Location:
+    """As :func:`locate`, but no tag shares out its bags: each has been found on its own."""
+    settings = within_budget(source, labels.shape[1], settings)
+    accounts = np.where(are_everywhere(finding.logits, labels), EVERYWHERE, OWN).astype(object)
+    with blas_threads(settings.n_jobs):
+        sharer = _Sharer(source, labels, settings)
+        return _joined(sharer, accounts, Examined(finding, np.arange(labels.shape[1])))
+
+
 class _Sharer:
     """Shares out the bags among any choice of their tags, and remembers its last result."""
 

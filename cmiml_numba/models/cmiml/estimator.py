@@ -140,7 +140,7 @@ class CMIML(BagClassifier):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays, a 3-D array or Partitions
+        bags : Dataset, Bags, a list of 2-D arrays, a 3-D array or Partitions
             The training bags.
         Y : (n_bags, n_labels) array, sparse matrix or DataFrame
             Their labels, as 0/1, -1/+1 or booleans. Partitions carry their own, and take none.
@@ -168,7 +168,7 @@ class CMIML(BagClassifier):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays or a 3-D array
+        bags : Dataset, Bags, a list of 2-D arrays or a 3-D array
             The training bags.
         Y : (n_bags, n_labels) array or DataFrame
             Their labels.
@@ -191,7 +191,7 @@ class CMIML(BagClassifier):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays, a 3-D array or Partitions
+        bags : Dataset, Bags, a list of 2-D arrays, a 3-D array or Partitions
             Bags with the training features.
 
         Returns
@@ -206,7 +206,7 @@ class CMIML(BagClassifier):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays, a 3-D array or Partitions
+        bags : Dataset, Bags, a list of 2-D arrays, a 3-D array or Partitions
             Bags with the training features.
 
         Returns

@@ -13,7 +13,7 @@ from cmiml_numba.models.base import Training
 from cmiml_numba.models.defaults import positive_or_auto
 from cmiml_numba.models.finder.predictor import FinderPredictor
 from cmiml_numba.models.finder.settings import FinderSettings
-from cmiml_numba.models.finder.solver import find_tags
+from cmiml_numba.models.finder.solver import Finding, find_tags
 from cmiml_numba.models.locating import ReviewedLocator
 from cmiml_numba.models.tag_problems import are_everywhere, warn_of_tags
 from cmiml_numba.state.fields import Alias
@@ -103,8 +103,11 @@ class TagFinder(ReviewedLocator):
         self.verbose = verbose
 
     def _learn(self, training: Training) -> dict[str, Any]:
+        return self._fields(training, find_tags(training.bags, training.labels, self._settings()))
+
+    def _settings(self) -> FinderSettings:
         ridge = positive_or_auto("ridge", self.ridge)
-        settings = FinderSettings(
+        return FinderSettings(
             ridges=FinderSettings.ridges if ridge is None else (ridge,),
             n_landmarks=check_count("n_landmarks", self.n_landmarks),
             n_rounds=check_count("n_rounds", self.n_rounds),
@@ -114,7 +117,9 @@ class TagFinder(ReviewedLocator):
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
-        found = find_tags(training.bags, training.labels, settings)
+
+    @staticmethod
+    def _fields(training: Training, found: Finding) -> dict[str, Any]:
         everywhere = are_everywhere(found.logits, training.labels)
         warn_of_tags(training.labels, everywhere, training.label_names)
         return {

@@ -14,6 +14,7 @@ from scipy.special import expit
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from cmiml_numba.data.collection import tags_of
 from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.label_rows import check_photo_rows
 from cmiml_numba.data.names import match_names
@@ -34,6 +35,7 @@ from cmiml_numba.models.photo_tagger.settings import PhotoSettings
 from cmiml_numba.models.photo_tagger.solver import fit_photo_tagger
 from cmiml_numba.models.review import Review
 from cmiml_numba.models.tag_problems import warn_of_tags
+from cmiml_numba.runtime.messages import calling_items
 from cmiml_numba.runtime.model_source import is_folder_version
 from cmiml_numba.state.fields import Alias
 
@@ -134,7 +136,7 @@ class PhotoTagger(Audited):
 
         Parameters
         ----------
-        photos : list
+        photos : Photos or list
             Paths, or arrays (h, w) or (h, w, channels).
         Y : (n_photos, n_labels) array or DataFrame
             Their tags, as 0/1, -1/+1 or booleans. A frame's columns name them. An untagged photo has none.
@@ -149,7 +151,7 @@ class PhotoTagger(Audited):
         -------
         self
         """
-        entries, settings, Y = listed_photos(photos), PhotoSettings(), either(Y, y)
+        entries, settings, Y = listed_photos(photos), PhotoSettings(), tags_of(photos, either(Y, y))
         labels = check_labels(Y, len(entries))
         check_photo_rows(entries, Y)
         names = label_names_of(Y, labels.shape[1])
@@ -164,7 +166,8 @@ class PhotoTagger(Audited):
         stream = PatchStream(entries, network, settings.reading.max_side, self.n_jobs, self.verbose)
         with stream.cache.holding():
             fit = fit_photo_tagger(stream, backbone, labels, overruled, settings, rng)
-        warn_of_tags(labels, fit.everywhere, names)
+        with calling_items("photo"):
+            warn_of_tags(labels, fit.everywhere, names)
         fields = {
             "predictor_": replace(
                 fit.predictor, backbone_version=network.source.version, backbone_dtype=network.dtype
@@ -181,7 +184,7 @@ class PhotoTagger(Audited):
 
         Parameters
         ----------
-        photos : list
+        photos : Photos or list
             Paths, or arrays (h, w) or (h, w, channels).
 
         Returns
@@ -197,7 +200,7 @@ class PhotoTagger(Audited):
 
         Parameters
         ----------
-        photos : list
+        photos : Photos or list
             Paths, or arrays (h, w) or (h, w, channels).
 
         Returns
@@ -212,7 +215,7 @@ class PhotoTagger(Audited):
 
         Parameters
         ----------
-        photos : list
+        photos : Photos or list
             Paths, or arrays (h, w) or (h, w, channels).
 
         Returns
@@ -229,7 +232,7 @@ class PhotoTagger(Audited):
 
         Parameters
         ----------
-        photos : list
+        photos : Photos or list
             Paths, or arrays (h, w) or (h, w, channels).
         Y : (n_photos, n_labels) array or DataFrame
             Their true tags. A frame's columns are matched by name.
@@ -243,7 +246,7 @@ class PhotoTagger(Audited):
         float
             Average precision, as in :func:`annotation_scores`.
         """
-        entries, Y = listed_photos(photos), either(Y, y)
+        entries, Y = listed_photos(photos), tags_of(photos, either(Y, y))
         check_photo_rows(entries, Y)
         scores = self.decision_function(entries)
         return average_precision(self._new_labels(Y, len(scores)), scores, sample_weight)
@@ -253,7 +256,7 @@ class PhotoTagger(Audited):
 
         Parameters
         ----------
-        photos : list
+        photos : Photos or list
             Paths, or arrays (h, w) or (h, w, channels).
         Y : (n_photos, n_labels) array or DataFrame, optional
             The tags to locate. A photo with none gets its predicted tags.
@@ -316,6 +319,14 @@ class PhotoTagger(Audited):
         check_is_fitted(self)
         entries, max_side = listed_photos(photos), self.predictor_.reading.max_side
         return PatchStream(entries, self._fitted_backbone(), max_side, self.n_jobs, self.verbose)
+
+    def _checked_backbone(self) -> Backbone:
+        """The fitted one if there is one. The network itself loads only when the cache lacks a photo."""
+        if "predictor_" in vars(self):
+            return self._fitted_backbone()
+        return Backbone.checked(
+            os.fspath(self.backbone), None, self.backbone_dtype, self.device, self.batch_size
+        )
 
     def _fitted_backbone(self) -> Backbone:
         fitted, source = self.predictor_, self.predictor_.backbone

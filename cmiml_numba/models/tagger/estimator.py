@@ -18,6 +18,7 @@ from cmiml_numba.models.base import Training
 from cmiml_numba.models.cmiml.estimator import CMIML
 from cmiml_numba.models.cmiml.memory import MEMORY_BUDGET
 from cmiml_numba.models.finder.settings import FinderSettings
+from cmiml_numba.models.finder.solver import Finding
 from cmiml_numba.models.locating import ReviewedLocator
 from cmiml_numba.models.tagger.pooled_ridge import PooledRidge
 from cmiml_numba.models.tagger.predictor import Mixing, TaggerPredictor
@@ -117,7 +118,8 @@ class Tagger(ReviewedLocator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _learn(self, training: Training) -> dict[str, Any]:
+    def _learn(self, training: Training, finding: Finding | None = None) -> dict[str, Any]:
+        """With TagFinder's ``finding`` on these bags, every tag is located by it."""
         bags, labels = training.bags, training.labels
         given = [self.parts] if isinstance(self.parts, str) else self.parts
         parts = [check_choice("parts", part, PARTS) for part in given or [""]]
@@ -133,7 +135,7 @@ class Tagger(ReviewedLocator):
         locating = replace(aligner._settings(), finder=FinderSettings(**common), may_overlap=True)
         settings = TaggerSettings(parts, bool(self.label_context), locating, graphs._settings())
 
-        fit = fit_tagger(bags, labels, folds, settings)
+        fit = fit_tagger(bags, labels, folds, settings, finding)
 
         aligner._keep(training, aligner._fields(training, fit.location))
         pooled, context = PooledRidge(**shared), PooledRidge(**shared).set_params(scaling="none")

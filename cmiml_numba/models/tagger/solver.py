@@ -13,14 +13,16 @@ from cmiml_numba.data.blocks import ROWS_AT_ONCE, Source
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.linear.folds import Fold
 from cmiml_numba.models.aligner.accounts import SHARED
-from cmiml_numba.models.aligner.fitting import Location, locate
+from cmiml_numba.models.aligner.fitting import Location, locate, located_by
 from cmiml_numba.models.aligner.memory import held_bytes
 from cmiml_numba.models.aligner.settings import AlignerSettings
 from cmiml_numba.models.cmiml.equal_graphs import fit_equal_graphs
 from cmiml_numba.models.cmiml.fitting import CMIMLFit, CMIMLSettings
+from cmiml_numba.models.finder.solver import Finding
 from cmiml_numba.models.tagger.pooled_ridge import PooledFit, fit_pooled
 from cmiml_numba.models.tagger.predictor import Mix, Mixing, instance_evidence
 from cmiml_numba.runtime.memory import affordable_landmarks
+from cmiml_numba.runtime.messages import item_noun
 
 
 @dataclass(frozen=True)
@@ -53,13 +55,20 @@ class TaggerFit(NamedTuple):
 
 
 def fit_tagger(
-    source: Source, labels: np.ndarray, folds: Sequence[Fold], settings: TaggerSettings
+    source: Source,
+    labels: np.ndarray,
+    folds: Sequence[Fold],
+    settings: TaggerSettings,
+    finding: Finding | None = None,
 ) -> TaggerFit:
     """Fit on bags and their 0/1 ``labels`` (n_bags, n_labels). The ``folds`` give CMIML's held-out scores."""
     if "graphs" in settings.parts and len(np.unique(np.concatenate([own for _, own in folds]))) < len(labels):
         raise ValueError("cv must hold every bag out at least once")
     n_landmarks, is_exact, largest_bag, spare = _plan(source, labels.shape[1], settings)
-    location = locate(source, labels, settings.aligner)
+    if finding is None:
+        location = locate(source, labels, settings.aligner)
+    else:
+        location = located_by(finding, source, labels, settings.aligner)
     is_shared, scaling = location.locator.having(SHARED), location.locator.aligner.scaling
     held_out: dict[str, Any] = {"instances": instance_evidence(location.evidence, location.logits, is_shared)}
     graphs = pooled = context = context_bags = first = None
@@ -96,7 +105,7 @@ def _plan(source: Source, n_labels: int, settings: TaggerSettings) -> tuple[int,
     def need(m: int) -> float:
         return held + 110 * m**2 + (a_bag + 40_000 + 250 * width) * m
 
-    n_landmarks = affordable_landmarks(settings.n_landmarks, budget, need, len(sizes), "bags")
+    n_landmarks = affordable_landmarks(settings.n_landmarks, budget, need, len(sizes), f"{item_noun()}s")
     is_exact = (
         len(sizes) <= settings.most_exact_bags and held + (64 * len(sizes) + a_bag) * len(sizes) <= budget
     )

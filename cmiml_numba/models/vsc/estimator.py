@@ -118,7 +118,7 @@ class VSCAligner(InstanceClassifier):
 
         Parameters
         ----------
-        bags : Bags, a list of 2-D arrays or a 3-D array
+        bags : Dataset, Bags, a list of 2-D arrays or a 3-D array
             The training bags.
         Y : (n_bags, n_labels) array or DataFrame
             Their tags. Bags with no tags take no part, and are labelled freely.

@@ -48,14 +48,15 @@ const DRAWINGS = {
     },
     example: (id, passage) => [element("p", { dir: "auto" }, passage), note(named(id))],
   },
-
-  bag: {
-    subject: ({ id, place }, { size }) => [
-      element("p", { class: "text" }, "Bag ", element("strong", {}, named(id))),
-      element("p", {}, place.length
-        ? `The likeliest of its ${size} instances for the tag, counted from 0: ${place.join(", ")}.`
-        : `None of its ${size} instances looks like the tag.`),
-    ],
-    example: (id) => [named(id)],
-  },
 };
+
+// For slides and plain bags, which cannot be shown.
+const byInstances = (noun) => ({
+  subject: ({ id, place }, { size }) => [
+    element("p", { class: "text" }, `${noun[0].toUpperCase()}${noun.slice(1)} `, element("strong", {}, named(id))),
+    element("p", {}, place.length
+      ? `The likeliest of its ${size} instances for the tag, counted from 0: ${place.join(", ")}.`
+      : `None of its ${size} instances looks like the tag.`),
+  ],
+  example: (id) => [named(id)],
+});

@@ -20,15 +20,15 @@ _MOST_CHARACTERS = 20_000
 class Evidence:
     """The values are JSON, which ``evidence.js`` draws according to ``kind``."""
 
-    kind: str  # "photo", "document" or "bag"
+    kind: str  # what an item is called; only a "photo" and a "document" have drawings of their own
     bags: dict[int, dict[str, Any]] = field(default_factory=dict)  # each that is asked about
     places: dict[tuple[int, int], Any] = field(default_factory=dict)  # by bag and tag: what supports the tag
     examples: dict[tuple[int, int], str] = field(default_factory=dict)  # likewise: a picture or a passage
 
 
-def instance_evidence(questions: Questions, chances: Sequence[np.ndarray]) -> Evidence:
+def instance_evidence(questions: Questions, chances: Sequence[np.ndarray], noun: str = "bag") -> Evidence:
     """``chances`` has (n_instances, n_labels) probabilities for each of ``questions.bags``."""
-    evidence = Evidence("bag")
+    evidence = Evidence(noun)
     for (bag, asked), own in zip(questions.by_bag.items(), chances, strict=True):
         evidence.bags[bag] = {"size": len(own)}
         evidence.places |= {(bag, question.tag): _likeliest(own[:, question.tag]) for question in asked}
@@ -40,8 +40,8 @@ def passage_evidence(
     questions: Questions, documents: Documents, chances: Sequence[np.ndarray], fitted: Sequence[np.ndarray]
 ) -> Evidence:
     """As :func:`instance_evidence`. ``fitted`` has the probabilities of every document, for the examples."""
-    evidence = instance_evidence(questions, chances)
-    evidence.kind, evidence.examples = "document", {}
+    evidence = instance_evidence(questions, chances, "document")
+    evidence.examples = {}
     for bag, asked in questions.by_bag.items():
         passages = documents.passages[bag]
         n_first = int((np.cumsum(list(map(len, passages))) <= _MOST_CHARACTERS).sum())

@@ -3,7 +3,7 @@
 const $ = (id) => document.getElementById(id);
 const data = JSON.parse($("data").textContent);
 const decisions = new Decisions(data);
-const drawing = DRAWINGS[data.kind];
+const drawing = DRAWINGS[data.kind] ?? byInstances(data.kind);
 const questions = data.questions.map((question) => {
   const id = data.ids[question.bag], label = data.tags[question.tag];
   return { ...question, id, label, key: cellKey(id, label), kind: question.given ? "remove" : "add" };

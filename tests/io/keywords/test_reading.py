@@ -128,10 +128,9 @@ def test_every_damaged_photo_is_named_until_it_has_a_sidecar():
         read()
 
 
-def test_keywords_are_read_only_when_asked_for():
+def test_keywords_need_no_option():
     photo("a.jpg", flat=["cat"])
-    with pytest.raises(ValueError, match="no tags.*keywords=True"):
-        cm.read_photos(".")
+    assert cm.read_photos(".").label_names == ["cat"]
     with pytest.raises(ValueError, match="not both"):
         cm.read_photos(".", "tags.csv", keywords=True)
     photo("a.jpg")

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import tempfile
-from argparse import Namespace
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cmiml_numba.cli.outputs import check_output
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.marked_photos import MarkedPhotos
 from cmiml_numba.evaluation.catalogue import EXPERIMENTS
@@ -19,6 +17,7 @@ from cmiml_numba.evaluation.results import LocalizationScores
 from cmiml_numba.persistence.model_file import save_model
 from cmiml_numba.report.experiment_sections import illustration_section, score_section
 from cmiml_numba.report.map_sections import example_section, located_label_section
+from cmiml_numba.report.output_checks import claim_output
 from cmiml_numba.report.writer import Report
 
 
@@ -27,7 +26,7 @@ def checked_report(title: str, folder: Path | None, experiments: Iterable[str]) 
     if folder is not None:
         endings = (".csv", "_per_label.csv", ".md", ".tex")
         files = [name + ending for name in experiments for ending in endings]
-        check_output(folder, Namespace(command=""), ["report.html", *files])
+        claim_output(folder, [], ["report.html", *files])
     return Report(title, folder)
 
 

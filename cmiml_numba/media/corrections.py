@@ -4,37 +4,26 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Mapping
 from copy import copy
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.documents import Documents
 from cmiml_numba.data.frames.tag_lists import separator_pattern
 from cmiml_numba.data.names import tidy_name
-from cmiml_numba.data.photos import Photos
 from cmiml_numba.io.decisions import Paths, read_decisions
-from cmiml_numba.io.documents import documents_and_tags, read_documents
-from cmiml_numba.io.files import TABLE_SUFFIXES, read_dataset, write_dataset
-from cmiml_numba.io.photo_folder import find_photos
-from cmiml_numba.io.photo_tags import photo_tags
-from cmiml_numba.io.photos import read_photos
-from cmiml_numba.io.slides.folder import is_slides
+from cmiml_numba.io.files import write_dataset
 from cmiml_numba.io.tables.edits import quoted, write_text_copy, write_workbook_copy
 from cmiml_numba.io.tables.formulas import padded
-from cmiml_numba.io.tables.instances import instances_and_tags
 from cmiml_numba.io.tables.parquet import is_parquet
 from cmiml_numba.io.tables.retagging import Changes, TaggedRows, plan_edits
 from cmiml_numba.io.tables.settings import TableSettings
 from cmiml_numba.io.tables.workbooks import is_workbook
-from cmiml_numba.io.toolkits.blocks import is_blocks
-from cmiml_numba.io.toolkits.lines import first_lines
-from cmiml_numba.io.toolkits.sparse_rows import is_sparse
+from cmiml_numba.media.medium import Medium, Options
+from cmiml_numba.media.reading import given_options, medium_at, read_as
 from cmiml_numba.runtime.messages import (
     Message,
     OptionError,
@@ -46,9 +35,21 @@ from cmiml_numba.runtime.messages import (
 )
 from cmiml_numba.runtime.storage import replacing
 
-Found = Photos | Documents | Dataset
-Options = Mapping[str, Any]  # those that the collection was read with
 _OF_THE_OLD_TAGS = ("label_columns", "labels_sheet", "uncertain")
+
+
+class _Source(NamedTuple):
+    """How a collection is read."""
+
+    medium: Medium
+    path: Path
+    tags: Path | None
+    options: Options
+
+    def read(self) -> Any:
+        # Rare tags are corrected too.
+        every_tag = {"min_count": 0} if "min_count" in self.medium.tag_options else {}
+        return read_as(self.medium, self.path, self.tags, {**self.options, **every_tag})
 
 
 def correct_tags(
@@ -68,7 +69,7 @@ def correct_tags(
     Parameters
     ----------
     data : str or path
-        A folder of photos, a data file, or with ``text_column`` a table of documents.
+        As :func:`read` takes it.
     tags : str or path, optional
         The table of tags. Without it, ``data`` holds them and is copied, or for photos a new table is made.
     decisions : str or path, or a list of them
@@ -76,7 +77,7 @@ def correct_tags(
     out : str or path
         The file to write, with the suffix of the old table, or ``.csv`` for a new one.
     **options
-        Those of :func:`read_photos`, :func:`read_documents` or :func:`read_dataset`.
+        Those of :func:`read`.
 
     Returns
     -------
@@ -89,7 +90,7 @@ def correct_tags(
     >>> import cmiml_numba as cm
     >>> _ = Path("trips.csv").write_text("id,text,tags\\na,Late again.,staff\\nb,Kind.,delay|staff\\n")
     >>> _ = Path("decisions.csv").write_text("bag_id,label,present\\na,staff,no\\na,delay,yes\\n")
-    >>> cm.correct_tags("trips.csv", decisions="decisions.csv", out="corrected.csv", text_column="text")
+    >>> cm.correct_tags("trips.csv", decisions="decisions.csv", out="corrected.csv")
       bag_id  label  present
     0      a  delay     True
     1      a  staff    False
@@ -98,25 +99,27 @@ def correct_tags(
     """
     path, second, target = Path(data), None if tags is None else Path(tags), Path(out)
     files = [decisions] if isinstance(decisions, str | os.PathLike) else list(decisions)
-    for source in map(Path, [path, second or path, *files]):
-        if target.exists() and source.exists() and target.samefile(source):
+    for given in map(Path, [path, second or path, *files]):
+        if target.exists() and given.exists() and target.samefile(given):
             raise ValueError(f"{target} is also an input: choose another name for the output")
     # Rare tags are corrected too.
-    options.pop("min_count", None)
-    found = _read(path, second, options)
+    options = given_options({name: value for name, value in options.items() if name != "min_count"})
+    source = _Source(medium_at(path, options), path, second, options)
+    found = source.read()
     if not found.label_names:
-        raise OptionError(f"{path} has no tags to correct: name a table of them with " + option("tags"))
+        advice = found.why_untagged or "name a table of them with " + option("tags")
+        raise OptionError(f"{path} has no tags to correct: " + advice)
     labels, verified = read_decisions(files, found)
-    tagged = _tagged_rows(found, path, second, options)
+    with warnings.catch_warnings(action="ignore"):  # The first reading gave them.
+        tagged = source.medium.tagged_rows(path, second, options)
     if tagged is not None and tagged.table.can_be_edited and not is_parquet(second or path):
-        changes = _changes(tagged, found.label_frame, labels, verified)
-        _write_copy(tagged, changes, path, second, options, labels, target)
-    elif isinstance(found, Dataset) and (second is None or path.suffix.lower() in (".arff", ".mat")):
+        _write_copy(tagged, _changes(tagged, found.label_frame, labels, verified), source, labels, target)
+    elif source.medium.is_written_whole(path, second):
         corrected = copy(found)
         corrected.labels = labels.to_numpy()
         write_dataset(corrected, target)
     else:
-        _write_new_table(found, path, options, labels, target)
+        _write_new_table(source, labels, target)
         if second is not None or tagged is not None:
             what = f"{target} holds only the tags, as a plain table: give it as " + option("tags")
             warnings.warn(user_warning(what + ", with no options for its columns"), stacklevel=2)
@@ -130,35 +133,6 @@ def changed_cells(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {"bag_id": after.index[bags], "label": after.columns[tags], "present": values[bags, tags] > 0}
     )
-
-
-def _read(path: Path, tags: Path | None, options: Options) -> Found:
-    if path.is_dir() and not is_slides(path):
-        return read_photos(path, tags, **{**options, "min_count": 0})
-    return (read_dataset if options.get("text_column") is None else read_documents)(path, tags, **options)
-
-
-def _tagged_rows(found: Found, path: Path, tags: Path | None, options: Options) -> TaggedRows | None:
-    """Where the reader found the tags, for photos and tables."""
-    settings = TableSettings.among(options)
-    with warnings.catch_warnings(action="ignore"):  # The first reading gave them.
-        if isinstance(found, Documents):
-            return documents_and_tags(path, tags, settings)[1]
-        if isinstance(found, Dataset):
-            return instances_and_tags(path, tags, settings)[1] if _is_table(path, options) else None
-        if tags is None:
-            return None
-        ids = find_photos(path)
-        return TaggedRows.of(*photo_tags(path, ids, tags, settings), ids, settings.tag_separator)
-
-
-def _is_table(path: Path, options: Options) -> bool:
-    if path.is_dir() or path.suffix.lower() not in TABLE_SUFFIXES:
-        return False
-    if is_workbook(path) or is_parquet(path):
-        return True
-    lines = first_lines(path, TableSettings.among(options).encoding)
-    return not (is_blocks(lines) or is_sparse(lines, dict(options)))
 
 
 def _changes(
@@ -175,16 +149,8 @@ def _changes(
     return changes
 
 
-def _write_copy(
-    tagged: TaggedRows,
-    changes: Changes,
-    path: Path,
-    tags: Path | None,
-    options: Options,
-    labels: pd.DataFrame,
-    out: Path,
-) -> None:
-    source = tags or path
+def _write_copy(tagged: TaggedRows, changes: Changes, read: _Source, labels: pd.DataFrame, out: Path) -> None:
+    source = read.tags or read.path
     if out.suffix.lower() != source.suffix.lower():
         raise ValueError(
             f"{out}: a copy of {source} keeps its format, so the name must end in {source.suffix}"
@@ -196,11 +162,11 @@ def _write_copy(
                 grid, edits, draft, [*tagged.id_columns, *tagged.table.columns, *tagged.content]
             )
         else:
-            write_text_copy(grid, edits, draft, TableSettings.among(options).encoding)
-        _check(draft, out, labels, path if tags else draft, draft if tags else None, options)
+            write_text_copy(grid, edits, draft, TableSettings.among(read.options).encoding)
+        _check(draft, out, labels, read._replace(tags=draft) if read.tags else read._replace(path=draft))
 
 
-def _write_new_table(found: Found, path: Path, options: Options, labels: pd.DataFrame, out: Path) -> None:
+def _write_new_table(source: _Source, labels: pd.DataFrame, out: Path) -> None:
     """Lists of tags, or 0/1 columns if a name would not survive in a list."""
     if out.suffix.lower() != ".csv":
         raise ValueError(f"{out}: these tags are written as a new CSV table, so the name must end in .csv")
@@ -209,32 +175,27 @@ def _write_new_table(found: Found, path: Path, options: Options, labels: pd.Data
         header, cells = names, values.astype(str).tolist()
     else:
         header, cells = ["tags"], [["; ".join(compress(names, row))] for row in values]
-    kept = {name: value for name, value in options.items() if name not in _OF_THE_OLD_TAGS}
-    if isinstance(found, Photos):
-        key, kept = "photo", {}
-    else:
-        has_columns = isinstance(found, Documents) or _is_table(path, options)
-        key, kept = "bag", kept | {"key_column" if has_columns else "bag_column": "bag"}
-        if not is_workbook(path):
-            kept.pop("sheet", None)
+    kept = {name: value for name, value in source.options.items() if name not in _OF_THE_OLD_TAGS}
+    if not is_workbook(source.path):
+        kept.pop("sheet", None)
+    kept = source.medium.plain_table_options(source.path, kept)
+    key = source.medium.id_column
     # One encoding serves the data and the tags.
     encoding = kept.get("encoding", "utf-8-sig")
     rows = [[key, *header], *([bag_id, *row] for bag_id, row in zip(labels.index, cells, strict=True))]
     with replacing(out) as draft:
         text = "".join(",".join(quoted(padded(cell)) for cell in row) + "\n" for row in rows)
         draft.write_text(text, encoding, newline="")
-        _check(draft, out, labels, path, draft, kept | {"tag_separator": ";"})
+        _check(draft, out, labels, source._replace(tags=draft, options=kept | {"tag_separator": ";"}))
 
 
-def _check(
-    draft: Path, out: Path, labels: pd.DataFrame, path: Path, tags: Path | None, options: Options
-) -> None:
+def _check(draft: Path, out: Path, labels: pd.DataFrame, source: _Source) -> None:
     """Refuse a table that would be read as other tags than were decided."""
     refusal = f"{out} was not written, as it would not be read back with the corrected tags: "
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            again = _read(path, tags, options).label_frame
+            again = source.read().label_frame
     except ValueError as error:
         raise value_error(refusal + _renamed(text_of(error), draft, out)) from error
     for bag_id, name in sorted(_cells(labels) ^ _cells(again))[:1]:

@@ -1,0 +1,105 @@
+"""Which model of bags suits the data, judged from the tags alone.
+
+Tags either cover their bags between them, as grass, cow and sky do, or leave most instances untagged, as a
+complaint does in a review. A small TagFinder, on a sample of the commonest tags, tells which. It estimates
+from held-out bags the share s[l] of its bag that each tag covers. An even split among a bag's tags would give
+it e[l], the mean of 1 / (the bag's number of tags). With n[l] bags for each tag,
+
+    coverage = Σ n[l] s[l] / Σ n[l] e[l], over the tags that it has learned.
+
+- Near 1, Tagger shares out each bag among its tags, and leaves room for "none" unless all is covered.
+- Otherwise TagFinder finds each tag on its own. If its held-out ranking of the bags is not near perfect,
+  Tagger's views of the whole bag are mixed in.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from cmiml_numba.data.blocks import Blocks
+from cmiml_numba.metrics.finding import mean_average_precision
+from cmiml_numba.models.base import Training
+from cmiml_numba.models.finder.estimator import TagFinder
+from cmiml_numba.models.finder.settings import FOCUSES, FinderSettings
+from cmiml_numba.models.finder.solver import find_tags
+from cmiml_numba.models.tag_problems import are_predicted
+from cmiml_numba.models.tagger.estimator import PARTS, Tagger
+from cmiml_numba.runtime.messages import item_noun
+
+
+@dataclass(frozen=True)
+class ChoiceSettings:
+    memory_budget: float
+    random_state: Any
+    n_jobs: int | None
+
+    most_coverage: float = 0.8
+    full_coverage: float = 0.95
+    # Above this held-out average precision, no other model can be better by much.
+    enough_precision: float = 0.985
+    # In larger bags, the graph kernels would see only a small part of the instances.
+    largest_graph: int = 200
+
+    probed_tags: int = 12
+    probed_bags: int = 600
+    probed_instances: int = 12_000
+    probe_landmarks: int = 400
+
+
+def choose_and_fit(
+    bags: Any, Y: Any, fit_params: dict[str, Any], settings: ChoiceSettings
+) -> tuple[TagFinder | Tagger, str]:
+    """The fitted model, and why it was chosen. ``fit_params`` are those of ``TagFinder.fit``."""
+    shared: dict[str, Any] = {
+        "memory_budget": settings.memory_budget,
+        "random_state": settings.random_state,
+        "n_jobs": settings.n_jobs,
+    }
+    finder = TagFinder(**shared)
+    training = finder._reviewed_training(bags, Y, **fit_params)
+    noun = item_noun()
+    covered = coverage(training, settings)
+    if covered >= settings.most_coverage:
+        # Nothing covers a bag that has no tag.
+        allow_none = min(covered, training.labels.any(axis=1).mean()) < settings.full_coverage
+        tagger = Tagger(bool(allow_none), **shared)
+        return tagger._keep(training, tagger._learn(training)), f"the tags cover most of each {noun}"
+
+    reason = f"a tag covers only a part of its {noun}"
+    finding = find_tags(training.bags, training.labels, finder._settings())
+    if mean_average_precision(training.labels, finding.logits) >= settings.enough_precision:
+        return finder._keep(training, finder._fields(training, finding)), reason
+
+    has_graphs = training.bags.sizes.mean() <= settings.largest_graph
+    tagger = Tagger(True, parts=[part for part in PARTS if has_graphs or part != "graphs"], **shared)
+    return tagger._keep(training, tagger._learn(training, finding)), f"{reason}; each is found on its own"
+
+
+def coverage(training: Training, settings: ChoiceSettings) -> float:
+    """As above; 0 if no tag was learned."""
+    if training.bags.sizes.max() == 1:
+        return 1.0
+    rng = check_random_state(settings.random_state)
+    chosen = np.sort(rng.permutation(len(training.labels))[: settings.probed_bags])
+    labels = training.labels[chosen]
+    tags = np.argsort(-labels.var(axis=0), kind="stable")[: settings.probed_tags]
+    sample = Blocks(training.bags).bags_at(chosen, settings.probed_instances // len(chosen))
+    small = FinderSettings(
+        ridges=(float(np.median(FinderSettings.ridges)),),
+        focuses=FOCUSES[:2],
+        n_landmarks=settings.probe_landmarks,
+        memory_budget=settings.memory_budget,
+        random_state=rng,
+        n_jobs=settings.n_jobs,
+    )
+    probe = find_tags(sample, labels[:, tags], small)
+    is_learned = are_predicted(probe.logits, labels[:, tags])
+    if not is_learned.any():
+        return 0.0
+    even_split = labels / np.maximum(labels.sum(axis=1, keepdims=True), 1)
+    covered = labels[:, tags].sum(axis=0) * probe.shares
+    return float(covered[is_learned].sum() / even_split[:, tags[is_learned]].sum())

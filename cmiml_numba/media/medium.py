@@ -1,0 +1,254 @@
+"""What a kind of data must say of itself. The defaults suit any whose items are bags of features already."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cmiml_numba.data.blocks import Blocks
+from cmiml_numba.data.collection import Collection
+from cmiml_numba.data.dataset import Dataset
+from cmiml_numba.data.partitions import Partitions
+from cmiml_numba.data.validation import bag_ids_of_frame, check_bags
+from cmiml_numba.io.files import TABLE_SUFFIXES
+from cmiml_numba.io.options import Input
+from cmiml_numba.io.tables.retagging import TaggedRows
+from cmiml_numba.media.chain import Chain, can
+from cmiml_numba.media.found_instances import FoundInstances
+from cmiml_numba.registry import Can
+from cmiml_numba.report.review.evidence import Evidence, instance_evidence
+from cmiml_numba.report.review.questions import Questions
+from cmiml_numba.report.sections import audit_sections, region_section, tag_section
+from cmiml_numba.report.tables import probability_columns, region_table
+from cmiml_numba.report.writer import Report
+from cmiml_numba.runtime.messages import Text
+from cmiml_numba.runtime.storage import remove
+
+# Keyword arguments by name, or the command's flags under those names. Only those that were given are there.
+Options = Mapping[str, Any]
+
+
+class Parts(NamedTuple):
+    """What is to be fitted."""
+
+    encoder: Any  # from items to bags; None if the model takes the items themselves
+    model: Any  # None leaves it to the evidence
+    advice: str = ""  # what would be better
+
+
+class Medium:
+    """Override ``recognises`` and ``read``, and whatever else differs. Then list it in ``registry.MEDIA``."""
+
+    noun = "bag"
+    what = "a data file"  # for messages
+    kind = Input.FILE  # selects the options that apply
+    takes = "bags"  # as in ``registry.Entry``
+    allows_none = False  # whether a named method may leave instances untagged
+    aligns_none = False  # and whether it may when it is asked only for the instances
+    # Options that serve only to read tags, and so do nothing for new items.
+    tag_options: Sequence[str] = ("labels", "tag_separator", "uncertain", "key_column", "labels_sheet")
+    id_column = "bag"  # of a new table of tags
+    # The files and folders that --maps writes, and that the review page needs beside it.
+    map_files: Sequence[str] = ()
+    review_files: Sequence[str] = ()
+
+    @property
+    def plural(self) -> str:
+        return self.noun + "s"
+
+    # Reading
+
+    def recognises(self, path: Path, options: Options, is_expected: bool) -> bool:
+        """Whether ``path`` is of this medium. If a model needs it, it ``is_expected``, and less will do."""
+        raise NotImplementedError
+
+    def holds(self, items: Sequence[Any]) -> bool:
+        """Whether a user's plain list is of this medium."""
+        return False
+
+    def read(self, path: Path, tags: Path | None, options: Options) -> Collection:
+        raise NotImplementedError
+
+    def read_new(self, path: Path, options: Options, chain: Chain) -> tuple[Collection | None, list[str]]:
+        """The items that a model can score, or None; and a line on each file that it cannot."""
+        return self.read(path, None, {**options, "labelled": False}), []
+
+    def has_named_columns(self, path: Path, options: Options) -> bool:
+        """Whether the items' ids stand in a column with a name, which a model may remember."""
+        return path.suffix.lower() in TABLE_SUFFIXES and options.get("header", True)
+
+    def unreadable(self, items: Any, n_jobs: int | None) -> dict[int, str]:
+        """By position, a line on each item that would stop a fit."""
+        return {}
+
+    def describe(self, items: Any) -> list[str]:
+        """Some lines on what was read, but for the tags."""
+        sizes, names = items.bags.sizes, items.feature_names
+        shown = names if len(names) < 9 else [*names[:4], "...", *names[-3:]]
+        span = f"{sizes.min()} to {sizes.max()} a {self.noun}"
+        lines = [
+            f"{len(items)} {self.plural}, {sizes.sum()} instances ({span})",
+            f"{len(names)} features: {', '.join(shown)}",
+        ]
+        if items.instance_labels is not None:
+            lines.append(f"{np.count_nonzero(items.instance_labels >= 0)} instances have a known label")
+        if items.instance_tags is not None:
+            lines.append(f"{items.instance_tags.any(axis=1).sum()} instances are known to have a tag")
+        return lines
+
+    def like(self, test: Any, train: Any, path: Path) -> Any:
+        """The items read from ``path``, as a model of ``train`` takes them."""
+        return test
+
+    def clashes(self, train: Any, test: Any, path: Path) -> list[str]:
+        """The test items whose row in a shared table of tags also serves a different training item."""
+        known = {name.strip(): position for position, name in enumerate(train.bag_ids)}
+        return [
+            f"{self.noun} {name!r} of {path}"
+            for position, name in enumerate(map(str.strip, test.bag_ids))
+            if name in known and not np.array_equal(test.bags[position], train.bags[known[name]])
+        ]
+
+    # Learning
+
+    def encoder(self, options: Options) -> Any:
+        """An unfitted transformer from items to bags, or None if they are bags."""
+        return None
+
+    def pick(self, encoder: Any, model: Any, options: Options) -> Parts:
+        """The given parts, with the best of this medium in place of a None."""
+        return Parts(encoder or self.encoder(options), model)
+
+    def unused(self, options: Options, parts: Parts) -> dict[str, Text]:
+        """Those ``options`` that do nothing for these parts, each with what it does not apply to."""
+        return {}
+
+    def check_parts(self, chain: Chain) -> None:
+        """Name a missing extra before any long work."""
+
+    def as_bags(self, items: Any, encoder: Any) -> Dataset:
+        """An unfitted encoder is left so: a copy is fitted on these items."""
+        if encoder is None:
+            return items
+        data = encoder.dataset(items)
+        data.name = items.name
+        return data
+
+    # Answering
+
+    def scores(self, chain: Chain, items: Any, client: Any) -> np.ndarray:
+        """(n_items, n_labels), from a Dask ``client``'s workers if there is one."""
+        if client is None:
+            return chain.estimator.decision_function(chain.encoded(items))
+        parts = Partitions._spread(client, Dataset(items.bags))
+        return parts.stack(lambda bags: chain.estimator.decision_function(chain.encoded(bags)))
+
+    def locate(self, chain: Chain, items: Any, Y: Any) -> Iterator[Any]:
+        """One result an item, for the tags ``Y`` or else the predicted ones."""
+        model = chain.estimator
+        if not hasattr(model, "predict_instance_proba"):
+            raise ValueError(f"{chain.method} gives instances no probabilities, so it locates no tags")
+        bags = check_bags(chain.encoded(items))
+        given = model._given_tags(Y, len(bags))
+        ids = items.bag_ids if isinstance(items, Collection) else bag_ids_of_frame(Y) or range(len(bags))
+        details = self.details(items)
+
+        def results() -> Iterator[FoundInstances]:
+            for block in Blocks(bags):
+                own = given[block.run]
+                tags = np.where(own.any(axis=1, keepdims=True), own, model.predict(block.bags))
+                by_bag = np.split(model.predict_instance_proba(block.bags, own), block.offsets[1:-1])
+                for bag_id, row, probabilities in zip(ids[block.run], tags, by_bag, strict=True):
+                    names = list(compress(model.label_names_, row))
+                    yield FoundInstances(bag_id, model.label_names_, names, probabilities, next(details, {}))
+
+        return results()
+
+    def details(self, items: Any) -> Iterator[dict[str, Any]]:
+        """For each item, columns that say what its instances are."""
+        return iter(())
+
+    def evidence(self, chain: Chain, items: Any, questions: Questions, folder: Path) -> Evidence:
+        """What the review page shows beside each question."""
+        return instance_evidence(questions, self.asked_probabilities(chain, items, questions), self.noun)
+
+    def asked_probabilities(self, chain: Chain, items: Any, questions: Questions) -> list[np.ndarray]:
+        """(n_instances, n_labels) for each item that is asked about."""
+        if not questions.bags:
+            return []
+        located = self.locate(chain, items.subset(questions.bags), questions.tags_to_locate())
+        return [found.probabilities for found in located]
+
+    # Writing
+
+    def check_folder(self, folder: Path, path: Path, items: Any) -> None:
+        """Refuse to write pictures into ``folder`` if they could be mixed with the items at ``path``."""
+
+    def check_prediction(self, chain: Chain, options: Options) -> dict[str, Text]:
+        """Those ``options`` of ``cmiml predict`` that this model cannot serve, as in :meth:`unused`."""
+        return dict.fromkeys(options.keys() & {"device", "batch_size"}, "a model that has no backbone")
+
+    def check_items(self, items: Any, options: Options) -> None:
+        """Refuse now what :meth:`write_prediction` would refuse after the long work."""
+
+    def write_prediction(self, chain: Chain, items: Any, scores: np.ndarray, options: Options) -> None:
+        """Write what the ``options`` ask for beside the table of tags."""
+
+    def aligned_files(self, parts: Parts) -> list[str]:
+        return ["regions.csv", "audit.csv", "report.html"]
+
+    def write_alignment(self, chain: Chain, items: Any, report: Report, n_shown: int) -> None:
+        """What the fit found in its own training ``items``."""
+        model, data = chain.estimator, self.as_bags(items, chain.encoder)
+        regions = region_table(data, model.instance_labels_)
+        if can(model, Can.AUDIT):
+            probabilities, overlap = model.instance_probabilities_, can(model, Can.OVERLAP)
+            regions = regions.join(probability_columns(data, model.instance_labels_, probabilities, overlap))
+        regions = self.show_alignment(model, items, data, regions, report, n_shown)
+        report.add(region_section(data, model.instance_labels_, self.plural), regions=regions)
+        if not can(model, Can.AUDIT):
+            # An audit left by an earlier run would be mistaken for this run's.
+            remove(report.path("audit.csv"))
+            return
+        audit = model.audit(data.bag_ids)
+        report.add(tag_section(model.describe_tags(), self.noun), audit=audit)
+        for section in audit_sections(audit, data, model.instance_labels_, self.plural):
+            report.add(section)
+
+    def show_alignment(
+        self, model: Any, items: Any, data: Dataset, regions: pd.DataFrame, report: Report, n_shown: int
+    ) -> pd.DataFrame:
+        """Add this medium's own view of the instances. Returns ``regions``, perhaps with more columns."""
+        return regions
+
+    def tagged_rows(self, path: Path, tags: Path | None, options: Options) -> TaggedRows | None:
+        """Where the tags stand in the user's table, if a copy of that can be corrected."""
+        return None
+
+    def is_written_whole(self, path: Path, tags: Path | None) -> bool:
+        """Whether corrected tags go into a new data file, and not into a new table of tags."""
+        return False
+
+    def plain_table_options(self, path: Path, options: Options) -> dict[str, Any]:
+        """How the items are read beside a new table of tags, whose ids are in ``id_column``."""
+        return {**options, "bag_column": "bag"}
+
+    def write_own_tags(self, items: Any, labels: pd.DataFrame, options: Options) -> None:
+        """Store corrected tags with the items themselves."""
+        raise NotImplementedError
+
+
+def among(options: Options, names: Sequence[str]) -> dict[str, Any]:
+    return {name: options[name] for name in names if name in options}
+
+
+def instance_probabilities(model: Any) -> np.ndarray:
+    """(n_instances, n_labels) of the training instances; 0 and 1 from a method that has no probabilities."""
+    if can(model, Can.AUDIT):
+        return model.instance_probabilities_
+    return (model.instance_labels_[:, None] == np.arange(len(model.label_names_))).astype(float)

@@ -1,0 +1,139 @@
+"""Recognising a user's data, and reading it as a collection."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from cmiml_numba.data.collection import Collection
+from cmiml_numba.data.partitions import Partitions
+from cmiml_numba.io.options import READER_OPTIONS
+from cmiml_numba.media.medium import Medium, Options
+from cmiml_numba.registry import MEDIA
+from cmiml_numba.runtime.messages import OptionError, OptionWarning, option
+
+
+def read(path: str | os.PathLike[str], tags: str | os.PathLike[str] | None = None, **options: Any) -> Any:
+    """Read photos, documents, slides or a data file, with their tags if they have any.
+
+    Parameters
+    ----------
+    path : str or path
+        A folder of photos, of text files or of slides' feature files; one photo or feature file; a table with
+        a column of text; or an ARFF, MAT, NPZ, CSV, TSV, xlsx or Parquet file of bags.
+    tags : str or path, optional
+        A separate file of tags. Without it, a file holds its own, and photos have their keywords or else the
+        names of their subfolders, if those look like tags.
+    **options
+        Those of :func:`read_photos`, :func:`read_documents` or :func:`read_dataset`; and
+        ``skip_unreadable=True``, which opens every photo or slide, and leaves out and names the bad ones.
+
+    Returns
+    -------
+    Photos, Documents or Dataset
+        Each has ``bag_ids``, ``label_frame``, ``groups`` and ``subset``.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import cmiml_numba as cm
+    >>> _ = Path("trips.csv").write_text("id,text,tags\\na,So late. Kind crew.,delay;staff\\nb,Fine.,\\n")
+    >>> cm.read("trips.csv")
+    Documents(2 documents, 3 passages, 2 labels)
+    """
+    path = Path(path)
+    given = given_options(options)
+    medium = medium_at(path, given)
+    items = read_as(medium, path, None if tags is None else Path(tags), given)
+    return usable(items, skip=True) if given.get("skip_unreadable") else items
+
+
+def given_options(options: Options) -> dict[str, Any]:
+    """The readers' options that ask for anything other than the default."""
+    known = {entry.name: entry for entry in READER_OPTIONS if entry.name != "labels"}
+    if unknown := options.keys() - known.keys() - {"labelled"}:
+        raise TypeError(f"there is no option {min(unknown)!r}; there are tags, labelled, {', '.join(known)}")
+    return {
+        name: value for name, value in options.items() if name not in known or known[name].is_given(value)
+    }
+
+
+def read_as(medium: Medium, path: Path, tags: Path | None, options: Options) -> Collection:
+    """As :func:`read`, once the medium is known. No item is opened."""
+    for entry in READER_OPTIONS:
+        if entry.name in options and not entry.applies_to & medium.kind:
+            raise OptionError(option(entry.name) + f" does not apply to {medium.what}")
+    return medium.read(path, tags, options)
+
+
+def media() -> list[Medium]:
+    return [resolve_name(place)() for place in MEDIA.values()]
+
+
+def medium_at(path: Path, options: Options) -> Medium:
+    """The medium of the file or folder."""
+    _check_exists(path)
+    return next(medium for medium in media() if medium.recognises(path, options, False))
+
+
+def medium_for_model(path: Path, options: Options, takes: str, model: object) -> Medium:
+    """The medium as which a ``model`` that ``takes`` bags, photos or text reads the file or folder."""
+    _check_exists(path)
+    able = [medium for medium in media() if medium.takes == takes]
+    for medium in able:
+        if medium.recognises(path, options, True):
+            return medium
+    raise ValueError(f"{model} takes {' or '.join(medium.what for medium in reversed(able))}")
+
+
+def medium_of(items: Any, takes: str | None = None) -> Medium:
+    """The medium of a collection or of a plain list. A model may have settled what it ``takes``."""
+    if isinstance(items, Collection):
+        medium = resolve_name(MEDIA[items.medium])()
+        if takes not in (None, medium.takes):
+            raise ValueError(f"this model takes {takes}, not {medium.plural}")
+        return medium
+    able = [medium for medium in media() if takes in (None, medium.takes)]
+    can_look = not isinstance(items, Partitions) and len(items) > 0
+    return next((medium for medium in able if can_look and medium.holds(items)), able[-1])
+
+
+def usable(items: Any, skip: bool, n_jobs: int | None = None, writes_ids: bool = False) -> Any:
+    """The items to learn from. Every bad one is named, and they stop the work unless it may ``skip`` them."""
+    failures = failures_of(items, n_jobs, writes_ids)
+    if not failures:
+        return items
+    for line in failures.values():
+        warnings.warn(line, stacklevel=2)
+    count = f"{len(failures)} of {len(items)} {medium_of(items).plural} cannot be used"
+    if len(failures) == len(items):
+        raise ValueError(count)
+    if not skip:
+        raise OptionError(f"{count}; " + option("skip_unreadable", True) + " goes on without them")
+    warnings.warn(OptionWarning(f"{count}, and are left out"), stacklevel=2)
+    return without(items, list(failures))
+
+
+def failures_of(items: Collection, n_jobs: int | None, writes_ids: bool) -> dict[int, str]:
+    """By position, a line on each bad item. If ids are written, a name that is not text makes one bad."""
+    failures = medium_of(items).unreadable(items, n_jobs)
+    for position, bag_id in enumerate(items.bag_ids if writes_ids else ()):
+        try:
+            bag_id.encode()
+        except UnicodeEncodeError:
+            shown = os.fsencode(bag_id).decode(errors="backslashreplace")
+            failures.setdefault(position, f"{shown}: its name is not UTF-8, so rename it")
+    return dict(sorted(failures.items()))
+
+
+def without(items: Any, positions: Sequence[int]) -> Any:
+    return items.subset(sorted(set(range(len(items))) - set(positions)))
+
+
+def _check_exists(path: Path) -> None:
+    if not path.exists():
+        raise FileNotFoundError(f"there is no file or folder {path}")

@@ -1,0 +1,112 @@
+"""Documents: a table with a column of text, or a folder of text files. An instance is a passage."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmiml_numba.data.dataset import Dataset
+from cmiml_numba.data.documents import Documents, passages_of
+from cmiml_numba.io.document_folder import text_files
+from cmiml_numba.io.documents import documents_and_tags, has_prose, read_documents
+from cmiml_numba.io.files import TABLE_SUFFIXES
+from cmiml_numba.io.options import Input
+from cmiml_numba.io.tables.retagging import TaggedRows
+from cmiml_numba.io.tables.settings import TableSettings
+from cmiml_numba.media.chain import Chain, can
+from cmiml_numba.media.medium import Medium, Options, Parts, among, instance_probabilities
+from cmiml_numba.registry import Can
+from cmiml_numba.report.review.evidence import Evidence, passage_evidence
+from cmiml_numba.report.review.questions import Questions
+from cmiml_numba.report.sections import text_section
+from cmiml_numba.report.tables import write_result
+from cmiml_numba.report.writer import Report, say_written
+from cmiml_numba.runtime.messages import Text
+from cmiml_numba.text.finding import passage_table
+from cmiml_numba.text.passages import TextPassages
+
+# Each of these options is meant for a table of instances.
+_OF_INSTANCES = {"feature_columns", "instance_label_column", "header", "decimal"}
+
+
+class TextMedium(Medium):
+    noun = "document"
+    what = "a table or a folder of documents"
+    kind = Input.TEXT
+    takes = "text"
+    allows_none = aligns_none = True
+
+    def recognises(self, path: Path, options: Options, is_expected: bool) -> bool:
+        if path.is_dir():
+            return bool(text_files(path))
+        if "text_column" in options:
+            return True
+        if path.suffix.lower() not in TABLE_SUFFIXES:
+            return False
+        may_be_text = not options.keys() & _OF_INSTANCES
+        return is_expected or (may_be_text and has_prose(path, TableSettings.among(options)))
+
+    def holds(self, items: Sequence[Any]) -> bool:
+        first = items[0]
+        return isinstance(first[0] if isinstance(first, list | tuple) and first else first, str)
+
+    def read(self, path: Path, tags: Path | None, options: Options) -> Documents:
+        return read_documents(path, tags, **options)
+
+    def describe(self, items: Documents) -> list[str]:
+        sizes = [len(passages) for passages in items.passages]
+        return [f"{len(items)} documents, {sum(sizes)} passages ({min(sizes)} to {max(sizes)} a document)"]
+
+    def clashes(self, train: Documents, test: Documents, path: Path) -> list[str]:
+        texts = dict(zip(train.bag_ids, train.passages, strict=True))
+        return [
+            f"document {name!r} of {path}"
+            for name, passages in zip(test.bag_ids, test.passages, strict=True)
+            if texts.get(name, passages) != passages
+        ]
+
+    def encoder(self, options: Options) -> TextPassages:
+        return TextPassages(**among(options, ("encoder", "device", "batch_size", "verbose")))
+
+    def details(self, items: Any) -> Iterator[dict[str, Any]]:
+        return ({"text": passages} for passages in passages_of(items))
+
+    def evidence(self, chain: Chain, items: Documents, questions: Questions, folder: Path) -> Evidence:
+        ends = np.cumsum([len(passages) for passages in items.passages])
+        fitted = np.split(chain.estimator.instance_probabilities_, ends[:-1])
+        return passage_evidence(questions, items, self.asked_probabilities(chain, items, questions), fitted)
+
+    def check_prediction(self, chain: Chain, options: Options) -> dict[str, Text]:
+        if "passages" in options and not hasattr(chain.estimator, "predict_instance_proba"):
+            return {"passages": f"{chain.method}, which finds none"}
+        return {}
+
+    def write_prediction(self, chain: Chain, items: Documents, scores: np.ndarray, options: Options) -> None:
+        if "passages" in options:
+            model = chain.estimator
+            predicted = Documents(items.passages, scores > 0, model.label_names_, items.bag_ids)
+            probabilities = model.predict_instance_proba(chain.encoded(items))
+            write_result(passage_table(predicted, probabilities), options["passages"])
+            say_written(options["passages"])
+
+    def aligned_files(self, parts: Parts) -> list[str]:
+        return [*super().aligned_files(parts), "passages.csv"]
+
+    def show_alignment(
+        self, model: Any, items: Documents, data: Dataset, regions: pd.DataFrame, report: Report, n_shown: int
+    ) -> pd.DataFrame:
+        passages = passage_table(items, instance_probabilities(model))
+        if not can(model, Can.AUDIT):
+            passages["probability"] = np.nan
+        report.add(text_section(items, type(model).__name__, passages, n_shown), passages=passages)
+        return regions
+
+    def tagged_rows(self, path: Path, tags: Path | None, options: Options) -> TaggedRows | None:
+        return None if path.is_dir() else documents_and_tags(path, tags, TableSettings.among(options))[1]
+
+    def plain_table_options(self, path: Path, options: Options) -> dict[str, Any]:
+        return {**options, "bag_column" if path.is_dir() else "key_column": "bag"}
