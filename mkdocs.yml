@@ -2,6 +2,7 @@ site_name: cmiml_numba
 theme: readthedocs
 nav:
   - index.md
+  - front-door.md
   - choosing.md
   - Guides: [walkthrough.md, cleaning.md, text.md, slides.md]
   - Your own data: [formats.md, tables.md, tag-files.md, keywords.md, photos.md]

@@ -117,6 +117,7 @@ def files_that_the_docs_name(album, tmp_path, monkeypatch):
         ("comparing", "results"),
         ("finder", "probabilities"),
         ("formats", "data"),
+        ("front-door", "doubts"),
         ("performance", "scores"),
         ("photos", "masks"),
         ("tables", "photos"),

@@ -1,1 +1,1 @@
-"""The recommended model."""
+"""The model that mixes an aligner's scores with views of the whole bag."""
