@@ -15,6 +15,7 @@ it e[l], the mean of 1 / (the bag's number of tags). With n[l] bags for each tag
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,18 @@ from sklearn.utils import check_random_state
 
 from cmiml_numba.data.blocks import Blocks
 from cmiml_numba.metrics.finding import mean_average_precision
+from cmiml_numba.models.aligner.accounts import SHARED
 from cmiml_numba.models.base import Training
 from cmiml_numba.models.finder.estimator import TagFinder
 from cmiml_numba.models.finder.settings import FOCUSES, FinderSettings
 from cmiml_numba.models.finder.solver import find_tags
 from cmiml_numba.models.tag_problems import are_predicted
-from cmiml_numba.models.tagger.estimator import PARTS, Tagger
+from cmiml_numba.models.tag_table.fitting import Learned, fit_tag_table
+from cmiml_numba.models.tagger.estimator import Tagger
 from cmiml_numba.runtime.messages import item_noun
+
+# Without the graphs, which are training bags, and would keep a model from being shared.
+_PARTS = ("instances", "pooled")
 
 
 @dataclass(frozen=True)
@@ -41,8 +47,6 @@ class ChoiceSettings:
     full_coverage: float = 0.95
     # Above this held-out average precision, no other model can be better by much.
     enough_precision: float = 0.985
-    # In larger bags, the graph kernels would see only a small part of the instances.
-    largest_graph: int = 200
 
     probed_tags: int = 12
     probed_bags: int = 600
@@ -54,29 +58,31 @@ def choose_and_fit(
     bags: Any, Y: Any, fit_params: dict[str, Any], settings: ChoiceSettings
 ) -> tuple[TagFinder | Tagger, str]:
     """The fitted model, and why it was chosen. ``fit_params`` are those of ``TagFinder.fit``."""
+    training = TagFinder()._reviewed_training(bags, Y, **fit_params)
+    model = fit_tag_table(partial(_learn_best, settings), training)
+    if SHARED in model._locator().accounts_:
+        return model, f"the tags cover most of each {item_noun()}"
+    return model, f"a tag covers only a part of its {item_noun()}, and is found on its own"
+
+
+def _learn_best(settings: ChoiceSettings, training: Training) -> Learned:
     shared: dict[str, Any] = {
         "memory_budget": settings.memory_budget,
+        "shareable": True,
         "random_state": settings.random_state,
         "n_jobs": settings.n_jobs,
     }
-    finder = TagFinder(**shared)
-    training = finder._reviewed_training(bags, Y, **fit_params)
-    noun = item_noun()
     covered = coverage(training, settings)
     if covered >= settings.most_coverage:
         # Nothing covers a bag that has no tag.
         allow_none = min(covered, training.labels.any(axis=1).mean()) < settings.full_coverage
-        tagger = Tagger(bool(allow_none), **shared)
-        return tagger._keep(training, tagger._learn(training)), f"the tags cover most of each {noun}"
+        return Tagger(bool(allow_none), parts=_PARTS, **shared)._learn_once(training)
 
-    reason = f"a tag covers only a part of its {noun}"
-    finding = find_tags(training.bags, training.labels, finder._settings())
-    if mean_average_precision(training.labels, finding.logits) >= settings.enough_precision:
-        return finder._keep(training, finder._fields(training, finding)), reason
-
-    has_graphs = training.bags.sizes.mean() <= settings.largest_graph
-    tagger = Tagger(True, parts=[part for part in PARTS if has_graphs or part != "graphs"], **shared)
-    return tagger._keep(training, tagger._learn(training, finding)), f"{reason}; each is found on its own"
+    finder = TagFinder(**shared)
+    finding = finder._find(training)
+    if not mean_average_precision(training.marks, finding.logits) < settings.enough_precision:
+        return finder._learned(training, finding)
+    return Tagger(True, parts=_PARTS, **shared)._learn_once(training, finding)
 
 
 def coverage(training: Training, settings: ChoiceSettings) -> float:
@@ -88,6 +94,7 @@ def coverage(training: Training, settings: ChoiceSettings) -> float:
     labels = training.labels[chosen]
     tags = np.argsort(-labels.var(axis=0), kind="stable")[: settings.probed_tags]
     sample = Blocks(training.bags).bags_at(chosen, settings.probed_instances // len(chosen))
+    groups = None if training.groups is None else training.groups[chosen]
     small = FinderSettings(
         ridges=(float(np.median(FinderSettings.ridges)),),
         focuses=FOCUSES[:2],
@@ -96,7 +103,7 @@ def coverage(training: Training, settings: ChoiceSettings) -> float:
         random_state=rng,
         n_jobs=settings.n_jobs,
     )
-    probe = find_tags(sample, labels[:, tags], small)
+    probe = find_tags(sample, training.marks[np.ix_(chosen, tags)], small, groups=groups)
     is_learned = are_predicted(probe.logits, labels[:, tags])
     if not is_learned.any():
         return 0.0

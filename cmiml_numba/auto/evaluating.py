@@ -12,27 +12,42 @@ import numpy as np
 from sklearn.base import clone
 
 from cmiml_numba.auto.tagger import AutoTagger
-from cmiml_numba.data.collection import Collection
+from cmiml_numba.data.collection import Collection, compact
+from cmiml_numba.data.frames.grid import warn_of
 from cmiml_numba.data.names import match_names
+from cmiml_numba.data.near_duplicates import named_groups
+from cmiml_numba.data.tag_choice import without_tags
 from cmiml_numba.evaluation.comparison import ANNOTATION_COLUMNS, label_table, outcome_table
-from cmiml_numba.evaluation.splits import Outcome, attempt, fit_and_score, random_split, split_outcomes
+from cmiml_numba.evaluation.held_out import held_out_tables
+from cmiml_numba.evaluation.splits import Outcome, Splits, attempt, fit_and_score, scores_of, split_outcomes
+from cmiml_numba.linear.folds import check_groups
 from cmiml_numba.media.chain import takes
 from cmiml_numba.media.reading import medium_of
-from cmiml_numba.report.sections import evaluation_section, label_section
+from cmiml_numba.report.sections import diagnostic_section, evaluation_section, label_section
 from cmiml_numba.report.writer import Report
 from cmiml_numba.runtime.messages import OptionError, option
 from cmiml_numba.runtime.progress import announce
 
-FILES = "annotation.csv", "per_label.csv", "report.html"
+FILES = "annotation.csv", "per_label.csv", "diagnostic.csv", "predictions.csv", "report.html"
+
+
+def for_evaluation(items: Any, n_jobs: int | None) -> Any:
+    """The items that have a known tag, with near-identical ones in one group, and without withheld tags."""
+    items = without_tags(items, set(items.tag_notes.get("withheld", ())))
+    items = items.subset(np.flatnonzero(~np.isnan(items.labels).all(axis=1)))
+    alike = medium_of(items).near_duplicates(items, n_jobs)
+    vars(items)["groups"] = named_groups(items.groups, alike, items.bag_ids)  # Some collections are frozen.
+    return items
 
 
 def on_random_splits(
     taggers: Mapping[str, AutoTagger], items: Collection, repeats: int, seed: int, n_jobs: int
 ) -> list[Outcome]:
-    """Every model on the same splits."""
+    """Every model on the same splits. Three in a row test each item once."""
     medium = medium_of(items)
     if len(items) < 3:
         raise ValueError(f"at least 3 {medium.plural} are needed to split them for an evaluation")
+    splits = Splits(len(items), seed, check_groups(items.groups, len(items)), rotates=True)
     outcomes: list[Outcome] = []
     on_bags: dict[str, Any] = {}
     encoder = None
@@ -45,10 +60,15 @@ def on_random_splits(
         # These models share one network, so they take turns.
         for repeat in range(repeats):
             announce(f"Fitting {name} on split {repeat + 1} of {repeats}")
-            train, test = map(items.subset, random_split(len(items), seed, repeat))
-            outcomes.append(_tested(name, repeat, tagger, train, test, test.labels))
+            train, test = splits.at(repeat)
+            outcome = _tested(
+                name, repeat, tagger, items.subset(train), items.subset(test), items.labels[test]
+            )
+            outcomes.append(outcome._replace(rows=test))
     if on_bags:
-        outcomes += split_outcomes(medium.as_bags(items, encoder), on_bags, repeats, seed, n_jobs)
+        outcomes += split_outcomes(
+            medium.as_bags(items, encoder), on_bags, repeats, seed, n_jobs, splits=splits
+        )
     order = list(taggers)
     return sorted(outcomes, key=lambda outcome: (outcome.repeat, order.index(outcome.method)))
 
@@ -59,6 +79,25 @@ def on_test_items(
     """Every model fitted on all of ``train``, and scored on ``test``, which was read from ``path``."""
     truth = in_label_order(test, train.label_names, path)
     return [_tested(name, 0, tagger, train, test, truth) for name, tagger in taggers.items()]
+
+
+def of_saved_model(model: AutoTagger, name: str, test: Collection, path: Path) -> list[Outcome]:
+    truth = in_label_order(test, model.label_names_, path)
+    found = scores_of(model, test, truth.shape[1])
+    return [Outcome(name, 0, truth, found["scores"], probabilities=found.get("probabilities"))]
+
+
+def apart_from(test: Collection, train: Collection, path: Path) -> Collection:
+    """The test items that share no group with a training item."""
+    if not (test.groups and train.groups):
+        return test
+    # An item that is a group by itself may have any name.
+    shared = {group for group in set(test.groups) & set(train.groups) if not group.startswith("(")}
+    is_new = np.array([group not in shared for group in test.groups])
+    if not is_new.any():
+        raise ValueError(f"every group of {path}, such as {min(shared)!r}, is also among the training items")
+    warn_of(path, "groups left out, as they are also among the training items", sorted(shared))
+    return test.subset(is_new)
 
 
 def _tested(
@@ -83,15 +122,29 @@ def in_label_order(test: Collection, names: list[str], path: Path) -> np.ndarray
     ):
         if odd:
             warnings.warn(f"{len(odd)} labels, such as {min(odd)!r}, are {fate}", stacklevel=1)
-    return np.minimum(test.labels @ np.equal.outer(spelt, names), 1)
+    is_same = np.equal.outer(spelt, names)
+    present = (test.labels == 1) @ is_same
+    return compact(np.where(np.isnan(test.labels) @ is_same & ~present, np.nan, present))
 
 
-def write_evaluation(outcomes: list[Outcome], items: Collection, protocol: str, folder: Path) -> None:
+def write_evaluation(
+    outcomes: list[Outcome],
+    name: str,
+    label_names: list[str],
+    tested: Collection,
+    protocol: str,
+    folder: Path,
+) -> None:
+    """``tested`` holds the items that the outcomes are about."""
     if all(outcome.error for outcome in outcomes):
         raise ValueError(f"every fit failed: {outcomes[0].error}")
-    overall = outcome_table(items.name, outcomes)
-    by_label = label_table(items.name, items.label_names, outcomes)
-    report = Report(f"Evaluation on {items.name}", folder)
+    plural = medium_of(tested).plural
+    overall = outcome_table(name, outcomes)
+    by_label = label_table(name, label_names, outcomes)
+    predictions, diagnostic = held_out_tables(outcomes, label_names, tested.bag_ids, tested.groups)
+    report = Report(f"Evaluation on {name}", folder)
     report.add(evaluation_section(overall, protocol), annotation=overall[ANNOTATION_COLUMNS])
-    report.add(label_section(by_label, medium_of(items).plural), per_label=by_label)
+    report.add(label_section(by_label, plural), per_label=by_label)
+    section = diagnostic_section(diagnostic, "groups" if tested.groups else plural)
+    report.add(section, diagnostic=diagnostic, predictions=predictions)
     report.close()

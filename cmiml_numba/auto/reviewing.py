@@ -12,6 +12,7 @@ import pandas as pd
 from cmiml_numba.auto.tagger import AutoTagger
 from cmiml_numba.data.collection import Collection
 from cmiml_numba.io.decisions import Decision, applied, decisions_about
+from cmiml_numba.media.corrections import changed_cells
 from cmiml_numba.media.reading import medium_of
 from cmiml_numba.report.page import Section
 from cmiml_numba.report.review.page import write_review
@@ -40,11 +41,13 @@ class Reviewed:
         labels, verified = applied(decisions, items)
         # The table may have been corrected since, so the decisions know best what it said.
         undone = [replace(one, present=one.given) for one in decisions if one.given is not None]
+        before = items.label_frame
+        before.attrs.clear()  # The decisions of several rounds may have been about several classes.
         if files:
             announce(
-                f"Decisions: {len(decisions)}; tags changed: {(labels.to_numpy() != items.labels).sum()}"
+                f"Decisions: {len(decisions)}; tags changed: {len(changed_cells(items.label_frame, labels))}"
             )
-        return cls(decisions, labels, verified, applied(undone, items)[0])
+        return cls(decisions, labels, verified, applied(undone, before)[0].fillna(labels).fillna(0))
 
     def within(self, items: Collection) -> Reviewed:
         """For the items that are left once the unreadable ones are dropped."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -16,8 +17,10 @@ from cmiml_numba.auto.choice import ChoiceSettings, choose_and_fit
 from cmiml_numba.data.collection import Collection, groups_of, tags_of
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.frame_axes import is_frame
+from cmiml_numba.data.near_duplicates import merged_groups
 from cmiml_numba.data.partitions import Partitions
-from cmiml_numba.data.validation import check_positive
+from cmiml_numba.data.validation import check_positive, with_classes
+from cmiml_numba.linear.folds import check_groups
 from cmiml_numba.media.chain import Chain, can, takes
 from cmiml_numba.media.medium import Medium, Parts
 from cmiml_numba.media.reading import medium_of
@@ -29,6 +32,9 @@ from cmiml_numba.registry import Can
 from cmiml_numba.runtime.messages import calling_items
 from cmiml_numba.runtime.progress import announce
 from cmiml_numba.state.estimator import set_live
+
+# Only photos may be given by their paths.
+_FILE_TO_READ = re.compile(r"(\S*|[^.\n]*[/\\][^.\n]*)\.(txt|md|h5|hdf5|npy)", re.IGNORECASE)
 
 
 class AutoTagger(Audited):
@@ -111,7 +117,7 @@ class AutoTagger(Audited):
         items : collection or list
             What :func:`read` returns; or photos' paths or arrays, texts, bags or ``Partitions``.
         Y : (n_items, n_labels) array or DataFrame, optional
-            Their tags. By default the collection's own.
+            Their tags, with NaN for unknown; or one class's name for each. By default the collection's own.
         verified : (n_items, n_labels) mask, optional
             The cells of ``Y`` that a person has checked. They are taken as true, and leave the audit.
         original : as ``Y``, optional
@@ -119,7 +125,8 @@ class AutoTagger(Audited):
         y : as ``Y``, optional
             scikit-learn's name for it.
         groups : (n_items,) array, optional
-            Each item's patient, site or the like. By default the collection's own.
+            Each item's patient, site or the like, which is always held out whole. By default the
+            collection's own. Near-identical photos or documents form a group too.
         client : distributed.Client, optional
             A Dask cluster on which a model of bags is fitted.
 
@@ -130,15 +137,19 @@ class AutoTagger(Audited):
         items = _listed(items)
         medium = medium_of(items, self._given_takes())
         Y = tags_of(items, either(Y, y))
-        groups = groups_of(items, groups)
         encoder, model, advice = self._parts(medium)
-        fit_params = {} if groups is None or takes(model) == "photos" else {"groups": groups}
+        groups = groups_of(items, groups)
+        if encoder is not None:
+            groups = merged_groups(
+                check_groups(groups, len(items)), medium.near_duplicates(items, self.n_jobs)
+            )
+        fit_params = {} if groups is None else {"groups": groups}
         if verified is not None and (model is None or can(model, Can.VERIFY)):
             fit_params |= {"verified": verified, "original": original}
         with calling_items(medium.noun):
             bags = items if encoder is None else encoder.fit_transform(items, Y)
             if client is not None:
-                bags = Partitions._spread(client, Dataset(getattr(bags, "bags", bags), Y))
+                bags = Partitions._spread(client, Dataset(getattr(bags, "bags", bags), with_classes(Y)))
                 Y = None
             if model is None:
                 model, reason = choose_and_fit(bags, Y, fit_params, self._choice_settings())
@@ -345,6 +356,9 @@ def _listed(items: Any) -> Any:
     """The items in a form that can be looked at more than once."""
     if isinstance(items, str | os.PathLike):
         raise ValueError(f"give a collection or a list, not one path or text: try read({str(items)[:60]!r})")
+    first = items[0] if isinstance(items, list | tuple) and items else None
+    if isinstance(first, str | os.PathLike) and _FILE_TO_READ.fullmatch(str(first)):
+        raise ValueError(f"give the files' contents, not their names: try read() on the folder of {first}")
     if isinstance(items, Collection | Partitions | Sequence | np.ndarray) or hasattr(items, "offsets"):
         return items
     if is_frame(items) or isinstance(items, Mapping) or not isinstance(items, Iterable):

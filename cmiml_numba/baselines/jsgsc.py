@@ -187,8 +187,7 @@ class JSGSC(InstanceClassifier):
         -------
         self
         """
-        training = Training.checked(bags, either(Y, y), groups)
-        return self._keep(training, self._learn(training, positions))
+        return self._fit(Training.checked(bags, either(Y, y), groups), positions=positions)
 
     def _learn(self, training: Training, positions: Any = None) -> dict[str, Any]:
         joint_sparsity = check_positive("joint_sparsity", self.joint_sparsity, or_zero=True)

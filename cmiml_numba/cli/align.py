@@ -5,8 +5,9 @@ from __future__ import annotations
 from argparse import Namespace
 
 from cmiml_numba.cli.flags import GALLERY_SIZE
-from cmiml_numba.cli.inputs import data_medium, read_tagged, readable, taggers
+from cmiml_numba.cli.inputs import data_medium, part_options, read_tagged, readable, taggers
 from cmiml_numba.cli.outputs import check_output
+from cmiml_numba.media.medium import Medium
 from cmiml_numba.registry import AUTO, METHODS, Can
 from cmiml_numba.report.writer import Report
 from cmiml_numba.state.estimator import set_live
@@ -14,8 +15,7 @@ from cmiml_numba.state.estimator import set_live
 
 def run(args: Namespace) -> None:
     medium = data_medium(args)
-    # Whether an instance may have no tag is a part of AutoTagger's choice, so the flag makes that choice.
-    method = "Tagger" if args.method == AUTO.name and args.allow_none is not None else args.method
+    method = _method(args, medium)
     _check_allow_none(method, args.allow_none)
     [tagger] = taggers(args, medium, [method]).values()
     check_output(args.out, args, medium.aligned_files(tagger._parts(medium)))
@@ -32,8 +32,16 @@ def run(args: Namespace) -> None:
     report.close()
 
 
+def _method(args: Namespace, medium: Medium) -> str:
+    """Whether an instance may have no tag is a part of AutoTagger's choice, so the flag makes that choice."""
+    if args.method != AUTO.name or args.allow_none is None:
+        return args.method
+    is_settled = medium.pick(None, None, part_options(args)).model is not None
+    return AUTO.name if is_settled and args.allow_none else "Tagger"
+
+
 def _check_allow_none(name: str, allow_none: bool | None) -> None:
-    if allow_none is None or METHODS[name].can(Can.ANSWER_NONE):
+    if allow_none is None or name == AUTO.name or METHODS[name].can(Can.ANSWER_NONE):
         return
     if allow_none and not METHODS[name].can(Can.OVERLAP):
         raise ValueError(f"{name} always gives a tag, so --allow-none does not apply")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from cmiml_numba.auto.reviewing import Reviewed
-from cmiml_numba.cli.inputs import data_medium, read_tagged, readable, taggers
+from cmiml_numba.cli.inputs import data_medium, read_tagged, readable, reader_options, taggers
 from cmiml_numba.cli.outputs import check_output
 from cmiml_numba.persistence.model_file import save_model
 from cmiml_numba.registry import AUTO
@@ -29,7 +29,8 @@ def run(args: Namespace) -> None:
         print(tag_section(tagger.describe_tags(), medium.noun).as_text())
     set_live(tagger.model_, verbose=0)
     # Keep the bag column only if it was given by name: new files may order their columns differently.
-    keeps_column = args.bag_column and args.header is not False and "bag_column" not in medium.tag_options
+    keeps_column = args.bag_column and medium.has_named_columns(args.data, reader_options(args))
     bag_column = args.bag_column.strip() if keeps_column else None
-    save_model(tagger if args.method == AUTO.name else tagger.model_, args.model, bag_column=bag_column)
+    saved = tagger if args.method == AUTO.name else tagger.model_
+    save_model(saved, args.model, bag_column=bag_column, keep_audit=args.keep_audit)
     say_written(args.model)

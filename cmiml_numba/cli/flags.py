@@ -81,6 +81,23 @@ KIND_OPTIONS = tuple(
     )
     for name, meaning in (("things", "objects, such as boat"), ("backdrops", "surroundings, such as sky"))
 )
+TAG_OPTIONS = (
+    InputOption(
+        "ignore",
+        ~Input(0),
+        "TAG,TAG",
+        "tags to leave out: names, or patterns such as 'Events|*'",
+        value=Value.NAMES,
+    ),
+    InputOption(
+        "include",
+        Input.PHOTOS,
+        "TAG,TAG",
+        "keywords for people, places or events to predict too, such as 'Places|*'",
+        value=Value.NAMES,
+        group="photos",
+    ),
+)
 ENCODER = InputOption(
     "encoder",
     Input.TEXT,
@@ -141,7 +158,8 @@ GALLERY = InputOption(
     f"photos or documents shown in the report; default: {GALLERY_SIZE}",
     value=Value.COUNT,
 )
-MEDIUM_OPTIONS = (*READER_OPTIONS, *FEATURE_OPTIONS, *OUTPUT_OPTIONS, GALLERY)
+LEARNING_OPTIONS = (*TAG_OPTIONS, *FEATURE_OPTIONS)
+MEDIUM_OPTIONS = (*READER_OPTIONS, *TAG_OPTIONS, *FEATURE_OPTIONS, *OUTPUT_OPTIONS, GALLERY)
 _GROUP_NOTES = {"tables": "COLUMNS are names, or without a header positions from 0."}
 
 

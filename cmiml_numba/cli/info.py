@@ -8,19 +8,27 @@ from argparse import Namespace
 import numpy as np
 import pandas as pd
 
-from cmiml_numba.cli.inputs import data_medium, reader_options
+from cmiml_numba.cli.inputs import chosen_tags, data_medium, reader_options
+from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.runtime.messages import user_warning
 
 
 def run(args: Namespace) -> None:
     medium = data_medium(args)
-    items = medium.read(args.data, args.labels, reader_options(args))
+    items = chosen_tags(medium.read(args.data, args.labels, reader_options(args)), args)
     print(*medium.describe(items), sep="\n")
     if items.why_untagged:
         warnings.warn(user_warning(f"{args.data} has no tags: " + items.why_untagged), stacklevel=1)
-    counts = items.labels.sum(axis=1)
+    if items.groups:
+        print(f"{len(set(items.groups))} groups, each of which is held out whole")
+    is_tagged = items.labels == 1
+    counts = is_tagged.sum(axis=1)
     n_untagged = np.count_nonzero(counts == 0)
     print(f"{len(items.label_names)} labels, {counts.mean():.2f} a {medium.noun}; {n_untagged} have none")
+    for names in items.tag_notes.get("classes", ()):
+        print(f"Exactly one of the classes {listed(names)}")
     if items.label_names:
-        table = pd.DataFrame({"label": items.label_names, medium.plural: items.labels.sum(axis=0)})
+        table = pd.DataFrame({"label": items.label_names, medium.plural: is_tagged.sum(axis=0)})
+        if np.isnan(items.labels).any():
+            table["unknown"] = np.isnan(items.labels).sum(axis=0)
         print(table.to_string(index=False))

@@ -11,14 +11,18 @@ from typing import Any
 from sklearn.pipeline import make_pipeline
 
 from cmiml_numba.auto.tagger import AutoTagger
-from cmiml_numba.cli.flags import FEATURE_OPTIONS, MEDIUM_OPTIONS
+from cmiml_numba.cli.flags import BATCH_SIZE, FEATURE_OPTIONS, MEDIUM_OPTIONS
 from cmiml_numba.data.collection import Collection
+from cmiml_numba.data.tag_choice import with_chosen_tags
 from cmiml_numba.io.options import LABELS, READER_OPTIONS, InputOption, Value
 from cmiml_numba.media.chain import Chain
 from cmiml_numba.media.medium import Medium, Parts
 from cmiml_numba.media.reading import medium_at, usable
+from cmiml_numba.models.base import TagClassifier
+from cmiml_numba.persistence.model_file import load_model
 from cmiml_numba.registry import AUTO, COMPONENTS, METHODS, Can
 from cmiml_numba.runtime.messages import OptionError, Text, option
+from cmiml_numba.state.estimator import set_live
 
 
 def given(args: Namespace, options: Iterable[InputOption]) -> dict[str, Any]:
@@ -73,11 +77,27 @@ def read_tagged(args: Namespace, medium: Medium, path: Path, tags: Path | None, 
     if not items.label_names:
         advice = items.why_untagged or "name a file of them with " + option("tags")
         raise OptionError(f"{path} has no tags: " + advice)
-    return items
+    return chosen_tags(items, args)
+
+
+def chosen_tags(items: Collection, args: Namespace) -> Collection:
+    return with_chosen_tags(items, getattr(args, "ignore", None), getattr(args, "include", None))
 
 
 def readable(items: Collection, args: Namespace, writes_ids: bool = True) -> Collection:
     return usable(items, bool(args.skip_unreadable), args.jobs, writes_ids)
+
+
+def load_tagger(args: Namespace) -> AutoTagger:
+    """The saved model, whatever its class, set up for this machine."""
+    model = load_model(args.model)
+    if not isinstance(Chain.of(model).estimator, TagClassifier):
+        raise ValueError(f"{args.model} holds a {Chain.of(model).method}, which predicts no tags")
+    # The model may have been fitted on a device that this machine lacks.
+    set_live(model, n_jobs=args.jobs, device=args.device or "cpu", **given(args, [BATCH_SIZE]))
+    tagger = AutoTagger._around(model)
+    tagger.bag_column_ = getattr(model, "bag_column_", None)
+    return tagger
 
 
 def part_options(args: Namespace) -> dict[str, Any]:

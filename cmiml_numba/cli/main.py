@@ -6,7 +6,6 @@ import sys
 import warnings
 from contextlib import nullcontext
 from importlib import import_module
-from itertools import takewhile
 from pathlib import Path
 
 from cmiml_numba.cli.console import complain, forgiving_console
@@ -57,8 +56,12 @@ def main(argv: list[str] | None = None) -> int:
 
 def _kind_of_data(words: list[str]) -> tuple[Input, str] | None:
     """The kind of the data among a command's words, and what it is called."""
-    before_flags = takewhile(lambda word: word in ("-h", "--help") or not word.startswith("-"), words[1:])
-    paths = [Path(word) for word in before_flags if not word.startswith("-")]
+    # What follows a flag is taken for its value.
+    values = {
+        position + 1 for position, word in enumerate(words) if word.startswith("--") and "=" not in word
+    }
+    values -= {position + 1 for position, word in enumerate(words) if word in ("--help", "--quiet")}
+    paths = [Path(word) for k, word in enumerate(words) if k and k not in values and not word.startswith("-")]
     position = int(words[0] == "predict")
     if len(paths) <= position:
         return None

@@ -37,14 +37,19 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
         added.add_argument("data", type=Path, metavar=name, help=meaning)
         flags.add_options(added, (*READER_OPTIONS, *options), ours)
 
-    add_data(command("info", "DATA", "Say what is read: the items and their tags."), ())
+    add_data(command("info", "DATA", "Say what is read: the items and their tags."), flags.TAG_OPTIONS)
 
     fit = command("fit", "DATA --model FILE", "Learn a model and save it.")
     fit.add_argument("--model", "--out", type=Path, required=True, metavar="FILE")
     _add_method(fit, Can.TAG_BAGS | Can.BE_SAVED)
     _add_decisions(fit)
+    fit.add_argument(
+        "--keep-audit",
+        action="store_true",
+        help="store the training items' ids, tags and results in the file too",
+    )
     _add_scheduler(fit)
-    add_data(fit, flags.FEATURE_OPTIONS)
+    add_data(fit, flags.LEARNING_OPTIONS)
 
     predict = command("predict", "MODEL DATA --out FILE.csv", "Tag new items with a saved model.")
     predict.add_argument("model", type=Path, metavar="MODEL")
@@ -62,7 +67,7 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
     audit.add_argument(
         "--entries", type=count, default=300, metavar="N", help="questions on the page; default: 300"
     )
-    add_data(audit, flags.FEATURE_OPTIONS)
+    add_data(audit, flags.LEARNING_OPTIONS)
 
     correct = command("correct", "DATA --decisions FILE", "Apply a review's decisions to the tags.")
     _add_decisions(correct, required=True)
@@ -81,7 +86,7 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
         help=f"let {with_none} leave an instance without a tag; "
         "default: for photos, text, slides and one label",
     )
-    add_data(align, (*flags.FEATURE_OPTIONS, flags.GALLERY))
+    add_data(align, (*flags.LEARNING_OPTIONS, flags.GALLERY))
 
     evaluate = command("evaluate", "DATA --out DIR", "Measure how well the tags can be predicted.")
     evaluate.add_argument("--out", type=Path, required=True, metavar="DIR")
@@ -89,10 +94,11 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
     protocol = evaluate.add_mutually_exclusive_group()
     protocol.add_argument("--repeats", type=count, metavar="N", help="random 2/3 to 1/3 splits; default: 5")
     protocol.add_argument("--test", type=Path, metavar="DATA", help="test on these items instead")
+    protocol.add_argument("--model", type=Path, metavar="FILE", help="score this saved model on DATA instead")
     evaluate.add_argument(
         "--test-tags", "--test-labels", type=Path, metavar="FILE", help="their tags; default: as --tags"
     )
-    add_data(evaluate, flags.FEATURE_OPTIONS)
+    add_data(evaluate, flags.LEARNING_OPTIONS)
 
     convert = command("convert", "IN OUT", "Write data in another format.")
     add_data(convert, flags.ENCODER_OPTIONS, "IN")

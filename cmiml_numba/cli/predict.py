@@ -6,17 +6,14 @@ from argparse import Namespace
 from itertools import permutations
 from typing import Any
 
-from cmiml_numba.auto.tagger import AutoTagger
 from cmiml_numba.cli.console import complain
 from cmiml_numba.cli.flags import BATCH_SIZE, DEVICE
-from cmiml_numba.cli.inputs import check_flags, given, reader_options, refuse
+from cmiml_numba.cli.inputs import check_flags, given, load_tagger, reader_options, refuse
 from cmiml_numba.cli.outputs import check_output, output_options
 from cmiml_numba.io.options import READER_OPTIONS
 from cmiml_numba.media.chain import Chain, takes
 from cmiml_numba.media.medium import Medium
 from cmiml_numba.media.reading import failures_of, medium_for_model, without
-from cmiml_numba.models.base import TagClassifier
-from cmiml_numba.persistence.model_file import load_model
 from cmiml_numba.report.tables import prediction_table, write_result
 from cmiml_numba.report.writer import say_written
 from cmiml_numba.runtime.cluster import connected
@@ -28,16 +25,12 @@ _SUFFIXES = {"out": ".csv", "passages": ".csv", "coco": ".json"}
 
 def run(args: Namespace) -> int:
     _check_files(args)
-    model = load_model(args.model)
-    if not isinstance(Chain.of(model).estimator, TagClassifier):
-        raise ValueError(f"{args.model} holds a {Chain.of(model).method}, which predicts no tags")
-    # The model may have been fitted on a device that this machine lacks.
-    set_live(model, n_jobs=args.jobs, device=args.device or "cpu", **given(args, [BATCH_SIZE]))
-    chain = AutoTagger._around(model)._chain()
+    tagger = load_tagger(args)
+    chain = tagger._chain()
     medium = medium_for_model(args.data, reader_options(args), takes(chain.first), args.model)
     outputs = _checked_options(args, medium, chain)
 
-    items, failures = medium.read_new(args.data, _reading(args, medium, model), chain)
+    items, failures = medium.read_new(args.data, _reading(args, medium, tagger), chain)
     n_items = len(failures)
     unreadable = {}
     if items is not None:

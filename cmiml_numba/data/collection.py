@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -20,7 +22,11 @@ class Collection:
     name: str  # what reports call it
     bag_ids: list[str]
     label_names: list[str]
-    labels: np.ndarray  # (n_items, n_labels) 0/1
+    labels: np.ndarray  # (n_items, n_labels) 0/1; floats with NaN if any cell is unknown
+    # The ``attrs`` of ``label_frame``, all by the tags' names. "classes": the tags of each class column.
+    # "withheld": why a tag is not to be predicted. "branches": where a keyword lies in a hierarchy.
+    # "ignored": the tags that were left out on request.
+    tag_notes: Mapping[str, Any] = MappingProxyType({})
     groups: list[str] | None = None  # each item's patient, case or the like
     why_untagged: Text | None = None  # if the reader would not guess which tags are meant
 
@@ -32,7 +38,9 @@ class Collection:
         """(n_items, n_labels) the tags by id and name. A model fitted on it keeps the names."""
         import pandas as pd
 
-        return pd.DataFrame(self.labels, index=self.bag_ids, columns=self.label_names, copy=True)
+        frame = pd.DataFrame(self.labels, index=self.bag_ids, columns=self.label_names, copy=True)
+        frame.attrs.update(self.tag_notes)
+        return frame
 
     def subset(self, key: Any) -> Self:
         """The items at a slice, a mask or a list of positions."""
@@ -42,9 +50,15 @@ class Collection:
         """What every subset takes from these rows."""
         return {
             "bag_ids": [self.bag_ids[row] for row in rows],
-            "labels": self.labels[rows],
+            "labels": compact(self.labels[rows]),
             "groups": None if self.groups is None else [self.groups[row] for row in rows],
         }
+
+
+def compact(marks: Any) -> np.ndarray:
+    """Labels as integers, unless some are NaN."""
+    marks = np.ascontiguousarray(marks)
+    return marks if np.isnan(marks).any() else marks.astype(np.int64)
 
 
 def tags_of(items: Any, Y: Any) -> Any:

@@ -18,7 +18,13 @@ from cmiml_numba.data.frames.gather import gather
 from cmiml_numba.data.frames.grid import Column, Columns
 from cmiml_numba.data.frames.roles import find_roles
 from cmiml_numba.data.names import are_numbered, numbered_names
-from cmiml_numba.data.validation import bag_ids_of_frame, check_bags, check_labels, label_names_of
+from cmiml_numba.data.validation import (
+    bag_ids_of_frame,
+    check_bags,
+    check_labels,
+    check_marks,
+    label_names_of,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,7 +47,8 @@ class Dataset(Collection):
     bags : Bags, list of arrays of shape (n_instances_i, n_features), or one 3-D array
         The instances of each bag.
     labels : array-like of shape (n_bags, n_labels), optional
-        Coded 0/1, -1/+1 or False/True, and stored as 0/1. Unlabelled bags get an array with no columns.
+        Coded 0/1, -1/+1 or False/True, and stored as 0/1, with NaN for unknown. Unlabelled bags get an
+        array with no columns.
     label_names : n_labels distinct strings, optional
         By default the columns of a frame of labels, or else ``label_0``, ``label_1``, ...
     bag_ids : n_bags distinct strings, optional
@@ -97,7 +104,8 @@ class Dataset(Collection):
         self.bags = check_bags(bags)
         (n_bags, n_features), n_instances = self.bags.shape, int(self.bags.offsets[-1])
         unlabelled = labels is None or getattr(labels, "shape", None) == (n_bags, 0)
-        self.labels = np.zeros((n_bags, 0), dtype=np.int64) if unlabelled else check_labels(labels, n_bags)
+        self.labels = np.zeros((n_bags, 0), dtype=np.int64) if unlabelled else check_marks(labels, n_bags)
+        self.tag_notes = dict(getattr(labels, "attrs", {}))
         self.label_names = _names("label names", label_names, label_names_of(labels, self.labels.shape[1]))
         self.bag_ids = _names("bag ids", bag_ids, list(map(str, bag_ids_of_frame(labels) or range(n_bags))))
         self.feature_names = _names(
@@ -173,6 +181,7 @@ class Dataset(Collection):
             **self._tags_at(chosen),
         )
         part._medium = self._medium
+        part.tag_notes = dict(self.tag_notes)
         return part
 
     def to_frame(self) -> pd.DataFrame:
@@ -225,7 +234,7 @@ class Dataset(Collection):
         tag_separator : str, optional
             What separates the tags in a cell. By default a comma, a semicolon, a bar or a line break.
         uncertain : {"absent", "present", "refuse"}, optional
-            How labels such as ``?``, or -1 beside 0, count. By default as absent, with a warning.
+            How labels such as ``?``, or -1 beside 0, count. By default they are unknown: NaN.
         labelled : bool
             False takes the bags only.
         name : str

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from cmiml_numba.data.collection import Collection
+from cmiml_numba.data.collection import Collection, compact
 from cmiml_numba.data.frame_axes import is_frame
 from cmiml_numba.data.sentences import split_sentences
 
@@ -22,7 +22,7 @@ class Documents(Collection):
     passages : list of n_documents lists of str
         Each document's passages, in order.
     labels : ndarray of shape (n_documents, n_labels)
-        1 where a document has a tag, and otherwise 0.
+        1 where a document has a tag, 0 where it lacks it, and NaN where that is unknown.
     label_names : list of n_labels str
         The tags.
     bag_ids : list of n_documents str
@@ -31,6 +31,8 @@ class Documents(Collection):
         Each document's group.
     name : str
         What reports call the documents.
+    tag_notes : dict
+        What ``label_frame`` carries in its ``attrs``, such as the tags of each class column.
 
     Examples
     --------
@@ -46,7 +48,14 @@ class Documents(Collection):
     bag_ids: list[str]
     groups: list[str] | None = None
     name: str = "documents"
+    tag_notes: Mapping[str, Any] = field(default_factory=dict)
     medium = "text"
+
+    @classmethod
+    def _tagged(cls, passages: list[list[str]], frame: Any, groups: list[str] | None) -> Documents:
+        """With the labels, names and ids of a frame."""
+        labels = compact(frame.to_numpy(float))
+        return cls(passages, labels, list(frame.columns), list(frame.index), groups, tag_notes=frame.attrs)
 
     def subset(self, key: Any) -> Documents:
         """Take some of the documents.

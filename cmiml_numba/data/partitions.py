@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cmiml_numba.data.bags import Bags, offsets_of
 from cmiml_numba.data.dataset import Dataset
@@ -93,6 +94,15 @@ class Partitions:
     def __len__(self) -> int:
         return int(self.offsets[-1])
 
+    def __getitem__(self, chosen: np.ndarray) -> Partitions:
+        """The bags at increasing positions, left on the workers."""
+        cuts = np.searchsorted(chosen, self.offsets)
+        wanted = zip(self.parts, self.offsets, pairwise(cuts), strict=False)
+        take = _delayed()(Dataset.subset)
+        return Partitions(
+            self.client, [take(part, chosen[a:b] - first) for part, first, (a, b) in wanted if b > a]
+        )
+
     def subset(self, chosen: np.ndarray) -> Dataset:
         """Fetch some bags from the workers.
 
@@ -152,11 +162,13 @@ class Partitions:
             self.client.gather(self.client.compute([shared.on_bags(part) for part in self.parts]))
         )
 
-    def _labels_and_ids(self) -> tuple[np.ndarray, list[Any] | None]:
-        """(n_bags, n_labels) 0/1, and the bags' ids if no two are the same."""
-        labels, ids = zip(*self.client.gather(self.client.map(_labels_and_ids, self.parts)), strict=True)
-        joined = [name for own in ids for name in own]
-        return np.concatenate(labels), joined if len(set(joined)) == len(self) else None
+    def _tags(self) -> tuple[pd.DataFrame, list[str] | None]:
+        """The tags, by id if no two are the same; and the groups, if every part has them."""
+        frames, groups = zip(*self.client.gather(self.client.map(_tags, self.parts)), strict=True)
+        frame = pd.concat(frames)
+        frame.attrs = frames[0].attrs
+        joined = None if any(own is None for own in groups) else [group for own in groups for group in own]
+        return frame if frame.index.is_unique else frame.reset_index(drop=True), joined
 
     def _reduce(
         self,
@@ -227,8 +239,8 @@ def _layout(part: Dataset) -> tuple[np.ndarray, tuple[list[str], list[str]]]:
     return part.bags.sizes, (part.feature_names, part.label_names)
 
 
-def _labels_and_ids(part: Dataset) -> tuple[np.ndarray, list[Any]]:
-    return part.labels, list(part.bag_ids)
+def _tags(part: Dataset) -> tuple[pd.DataFrame, list[str] | None]:
+    return part.label_frame, part.groups
 
 
 def _head(part: Dataset, n_bags: int) -> Bags:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ class Photos(Collection):
     paths : list of n_photos Path
         The photos' files.
     labels : ndarray of shape (n_photos, n_labels)
-        1 where a photo has a tag, and otherwise 0.
+        1 where a photo has a tag, 0 where it lacks it, and NaN where that is unknown.
     label_names : list of n_labels str
         The tags.
     bag_ids : list of n_photos str
@@ -49,6 +50,8 @@ class Photos(Collection):
         "keywords", "subfolders", or the name of a file of tags.
     why_untagged : str, optional
         Why no tags were read.
+    tag_notes : dict
+        What ``label_frame`` carries in its ``attrs``, such as the tags of each class column.
 
     Examples
     --------
@@ -79,6 +82,7 @@ class Photos(Collection):
     name: str = "photos"
     tag_source: str = ""
     why_untagged: Text | None = None
+    tag_notes: Mapping[str, Any] = field(default_factory=dict)
     medium = "photos"
 
     def subset(self, key: Any) -> Photos:

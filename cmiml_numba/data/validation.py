@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from cmiml_numba.data import collection
@@ -51,6 +52,14 @@ def check_labels(Y: Any, n_bags: int | None = None, n_labels: int | None = None)
 
     A 1-D ``Y`` is one label.
     """
+    marks = check_marks(Y, n_bags, n_labels)
+    for bag, label in np.argwhere(np.isnan(marks))[:1]:
+        raise ValueError(f"bag {bag} has no value for label {label}, but here every label must be known")
+    return marks
+
+
+def check_marks(Y: Any, n_bags: int | None = None, n_labels: int | None = None) -> np.ndarray:
+    """As :func:`check_labels`, but a cell may be unknown. The result is then floats, with NaN there."""
     if Y is None:
         raise ValueError("labels are needed, but Y is None")
     try:
@@ -75,9 +84,10 @@ def _decode(values: np.ndarray) -> np.ndarray:
         numbers = np.vectorize(lambda v: v if isinstance(v, Real | np.bool_) else np.nan, otypes=[float])(
             values
         )
-    unknown = ~np.isin(numbers, (-1, 0, 1))
-    if unknown.any():
-        bag, label = np.argwhere(unknown)[0]
+    is_unknown = pd.isna(values)
+    is_odd = ~np.isin(numbers, (-1, 0, 1)) & ~is_unknown
+    if is_odd.any():
+        bag, label = np.argwhere(is_odd)[0]
         raise ValueError(
             f"unknown label coding: bag {bag} has {values.item(bag, label)!r} for label {label}; "
             "give one column for each label, coded 0/1, -1/+1 or False/True"
@@ -88,7 +98,8 @@ def _decode(values: np.ndarray) -> np.ndarray:
             f"unknown label coding: bag {negative.argmax()} has -1 and bag {zero.argmax()} has 0; "
             "code the labels 0/1 or -1/+1, not both"
         )
-    return (numbers > 0).astype(np.int64, order="C")
+    labels = (numbers > 0).astype(np.int64, order="C")
+    return np.where(is_unknown, np.nan, labels) if is_unknown.any() else labels
 
 
 def label_names_of(Y: Any, n_labels: int) -> list[str]:
@@ -96,6 +107,19 @@ def label_names_of(Y: Any, n_labels: int) -> list[str]:
     if is_frame(Y):
         return [str(name) for name in column_names(Y)]
     return numbered_names(n_labels, "label_")
+
+
+def with_classes(Y: Any) -> Any:
+    """One column of classes' names as a frame with a 0/1 column for each. Other labels stay as they are."""
+    if is_frame(Y) or np.ndim(Y if hasattr(Y, "shape") else np.array(Y, dtype=object)) != 1:
+        return Y
+    classes = Y if isinstance(Y, pd.Series) else pd.Series(list(Y), dtype=object)
+    names = sorted(set(classes.dropna()), key=str)
+    if len(names) < 2 or not all(isinstance(name, str) for name in names):
+        return Y
+    frame = pd.DataFrame({name: (classes == name).astype(float).where(classes.notna()) for name in names})
+    frame.attrs["classes"] = [names]
+    return frame
 
 
 def bag_ids_of_frame(Y: Any) -> list[str | int] | None:

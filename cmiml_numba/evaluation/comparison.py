@@ -41,7 +41,7 @@ def compare(
         each split, so one that tunes itself sees only that split's training bags. :class:`PhotoTagger` gets
         the photos behind the bags.
     data : Dataset
-        At least 3 labelled bags.
+        At least 3 labelled bags. Its ``groups`` are held out whole, and go to each ``fit`` that takes them.
     n_repeats : int
         The number of splits.
     random_state : int
@@ -96,7 +96,7 @@ def _named(estimators: Any) -> dict[str, Any]:
 
 def outcome_table(dataset: str, outcomes: Iterable[Outcome]) -> pd.DataFrame:
     rows = []
-    for method, repeat, labels, scores, seconds, error in outcomes:
+    for method, repeat, labels, scores, seconds, error, *_ in outcomes:
         metrics = dict.fromkeys(ANNOTATION_METRICS, np.nan) if error else annotation_scores(labels, scores)
         keys = {"dataset": dataset, "method": method, "repeat": repeat}
         rows.append({**keys, **metrics, "fit_seconds": seconds, "error": error})

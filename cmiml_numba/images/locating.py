@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from cmiml_numba.data.label_rows import check_photo_rows
 from cmiml_numba.data.names import label_order
-from cmiml_numba.data.validation import check_labels, label_names_of
+from cmiml_numba.data.validation import check_marks, label_names_of
 from cmiml_numba.images.maps import PhotoMaps
 from cmiml_numba.images.masks import resized
 from cmiml_numba.images.photo_lists import listed_photos
@@ -61,7 +61,7 @@ def locate_tags(model: Any, photos: Iterable[Any], Y: Any = None) -> Iterator[Ph
     names, given = labeller.label_names_, None
     if Y is not None:
         check_photo_rows(entries, Y)
-        given = check_labels(Y, len(entries), len(names))
+        given = check_marks(Y, len(entries), len(names)) == 1
         given = given[:, label_order(label_names_of(Y, len(names)), names)]
     return _region_maps(model, labeller, entries, given)
 

@@ -17,10 +17,12 @@ from sklearn.utils.validation import check_is_fitted
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.dataset import Dataset, PhotoOrigin
 from cmiml_numba.data.label_rows import check_photo_rows
+from cmiml_numba.data.near_duplicates import named_groups
 from cmiml_numba.data.photos import Photos
 from cmiml_numba.data.validation import check_choice, check_count
 from cmiml_numba.images import photo_tasks, workers
 from cmiml_numba.images.backbone import Backbone
+from cmiml_numba.images.bursts import photo_bursts
 from cmiml_numba.images.files import is_path
 from cmiml_numba.images.network import DTYPES
 from cmiml_numba.images.photo_lists import listed_photos
@@ -227,15 +229,16 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         if not isinstance(photos, Photos):
             raise ValueError(f"dataset takes the result of read_photos, not {type(photos).__name__}")
         fitted = copy(self) if "recipe_" in self.__dict__ else copy(self).fit(photos.paths)
+        bursts = photo_bursts(photos.paths, np.ones(len(photos), dtype=bool), self.n_jobs)
         return Dataset(
             fitted.transform(photos.paths),
-            photos.labels,
+            photos.label_frame,
             photos.label_names,
             photos.bag_ids,
             feature_names=fitted.get_feature_names_out(),
             # A worker process may have another working folder.
             origin=PhotoOrigin([path.absolute() for path in photos.paths], fitted.set_params(verbose=0)),
-            groups=photos.groups,
+            groups=named_groups(photos.groups, bursts, photos.bag_ids),
         )
 
     def masks(self, photos: Iterable[Any]) -> list[np.ndarray]:

@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cmiml_numba.data.collection import compact
 from cmiml_numba.data.frames.grid import BLANK, OTHER, Grid, listed
 from cmiml_numba.data.frames.ids import ID_NAME
 from cmiml_numba.data.frames.tag_lists import warn_of
 from cmiml_numba.data.names import match_names, tidy_name
 from cmiml_numba.data.photos import Photos
-from cmiml_numba.data.validation import check_labels
+from cmiml_numba.data.validation import check_marks
 from cmiml_numba.io.tables.cells import read_grid
 from cmiml_numba.io.tables.formulas import unguarded
 from cmiml_numba.runtime.messages import OptionError
@@ -86,6 +87,7 @@ def decisions_about(data: Any, paths: Paths) -> list[Decision]:
     ids, tags = list(map(str, labels.index)), list(map(str, labels.columns))
     if isinstance(data, Photos):
         tags += data.dropped_tags  # A correction may have made a tag too rare for ``min_count``.
+    tags += labels.attrs.get("ignored", [])
     by_cell: dict[tuple[str, str], Decision] = {}
     for decision in _with_known_tags(list(_with_known_ids(found, ids)), tags, labels):
         first = by_cell.setdefault((decision.bag_id, decision.label), decision)
@@ -101,13 +103,32 @@ def decisions_about(data: Any, paths: Paths) -> list[Decision]:
 def applied(decisions: Sequence[Decision], data: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The result of :func:`read_decisions`, from that of :func:`decisions_about`."""
     frame = _label_frame(data)
-    labels, verified = check_labels(frame).astype(np.int64), np.zeros(frame.shape, dtype=bool)
+    labels, verified = check_marks(frame).astype(float), np.zeros(frame.shape, dtype=bool)
     rows, columns = ({str(name): k for k, name in enumerate(axis)} for axis in frame.axes)
     for decision in decisions:
         if decision.label in columns:
             cell = rows[decision.bag_id], columns[decision.label]
             labels[cell], verified[cell] = decision.present, True
-    return pd.DataFrame(labels, *frame.axes), pd.DataFrame(verified, *frame.axes)
+    classes = []
+    for names in frame.attrs.get("classes", ()):
+        tags = [columns[name] for name in names if name in columns]
+        # A reviewer who says yes to two of them shows that they do not exclude each other.
+        if len(tags) == len(names) and (verified & (labels == 1))[:, tags].sum(axis=1).max() < 2:
+            _settle_class(labels, verified, tags)
+            classes.append(names)
+    corrected = pd.DataFrame(compact(labels), *frame.axes)
+    corrected.attrs.update(frame.attrs | {"classes": classes} if "classes" in frame.attrs else frame.attrs)
+    return corrected, pd.DataFrame(verified, *frame.axes)
+
+
+def _settle_class(labels: np.ndarray, verified: np.ndarray, tags: list[int]) -> None:
+    """A yes rules out the other classes. A no to an item's class leaves the others open, if several."""
+    for row in np.flatnonzero(verified[:, tags].any(axis=1)):
+        own, is_decided = labels[row, tags], verified[row, tags]
+        if (chosen := is_decided & (own == 1)).any():
+            labels[row, tags] = chosen
+        elif not (own == 1).any():
+            labels[row, tags] = np.where(is_decided, 0, 1 if (~is_decided).sum() == 1 else np.nan)
 
 
 def _label_frame(data: Any) -> pd.DataFrame:

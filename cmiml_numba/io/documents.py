@@ -9,10 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from cmiml_numba.data.documents import Documents
 from cmiml_numba.data.frames.gather import bag_ids_of
 from cmiml_numba.data.frames.grid import Column, Columns, Grid, warn_of
+from cmiml_numba.data.frames.groups import groups_in
 from cmiml_numba.data.sentences import split_sentences
 from cmiml_numba.data.validation import check_choice
 from cmiml_numba.io.document_folder import read_document_folder
@@ -21,7 +23,7 @@ from cmiml_numba.io.tables.cells import read_grid
 from cmiml_numba.io.tables.parquet import column_names_of, is_parquet
 from cmiml_numba.io.tables.retagging import TaggedRows
 from cmiml_numba.io.tables.settings import TableSettings
-from cmiml_numba.io.tables.tags import joined_tags, tags_in, with_sheets
+from cmiml_numba.io.tables.tags import has_group_column, joined_tags, tags_in, with_sheets
 from cmiml_numba.io.tables.text_roles import find_text_roles, text_name
 from cmiml_numba.io.tables.workbooks import is_workbook
 from cmiml_numba.io.toolkits.lines import first_lines
@@ -47,6 +49,8 @@ def read_documents(
     sheet: str | int | None = None,
     labels_sheet: str | int | None = None,
     encoding: str = "utf-8-sig",
+    group_column: Column | None = None,
+    keep_unlisted: bool = False,
 ) -> Documents:
     """Read documents and their tags from a CSV, TSV, xlsx or Parquet table with a header, or from a folder.
 
@@ -77,12 +81,16 @@ def read_documents(
     key_column : str or int, optional
         The column of ids in ``tags``. Needed only where several could be it.
     uncertain : {"absent", "present", "refuse"}, optional
-        How labels such as ``?``, or -1 beside 0, count. By default as absent, with a warning.
+        How labels such as ``?``, or -1 beside 0, count. By default they are unknown: NaN.
     sheet, labels_sheet : str or int, optional
         The name or position of the sheet in ``path``, and of that in ``tags``. Needed only where several
         sheets of a workbook have content.
     encoding : str
         The text encoding of a CSV or TSV table.
+    group_column : str or int, optional
+        The column of patients or other groups. By default one with a name such as ``patient`` or ``case_id``.
+    keep_unlisted : bool
+        Keep a folder's documents that have no row in ``tags``, with unknown tags.
 
     Returns
     -------
@@ -102,9 +110,17 @@ def read_documents(
     settings = TableSettings.among(locals())
     path = Path(path)
     second = None if tags is None else Path(tags)
-    if path.is_dir():
+    if path.is_dir() or path.suffix.lower() == ".md":
         return replace(read_document_folder(path, second, settings), name=path.resolve().name)
     return replace(documents_and_tags(path, second, settings)[0], name=path.stem)
+
+
+def names_text(path: Path, settings: TableSettings) -> bool:
+    """Whether a text file begins as a table of documents does, with a column that is named like text."""
+    lines = first_lines(path, settings.encoding)[:_HEADER_LINES]
+    return any(
+        text_name(None).fullmatch(cell.strip(' "')) for line in lines for cell in re.split("[,;\t]", line)
+    )
 
 
 def has_prose(path: Path, settings: TableSettings) -> bool:
@@ -139,9 +155,11 @@ def documents_and_tags(
     grid = read_grid(path, header=True, sheet=settings.sheet, encoding=settings.encoding, lone=name)
     own_labels, separator = settings.label_columns if second is None else None, settings.tag_separator
     needs_tags = settings.labelled and second is None
-    roles = find_text_roles(
-        grid, settings.text_column, settings.bag_column, own_labels, needs_tags=needs_tags
-    )
+    own_groups = settings.group_column if second is None or has_group_column(grid, settings) else None
+    named = settings.text_column, settings.bag_column, own_labels
+    roles = find_text_roles(grid, *named, needs_tags=needs_tags, group_column=own_groups)
+    if second is not None and roles.document is None:
+        roles = replace(roles, document=roles.group, group=None)  # Nothing else can tie the two tables.
     grid.refuse_unsaved([roles.text])
     if roles.document is not None:
         bag_ids, bag_of_row = bag_ids_of(grid, roles.document)
@@ -160,10 +178,10 @@ def documents_and_tags(
         table = tags_in(
             grid, keys, roles.tags, separator, were_chosen=were_chosen, uncertain=settings.uncertain
         )
-    labels = (
-        table.labels_of(bag_of_key, len(bag_ids)) if table else np.zeros((len(bag_ids), 0), dtype=np.int64)
-    )
-    names = table.names if table else []
+    frame = table.frame_of(bag_of_key, bag_ids) if table else pd.DataFrame(index=bag_ids)
+    groups = groups_in(grid, roles.group, bag_of_row.tolist(), bag_ids)
+    if table and own_groups is None:
+        groups = table.groups_of(bag_of_key, bag_ids) or groups
     content = [] if second else [roles.text]
     tagged = TaggedRows.of(table, bag_of_key, bag_ids, separator, content) if table else None
 
@@ -173,10 +191,7 @@ def documents_and_tags(
         raise grid.error(f"{grid.title(roles.text)} holds no text")
     empty = [bag_id for bag_id, found in zip(bag_ids, passages, strict=True) if not found]
     warn_of(path, "documents left out, as they have no text", empty)
-    documents = Documents(
-        [passages[bag] for bag in kept], labels[kept], names, [bag_ids[bag] for bag in kept]
-    )
-    return documents, tagged
+    return Documents._tagged(passages, frame, groups).subset(kept), tagged
 
 
 def _passages(grid: Grid, column: int, bag_of_row: np.ndarray, split: str) -> list[list[str]]:

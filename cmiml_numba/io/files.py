@@ -11,6 +11,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.file_bags import FileBags
 from cmiml_numba.io.options import READER_OPTIONS, Input, Value
@@ -71,6 +73,8 @@ def read_dataset(
     skip_unreadable: bool = False,
     key_column: str | int | None = None,
     uncertain: str | None = None,
+    group_column: str | int | None = None,
+    keep_unlisted: bool = False,
 ) -> Dataset:
     """Read an ARFF, MAT, NPZ, CSV, TSV, xlsx or Parquet file, or a folder with one feature file a bag.
 
@@ -116,7 +120,11 @@ def read_dataset(
     key_column : str or int, optional
         The column of bag ids in ``labels``. Needed only where several could be it.
     uncertain : {"absent", "present", "refuse"}, optional
-        How labels such as ``?``, or -1 beside 0, count. By default as absent, with a warning.
+        How labels such as ``?``, or -1 beside 0, count. By default they are unknown: NaN.
+    group_column : str or int, optional
+        The column of patients or other groups. By default one with a name such as ``patient`` or ``case_id``.
+    keep_unlisted : bool
+        Keep a folder's files that have no row in ``labels``, with unknown labels.
 
     Returns
     -------
@@ -143,6 +151,8 @@ def read_dataset(
                 what = "feature files" if kind is Input.SLIDES else f"{suffix} files"
                 raise OptionError(f"{file}: " + option(entry.name) + f" does not apply to {what}")
             given[entry.name] = Path(value) if entry.value is Value.PATH else value
+    if kind is Input.SLIDES:
+        given["keep_unlisted"] = keep_unlisted
     read = getattr(import_module(f"cmiml_numba.io.{module}"), function)
     if suffix in (".csv", ".tsv", ".txt", ".data"):
         lines = first_lines(file, encoding)
@@ -175,6 +185,10 @@ def write_dataset(data: Dataset, path: str | os.PathLike[str]) -> None:
         data.instance_tags = None
     if isinstance(data.bags, FileBags) and data.bags.coordinates(0) is not None:
         warnings.warn(f"{file}: this format cannot hold the instances' coordinates", stacklevel=2)
+    if file.suffix.lower() != ".npz" and (data.groups or data.tag_notes.get("classes")):
+        warnings.warn(f"{file}: this format cannot hold groups or class columns; .npz does", stacklevel=2)
+    if file.suffix.lower() == ".mat" and np.isnan(data.labels).any():
+        raise ValueError(f"{file}: a MAT file cannot hold unknown labels; write .npz, .arff or .csv instead")
     _check_readable_size(data, file)
     module, function = _WRITERS[file.suffix.lower()]
     write = getattr(import_module(f"cmiml_numba.io.{module}"), function)

@@ -16,7 +16,8 @@ from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.runtime.limits import check_dense_size
 
 FORMAT = "cmiml_numba dataset"
-VERSION = 1
+# Version 2 adds unknown labels, groups and notes on the tags. Data without them are written as version 1.
+VERSION = 2
 _NAMES = ("label_names", "bag_ids", "feature_names")
 
 
@@ -24,14 +25,17 @@ def write_npz(data: Dataset, path: Path) -> None:
     arrays: dict[str, Any] = {
         "instances": data.bags.loaded().instances,
         "offsets": data.bags.offsets,
-        "labels": data.labels.astype(np.uint8),
+        "labels": (data.labels == 1).astype(np.uint8),
+        "unknown": np.isnan(data.labels) if np.isnan(data.labels).any() else None,
         "instance_labels": data.instance_labels,
         "pixel_counts": data.pixel_counts,
         "instance_tags": data.instance_tags,
     }
     arrays = {name: array for name, array in arrays.items() if array is not None}
     # Names go into JSON because NumPy's strings lose trailing NULs and are all as long as the longest.
-    description = {"format": FORMAT, "version": VERSION, "name": data.name, "arrays": list(arrays)}
+    added = {name: getattr(data, name) for name in ("groups", "tag_notes") if getattr(data, name)}
+    version = VERSION if added or "unknown" in arrays else 1
+    description = {"format": FORMAT, "version": version, "name": data.name, "arrays": list(arrays), **added}
     description |= {names: getattr(data, names) for names in _NAMES}
     with path.open("wb") as file:
         np.savez_compressed(
@@ -53,13 +57,17 @@ def read_npz(path: Path, *, labelled: bool = True) -> Dataset:
         names = {kind: description[kind] for kind in _NAMES}
         data = Dataset(
             Bags.from_instances(arrays["instances"], arrays["offsets"]),
-            arrays["labels"],
+            np.where(arrays["unknown"], np.nan, arrays["labels"])
+            if "unknown" in arrays
+            else arrays["labels"],
+            groups=description.get("groups"),
             instance_labels=arrays.get("instance_labels"),
             pixel_counts=arrays.get("pixel_counts"),
             instance_tags=arrays.get("instance_tags"),
             name=str(description["name"]),
             **names,
         )
+        data.tag_notes = dict(description.get("tag_notes", {}))
     except KeyError as error:
         raise ValueError(f"the file is damaged: {error} is missing") from error
     except (TypeError, ValueError) as error:
@@ -77,9 +85,9 @@ def _description(members: dict[str, np.ndarray]) -> dict[str, Any]:
     if not isinstance(description, dict) or description.get("format") != FORMAT:
         raise ValueError(f"not a data set from write_dataset, or a damaged one: it holds {list(members)}")
     version = description.get("version")
-    if version != VERSION:
+    if version not in (1, VERSION):
         raise ValueError(
-            f"the file has format version {version!r}, but this cmiml_numba reads version {VERSION}; "
+            f"the file has format version {version!r}, but this cmiml_numba reads up to version {VERSION}; "
             "upgrade cmiml_numba"
         )
     return description

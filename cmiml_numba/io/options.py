@@ -117,6 +117,14 @@ READER_OPTIONS = (
         group="tables",
     ),
     InputOption(
+        "group_column",
+        _ANY_TABLE,
+        "COLUMN",
+        "the patients or other groups that are held out whole; default: a name such as patient or case_id",
+        value=Value.COLUMN,
+        group="tables",
+    ),
+    InputOption(
         "feature_columns",
         Input.TABLE,
         "COLUMNS",

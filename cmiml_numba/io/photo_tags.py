@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.frames.ids import id_key
-from cmiml_numba.data.frames.tag_lists import TagTable
+from cmiml_numba.data.frames.tag_table import TagTable
 from cmiml_numba.io.tables.formulas import readings
 from cmiml_numba.io.tables.settings import TableSettings
 from cmiml_numba.io.tables.tags import read_tags
@@ -35,6 +35,7 @@ def photo_tags(
         sheet=settings.sheet,
         encoding=settings.encoding,
         uncertain=settings.uncertain,
+        group_column=settings.group_column,
     )
     return table, index.photo_of_each_row(table)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from cmiml_numba.data.frames.grid import Column, Columns, listed
 from cmiml_numba.data.frames.tag_lists import warn_of
@@ -21,6 +22,7 @@ from cmiml_numba.runtime.collector import collector_paused
 from cmiml_numba.runtime.messages import (
     OptionError,
     option,
+    text_of,
 )
 
 _WHY_LEFT_OUT = {"keywords": "they have no keywords", "subfolders": "no subfolder tags them"}
@@ -51,6 +53,8 @@ def read_photos(
     uncertain: str | None = None,
     sheet: str | int | None = None,
     encoding: str = "utf-8-sig",
+    group_column: Column | None = None,
+    keep_unlisted: bool = False,
 ) -> Photos:
     """List the photos in and below a folder, with their tags. No photo's pixels are read.
 
@@ -80,11 +84,15 @@ def read_photos(
         What separates the tags in a cell. By default a comma, a semicolon, a bar or a line break.
     uncertain : {"absent", "present", "refuse"}, optional
         How uncertain tags count. By default, with a warning, cells such as ``?`` or -1 beside 0 are
-        absent, and VOC's difficult objects and tags that only some annotations give are present.
+        unknown, and VOC's difficult objects and tags that only some annotations give are present.
     sheet : str or int, optional
         The name or position of a workbook's sheet. Needed only where several have content.
     encoding : str
         The text encoding of a CSV or TSV table, or of IPTC keywords that name no character set.
+    group_column : str or int, optional
+        The column of patients or other groups. By default one with a name such as ``patient`` or ``case_id``.
+    keep_unlisted : bool
+        Keep the photos that would be left out, with unknown tags: a row of NaN.
 
     Returns
     -------
@@ -101,38 +109,40 @@ def read_photos(
         return untagged
     missing: list[str] = []
     photo_of_row: list[int | None] = []
+    groups = None
     if tags is None:
-        tag_source, names, labels, kept = _own_tags(folder, untagged, keywords, folders, encoding)
+        tag_source, frame = _own_tags(folder, untagged, keywords, folders, encoding)
+        kept = np.flatnonzero(frame.notna().any(axis=1)).tolist()
     else:
         table, photo_of_row = photo_tags(folder, ids, Path(tags), settings)
         tag_source = Path(tags).name
-        names, labels = table.names, table.labels_of(photo_of_row, len(ids))
+        frame = table.frame_of(photo_of_row, ids)
+        groups = table.groups_of(photo_of_row, ids)
         kept = sorted({photo for photo in photo_of_row if photo is not None})
         missing = list({key: 0 for key, photo in zip(table.keys, photo_of_row, strict=True) if photo is None})
         if not kept:
             raise table.grid.error(f"no row names a photo in {folder}: {listed(missing, 3)}")
-    source, common = tags or folder, labels.sum(axis=0) >= min_count
+    source = tags or folder
+    is_tagged = frame.to_numpy() == 1
+    common = is_tagged.sum(axis=0) >= min_count
     if not common.any():
         raise OptionError(f"{source}: no tag is on at least " + option("min_count", min_count) + " photos")
-    labels = labels[:, common]
-    photos = Photos(
-        [folder / ids[photo] for photo in kept],
-        np.ascontiguousarray(labels[kept]),
-        [names[tag] for tag in np.flatnonzero(common)],
-        [ids[photo] for photo in kept],
-        [ids[photo] for photo in np.flatnonzero(~labels.any(axis=1))],
-        missing,
-        [names[tag] for tag in np.flatnonzero(~common)],
-        {row: folder / ids[photo] for row, photo in enumerate(photo_of_row) if photo is not None},
-        name=name,
+    lacks_tags = ~is_tagged[:, common].any(axis=1)
+    photos = replace(
+        untagged,
+        labels=frame.to_numpy()[:, common],
+        label_names=list(frame.columns[common]),
+        untagged=list(frame.index[lacks_tags]),
+        missing=missing,
+        dropped_tags=list(frame.columns[~common]),
+        path_of_row={row: folder / ids[photo] for row, photo in enumerate(photo_of_row) if photo is not None},
+        groups=groups,
         tag_source=tag_source,
-    )
-    left_out = set(ids) - set(photos.bag_ids)
-    warn_of(
-        source, "photos kept as having no tag", [name for name in photos.untagged if name not in left_out]
-    )
+        tag_notes=frame.attrs,
+    ).subset(slice(None) if keep_unlisted else kept)
+    warn_of(source, "photos kept as having no tag", list(frame.index[lacks_tags & frame.notna().all(axis=1)]))
     reason = "no row names them" if tags else _WHY_LEFT_OUT[tag_source]
-    warn_of(source, f"photos left out, as {reason}", sorted(left_out))
+    warn_of(source, f"photos left out, as {reason}", sorted(set(ids) - set(photos.bag_ids)))
     warn_of(source, "rows with no photo", photos.missing)
     too_rare = "tags dropped, being on fewer than " + option("min_count", min_count) + " photos"
     warn_of(source, too_rare, photos.dropped_tags)
@@ -144,30 +154,40 @@ def _check_one_source(tags: object, keywords: bool, folders: bool, settings: Tab
     sources += [option(name, True) for name, given in (("keywords", keywords), ("folders", folders)) if given]
     if len(sources) > 1:
         raise OptionError("give " + sources[0] + " or " + sources[1] + ", not both")
-    for name in ("bag_column", "label_columns", "tag_separator", "uncertain", "sheet"):
+    for name in ("bag_column", "label_columns", "tag_separator", "uncertain", "sheet", "group_column"):
         if tags is None and settings.labelled and getattr(settings, name) is not None:
             raise OptionError(option(name) + " needs a table of " + option("tags"))
 
 
 def _own_tags(
     folder: Path, photos: Photos, keywords: bool, folders: bool, encoding: str
-) -> tuple[str, list[str], np.ndarray, list[int]]:
-    """The tags' source, their names, the 0/1 labels, and the photos whose tags are known."""
+) -> tuple[str, pd.DataFrame]:
+    """The tags' source; and the labels, with a row of NaN for a photo whose tags are not known."""
     ids = photos.bag_ids
     subfolders, placed = folder_tags(ids)
     if not folders:
-        names, labels, known = keyword_labels(folder, ids, encoding, pass_damaged=not keywords)
-        if keywords and not names:
+        try:
+            frame = keyword_labels(folder, ids, encoding, pass_damaged=not keywords)
+        except ValueError as error:
+            if keywords or not subfolders:
+                raise
+            advice = "; or take the subfolders' names with " + option("folders", True)
+            raise OptionError(text_of(error) + advice) from error
+        n_keyworded = frame.notna().any(axis=1).sum()
+        if keywords and frame.empty:
             raise ValueError(f"{folder}: no photo has keywords, in its XMP, its IPTC record or a sidecar")
-        if names and (keywords or len(known) >= _FEW_KEYWORDED * len(ids)):
-            return "keywords", names, labels, known
+        if n_keyworded and (keywords or n_keyworded >= _FEW_KEYWORDED * len(ids)):
+            if subfolders and not keywords and not doubt_about_folders(folder, ids, subfolders):
+                what = "the keywords are the tags; " + option("folders", True) + " would take the subfolders"
+                warn_of(folder, what, subfolders)
+            return "keywords", frame
         doubt = doubt_about_folders(folder, ids, subfolders)
-        if names and doubt:
-            return "keywords", names, labels, known
-        if names:
+        if n_keyworded and doubt:
+            return "keywords", frame
+        if n_keyworded:
             # Downloaded photos often bring a stranger's keywords along.
             doubt = (
-                f"only {len(known)} of {len(ids)} photos have keywords; take those with "
+                f"only {n_keyworded} of {len(ids)} photos have keywords; take those with "
                 + option("keywords", True)
                 + ", or the subfolders' names with "
                 + option("folders", True)
@@ -176,4 +196,6 @@ def _own_tags(
             raise UnsettledTags(folder, replace(photos, why_untagged=doubt))
     if not subfolders:
         raise ValueError(f"{folder}: the photos are not sorted into subfolders")
-    return "subfolders", subfolders, placed, np.flatnonzero(placed.any(axis=1)).tolist()
+    return "subfolders", pd.DataFrame(
+        np.where(placed.any(axis=1, keepdims=True), placed, np.nan), ids, subfolders
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
@@ -11,21 +12,29 @@ import numpy as np
 
 from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.frames.tag_lists import merge_spellings
+from cmiml_numba.io.tables.cells import read_grid
 from cmiml_numba.runtime.messages import Text, option
 
 # Folder names that say when, how or for what the photos were taken, and not what they show.
 _NO_SUBJECT = re.compile(
     r"""(19|20)\d\d ([-_. ]?\d\d){0,2} ([-_. ].*)?  # a date, perhaps with the day's title
     | \d\d?[-_.]\d\d?[-_.](19|20)?\d\d .*
+    | (19|20)?\d0'?s | q[1-4] ([-_. ]?\d+)?
+    | (jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?
+       |nov(ember)?|dec(ember)?) ([-_. ]*\d+)?
+    | .+ [-_. ] (19|20)\d\d                         # such as "Summer 2019"
     | \d{3}[a-z_\d]{5} | dcim | camera(\ roll)?     # a camera's own
-    | (cd|dvd|disc|disk|roll|film|box|batch|scans?|card|folder|import|part|set|fold|day|shoot) [-_ ]?\d+
-    | (train(ing)?|val(id(ation)?)?|test(ing)?|dev) \d*
+    | (cd|dvd|disc|disk|roll|film|box|batch|scans?|card|folder|import|part|set|fold|day|shoot)
+      ([-_ ]?\d+ | [-_ ][a-z])
+    | (train(ing)?|val(id(ation)?)?|test(ing)?|dev) ([-_ ]?(set|data|images|split))? \d*
     | raw | jpe?gs? | originals? | edit(s|ed) | exports? | backups? | unsorted | new\ folder.*""",
     re.IGNORECASE | re.VERBOSE,
 )
 _TEXT_FILES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".xml")
 _BINARY_TABLES = (".xlsx", ".parquet")
 _BYTES_SEARCHED = 1 << 20
+# How the tables of predictions and of audits begin.
+_OUR_RESULT = re.compile(r"\ufeff?bag_id,(tags|label),")
 
 
 def folder_tags(ids: Sequence[str]) -> tuple[list[str], np.ndarray]:
@@ -68,10 +77,24 @@ def _file_about_photos(folder: Path, ids: Sequence[str]) -> Path | None:
         is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
         if is_hidden or suffix not in (*_TEXT_FILES, *_BINARY_TABLES) or not path.is_file():
             continue
-        if suffix in _BINARY_TABLES or path.stem in names:
+        if path.stem in names or (suffix in _BINARY_TABLES and _may_be_tags(path, names)):
             return path
+        if suffix in _BINARY_TABLES:
+            continue
         with path.open(encoding="utf-8", errors="replace") as file:
-            cells = set(re.split(r'[\n\t,;"/\\<>]', file.read(_BYTES_SEARCHED)))
-        if len(cells & names) > 1:
+            text = file.read(_BYTES_SEARCHED)
+        if len(set(re.split(r'[\n\t,;"/\\<>]', text)) & names) > 1 and not _OUR_RESULT.match(text):
             return path
     return None
+
+
+def _may_be_tags(path: Path, names: set[str]) -> bool:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            grid = read_grid(path, header=False, sheet=None, encoding="utf-8-sig")
+    except (ValueError, ImportError):
+        return True  # Such as a workbook with several sheets.
+    cells = {
+        re.split(r"[/\\]", cell.strip())[-1] for column in range(grid.width) for cell in grid.text(column)
+    }
+    return len(cells & names) > 1

@@ -64,7 +64,7 @@ def fit_bounded_logistic(
     n_regressions) count the marks of each kind, so a case may stand for a histogram's bin.
     """
     counts = positives + negatives
-    totals = counts.sum(axis=0)[:, None]
+    totals = np.maximum(counts.sum(axis=0), 1e-9)[:, None]
     centre = np.einsum("nr,nrf->rf", counts, features) / totals
     spread = np.sqrt(np.einsum("nr,nrf->rf", counts, (features - centre) ** 2) / totals)
     # One matrix for each regression, with a last column for the bias.

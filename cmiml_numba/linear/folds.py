@@ -53,6 +53,13 @@ def make_folds(
     return list(splitter.split(labels, labels, *([] if groups is None else [groups])))
 
 
+def dealt_folds(order: np.ndarray, groups: np.ndarray | None, n_folds: int) -> np.ndarray:
+    """(n_bags,) each bag's fold, when the bags are dealt out in this ``order``. A group follows its first."""
+    if groups is None:
+        return order.argsort() % n_folds
+    return (pd.factorize(groups[order])[0] % n_folds)[order.argsort()]
+
+
 def mean_over_folds(scores: Any) -> float:
     """The mean of the folds that have a score, or NaN. A fold with nothing to rank has none."""
     known = [score for score in scores if not np.isnan(score)]

@@ -28,6 +28,26 @@ def rows_by_size(offsets: np.ndarray, stride: int = 1) -> list[np.ndarray]:
     return batches
 
 
+def rows_by_group(groups: np.ndarray, stride: int = 1) -> list[np.ndarray]:
+    """As :func:`rows_by_size`, given each row's group."""
+    order = np.argsort(groups, kind="stable")
+    sizes = np.unique(groups, return_counts=True)[1]
+    return [order[rows] for rows in rows_by_size(offsets_of(sizes), stride)]
+
+
+def left_out_residuals(
+    residuals: np.ndarray, hat_factor: np.ndarray, groups: np.ndarray | None
+) -> np.ndarray:
+    """(I - H_gg)⁻¹ times each group's ``residuals`` (n_rows, L), where H = G Gᵀ and G is ``hat_factor``."""
+    if groups is None:
+        return residuals / np.maximum(1 - np.einsum("ij,ij->i", hat_factor, hat_factor), 1e-9)[:, None]
+    inflated = np.empty_like(residuals)
+    for rows in rows_by_group(groups):
+        block = hat_factor[rows]
+        inflated[rows] = _inflated(residuals[rows], block, _inverse(block))
+    return inflated
+
+
 def gram_of(kernel: np.ndarray) -> np.ndarray:
     """KᵀK, summed in float64. Whitening would blow up the rounding errors of a sum in float32."""
     gram = np.zeros((kernel.shape[1],) * 2, order="F")
@@ -64,14 +84,17 @@ class LeftOutRidge:
     precision.
     """
 
-    def __init__(self, kernel: np.ndarray, penalty: np.ndarray, sizes: np.ndarray) -> None:
+    def __init__(
+        self, kernel: np.ndarray, penalty: np.ndarray, sizes: np.ndarray, groups: np.ndarray | None = None
+    ) -> None:
+        """With ``groups`` (n_bags,), a bag's whole group is left out."""
         self.values, self.basis = Basis.of(gram_of(kernel), penalty)
         basis = self.basis.astype(kernel.dtype, copy=False)
         for start in range(0, len(kernel), _ROWS_AT_ONCE):
             kernel[start : start + _ROWS_AT_ONCE] = kernel[start : start + _ROWS_AT_ONCE] @ basis
         self.features = kernel
-        self.offsets = offsets_of(sizes)
-        self.batches = rows_by_size(self.offsets)
+        self.groups = np.repeat(np.arange(len(sizes)) if groups is None else groups, sizes)
+        self.batches = rows_by_group(self.groups)
         self._ridge, self._inverses = np.nan, [np.empty(0)]
 
     @property
@@ -85,7 +108,7 @@ class LeftOutRidge:
     def best_ridge(self, targets: np.ndarray) -> float:
         """The λ with the least left-out error."""
         sums, errors = self._sums(targets), np.zeros(len(RIDGES))
-        for rows in rows_by_size(self.offsets, len(targets) // _CHOOSING_ROWS + 1):
+        for rows in rows_by_group(self.groups, len(targets) // _CHOOSING_ROWS + 1):
             for index, ridge in enumerate(RIDGES):
                 shrink = self._shrink(ridge)
                 block = self.features[rows] * shrink

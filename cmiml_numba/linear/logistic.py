@@ -43,6 +43,9 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, evidence: np.ndarray, targets: np.ndarray) -> Cells:
+        """A cell whose target is NaN is not used."""
+        is_known = ~np.isnan(targets)
+        targets = np.where(is_known, targets, 0)
         stride = np.count_nonzero(targets) // _MOST_TAGS + 1
         evidence, table = evidence[::stride].reshape(-1, evidence.shape[2]), targets[::stride]
         counts, n_tags = np.ones(table.size), np.count_nonzero(table) + table.shape[1]
@@ -60,6 +63,7 @@ class Cells(NamedTuple):
             counts[absent[is_clear]] = (
                 step * (np.random.default_rng(0).integers(step, size=len(absent)) == 0)[is_clear]
             )
+        counts *= is_known[::stride].ravel()
         used = np.flatnonzero(counts)
         return cls(table, used, evidence[used], table.ravel()[used].astype(np.float64), counts[used])
 
@@ -72,7 +76,7 @@ class Cells(NamedTuple):
 
 
 def fit_calibration(evidence: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The weights and biases for targets (n_bags, L) in [0, 1], assuming that none of them is wrong."""
+    """The weights and biases for targets (n_bags, L) in [0, 1] or NaN, assuming that none is wrong."""
     cells = Cells.of(evidence, targets)
     return minimise(lambda logits, parameters: (*cells.log_loss(logits), parameters), cells)[:2]
 

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.data.frames.tag_lists import separator_pattern
+from cmiml_numba.data.frames.words import says_unknown
 from cmiml_numba.data.names import tidy_name
 from cmiml_numba.io.decisions import Paths, read_decisions
 from cmiml_numba.io.files import write_dataset
@@ -35,7 +36,7 @@ from cmiml_numba.runtime.messages import (
 )
 from cmiml_numba.runtime.storage import replacing
 
-_OF_THE_OLD_TAGS = ("label_columns", "labels_sheet", "uncertain")
+_OF_THE_OLD_TAGS = ("label_columns", "labels_sheet", "uncertain", "group_column")
 
 
 class _Source(NamedTuple):
@@ -119,7 +120,7 @@ def correct_tags(
         corrected.labels = labels.to_numpy()
         write_dataset(corrected, target)
     else:
-        _write_new_table(source, labels, target)
+        _write_new_table(source, labels, found.groups, target)
         if second is not None or tagged is not None:
             what = f"{target} holds only the tags, as a plain table: give it as " + option("tags")
             warnings.warn(user_warning(what + ", with no options for its columns"), stacklevel=2)
@@ -129,7 +130,7 @@ def correct_tags(
 def changed_cells(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     """The result of :func:`correct_tags`, from two frames of labels."""
     values = after.to_numpy()
-    bags, tags = np.nonzero(before.to_numpy() != values)
+    bags, tags = np.nonzero((before.to_numpy() == 1) != (values == 1))
     return pd.DataFrame(
         {"bag_id": after.index[bags], "label": after.columns[tags], "present": values[bags, tags] > 0}
     )
@@ -139,13 +140,20 @@ def _changes(
     tagged: TaggedRows, before: pd.DataFrame, after: pd.DataFrame, verified: pd.DataFrame
 ) -> Changes:
     """A decision also settles a cell that was blank or uncertain, even if that counted the same way."""
-    values, open_cells = after.to_numpy(), tagged.table.open_cells
-    differs = before.to_numpy() != values
+    values = after.to_numpy()
+    was_unknown = before.isna().to_numpy()
+    differs = (before.to_numpy() == 1) != (values == 1)
     changes: dict[str, dict[int, bool]] = {}
     for bag, tag in np.argwhere(differs | verified.to_numpy()).tolist():
         bag_id = after.index[bag]
-        if differs[bag, tag] or (open_cells is not None and open_cells[tagged.rows_of[bag_id], tag].any()):
-            changes.setdefault(bag_id, {})[tag] = bool(values[bag, tag])
+        if bag_id not in tagged.rows_of:
+            raise ValueError(
+                f"{tagged.table.grid.source} has no row for {bag_id!r}; add one, with ? for its tags"
+            )
+        open_cells = tagged.table.open_cells
+        was_open = open_cells is not None and open_cells[tagged.rows_of[bag_id], tag].any()
+        if differs[bag, tag] or was_unknown[bag, tag] or was_open:
+            changes.setdefault(bag_id, {})[tag] = bool(values[bag, tag] == 1)
     return changes
 
 
@@ -166,15 +174,11 @@ def _write_copy(tagged: TaggedRows, changes: Changes, read: _Source, labels: pd.
         _check(draft, out, labels, read._replace(tags=draft) if read.tags else read._replace(path=draft))
 
 
-def _write_new_table(source: _Source, labels: pd.DataFrame, out: Path) -> None:
-    """Lists of tags, or 0/1 columns if a name would not survive in a list."""
+def _write_new_table(source: _Source, labels: pd.DataFrame, groups: list[str] | None, out: Path) -> None:
     if out.suffix.lower() != ".csv":
         raise ValueError(f"{out}: these tags are written as a new CSV table, so the name must end in .csv")
-    names, values = list(labels.columns), labels.to_numpy()
-    if any(separator_pattern(None).search(name) or name.startswith(("[", "{", "(")) for name in names):
-        header, cells = names, values.astype(str).tolist()
-    else:
-        header, cells = ["tags"], [["; ".join(compress(names, row))] for row in values]
+    columns = _plain_columns(labels)
+    has_classes = bool(labels.attrs.get("classes"))
     kept = {name: value for name, value in source.options.items() if name not in _OF_THE_OLD_TAGS}
     if not is_workbook(source.path):
         kept.pop("sheet", None)
@@ -182,11 +186,34 @@ def _write_new_table(source: _Source, labels: pd.DataFrame, out: Path) -> None:
     key = source.medium.id_column
     # One encoding serves the data and the tags.
     encoding = kept.get("encoding", "utf-8-sig")
-    rows = [[key, *header], *([bag_id, *row] for bag_id, row in zip(labels.index, cells, strict=True))]
+    if has_classes and len(columns) > 1:
+        kept["label_columns"] = [column[0] for column in columns]
+    columns = [[key, *labels.index], *([["group_id", *groups]] if groups else []), *columns]
+    rows = zip(*columns, strict=True)
     with replacing(out) as draft:
         text = "".join(",".join(quoted(padded(cell)) for cell in row) + "\n" for row in rows)
         draft.write_text(text, encoding, newline="")
         _check(draft, out, labels, source._replace(tags=draft, options=kept | {"tag_separator": ";"}))
+
+
+def _plain_columns(labels: pd.DataFrame) -> list[list[str]]:
+    """Each with its title: classes, and then lists of tags, or 0/1 columns if a list would lose anything."""
+    columns: list[list[str]] = []
+    for names in labels.attrs.get("classes", ()):
+        title, qualified, _ = names[0].rpartition("=")
+        own = [name.rpartition("=")[2] if qualified else name for name in names]
+        cells = [next(compress(own, row), "?") for row in labels[names].to_numpy() == 1]
+        columns.append([title or "class" + "_" * len(columns), *cells])
+        labels = labels.drop(columns=names)
+    names, values = list(labels.columns), labels.to_numpy()
+    breaks_lists = any(
+        separator_pattern(None).search(name) or name.startswith(("[", "{", "(")) or says_unknown(name)
+        for name in names
+    )
+    if columns or breaks_lists or np.isnan(values).any():
+        marks = np.where(np.isnan(values), "?", np.where(values == 1, "1", "0"))
+        return columns + [[name, *cells] for name, cells in zip(names, marks.T.tolist(), strict=True)]
+    return [["tags", *("; ".join(compress(names, row)) for row in values)]]
 
 
 def _check(draft: Path, out: Path, labels: pd.DataFrame, source: _Source) -> None:
@@ -211,4 +238,4 @@ def _renamed(text: Text, draft: Path, out: Path) -> Text:
 def _cells(labels: pd.DataFrame) -> set[tuple[str, str]]:
     # A tag's commonest spelling may change with the corrections.
     ids, names = list(labels.index), [tidy_name(name).casefold() for name in labels.columns]
-    return {(ids[bag], names[tag]) for bag, tag in np.argwhere(labels.to_numpy())}
+    return {(ids[bag], names[tag]) for bag, tag in np.argwhere(labels.to_numpy() == 1)}

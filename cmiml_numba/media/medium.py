@@ -51,7 +51,14 @@ class Medium:
     allows_none = False  # whether a named method may leave instances untagged
     aligns_none = False  # and whether it may when it is asked only for the instances
     # Options that serve only to read tags, and so do nothing for new items.
-    tag_options: Sequence[str] = ("labels", "tag_separator", "uncertain", "key_column", "labels_sheet")
+    tag_options: Sequence[str] = (
+        "labels",
+        "tag_separator",
+        "uncertain",
+        "key_column",
+        "labels_sheet",
+        "group_column",
+    )
     id_column = "bag"  # of a new table of tags
     # The files and folders that --maps writes, and that the review page needs beside it.
     map_files: Sequence[str] = ()
@@ -115,6 +122,10 @@ class Medium:
         ]
 
     # Learning
+
+    def near_duplicates(self, items: Any, n_jobs: int | None) -> np.ndarray | None:
+        """(n_items,) a number that near-identical items share; None if there are none."""
+        return None
 
     def encoder(self, options: Options) -> Any:
         """An unfitted transformer from items to bags, or None if they are bags."""

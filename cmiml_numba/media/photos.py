@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import filecmp
 import os
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -18,8 +19,10 @@ from sklearn.pipeline import make_pipeline
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.photos import PHOTO_SUFFIXES, Photos
 from cmiml_numba.images import network
+from cmiml_numba.images.bursts import photo_bursts
 from cmiml_numba.images.locating import locate_tags, region_labeller
 from cmiml_numba.images.maps import PhotoMaps
+from cmiml_numba.images.photo_lists import listed_photos
 from cmiml_numba.images.regions import PhotoRegions
 from cmiml_numba.images.unreadable import unreadable_photos
 from cmiml_numba.io.document_folder import text_files
@@ -52,6 +55,10 @@ _NETWORK = ("backbone", "backbone_dtype", "device", "batch_size")
 _KINDS = ("things", "backdrops")
 _RUNNING = ("random_state", "n_jobs", "verbose")
 
+# A folder with so many text files, and so many for each photo, holds documents.
+_FEWEST_DOCUMENTS, _TEXTS_A_PHOTO = 6, 4
+_OF_OTHER_MEDIA = (".txt", ".md", ".h5", ".hdf5", ".npy")
+
 
 class PhotoMedium(Medium):
     noun = "photo"
@@ -76,12 +83,23 @@ class PhotoMedium(Medium):
         if not path.is_dir():
             return path.suffix.lower() in PHOTO_SUFFIXES
         # Of a folder with nothing to read, the reader of photos says best what is there.
-        return has_photos(path) or not (feature_files_below(path) or text_files(path))
+        texts = text_files(path)
+        if not has_photos(path):
+            return not (feature_files_below(path) or texts)
+        if is_expected or len(texts) < _FEWEST_DOCUMENTS:
+            return True
+        # A logo among documents does not make them photos.
+        return _TEXTS_A_PHOTO * sum(file.suffix.lower() in PHOTO_SUFFIXES for file in path.rglob("*")) > len(
+            texts
+        )
 
     def holds(self, items: Sequence[Any]) -> bool:
         photo = items[0][0] if isinstance(items[0], tuple) and items[0] else items[0]
+        if isinstance(photo, str | os.PathLike) and Path(photo).suffix.lower() in _OF_OTHER_MEDIA:
+            return False
         if isinstance(photo, str):
-            return photo.lower().endswith(PHOTO_SUFFIXES) or os.path.isfile(photo)  # noqa: PTH113
+            is_prose = " " in photo and not re.search(r"[/\\]", photo)
+            return os.path.isfile(photo) or (photo.lower().endswith(PHOTO_SUFFIXES) and not is_prose)  # noqa: PTH113
         return isinstance(photo, os.PathLike | Image.Image) or getattr(photo, "ndim", 0) == 3
 
     def read(self, path: Path, tags: Path | None, options: Options) -> Photos:
@@ -110,6 +128,10 @@ class PhotoMedium(Medium):
             for row, photo in test.path_of_row.items()
             if row in train.path_of_row and not filecmp.cmp(photo, train.path_of_row[row], shallow=False)
         ]
+
+    def near_duplicates(self, items: Any, n_jobs: int | None) -> np.ndarray | None:
+        photos = listed_photos(items)
+        return photo_bursts(photos, np.ones(len(photos), dtype=bool), n_jobs)
 
     def encoder(self, options: Options) -> PhotoRegions:
         return PhotoRegions(**among(options, (*_CUTTING, *_NETWORK, *_RUNNING)))

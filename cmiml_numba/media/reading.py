@@ -11,13 +11,21 @@ from typing import Any
 
 from cmiml_numba.data.collection import Collection
 from cmiml_numba.data.partitions import Partitions
+from cmiml_numba.data.tag_choice import with_chosen_tags
 from cmiml_numba.io.options import READER_OPTIONS
 from cmiml_numba.media.medium import Medium, Options
 from cmiml_numba.registry import MEDIA
 from cmiml_numba.runtime.messages import OptionError, OptionWarning, option
 
 
-def read(path: str | os.PathLike[str], tags: str | os.PathLike[str] | None = None, **options: Any) -> Any:
+def read(
+    path: str | os.PathLike[str],
+    tags: str | os.PathLike[str] | None = None,
+    *,
+    ignore: Sequence[str] | str | None = None,
+    include: Sequence[str] | str | None = None,
+    **options: Any,
+) -> Any:
     """Read photos, documents, slides or a data file, with their tags if they have any.
 
     Parameters
@@ -27,7 +35,11 @@ def read(path: str | os.PathLike[str], tags: str | os.PathLike[str] | None = Non
         a column of text; or an ARFF, MAT, NPZ, CSV, TSV, xlsx or Parquet file of bags.
     tags : str or path, optional
         A separate file of tags. Without it, a file holds its own, and photos have their keywords or else the
-        names of their subfolders, if those look like tags.
+        names of their subfolders, if those look like tags. Items of which nothing is said get NaN.
+    ignore : list of str, optional
+        Tags to leave out: names, or patterns such as ``Events|*``.
+    include : list of str, optional
+        Keywords for people, places or events that are to be predicted, given in the same way.
     **options
         Those of :func:`read_photos`, :func:`read_documents` or :func:`read_dataset`; and
         ``skip_unreadable=True``, which opens every photo or slide, and leaves out and names the bad ones.
@@ -48,14 +60,15 @@ def read(path: str | os.PathLike[str], tags: str | os.PathLike[str] | None = Non
     path = Path(path)
     given = given_options(options)
     medium = medium_at(path, given)
-    items = read_as(medium, path, None if tags is None else Path(tags), given)
+    items = read_as(medium, path, None if tags is None else Path(tags), {"keep_unlisted": True} | given)
+    items = with_chosen_tags(items, ignore, include)
     return usable(items, skip=True) if given.get("skip_unreadable") else items
 
 
 def given_options(options: Options) -> dict[str, Any]:
     """The readers' options that ask for anything other than the default."""
     known = {entry.name: entry for entry in READER_OPTIONS if entry.name != "labels"}
-    if unknown := options.keys() - known.keys() - {"labelled"}:
+    if unknown := options.keys() - known.keys() - {"labelled", "keep_unlisted"}:
         raise TypeError(f"there is no option {min(unknown)!r}; there are tags, labelled, {', '.join(known)}")
     return {
         name: value for name, value in options.items() if name not in known or known[name].is_given(value)
@@ -95,7 +108,8 @@ def medium_of(items: Any, takes: str | None = None) -> Medium:
     if isinstance(items, Collection):
         medium = resolve_name(MEDIA[items.medium])()
         if takes not in (None, medium.takes):
-            raise ValueError(f"this model takes {takes}, not {medium.plural}")
+            needed = " or ".join(other.plural for other in media() if other.takes == takes)
+            raise ValueError(f"this model takes {needed}, not {medium.plural}")
         return medium
     able = [medium for medium in media() if takes in (None, medium.takes)]
     can_look = not isinstance(items, Partitions) and len(items) > 0

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cmiml_numba.data.collection import Collection
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.documents import Documents, passages_of
-from cmiml_numba.io.document_folder import text_files
-from cmiml_numba.io.documents import documents_and_tags, has_prose, read_documents
+from cmiml_numba.data.near_duplicates import document_copies
+from cmiml_numba.io.document_folder import SUFFIXES, read_document_folder, text_files
+from cmiml_numba.io.documents import documents_and_tags, has_prose, names_text, read_documents
 from cmiml_numba.io.files import TABLE_SUFFIXES
 from cmiml_numba.io.options import Input
 from cmiml_numba.io.tables.retagging import TaggedRows
@@ -43,6 +45,8 @@ class TextMedium(Medium):
     def recognises(self, path: Path, options: Options, is_expected: bool) -> bool:
         if path.is_dir():
             return bool(text_files(path))
+        if path.suffix.lower() == ".md":
+            return True
         if "text_column" in options:
             return True
         if path.suffix.lower() not in TABLE_SUFFIXES:
@@ -57,6 +61,17 @@ class TextMedium(Medium):
     def read(self, path: Path, tags: Path | None, options: Options) -> Documents:
         return read_documents(path, tags, **options)
 
+    def read_new(self, path: Path, options: Options, chain: Chain) -> tuple[Collection | None, list[str]]:
+        settings = TableSettings.among(options)
+        # A .txt file may be a table, or one document.
+        if path.suffix.lower() in SUFFIXES and not settings.text_column and not names_text(path, settings):
+            return read_document_folder(path, None, settings), []
+        return super().read_new(path, options, chain)
+
+    def has_named_columns(self, path: Path, options: Options) -> bool:
+        is_plain = path.suffix.lower() in SUFFIXES and not names_text(path, TableSettings.among(options))
+        return super().has_named_columns(path, options) and not is_plain
+
     def describe(self, items: Documents) -> list[str]:
         sizes = [len(passages) for passages in items.passages]
         return [f"{len(items)} documents, {sum(sizes)} passages ({min(sizes)} to {max(sizes)} a document)"]
@@ -68,6 +83,9 @@ class TextMedium(Medium):
             for name, passages in zip(test.bag_ids, test.passages, strict=True)
             if texts.get(name, passages) != passages
         ]
+
+    def near_duplicates(self, items: Any, n_jobs: int | None) -> np.ndarray | None:
+        return document_copies(passages_of(items))
 
     def encoder(self, options: Options) -> TextPassages:
         return TextPassages(**among(options, ("encoder", "device", "batch_size", "verbose")))

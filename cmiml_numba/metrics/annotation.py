@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cmiml_numba.data.validation import check_labels
+from cmiml_numba.data.validation import check_marks
 from cmiml_numba.metrics.matching import in_order_of
 
 ANNOTATION_METRICS = ("hamming_loss", "one_error", "coverage", "ranking_loss", "average_precision")
@@ -29,7 +29,7 @@ def annotation_scores(Y: Any, scores: Any) -> pd.Series:
     Parameters
     ----------
     Y : array-like of shape (n_bags, n_labels)
-        The true labels, coded 0/1, -1/+1 or False/True.
+        The true labels, coded 0/1, -1/+1 or False/True. Cells that are NaN are left out.
     scores : array-like of shape (n_bags, n_labels)
         As from ``decision_function``: a positive score means that the label is present.
 
@@ -50,14 +50,16 @@ def annotation_scores(Y: Any, scores: Any) -> pd.Series:
     """
     labels, scores = _checked(Y, scores)
     values = dict.fromkeys(ANNOTATION_METRICS, np.nan)
-    values["hamming_loss"] = np.mean((scores > 0) != labels)
+    known = ~np.isnan(labels)
+    values["hamming_loss"] = np.mean(((scores > 0) != labels)[known]) if known.any() else np.nan
     values["average_precision"] = average_precision(labels, scores)
     ranked = _ranked(labels, scores)
     if len(ranked):
-        n_labels, n_true = ranked.shape[1], ranked.sum(axis=1)
+        n_labels = known[_is_mixed(labels)].sum(axis=1)
+        n_true = ranked.sum(axis=1)
         wrong_pairs = (np.cumsum(1 - ranked, axis=1) * ranked).sum(axis=1)
         values["one_error"] = 1 - ranked[:, 0].mean()
-        values["coverage"] = (n_labels - 1 - ranked[:, ::-1].argmax(axis=1)).mean() / n_labels
+        values["coverage"] = ((ranked.shape[1] - 1 - ranked[:, ::-1].argmax(axis=1)) / n_labels).mean()
         values["ranking_loss"] = (wrong_pairs / (n_true * (n_labels - n_true))).mean()
     return pd.Series(values, dtype=float)
 
@@ -70,7 +72,8 @@ def average_precision(labels: np.ndarray, scores: np.ndarray, weights: Any = Non
     weights = np.ones(len(labels)) if weights is None else np.asarray(weights, dtype=np.float64)
     if weights.shape != (len(labels),) or not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError(f"sample_weight must be {len(labels)} numbers, none of them negative")
-    labels, scores, weights = labels[weights > 0], scores[weights > 0], weights[weights > 0]
+    counted = (weights > 0) & ~np.isnan(labels).all(axis=1)
+    labels, scores, weights = labels[counted], scores[counted], weights[counted]
     if labels.shape[1] == 1:
         if len(np.unique(labels)) < 2:
             return np.nan
@@ -86,18 +89,22 @@ def average_precision(labels: np.ndarray, scores: np.ndarray, weights: Any = Non
 
 
 def _is_mixed(labels: np.ndarray) -> np.ndarray:
-    return labels.min(axis=1) < labels.max(axis=1)
+    return (labels == 1).any(axis=1) & (labels == 0).any(axis=1)
 
 
 def _ranked(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """The rows that hold both 0 and 1, each sorted from the highest score down, 0 first within a tie."""
+    """The rows that hold both 0 and 1, each sorted from the highest score down, 0 first within a tie.
+
+    Unknown cells come last, as 0.
+    """
     mixed = _is_mixed(labels)
     labels, scores = labels[mixed], scores[mixed]
-    return np.take_along_axis(labels, np.lexsort((labels, -scores), axis=1), axis=1)
+    order = np.lexsort((labels, -scores, np.isnan(labels)), axis=1)
+    return np.take_along_axis(labels == 1, order, axis=1).astype(np.int64)
 
 
 def _checked(Y: Any, scores: Any) -> tuple[np.ndarray, np.ndarray]:
-    labels = check_labels(Y)
+    labels = check_marks(Y)
     values = np.asarray(scores, dtype=np.float64)
     if values.ndim == 1:
         values = values[:, None]
@@ -110,8 +117,10 @@ def _checked(Y: Any, scores: Any) -> tuple[np.ndarray, np.ndarray]:
 
 def label_scores(labels: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
     """One row a label: the bags that have it, precision, recall, F1, and average precision over bags."""
-    predicted, n_bags = scores > 0, pd.Series(labels.sum(axis=0))
-    hits, n_predicted = pd.Series((predicted * labels).sum(axis=0)), predicted.sum(axis=0)
+    predicted = (scores > 0) & ~np.isnan(labels)
+    n_bags = pd.Series((labels == 1).sum(axis=0))
+    hits = pd.Series((predicted & (labels == 1)).sum(axis=0))
+    n_predicted = predicted.sum(axis=0)
     ranking = [average_precision(labels[:, [label]], scores[:, [label]]) for label in range(labels.shape[1])]
     return pd.DataFrame(
         {

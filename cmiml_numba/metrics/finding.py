@@ -56,7 +56,7 @@ def instance_average_precision(truth: Any, scores: Any) -> float:
 def mean_average_precision(labels: np.ndarray, scores: np.ndarray) -> float:
     """The mean over the columns of the average precision of their rows, for arrays that are checked."""
     ranked = [
-        average_precision(labels[:, [label]].astype(np.int64), scores[:, [label]])
-        for label in np.flatnonzero(labels.any(axis=0) & ~labels.all(axis=0))
+        average_precision(labels[:, [label]].astype(np.float64), scores[:, [label]])
+        for label in np.flatnonzero((labels == 1).any(axis=0) & (labels == 0).any(axis=0))
     ]
     return float(np.mean(ranked)) if ranked else np.nan

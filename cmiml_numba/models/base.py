@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
@@ -21,36 +22,105 @@ from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.collection import groups_of, tags_of
 from cmiml_numba.data.label_rows import check_file_rows
 from cmiml_numba.data.names import are_numbered, label_order
-from cmiml_numba.data.validation import bag_ids_of_frame, check_bags, check_labels, label_names_of
+from cmiml_numba.data.validation import (
+    bag_ids_of_frame,
+    check_bags,
+    check_marks,
+    label_names_of,
+    with_classes,
+)
 from cmiml_numba.linear.folds import check_groups
 from cmiml_numba.metrics.annotation import average_precision
 from cmiml_numba.models.review import Review
+from cmiml_numba.runtime.messages import item_noun
 from cmiml_numba.state.estimator import StoredEstimator
-from cmiml_numba.state.fields import MAY_BE_ABSENT
+from cmiml_numba.state.fields import MAY_BE_ABSENT, OF_TRAINING_ITEMS
 
 
 class Training(NamedTuple):
     """Checked training data."""
 
-    bags: Any  # ``Bags``; or ``Partitions``, for the estimators that take them
-    labels: np.ndarray  # (n_bags, n_labels) 0/1
+    bags: Any  # ``Bags``; or ``Partitions`` or a list of photos, for the estimators that take them
+    labels: np.ndarray  # (n_bags, n_labels) 0/1; an unknown cell has 0, or a guess
     label_names: list[str]
     bag_ids: list[str | int] | None
     review: Review | None = None
     groups: np.ndarray | None = None  # (n_bags,) codes; give them to ``make_folds``
     is_signed: bool = False  # whether the labels were given as -1/+1
+    known: np.ndarray | None = None  # (n_bags, n_labels) mask; None if every cell is
+    classes: Sequence[list[int]] = ()  # the tags of each class column
+    withheld: Mapping[int, str] = MappingProxyType({})  # the tags that are not to be predicted, and why
 
     @classmethod
-    def checked(cls, bags: Any, Y: Any, groups: Any = None) -> Training:
-        """From what a user gave to ``fit``."""
-        items = bags
+    def checked(cls, items: Any, Y: Any, groups: Any = None) -> Training:
+        """From what a user gave to the ``fit`` of an estimator of bags."""
         bags = check_bags(items)
         Y = tags_of(items, Y)
-        groups = groups_of(items, groups)
-        labels = check_labels(Y, len(bags))
         check_file_rows(bags, Y)
-        names, groups = label_names_of(Y, labels.shape[1]), check_groups(groups, len(bags))
-        return cls(bags, labels, names, bag_ids_of_frame(Y), groups=groups, is_signed=is_signed(Y))
+        return cls.of(bags, Y, groups_of(items, groups))
+
+    @classmethod
+    def of(cls, bags: Any, Y: Any, groups: Any) -> Training:
+        """From items that are already checked. A collection's frame notes its classes and withheld tags."""
+        Y = with_classes(Y)
+        marks = check_marks(Y, len(bags))
+        known = ~np.isnan(marks)
+        if not known.any():
+            raise ValueError(f"no {item_noun()} has a known tag")
+        names = label_names_of(Y, marks.shape[1])
+        position = {name: tag for tag, name in enumerate(names)}
+        notes = getattr(Y, "attrs", {})
+        classes = [own for own in notes.get("classes", ()) if position.keys() >= set(own)]
+        return cls(
+            bags,
+            (marks == 1).astype(np.int64),
+            names,
+            bag_ids_of_frame(Y),
+            groups=check_groups(groups, len(bags)),
+            is_signed=is_signed(Y),
+            known=None if known.all() else known,
+            classes=[[position[name] for name in own] for own in classes],
+            withheld={
+                position[name]: why for name, why in notes.get("withheld", {}).items() if name in position
+            },
+        )
+
+    @property
+    def known_cells(self) -> np.ndarray:
+        return np.ones(self.labels.shape, dtype=bool) if self.known is None else self.known
+
+    @property
+    def marks(self) -> np.ndarray:
+        """The labels, with NaN in the unknown cells."""
+        return self.labels if self.known_cells.all() else np.where(self.known_cells, self.labels, np.nan)
+
+    @property
+    def group_codes(self) -> np.ndarray:
+        """The groups; without any, each bag is one."""
+        return np.arange(len(self.labels)) if self.groups is None else self.groups
+
+    def rows(self, chosen: np.ndarray) -> Training:
+        """The bags at these increasing positions."""
+        if len(chosen) == len(self.labels):
+            return self
+        bags = [self.bags[row] for row in chosen] if isinstance(self.bags, list) else self.bags[chosen]
+        return self._replace(
+            bags=bags,
+            labels=self.labels[chosen],
+            bag_ids=self.bag_ids and [self.bag_ids[row] for row in chosen],
+            review=self.review and self.review.rows(chosen),
+            groups=None if self.groups is None else check_groups(self.groups[chosen], len(chosen)),
+            known=self.known_cells[chosen],
+        )
+
+    def complete(self) -> Training:
+        """For a method that cannot ignore one cell: the bags whose tags are all known."""
+        chosen = np.flatnonzero(self.known_cells.all(axis=1))
+        if not len(chosen):
+            raise ValueError(
+                f"every {item_noun()} has an unknown tag; AutoTagger can learn from such a table"
+            )
+        return self.rows(chosen)
 
     def label_frame(self) -> pd.DataFrame:
         """The labels with their names and ids, to fit another estimator on."""
@@ -66,7 +136,9 @@ def either(Y: Any, y: Any) -> Any:
 
 def is_signed(Y: Any) -> bool:
     """Whether labels that have passed their check are coded -1/+1."""
-    return bool(np.any((Y.tocoo().data if sparse.issparse(Y) else np.asarray(Y)) == -1))
+    return bool(
+        np.any(pd.Series((Y.tocoo().data if sparse.issparse(Y) else np.asarray(Y)).ravel()).isin([-1]))
+    )
 
 
 class _Classes:
@@ -118,15 +190,16 @@ class TagClassifier(ClassifierMixin, StoredEstimator):
         return (scores > 0).astype(np.int64)
 
     def _new_labels(self, Y: Any, n_bags: int) -> np.ndarray:
-        """(n_bags, n_labels) 0/1 labels in the training order."""
-        labels = check_labels(Y, n_bags, len(self.label_names_))
+        """(n_bags, n_labels) 0/1 labels in the training order, with NaN where they are unknown."""
+        Y = with_classes(Y)
+        labels = check_marks(Y, n_bags, len(self.label_names_))
         return labels[:, label_order(label_names_of(Y, labels.shape[1]), self.label_names_)]
 
     def _given_tags(self, Y: Any, n_bags: int) -> np.ndarray:
-        """As ``_new_labels``, but None means that no bag has been tagged."""
+        """As ``_new_labels``, but an unknown tag is not given, and None means that no tag is."""
         if Y is None:
             return np.zeros((n_bags, len(self.label_names_)), dtype=np.int64)
-        return self._new_labels(Y, n_bags)
+        return (self._new_labels(Y, n_bags) == 1).astype(np.int64)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -157,18 +230,17 @@ class BagClassifier(TagClassifier):
             The training bags.
         Y : (n_bags, n_labels) array, sparse matrix or DataFrame
             Their tags, as 0/1, -1/+1 or booleans; by default a ``Dataset``'s own. A frame's columns name the
-            labels. 1-D means one label.
+            labels. 1-D means one label, or a class for each bag if it holds names. NaN is unknown.
         y : as ``Y``, optional
             scikit-learn's name for it.
         groups : (n_bags,) array, optional
-            Each bag's patient, site or the like. The folds of a model with a ``cv`` keep each group whole.
+            Each bag's patient, site or the like. A group is always held out whole.
 
         Returns
         -------
         self
         """
-        training = self._training(bags, either(Y, y), groups)
-        return self._keep(training, self._learn(training))
+        return self._fit(self._training(bags, either(Y, y), groups))
 
     def decision_function(self, bags: Any) -> np.ndarray:
         """Score each tag for each bag.
@@ -227,18 +299,25 @@ class BagClassifier(TagClassifier):
     def _training(self, bags: Any, Y: Any, groups: Any) -> Training:
         return Training.checked(bags, Y, groups)
 
+    def _fit(self, training: Training, **arguments: Any) -> Self:
+        complete = training.complete()
+        return self._keep(complete, self._learn(complete, **arguments))
+
     def _learn(self, training: Training) -> Mapping[str, Any]:
         """The fitted fields by attribute. It must not change the estimator."""
         raise NotImplementedError
 
     def _keep(self, training: Training, fields: Mapping[str, Any]) -> Self:
+        return self._replace_fit({**self._input_fields(training), **fields})
+
+    def _input_fields(self, training: Training) -> dict[str, Any]:
         shared = self._label_fields(training.label_names, training.is_signed)
         shared["n_features_in_"] = training.bags.n_features
         names = training.bags.feature_names
         # Partitions number the features that have no names.
         if names and (isinstance(training.bags, Bags) or not are_numbered(names)):
             shared["feature_names_in_"] = names
-        return self._replace_fit({**shared, **fields})
+        return shared
 
     def _bag_scores(self, bags: Bags) -> np.ndarray:
         return self._predictor().bag_scores(bags, self.n_jobs)
@@ -270,7 +349,7 @@ class SearchedClassifier(BagClassifier):
 class InstanceClassifier(BagClassifier):
     """An estimator that also labels instances. Its predictor has ``instance_scores(bags, n_jobs)`` too."""
 
-    instance_labels_: np.ndarray
+    instance_labels_: Annotated[np.ndarray, OF_TRAINING_ITEMS]
 
     def instance_scores(self, bags: Any) -> np.ndarray:
         """Score each tag for each instance, taking no account of the rest of its bag.
@@ -325,6 +404,15 @@ class InstanceClassifier(BagClassifier):
         check_file_rows(bags, Y)
         bags = self._new_bags(bags)
         return self._label_instances(bags, self._given_tags(Y, len(bags)))
+
+    def _fit(self, training: Training, **arguments: Any) -> Self:
+        super()._fit(training, **arguments)
+        is_left_out = np.asarray(~training.known_cells.all(axis=1))
+        if is_left_out.any():
+            labels = self._label_instances(training.bags.loaded(), training.labels)
+            labels[~is_left_out[training.bags.bag_index]] = self.instance_labels_
+            self.instance_labels_ = labels
+        return self
 
     def _label_instances(self, bags: Bags, tags: np.ndarray) -> np.ndarray:
         return best_allowed(self.instance_scores(bags), allowed_labels(bags, tags))

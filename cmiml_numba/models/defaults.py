@@ -45,11 +45,17 @@ def default_epsilon(bags: Bags, share: float = EPSILON_SHARE, n_jobs: int | None
     return share * float(means.mean()) if len(means) else 0.0
 
 
-def fit_scaling(scaling: str, bags: Bags, labels: np.ndarray, n_jobs: int | None = None) -> Scaling:
+def fit_scaling(
+    scaling: str, bags: Bags, labels: np.ndarray, n_jobs: int | None = None, groups: np.ndarray | None = None
+) -> Scaling:
     """The fitted scaling. ``"auto"`` takes the one under which the bags' labels are easiest to predict."""
     check_choice("scaling", scaling, ("auto", *SCALINGS))
     if is_auto(scaling):
-        shuffled = np.random.default_rng(0).permutation(len(bags))[:_SAMPLE_BAGS]
+        shuffled = np.random.default_rng(0).permutation(len(bags))
+        if groups is not None:
+            # One bag of each group, so that leaving out a bag leaves out its group.
+            shuffled = shuffled[np.sort(np.unique(groups[shuffled], return_index=True)[1])]
+        shuffled = shuffled[:_SAMPLE_BAGS]
         n_fitting = np.searchsorted(np.cumsum(bags.sizes[shuffled]), _SAMPLE_INSTANCES)
         chosen = np.sort(shuffled[: max(n_fitting, _FEWEST_SAMPLE_BAGS)])
         sample = _thinned(bags[chosen])

@@ -7,20 +7,20 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import Block, Blocks
 from cmiml_numba.data.label_rows import check_file_rows
 from cmiml_numba.data.partitions import Partitions
-from cmiml_numba.linear.folds import check_groups
-from cmiml_numba.models.audit.audited import Audited
+from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.base import InstanceClassifier, Training, either
 from cmiml_numba.models.review import Review
+from cmiml_numba.models.tag_table.estimator import TableLearner
+from cmiml_numba.models.tag_table.rules import TagRules
 
 
-class TagLocator(InstanceClassifier, Audited):
+class TagLocator(InstanceClassifier, TableLearner):
     """An estimator whose bag scores are log odds, and which gives each instance a probability for each tag.
 
     Its predictor also has ``instance_probabilities(bags, tags, support, n_jobs)`` and
@@ -39,9 +39,9 @@ class TagLocator(InstanceClassifier, Audited):
         Returns
         -------
         (n_bags, n_labels) array
-            Log odds; positive means present.
+            Log odds; positive means present. A class's are against its best rival.
         """
-        return self._by_bag(self._bag_scores, bags)
+        return self._scores(self._by_bag(self._bag_scores, bags))
 
     def instance_scores(self, bags: Any) -> np.ndarray:
         """Score each tag for each instance, taking no account of the rest of its bag.
@@ -90,7 +90,7 @@ class TagLocator(InstanceClassifier, Audited):
         (n_bags, n_labels) array
             Calibrated on the training bags' held-out scores.
         """
-        return expit(self.decision_function(bags))
+        return self._probabilities(self.decision_function(bags))
 
     def predict_instance_proba(self, bags: Any, Y: Any = None) -> np.ndarray:
         """Give each instance of new bags a probability for each tag.
@@ -107,7 +107,7 @@ class TagLocator(InstanceClassifier, Audited):
         (n_instances, n_labels) array
             Where tags may overlap, a row may sum to more than 1.
         """
-        return self._by_instance(lambda block, tags, _: self._instance_probabilities(block, tags), bags, Y)
+        return self._by_instance(lambda block, tags, _: self._mapped_probabilities(block, tags), bags, Y)
 
     def describe_tags(self) -> pd.DataFrame:
         """Say how each tag was understood, from the training bags' tags alone.
@@ -118,20 +118,41 @@ class TagLocator(InstanceClassifier, Audited):
             One row a tag, indexed by its name. ``n_bags`` have it, and it covers an estimated ``share`` of
             their instances. Its ``account`` is ``"shared"`` if it shares out its bags with their other tags,
             ``"own"`` if it is found on its own, ``"overlapping"`` if it is found on its own because it lies
-            on another tag's instances, and ``"everywhere"`` if it is on too many bags to be located.
+            on another tag's instances, and ``"everywhere"`` if it is on too many bags to be located. A
+            ``note`` names the classes, and says why a tag is not predicted.
         """
         check_is_fitted(self)
         own = self._locator()
-        columns = {"n_bags": own.tags_.sum(axis=0), "account": own.accounts_, "share": own.shares_}
-        return pd.DataFrame(columns, index=pd.Index(self.label_names_, name="label"))
+        return self._described("n_bags", {"account": own.accounts_, "share": own.shares_})
+
+    def _fit(self, training: Training, **arguments: Any) -> Self:
+        return self._fit_table(training)
+
+    def _with_table(self, given: Training, rows: np.ndarray, rules: TagRules, audit: Audit) -> Self:
+        """The instances of the bags that the fit left out are labelled as those of new bags are."""
+        super()._with_table(given, rows, rules, audit)
+        own = self._locator()
+        own.bag_ids_ = given.bag_ids
+        if isinstance(given.bags, Partitions):
+            return self
+        probabilities, labels = own.instance_probabilities_, own.instance_labels_
+        probabilities *= rules.has_map
+        if len(others := np.setdiff1d(np.arange(len(given.labels)), rows)):
+            new, tags = given.bags[others], given.labels[others]
+            order = np.r_[given.bags.rows_of(rows), given.bags.rows_of(others)].argsort()
+            probabilities = np.vstack([probabilities, self.predict_instance_proba(new, tags)])[order]
+            labels = np.r_[labels, self.predict_instances(new, tags)][order]
+        own.instance_probabilities_ = probabilities
+        own.instance_labels_ = self.instance_labels_ = labels
+        return self
 
     def _training(self, bags: Any, Y: Any, groups: Any) -> Training:
         if not isinstance(bags, Partitions):
             return Training.checked(bags, Y, groups)
         if Y is not None or not bags.label_names:
             raise ValueError("partitions must carry their own labels, and take no Y")
-        labels, ids = bags._labels_and_ids()
-        return Training(bags, labels, bags.label_names, ids, groups=check_groups(groups, len(bags)))
+        tags, own_groups = bags._tags()
+        return Training.of(bags, tags, own_groups if groups is None else groups)
 
     def _blocks(self, bags: Any) -> Blocks:
         check_is_fitted(self)
@@ -165,8 +186,11 @@ class TagLocator(InstanceClassifier, Audited):
     def _instance_probabilities(self, bags: Bags, tags: np.ndarray) -> np.ndarray:
         return self._predictor().instance_probabilities(bags, tags, None, self.n_jobs)
 
+    def _mapped_probabilities(self, bags: Bags, tags: np.ndarray) -> np.ndarray:
+        return self._instance_probabilities(bags, tags) * self._has_map()
+
     def _label_instances(self, bags: Bags, tags: np.ndarray) -> np.ndarray:
-        return self._predictor().likeliest(self._instance_probabilities(bags, tags), bags, tags)
+        return self._predictor().likeliest(self._mapped_probabilities(bags, tags), bags, tags)
 
 
 class ReviewedLocator(TagLocator):
@@ -189,7 +213,8 @@ class ReviewedLocator(TagLocator):
         bags : Dataset, Bags, a list of 2-D arrays or frames, a 3-D array or Partitions
             The training bags. Partitions carry their own tags.
         Y : (n_bags, n_labels) array, sparse matrix or DataFrame
-            Their tags, as 0/1, -1/+1 or booleans. A frame's columns name the labels. 1-D means one label.
+            Their tags, as 0/1, -1/+1 or booleans. A frame's columns name the labels. NaN is unknown.
+            1-D means one label, or a class for each bag if it holds names.
         verified : (n_bags, n_labels) mask, optional
             The cells of ``Y`` that a person has checked. They are taken as true, and leave the audit.
         original : as ``Y``, optional
@@ -197,14 +222,13 @@ class ReviewedLocator(TagLocator):
         y : as ``Y``, optional
             scikit-learn's name for it.
         groups : (n_bags,) array, optional
-            Each bag's patient, site or the like. The folds of a model with a ``cv`` keep each group whole.
+            Each bag's patient, site or the like. A group is always held out whole.
 
         Returns
         -------
         self
         """
-        training = self._reviewed_training(bags, either(Y, y), verified, original, groups)
-        return self._keep(training, self._learn(training))
+        return self._fit(self._reviewed_training(bags, either(Y, y), verified, original, groups))
 
     def _reviewed_training(
         self, bags: Any, Y: Any, verified: Any = None, original: Any = None, groups: Any = None

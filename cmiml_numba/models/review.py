@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmiml_numba.data.names import label_order
-from cmiml_numba.data.validation import check_labels, label_names_of
+from cmiml_numba.data.validation import check_marks, label_names_of
 from cmiml_numba.metrics.matching import row_ids, row_order
 
 
@@ -16,6 +16,9 @@ class Review(NamedTuple):
 
     verified: np.ndarray  # the cells that were checked
     original: np.ndarray | None  # the tags before that, if they are known
+
+    def rows(self, chosen: np.ndarray) -> Review:
+        return Review(self.verified[chosen], None if self.original is None else self.original[chosen])
 
     @classmethod
     def of(
@@ -30,7 +33,7 @@ class Review(NamedTuple):
 
         def mask(name: str, table: Any) -> np.ndarray:
             try:
-                cells = check_labels(table, *shape) > 0
+                cells = check_marks(table, *shape) == 1
                 cells = cells[:, label_order(label_names_of(table, shape[1]), label_names)]
             except ValueError as error:
                 raise ValueError(f"{name} must be a mask like the labels: {error}") from error

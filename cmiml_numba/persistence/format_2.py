@@ -1,4 +1,7 @@
-"""Model format 2: each estimator's class name, its arguments, and the fields that its class declares."""
+"""Model formats 2 and 3: each estimator's class name, its arguments, and the fields that its class declares.
+
+Format 3 has more classes and fields, and may leave out the rows of the training items.
+"""
 
 from __future__ import annotations
 
@@ -14,12 +17,12 @@ from cmiml_numba.runtime.version import VERSION
 from cmiml_numba.state.fields import restored_fields, stored_fields
 
 
-def write(model: Any, bag_column: str | None) -> tuple[dict[str, Any], list[np.ndarray]]:
+def write(model: Any, bag_column: str | None, keep_items: bool) -> tuple[dict[str, Any], list[np.ndarray]]:
     """The header's entries, and the arrays that they number."""
     arrays: list[np.ndarray] = []
 
     def encode_object(value: Any) -> Any:
-        name, fields = type(value).__name__, stored_fields(value)
+        name, fields = type(value).__name__, stored_fields(value, keep_items)
         if type(value) is not stored_class(name) or (fields and not can_hold_a_fit(name)):
             raise ValueError(f"save_model cannot store a {name}: use joblib.dump")
         if fields:

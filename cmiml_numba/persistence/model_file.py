@@ -17,8 +17,8 @@ from sklearn.utils.validation import check_is_fitted
 from cmiml_numba.persistence import format_1, format_2
 from cmiml_numba.runtime.storage import replacing
 
-FORMAT, VERSION = "cmiml_numba model", 2
-_READERS = {1: format_1.read, 2: format_2.read}
+FORMAT, VERSION = "cmiml_numba model", 3
+_READERS = {1: format_1.read, 2: format_2.read, 3: format_2.read}
 
 
 def save_model(
@@ -27,6 +27,7 @@ def save_model(
     *,
     feature_names: Iterable[str] | None = None,
     bag_column: str | None = None,
+    keep_audit: bool = False,
 ) -> None:
     """Save a fitted model, whole or not at all.
 
@@ -40,13 +41,15 @@ def save_model(
         They come back as ``feature_names_in_``, and ``cmiml predict`` finds its columns by them.
     bag_column : str, optional
         The column of bag ids in the tables to be predicted. It comes back as ``bag_column_``.
+    keep_audit : bool
+        Also store each training item's id, tags and results, which ``audit`` needs.
     """
     if feature_names is not None:
         check_is_fitted(model)
         model = _with_feature_names(model, [str(name) for name in feature_names])
     if bag_column is None:
         bag_column = getattr(model, "bag_column_", None)
-    header, arrays = format_2.write(model, bag_column)
+    header, arrays = format_2.write(model, bag_column, keep_audit)
     check_is_fitted(model)
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr("model.json", json.dumps({"format": FORMAT, "version": VERSION, **header}))

@@ -27,7 +27,7 @@ def gallery(data: Dataset, predicted: np.ndarray, chosen: Sequence[int]) -> list
         photo = data.origin.photos[bag]
         regions = data.bags.rows_of([bag])
         [mask] = data.origin.regions.masks([photo])
-        tags = ", ".join(data.label_names[label] for label in np.flatnonzero(data.labels[bag]))
+        tags = ", ".join(data.label_names[label] for label in np.flatnonzero(data.labels[bag] == 1))
         maps = {f"{data.bag_ids[bag]}: {tags or 'no tags'}": np.full((1, 1), -1)}
         maps["predicted"] = label_map(mask, predicted[regions])
         if data.origin.true_map is not None:

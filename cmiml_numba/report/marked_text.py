@@ -46,6 +46,7 @@ def marked_documents(
         for row in rows.sort_values("probability", ascending=False).itertuples():
             probability = None if np.isnan(row.probability) else row.probability
             passages[row.position][1].append(Mark(row.tag, colours[row.tag], probability))
-        given = [Mark(names[label], colours[names[label]]) for label in np.flatnonzero(documents.labels[bag])]
+        tags = np.flatnonzero(documents.labels[bag] == 1)
+        given = [Mark(names[label], colours[names[label]]) for label in tags]
         marked.append(MarkedDocument(documents.bag_ids[bag], given, passages))
     return marked

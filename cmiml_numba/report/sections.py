@@ -83,10 +83,24 @@ def label_section(results: pd.DataFrame, plural: str) -> Section:
     )
 
 
+def diagnostic_section(table: pd.DataFrame, resampled: str) -> Section:
+    """From ``diagnostic_table``s with a column ``method``."""
+    cells = [
+        "" if np.isnan(row.value) else f"{row.value:.2f} ({row.low:.2f} to {row.high:.2f}; {row.chance:.2f})"
+        for row in table.itertuples()
+    ]
+    wide = table.assign(cell=cells).pivot_table("cell", ["method", "label"], "measure", "first", sort=False)
+    notes = [
+        f"In brackets: a 95% interval from resampling the {resampled}, and then chance.",
+        "The Brier score and the calibration error are better when lower. See also predictions.csv.",
+    ]
+    return Section("Each label as a test", notes, wide.rename_axis(columns=None).reset_index())
+
+
 def region_section(data: Dataset, predicted: np.ndarray, plural: str) -> Section:
     counts = np.bincount(predicted[predicted >= 0], minlength=len(data.label_names))
     table = pd.DataFrame(
-        {"label": data.label_names, f"tagged_{plural}": data.labels.sum(axis=0), "instances": counts}
+        {"label": data.label_names, f"tagged_{plural}": (data.labels == 1).sum(axis=0), "instances": counts}
     )
     notes = [
         f"{len(predicted)} instances in {len(data)} {plural}; {np.sum(predicted < 0)} have none of the tags."

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.io.tables.formulas import guarded
@@ -91,9 +90,10 @@ def prediction_table(bag_ids: Sequence[str], scores: np.ndarray, model: Any) -> 
     tags = [";".join(compress(names, row)) for row in scores > 0]
     blocks = [pd.DataFrame({"bag_id": bag_ids, "tags": tags})]
     blocks.append(pd.DataFrame(scores, columns=[SCORE_PREFIX + name for name in names]))
-    if hasattr(model, "predict_proba"):
-        # The scores of such a model are log odds.
-        blocks.append(pd.DataFrame(expit(scores), columns=[PROBABILITY_PREFIX + name for name in names]))
+    if hasattr(model, "_probabilities"):
+        blocks.append(
+            pd.DataFrame(model._probabilities(scores), columns=[PROBABILITY_PREFIX + name for name in names])
+        )
     return pd.concat(blocks, axis=1)
 
 

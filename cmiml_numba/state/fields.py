@@ -26,6 +26,8 @@ class StoredAs(NamedTuple):
 
 # Marks a field that only some fits set, as scikit-learn asks of ``feature_names_in_``.
 MAY_BE_ABSENT = "may be absent"
+# Marks a field with a row for each training item or instance, which a model file leaves out by default.
+OF_TRAINING_ITEMS = "of training items"
 _ACCEPTED: dict[Any, Any] = {
     float: Real,
     int: Integral,
@@ -39,6 +41,7 @@ class Field(NamedTuple):
     stored_name: str
     kind: Any
     may_be_absent: bool
+    is_of_items: bool
 
 
 def declared_fields(owner: type) -> tuple[Field, ...]:
@@ -55,21 +58,26 @@ def _declared_fields(owner: Any) -> tuple[Field, ...]:
             if dataclasses.is_dataclass(owner) or name.endswith("_"):
                 kind, *marks = get_args(hint) if get_origin(hint) is Annotated else (hint,)
                 stored = next((mark.name for mark in marks if isinstance(mark, StoredAs)), name)
-                found[name] = Field(name, stored, kind, MAY_BE_ABSENT in marks)
+                found[name] = Field(name, stored, kind, MAY_BE_ABSENT in marks, OF_TRAINING_ITEMS in marks)
     return tuple(found.values())
 
 
-def stored_fields(owner: Any) -> dict[str, Any]:
-    """The fields that an estimator or record holds now, with each record in them turned into a dict."""
-    values = {
-        field.stored_name: vars(owner).get(field.attribute, getattr(owner, field.attribute, field))
-        for field in declared_fields(type(owner))
-    }
-    return {
-        name: stored_fields(value) if _is_record(type(value)) else value
-        for name, value in values.items()
-        if not isinstance(value, Field)
-    }
+def stored_fields(owner: Any, keep_items: bool = True) -> dict[str, Any]:
+    """The fields that an estimator or record holds now, with each record in them turned into a dict.
+
+    Without ``keep_items``, those of the training items have no rows.
+    """
+    values = {}
+    for field in declared_fields(type(owner)):
+        value = vars(owner).get(field.attribute, getattr(owner, field.attribute, field))
+        if value is field:
+            continue
+        if _is_record(type(value)):
+            value = stored_fields(value, keep_items)
+        elif field.is_of_items and not keep_items and value is not None:
+            value = value[:0]
+        values[field.stored_name] = value
+    return values
 
 
 def restored_fields(owner: type, stored: Mapping[str, Any], *, check: bool) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from cmiml_numba.data.bags import offsets_of
 from cmiml_numba.data.documents import Documents, passages_of
 from cmiml_numba.data.label_rows import check_document_rows
 from cmiml_numba.data.names import label_order
-from cmiml_numba.data.validation import bag_ids_of_frame, check_labels, label_names_of
+from cmiml_numba.data.validation import bag_ids_of_frame, check_marks, label_names_of
 from cmiml_numba.text.passages import TextPassages
 
 THRESHOLD = 0.5
@@ -55,7 +55,7 @@ def find_passages(model: Any, documents: Any, Y: Any = None, *, threshold: float
     bags, names = model[:-1].transform(passages), last.label_names_
     tags = last.predict(bags)
     if Y is not None:
-        given = check_labels(Y, len(bags), len(names))
+        given = check_marks(Y, len(bags), len(names)) == 1
         given = given[:, label_order(label_names_of(Y, len(names)), names)]
         tags = np.where(given.any(axis=1, keepdims=True), given, tags)
     tagged = Documents(passages, tags, names, _ids(documents, Y, len(passages)))
@@ -68,7 +68,7 @@ def passage_table(
     """The result of :func:`find_passages`, from (n_passages, n_labels) probabilities."""
     sizes = [len(passages) for passages in documents.passages]
     offsets, found = offsets_of(sizes), probabilities > threshold
-    for bag, label in np.argwhere(documents.labels):
+    for bag, label in np.argwhere(documents.labels == 1):
         best = offsets[bag] + probabilities[offsets[bag] : offsets[bag + 1], label].argmax()
         found[best, label] = probabilities[best, label] > 0
     rows, labels = np.nonzero(found)

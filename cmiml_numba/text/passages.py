@@ -16,6 +16,7 @@ from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.documents import Documents, passages_of
 from cmiml_numba.data.label_rows import check_document_rows
 from cmiml_numba.data.names import numbered_names
+from cmiml_numba.data.near_duplicates import document_copies, named_groups
 from cmiml_numba.data.validation import check_count
 from cmiml_numba.runtime.model_source import find_model
 from cmiml_numba.runtime.progress import progress
@@ -181,11 +182,11 @@ class TextPassages(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         fitted = self if "recipe_" in self.__dict__ else clone(self).fit(documents)
         return Dataset(
             fitted.transform(documents),
-            documents.labels,
+            documents.label_frame,
             documents.label_names,
             documents.bag_ids,
             feature_names=fitted.get_feature_names_out(),
-            groups=documents.groups,
+            groups=named_groups(documents.groups, document_copies(documents.passages), documents.bag_ids),
         )
 
     def split(self, documents: Any) -> list[list[str]]:

@@ -53,7 +53,9 @@ def trained_on():
 @linux
 def test_predict_writes_the_rest_and_names_every_failure(capsys):
     assert (
-        cmiml(f"fit {PHOTOS} --method TagAligner --model m") == cmiml("predict m photos --out all.csv") == 0
+        cmiml(f"fit {PHOTOS} --method TagAligner --model m --keep-audit")
+        == cmiml("predict m photos --out all.csv")
+        == 0
     )
     shutil.copy(min(Path("photos").iterdir()), os.fsdecode(b"photos/caf\xe9.png"))
     broken = break_two()

@@ -121,7 +121,9 @@ def test_the_tables(faults):
 def test_fit_takes_decisions(faults, method):
     lost, _ = faults
     Path("d.csv").write_text(f"bag_id,label,present\n{lost},ball,yes\n")
-    assert cmiml(f"fit photos --tags tags.csv --method {method} --decisions d.csv --model m") == 0
+    assert (
+        cmiml(f"fit photos --tags tags.csv --method {method} --decisions d.csv --model m --keep-audit") == 0
+    )
     model = cm.load_model("m")
     audit = (model if method == "PhotoTagger" else model[-1]).audit()
     # A method that cannot verify a cell goes on auditing it.

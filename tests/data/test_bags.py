@@ -99,7 +99,7 @@ def test_label_codings(coded):
     ("labels", "message"),
     [
         ([[0, 1], [2, 0], [0, 0]], "bag 1 has 2 for label 0"),
-        ([[0, 1], [0, 0], [0, np.nan]], "bag 2 has nan"),
+        ([[0, 1], [0, 0], [0, np.nan]], "bag 2 has no value"),
         ([[1, 1], [-1, 1], [0, 1]], "bag 1 has -1 and bag 2 has 0"),
         (["cat", "dog", "cat"], "bag 0 has 'cat'"),
         (LABELS.T, "3 bags but 2 rows of labels; they may need transposing"),

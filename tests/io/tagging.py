@@ -17,7 +17,7 @@ def save(name, text):
 
 def tags_of(found):
     return {
-        bag_id.removesuffix(".jpg"): list(compress(found.label_names, row))
+        bag_id.removesuffix(".jpg"): list(compress(found.label_names, row == 1))
         for bag_id, row in zip(found.bag_ids, found.labels, strict=True)
     }
 

@@ -72,7 +72,7 @@ def test_spellings(read, old, new):
         ('"5,6"', "?", "line 11: the bag has no instances"),
         ('"5,6"', '"5,6', "line 11: a quote is never closed"),
         ("é", "007", "line 11: the bag id '007' is repeated from line 10"),
-        (",0,1\n", ",?,1\n", r"line 11: 'sky' is '\?'"),
+        (",0,1\n", ",2,1\n", r"line 11: 'sky' is '2'"),
         (",0,1\n", ",0,1,{a}\n", "line 11: .* misplaced"),
         ("v real", "v string", "line 5: features must be numbers"),
         ("sea", "sky", "line 8: .* declared twice"),

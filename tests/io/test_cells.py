@@ -48,11 +48,10 @@ def workbook(*rows, merged=()):
 def test_blank_and_uncertain_labels():
     found, said = photo_tags(FILMS, CHEST, label_columns=FINDINGS)
     assert list(found.values()) == [["Edema"], [], ["Fracture"], []]
-    assert re.search(r"no value count as absent.*line 2, column 'Fracture'", said)
-    assert re.search(r"uncertain='present' \(2\): .line 3, column 'Fracture'., .line 5, column 'Edema'", said)
+    assert re.search(r"read as unknown.*line 2, column 'Fracture'.*line 3, column 'Fracture'", said)
     found = photo_tags(FILMS, CHEST, label_columns=FINDINGS, uncertain="present")[0]
     assert list(found.values()) == [["Edema"], ["Fracture"], ["Fracture"], ["Edema"]]
-    assert "count as" not in photo_tags(FILMS, CHEST, label_columns=FINDINGS, uncertain="absent")[1]
+    assert "unknown" not in photo_tags(FILMS, CHEST, label_columns=FINDINGS, uncertain="absent")[1]
     for choice, message in [("refuse", "line 2: column 'Fracture' is empty"), ("yes", "must be 'absent'")]:
         with pytest.raises(ValueError, match=message):
             photo_tags(FILMS, CHEST, label_columns=FINDINGS, uncertain=choice)
@@ -73,7 +72,7 @@ def test_only_doubt_can_count_as_present():
 
 def test_uncertain_labels_of_instances_and_documents():
     save("t.csv", "bag,f,cat,dog\na,0.5,1,-1\nb,1.5,,0\n")
-    with pytest.raises(ValueError, match=r"line 3: column 'cat' is empty.*uncertain="):
+    with pytest.raises(ValueError, match=r"line 2: column 'dog' has '-1'.*uncertain="):
         cm.read_dataset("t.csv")
     save("d.csv", "id,text,cat,dog\na,One.,1,?\nb,Two.,0,0\n")
     for read, data in [
@@ -161,7 +160,7 @@ def test_a_cell_that_is_no_tag_is_refused(cell, message):
 @pytest.mark.parametrize("cell", ["<NA>", "NaT", "\\N", "unknown"])
 def test_words_for_no_value(cell):
     table(["photo", "tags"], ["a", "(1950)"], ["b", cell])
-    assert f"no tag (1): {cell!r}" in photo_tags("ab", "t.csv")[1]
+    assert re.search("read as unknown.*'line 3'", photo_tags("ab", "t.csv")[1])
     assert photo_tags("ab", "t.csv", uncertain="absent")[0] == {"a": ["(1950)"], "b": []}
 
 
@@ -173,9 +172,10 @@ def test_other_words_for_true_and_false(yes, no):
     assert tags_of(data) == {"a": ["cat"], "b": []}
 
 
-def test_answers_in_words_are_doubted():
+def test_answers_in_words_are_classes_of_their_columns():
     save("t.csv", "photo,edema,fracture\na,seen,seen\nb,clear,seen\n")
-    assert "in several columns" in photo_tags("ab", "t.csv", label_columns=["edema", "fracture"])[1]
+    found = photo_tags("ab", "t.csv", label_columns=["edema", "fracture"])[0]
+    assert found == {"a": ["edema=seen", "fracture=seen"], "b": ["edema=clear", "fracture=seen"]}
 
 
 @pytest.mark.parametrize("last", [["Total", 7.5, 2], ["Mean", 2.5, 0.67], ["Summe:", None, 2]])

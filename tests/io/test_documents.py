@@ -94,7 +94,7 @@ def test_unlabelled_reading_ignores_broken_tags(read):
         ("id,text,late,rude\na,A.,1,0\nb,B.,0,1\nc,C.,1,l\n", {}, "line 4: column 'rude' has 'l'"),
         ("id,text,tags\na,One.,delay\n,Two.,\n", {}, "line 3: column 'id' is empty"),
         ("id,text,tags\na,,delay\n", {"text_column": "text"}, "holds no text"),
-        ("id,text\na,One.\nb,Two.\n", {"tags": "id,tags\na,delay\n"}, "line 3: .* no row for bag 'b'"),
+        ("id,text\na,One.\nb,Two.\n", {"tags": "id,tags\nc,delay\n"}, "line 2: .* no row for bag 'a'"),
         ("text\nOne.\n", {"tags": "id,tags\n0,delay\n"}, "no column of document ids"),
         ("id,text\na,One.\n", {"split": "words"}, "split must be"),
     ],

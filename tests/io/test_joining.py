@@ -24,7 +24,7 @@ def test_the_column_of_the_same_name_is_the_key(options):
     assert tags_of(data) == DIAGNOSES
 
 
-@pytest.mark.parametrize("rows", ["1,1,a\n2,7,b\n", "1,s1,a\n2,s2,b\n"])
+@pytest.mark.parametrize("rows", ["1,8,a\n2,7,b\n", "1,s1,a\n2,s2,b\n"])
 def test_no_other_column_stands_in_for_it(rows):
     save("t.csv", "case_id,Slide ID,label\n" + rows)
     with pytest.raises(ValueError, match="has no row for bag"):

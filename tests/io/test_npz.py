@@ -30,7 +30,7 @@ def test_any_name_is_kept(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 2}, "version 2, .* upgrade"),
+        ({"version": 3}, "version 3, .* upgrade"),
         ({"format": "model"}, "not a data set from write_dataset"),
         ({"arrays": ["absent"]}, "damaged: 'absent' is missing"),
         ({"bag_ids": 3}, "damaged"),

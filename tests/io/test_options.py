@@ -28,6 +28,7 @@ from cmiml_numba.io.tables.instances import read_table
 def test_a_reader_takes_just_the_options_declared_for_it(reader, kind):
     _, *parameters = inspect.signature(reader).parameters.values()
     taken = {"labels" if p.name == "tags" else p.name: p.default for p in parameters if p.name != "labelled"}
+    taken.pop("keep_unlisted", None)  # Like labelled, it has no flag.
     if reader is cm.read_photos:
         taken["skip_unreadable"] = False  # It opens no photo, so cm.read does the skipping.
     assert taken == {entry.name: entry.default for entry in READER_OPTIONS if entry.applies_to & kind}

@@ -1,5 +1,6 @@
 import re
 import sys
+import warnings
 
 import numpy as np
 import openpyxl
@@ -80,7 +81,6 @@ def test_tables_as_people_save_them(save, text):
         (CLEAN.replace("-3.25", "1_0"), "line 3: column 'f' has '1_0'"),
         (CLEAN.replace("e-3,1,0", "e-3,1,1"), "line 4: the rows of bag '007' disagree"),
         (CLEAN.replace("4,1,1", "4,1,2"), "line 3: column 'dog' has '2'"),
-        (CLEAN.replace("4,1,1", "4,,1"), "line 3: column 'cat' is empty"),
         (CLEAN.replace("4,1,1", "4,-1,1"), "line 3: column 'cat' has '-1'"),
         (CLEAN.replace("4,1,1", "4,1"), "line 3: 4 cells, but line 1 has 5"),
         (CLEAN.replace("-3.25", "-3,25"), "line 3: 6 cells, but line 1 has 5"),
@@ -135,9 +135,10 @@ def test_labels_in_a_second_table(save, tags):
     assert_clean(read_table(save(CLEAN), save(tags, "tags.csv")))
 
 
-def test_a_second_table_must_cover_the_bags(save):
-    with pytest.raises(ValueError, match=r"line 2: .*no row for bag '007'"):
-        read_table(save(BAGS_ONLY), save("id,tags\n7,cat\nNA,dog\n", "tags.csv"))
+def test_a_second_table_names_what_it_does_not_cover(save):
+    with pytest.warns(UserWarning, match="no row, whose tags are unknown.*'007'"):
+        data = read_table(save(BAGS_ONLY), save("id,tags\nNA,dog\n", "tags.csv"))
+    assert data.label_frame["dog"].isna().to_dict() == {"007": True, "NA": False}
     with pytest.warns(UserWarning, match="rows with no bag.*'other'"):
         read_table(save(BAGS_ONLY), save("id,tags\n007,cat\nNA,dog\nother,cat\n", "tags.csv"))
 
@@ -215,7 +216,8 @@ def test_damage_gives_one_line(save, tmp_path, name, n_trials):
         for start in rng.integers(len(whole), size=rng.integers(1, 4)):
             content[start : start + rng.integers(9)] = [rng.choice(list(b',;"\n\r\t 01x.\0\xff'))]
         try:
-            read_table(save(bytes(content), name))
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                read_table(save(bytes(content), name))
         except ValueError as error:
             assert name in str(error) and "\n" not in str(error)
 

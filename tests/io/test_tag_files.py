@@ -112,7 +112,7 @@ def test_the_labels_of_other_bags_are_corrected_in_a_new_table(data):
         bag_column="slide_id",
         label_columns="label",
     )
-    assert tags_of(cm.read_dataset(data, "o.csv")) == {"1": ["tumor"], "2": ["normal", "tumor"]}
+    assert tags_of(cm.read_dataset(data, "o.csv")) == {"1": ["tumor"], "2": ["tumor"]}
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ def test_metadata_routing_changes_no_score(model):
 def test_inner_folds_take_groups(make):
     given = list(GroupKFold(2).split(LABELS, groups=GROUPS))
     model = make(cv=GroupKFold(2)).fit(BAGS, LABELS, groups=GROUPS)
-    expected = make(cv=given).fit(BAGS, LABELS)
+    expected = make(cv=given).fit(BAGS, LABELS, groups=GROUPS)
     assert_array_equal(model.decision_function(BAGS), expected.decision_function(BAGS))
     with pytest.raises(ValueError, match=r"GroupKFold\(\) needs each bag's group"):
         model.fit(BAGS, LABELS)

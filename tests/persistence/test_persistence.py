@@ -97,9 +97,9 @@ def all_stored_names():
 
 
 def test_format_2_keeps_its_field_names():
-    """Users' files hold these names. Rename with ``StoredAs``; any other change needs a migration."""
+    """Users' files hold these names. Rename with ``StoredAs``. A new field must be ``MAY_BE_ABSENT``."""
     pinned, today = json.loads((FIXTURES / "format_2_fields.json").read_text()), all_stored_names()
-    assert {name: today[name] for name in pinned} == pinned
+    assert {name: [field for field in today[name] if field in pinned[name]] for name in pinned} == pinned
 
 
 def test_a_renamed_field_is_stored_under_its_old_name():
@@ -152,7 +152,7 @@ def test_a_refused_model_leaves_the_earlier_file(saved, model, error, message):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda header: header.update(version=3, written_by="9.1"), "version 3, which is newer.*to 9.1"),
+        (lambda header: header.update(version=4, written_by="9.1"), "version 4, which is newer.*to 9.1"),
         (lambda header: header["model"].update({"class": "Popen"}), "does not know its Popen"),
         (lambda header: fields(header).update(predict=1), "CMIML has no field predict"),
         (lambda header: fields(header).pop("ridge_"), "CMIML lacks its field ridge_"),

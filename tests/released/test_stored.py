@@ -46,7 +46,7 @@ def test_a_stored_model_keeps_its_answers_also_when_stored_again(path, tmp_path)
     assert_released_answers(path.stem, model)
     assert_released_answers(path.stem, pickle.loads(pickle.dumps(model)))
     if path.with_suffix(".cmiml").exists():
-        cm.save_model(model, tmp_path / "again")
+        cm.save_model(model, tmp_path / "again", keep_audit=True)
         assert_released_answers(path.stem, cm.load_model(tmp_path / "again"))
 
 

@@ -5,19 +5,25 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cmiml_numba.data.bags import Bags, offsets_of
 from cmiml_numba.data.frames.grid import BLANK, Grid, listed, number_in, warn_of
+from cmiml_numba.data.frames.groups import groups_in
 from cmiml_numba.data.frames.ids import id_key
-from cmiml_numba.data.frames.marks import UNSURE, check_uncertain, mark_codes, read_marks
+from cmiml_numba.data.frames.marks import check_uncertain, mark_codes, read_marks
+from cmiml_numba.data.frames.mixed_columns import mixed_tags
 from cmiml_numba.data.frames.roles import FEATURE_MARK, LABEL_HINT, LABEL_MARK, Roles, holds_words, is_marked
-from cmiml_numba.data.frames.tag_lists import TagTable, listed_tags
+from cmiml_numba.data.frames.tag_lists import listed_tags
+from cmiml_numba.data.frames.tag_table import TagTable
 from cmiml_numba.data.frames.words import NO_VALUE, NOT_SURE, SPREADSHEET_ERROR
 from cmiml_numba.data.names import match_names, numbered_names
 from cmiml_numba.runtime.messages import option
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Unlike NA, nobody chooses these as a name.
 _LOST_IDS = ("<NA>", "NaT", "\\N", "nan", "NaN", "NULL")
@@ -60,18 +66,18 @@ def gather(
     decimal: str | None = None,
     labelled: bool = True,
     tag_separator: str | None = None,
-    given: tuple[np.ndarray, list[str]] | None = None,
     uncertain: str | None = None,
 ) -> dict[str, Any]:
-    """The arguments of ``Dataset``. ``given`` is the labels and their names, if they come from elsewhere."""
+    """The arguments of ``Dataset``."""
     check_uncertain(uncertain)
     bag_ids, bag_of_row = bag_ids_of(grid, roles.bag)
     parts = gather_bags(grid, roles, bag_ids, bag_of_row, decimal)
     if not labelled:
         return parts
-    if given is None and roles.labels:
+    given = None
+    if roles.labels:
         table = own_tags(grid, roles, bag_ids, bag_of_row, tag_separator, uncertain)
-        given = table.labels_of(bag_of_row.tolist(), len(bag_ids)), table.names
+        given = table.frame_of(bag_of_row.tolist(), bag_ids)
     return parts | gather_labels(grid, roles, bag_of_row, given)
 
 
@@ -83,13 +89,14 @@ def gather_bags(
         "feature_names": names_of(grid, roles.features, FEATURE_MARK),
         "bags": Bags.from_instances(grid.numbers(roles.features, decimal)[order], offsets),
         "bag_ids": bag_ids,
+        "groups": groups_in(grid, roles.group, bag_of_row.tolist(), bag_ids),
     }
 
 
 def gather_labels(
-    grid: Grid, roles: Roles, bag_of_row: np.ndarray, given: tuple[np.ndarray, list[str]] | None
+    grid: Grid, roles: Roles, bag_of_row: np.ndarray, given: pd.DataFrame | None
 ) -> dict[str, Any]:
-    parts: dict[str, Any] = {} if given is None else {"labels": given[0], "label_names": given[1]}
+    parts: dict[str, Any] = {} if given is None else {"labels": given, "label_names": list(given.columns)}
     if roles.instance_label is not None:
         codes = _instance_labels(grid, roles.instance_label, parts.get("label_names", []))
         parts["instance_labels"] = codes[np.argsort(bag_of_row, kind="stable")]
@@ -109,26 +116,31 @@ def own_tags(
     if len(columns) == 1 and holds_words(grid, columns[0]):
         return replace(listed_tags(grid, keys, columns, separator, uncertain), complete_rows=True)
     if uncertain is None and not roles.labels_were_named:
-        _refuse_open_cells(grid, columns)
-    rows, open_cells = read_marks(grid, columns, LABEL_HINT, uncertain, is_tag_table=False)
-    first = np.unique(bag_of_row, return_index=True)[1]
-    for row, index in np.argwhere(rows != rows[first[bag_of_row]])[:1]:
-        raise grid.error(
-            f"the rows of bag {keys[row]!r} disagree on label {grid.title(columns[index])} "
-            f"(see {grid.place(first[bag_of_row[row]])}); if it is a feature, " + LABEL_HINT,
-            row,
-        )
-    names = names_of(grid, columns, LABEL_MARK) or numbered_names(len(columns), "label_")
-    of_bag = [np.flatnonzero(row).tolist() for row in rows[first]]
-    tags = [of_bag[bag] for bag in bag_of_row.tolist()]
-    return TagTable(grid, keys, names, tags, True, columns, is_listed=False, open_cells=open_cells)
+        _refuse_features(grid, columns)
+
+    def of_marks(marked: list[int]) -> TagTable:
+        marks, open_cells = read_marks(grid, marked, LABEL_HINT, uncertain, is_tag_table=False)
+        first = np.unique(bag_of_row, return_index=True)[1]
+        for row, index in np.argwhere((marks == 1) != (marks == 1)[first[bag_of_row]])[:1]:
+            raise grid.error(
+                f"the rows of bag {keys[row]!r} disagree on label {grid.title(marked[index])} "
+                f"(see {grid.place(first[bag_of_row[row]])}); if it is a feature, " + LABEL_HINT,
+                row,
+            )
+        names = names_of(grid, marked, LABEL_MARK) or numbered_names(len(marked), "label_")
+        return TagTable.of_marks(grid, keys, names, marked, (marks, open_cells))
+
+    has_words = roles.labels_were_named and any(holds_words(grid, column) for column in columns)
+    mixed = mixed_tags(grid, keys, columns, separator, uncertain, of_marks) if has_words else None
+    return mixed or of_marks(columns)
 
 
-def _refuse_open_cells(grid: Grid, columns: list[int]) -> None:
-    """A column that was only guessed to be a label may be a feature with gaps, or with three values."""
+def _refuse_features(grid: Grid, columns: list[int]) -> None:
+    """A column that was only guessed to be a label may be an empty feature, or one with three values."""
     codes = np.column_stack([mark_codes(grid, column) for column in columns])
+    is_empty = np.array([not "".join(grid.text(column)).strip() for column in columns])
     for wrong, cause in [
-        ((codes == BLANK) | (codes == UNSURE), "but a label must be 0 or 1; "),
+        ((codes == BLANK) & is_empty, "but a label must be 0 or 1; "),
         (min(codes == -1, codes == 0, key=np.count_nonzero), "but labels must be 0/1 or -1/+1, not both; "),
     ]:
         for row, index in np.argwhere(wrong)[:1]:

@@ -32,6 +32,10 @@ def is_named_as_id(name: str) -> bool:
     return bool(ID_NAME.fullmatch(name) or _ENDS_IN_ID.search(name))
 
 
+def names_bags(name: str) -> bool:
+    return is_named_as_id(name) or bool(_BAG_NAME.fullmatch(name)) or name.lower() == "slide"
+
+
 def find_bag_column(grid: Grid, free: list[int], must_be_alone: bool) -> int:
     """The column of bag ids among the ``free`` ones, or an error that asks for it."""
     if grid.ends_with_index and _index_names_bags(grid, free):

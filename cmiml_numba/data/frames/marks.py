@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cmiml_numba.data.frames.grid import BLANK, OTHER, Grid, warn_of
-from cmiml_numba.data.frames.words import NO_VALUE, NOT_SURE
+from cmiml_numba.data.frames.words import NO_VALUE, NOT_KNOWN, NOT_SURE
 from cmiml_numba.runtime.messages import OptionError, Text, option
 
 UNSURE = 4  # a code beside those of ``Grid.flags``
@@ -46,6 +46,7 @@ def mark_codes(grid: Grid, column: int) -> np.ndarray:
     if OTHER in codes:
         cells = grid.text(column)
         words = {cell: BLANK for cell in set(cells) if NO_VALUE.fullmatch(cell.strip())}
+        words |= {cell: BLANK for cell in set(cells) if NOT_KNOWN.fullmatch(cell.strip())}
         words |= {cell: UNSURE for cell in set(cells) if NOT_SURE.fullmatch(cell.strip())}
         if words:
             codes[:] = list(map(words.get, cells, codes.tolist()))
@@ -55,7 +56,7 @@ def mark_codes(grid: Grid, column: int) -> np.ndarray:
 def read_marks(
     grid: Grid, columns: Sequence[int], hint: Text, uncertain: str | None, *, is_tag_table: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(n_rows, n_columns) twice: whether a tag is present, and whether its cell left that open.
+    """(n_rows, n_columns) twice: 1, 0 or NaN for unknown; and whether the cell itself left that open.
 
     A tag table may have ticks and blanks, in which a blank plainly means absent.
     """
@@ -80,15 +81,19 @@ def read_marks(
     def places(cells: np.ndarray) -> list[str]:
         return [f"{grid.place(row)}, {grid.title(columns[k])}" for row, k in np.argwhere(cells)[:5]]
 
+    marks = (codes == 1).astype(float)
     if uncertain != "absent":
-        what = "labels with no value count as absent, which " + option("uncertain", "absent") + " confirms"
-        warn_of(grid.source, what, places(blank), int(blank.sum()))
-    present = counts_as_present(
-        grid.source, "uncertain labels", places(unsure), uncertain, usually=False, count=int(unsure.sum())
-    )
+        marks[blank] = np.nan
+        marks[unsure] = 1 if uncertain == "present" else np.nan
+        warn_of_unknown(grid.source, places(np.isnan(marks)), int(np.isnan(marks).sum()))
     for pair in dict.fromkeys(filter(None, map(grid.truth_pair, columns))):
         names = [grid.names[column] for column in columns if grid.truth_pair(column) == pair]
         warn_of(
             grid.source, f"columns in which {pair[0]!r} is read as present and {pair[1]!r} as absent", names
         )
-    return (codes == 1) | (unsure & present), blank | unsure
+    return marks, blank | unsure
+
+
+def warn_of_unknown(source: object, places: Sequence[str], count: int | None = None) -> None:
+    what = "cells read as unknown, and so ignored; " + option("uncertain", "absent") + " makes them absent"
+    warn_of(source, what, places, count)

@@ -9,7 +9,7 @@ import numpy as np
 
 from cmiml_numba.data.frames.grid import BLANK, OTHER, Grid, number_in, warn_of
 from cmiml_numba.data.frames.marks import UNSURE, counts_as_present, mark_codes
-from cmiml_numba.data.frames.tag_lists import TagTable
+from cmiml_numba.data.frames.tag_table import TagTable
 
 _PRESENCE = re.compile(r"confidence|conf|presence|(is[ _-]?)?present", re.IGNORECASE)
 
@@ -49,7 +49,7 @@ def with_presence(table: TagTable, others: list[int], uncertain: str | None) -> 
         if (key, tag) in denied
     ]
     warn_of(grid.source, "tags that count as present, though another row calls them absent", both)
-    return replace(table, tags=tags, can_be_edited=False)
+    return replace(table, tags=tags, can_be_edited=False, is_class=False)
 
 
 def _degrees(grid: Grid, column: int) -> np.ndarray:

@@ -10,14 +10,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from cmiml_numba.data.frames.grid import BLANK, OTHER, Column, Columns, Grid, number_in
-from cmiml_numba.data.frames.ids import find_bag_column, only_names_rows
+from cmiml_numba.data.frames.groups import find_group_column
+from cmiml_numba.data.frames.ids import find_bag_column, names_bags, only_names_rows
 from cmiml_numba.data.frames.list_cells import Listed
+from cmiml_numba.data.frames.marks import mark_codes
 from cmiml_numba.runtime.messages import (
     option,
 )
 
 BAG, INSTANCE_LABEL, FEATURE_MARK, LABEL_MARK = "bag", "instance_label", "feature:", "label:"
 LABEL_HINT = option("label_columns") + " says which columns are labels"
+# A label column has only a few spellings of 0 and 1, so columns with more values need not be parsed.
+_FEW_SPELLINGS = 8
 _TRUTH_NAME = re.compile(r"instance[ _-]?label", re.IGNORECASE)
 
 
@@ -28,6 +32,7 @@ class Roles:
     labels: list[int]
     instance_label: int | None
     labels_were_named: bool = False
+    group: int | None = None
 
 
 def is_marked(grid: Grid) -> bool:
@@ -47,6 +52,7 @@ def find_roles(
     *,
     labelled: bool = True,
     labels_elsewhere: Collection[str] | None = None,
+    group_column: Column | None = None,
 ) -> Roles:
     """Follow the options, then the header's marks or the label count, then the values."""
     everything = range(grid.width)
@@ -72,9 +78,16 @@ def find_roles(
             )
         truth = named[0] if named else None
     free = [k for k in everything if k not in taken and k != truth]
+    group = find_group_column(grid, free, group_column)
     if bag is None:
-        bag = find_bag_column(grid, free, must_be_alone=not labels_matter)
-    free = [k for k in free if k != bag and not only_names_rows(grid, k, bag)]
+        # A patient is the bag, unless another column is named as ids are.
+        others = [k for k in free if k != group]
+        has_ids = group_column is not None or any(names_bags(grid.names[k]) for k in others)
+        bag = find_bag_column(grid, others if has_ids else free, must_be_alone=not labels_matter)
+    if group_column is None and group is not None and not _is_the_same_within_bags(grid, group, bag):
+        group = None
+    group = None if group == bag else group
+    free = [k for k in free if k not in (bag, group) and not only_names_rows(grid, k, bag)]
 
     if is_marked(grid):
         if labels is None:
@@ -95,7 +108,11 @@ def find_roles(
         features = sorted(set(free) - set(labels or []))
     if not features:
         raise grid.error("no column is left for the features; " + LABEL_HINT)
-    return Roles(bag, features, labels or [], truth, label_columns is not None)
+    return Roles(bag, features, labels or [], truth, label_columns is not None, group)
+
+
+def _is_the_same_within_bags(grid: Grid, column: int, bag: int) -> bool:
+    return len(set(zip(grid.text(bag), grid.text(column), strict=True))) == len(set(grid.text(bag)))
 
 
 def holds_words(grid: Grid, column: int) -> bool:
@@ -125,6 +142,8 @@ def _trailing_labels(grid: Grid, free: list[int], bag: int, labelled: bool) -> l
     labels = []
     for column in reversed(free):
         codes = grid.flags(column)
+        if (codes == OTHER).any() and len(set(grid.columns[column])) <= _FEW_SPELLINGS:
+            codes = mark_codes(grid, column)  # Words such as NA and ? are unknown labels.
         if (codes == OTHER).any():
             if labelled and is_mistyped_label(codes, grid, bag):
                 row = int((codes == OTHER).argmax())
@@ -137,8 +156,7 @@ def _trailing_labels(grid: Grid, free: list[int], bag: int, labelled: bool) -> l
 def _refuse_labels_among_features(grid: Grid, free: list[int], bag: int) -> None:
     ids = grid.text(bag)
     for column in free:
-        # A label column has only a few spellings of 0 and 1, so columns with more values need not be parsed.
-        if len(set(grid.columns[column])) <= 8:
+        if len(set(grid.columns[column])) <= _FEW_SPELLINGS:
             codes = grid.flags(column)
             if (
                 (codes < BLANK).all()

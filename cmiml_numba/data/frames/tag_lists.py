@@ -1,52 +1,22 @@
-"""Cells that list tags by name, and the labels that rows of tags add up to."""
+"""Cells that list tags by name, or that name a class."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import chain
-
-import numpy as np
 
 from cmiml_numba.data.frames.grid import Grid, warn_of
 from cmiml_numba.data.frames.list_cells import Listed, is_bracketed, printed_list
-from cmiml_numba.data.frames.words import NO_VALUE, NOT_SURE, SPREADSHEET_ERROR
+from cmiml_numba.data.frames.marks import warn_of_unknown
+from cmiml_numba.data.frames.tag_table import TagTable
+from cmiml_numba.data.frames.words import SPREADSHEET_ERROR, says_none, says_unknown
 from cmiml_numba.data.names import tidy_name
-from cmiml_numba.runtime.limits import check_dense_size
 from cmiml_numba.runtime.messages import option
 
 _PLURAL = re.compile(r"(?<![siu])s$", re.IGNORECASE)
 _SEPARATOR_ADVICE = "give " + option("tag_separator", " ") + " or " + option("tag_separator", ",")
-
-
-@dataclass
-class TagTable:
-    grid: Grid
-    keys: list[str]  # the item that each row is about
-    names: list[str]
-    tags: list[list[int]]  # each row's, as positions in ``names``
-    complete_rows: bool  # whether a row also says which tags its item lacks
-    columns: list[int]  # of the grid, that hold the tags
-    is_listed: bool  # whether those list names, or else are 0/1
-    can_be_edited: bool = True  # whether new text in those cells is enough to change the tags
-    open_cells: np.ndarray | None = None  # (n_rows, n_tags) the 0/1 cells that say neither yes nor no
-
-    def labels_of(self, item_of_row: Sequence[int | None], n_items: int) -> np.ndarray:
-        """(n_items, n_tags) 0/1, from the item that each row belongs to, if any."""
-        check_dense_size(self.grid.source, "the label matrix", n_items * len(self.names))
-        labels = np.zeros((n_items, len(self.names)), dtype=np.int64)
-        first_row: dict[int, int] = {}
-        for row, item in enumerate(item_of_row):
-            if item is not None:
-                first = first_row.setdefault(item, row)
-                if self.complete_rows and row != first and set(self.tags[row]) != set(self.tags[first]):
-                    cause = f"{self.keys[row]!r} has other tags on {self.grid.place(first)}"
-                    raise self.grid.error(cause, row)
-                for tag in self.tags[row] if row == first or not self.complete_rows else ():
-                    labels[item, tag] = 1
-        return labels
 
 
 def listed_tags(
@@ -66,10 +36,37 @@ def listed_tags(
     if separator is None and are_plain:
         _doubt_spaces(grid, keys, columns, rows)
     _doubt_marks(grid, columns, rows)
-    if are_plain and len(columns) == 1:
-        _doubt_blanks(grid, columns[0], rows, uncertain)
-    names, tags = merge_spellings(_without_open_cells(grid, rows, uncertain))
-    return TagTable(grid, keys, names, tags, False, columns, is_listed=True, can_be_edited=are_plain)
+    names_a_class = are_plain and len(columns) == 1 and _is_named_as_class(grid.names[columns[0]])
+    open_rows = _open_rows(grid, rows, uncertain)
+    rows = _without_open_words(grid, rows, uncertain)
+    names, tags = merge_spellings(rows)
+    table = TagTable(grid, keys, names, tags, False, columns, True, are_plain, open_rows=open_rows)
+    if names_a_class and table.has_one_tag_an_item():
+        _make_class_column(table, uncertain)
+    warn_of_unknown(grid.source, [grid.place(row) for row in sorted(table.open_rows)])
+    return table
+
+
+def _is_named_as_class(name: str) -> bool:
+    return name.lower() not in ("", "tag", "keyword") and not _PLURAL.search(name)
+
+
+def _make_class_column(table: TagTable, uncertain: str | None) -> None:
+    """An empty list of tags says "none", but an empty diagnosis or class says "not known"."""
+    tagged = {key for key, tags in zip(table.keys, table.tags, strict=True) if tags}
+    blank = [row for row, key in enumerate(table.keys) if key not in tagged]
+    if blank and uncertain == "refuse":
+        cause = "which may mean no tag, as " + option("uncertain", "absent") + " confirms, or not known"
+        raise table.grid.cell_error(blank[0], table.columns[0], cause)
+    if blank and uncertain == "absent":
+        return
+    if len(table.names) < 2:
+        # With one name, the blanks are likelier its opposite.
+        what = f"empty cells in {table.grid.title(table.columns[0])} count as no tag; write ? for unknown"
+        warn_of(table.grid.source, what, list(map(table.grid.place, blank)))
+    else:
+        table.is_class = True
+        table.open_rows = set(blank)
 
 
 def whole_tags(source: object, keys: list[str], tags: list[list[str]], known: Sequence[str] = ()) -> TagTable:
@@ -108,6 +105,9 @@ def _split(grid: Grid, column: int, pattern: re.Pattern[str]) -> tuple[list[list
             cell = text.strip()
             if SPREADSHEET_ERROR.fullmatch(cell):
                 raise grid.cell_error(row, column, "which is a spreadsheet's error, not a tag")
+            if says_unknown(cell):
+                cells.append([cell])
+                continue
             if is_bracketed(cell):
                 parts = [part.strip().strip("'\"") for part in pattern.split(cell[1:-1])]
             else:
@@ -122,19 +122,28 @@ def _split(grid: Grid, column: int, pattern: re.Pattern[str]) -> tuple[list[list
     return cells, is_plain
 
 
-def _without_open_cells(grid: Grid, rows: list[list[str]], uncertain: str | None) -> list[list[str]]:
-    """Words such as n/a and unknown may be a class, so they are tags unless the option says otherwise."""
-    doubtful = {t for t in set(chain.from_iterable(rows)) if NO_VALUE.fullmatch(t) or NOT_SURE.fullmatch(t)}
-    if not doubtful:
-        return rows
+def _open_rows(grid: Grid, rows: list[list[str]], uncertain: str | None) -> set[int]:
+    """Those with a word such as ? or NA, which leaves open the tags that the row does not name."""
+    words = set(filter(says_unknown, set(chain.from_iterable(rows))))
+    open_rows = {row for row, tags in enumerate(rows) if words and not words.isdisjoint(tags)}
+    if open_rows and uncertain == "refuse":
+        word = next(word for word in rows[min(open_rows)] if word in words)
+        advice = "empty their cells or give " + option("uncertain", "absent") + " if they mean no tag"
+        raise grid.error(f"cells such as {word!r} leave the tags open; " + advice, min(open_rows))
+    return set() if uncertain == "absent" else open_rows
+
+
+def _without_open_words(grid: Grid, rows: list[list[str]], uncertain: str | None) -> list[list[str]]:
+    """Words such as "none" may be a class, so they are tags unless the option says otherwise."""
+    words = set(chain.from_iterable(rows))
+    dropped = set(filter(says_unknown, words))
+    nones = sorted(filter(says_none, words))
     if uncertain == "absent":
-        return [[tag for tag in tags if tag not in doubtful] for tags in rows]
-    advice = "empty their cells or give " + option("uncertain", "absent") + " if they mean no tag"
-    if uncertain == "refuse":
-        row, tag = next((row, tag) for row, tags in enumerate(rows) for tag in tags if tag in doubtful)
-        raise grid.error(f"cells such as {tag!r} leave the tags open; " + advice, row)
-    warn_of(grid.source, "read as tags; " + advice, sorted(doubtful))
-    return rows
+        dropped.update(nones)
+    else:
+        advice = "empty their cells or give " + option("uncertain", "absent") + " if they mean no tag"
+        warn_of(grid.source, "read as tags; " + advice, nones)
+    return [[tag for tag in tags if tag not in dropped] for tags in rows] if dropped else rows
 
 
 def _doubt_spaces(grid: Grid, keys: list[str], columns: list[int], rows: list[list[str]]) -> None:
@@ -142,6 +151,7 @@ def _doubt_spaces(grid: Grid, keys: list[str], columns: list[int], rows: list[li
     if any(len(tags) > 1 for tags in rows):
         return
     first_row = {tags[0]: row for row, tags in reversed(list(enumerate(rows))) if tags}
+    first_row = {cell: row for cell, row in first_row.items() if not says_unknown(cell)}
     words = {cell: cell.casefold().split() for cell in sorted(first_row, key=first_row.__getitem__)}
     single = {found[0] for found in words.values() if len(found) == 1}
     several = [cell for cell, found in words.items() if len(found) > 1]
@@ -158,24 +168,6 @@ def _doubt_spaces(grid: Grid, keys: list[str], columns: list[int], rows: list[li
         warn_of(
             grid.source, "cells read as one tag each, but they may be several; " + _SEPARATOR_ADVICE, several
         )
-
-
-def _doubt_blanks(grid: Grid, column: int, rows: list[list[str]], uncertain: str | None) -> None:
-    """An empty list of tags says "none", but an empty diagnosis or class rather says "not known"."""
-    name = grid.names[column]
-    if (
-        uncertain == "absent"
-        or name.lower() in ("", "tag")
-        or _PLURAL.search(name)
-        or max(map(len, rows)) > 1
-    ):
-        return
-    blank = [row for row, cell in enumerate(grid.text(column)) if not cell.strip()]
-    advice = option("uncertain", "absent") + " confirms"
-    if blank and uncertain == "refuse":
-        raise grid.cell_error(blank[0], column, "which may mean no tag, as " + advice + ", or not known")
-    what = f"empty cells in {grid.title(column)} count as no tag, which " + advice
-    warn_of(grid.source, what, list(map(grid.place, blank)))
 
 
 def _doubt_marks(grid: Grid, columns: list[int], rows: list[list[str]]) -> None:

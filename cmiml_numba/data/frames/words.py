@@ -7,6 +7,12 @@ import re
 # As pandas, R, databases and people write an empty cell. "Nat" may be a person.
 NO_VALUE = re.compile(r"n[/.]?a\.?|nan|none|null|<na>|(?-i:NaT|\\N)|[-\u2013\u2014.]+", re.IGNORECASE)
 NOT_SURE = re.compile(r"\?+|unknown|uncertain|unsure|maybe|equivocal|indeterminate", re.IGNORECASE)
+# As clinical tables say that nobody has looked. TCGA puts brackets around them, and the GDC writes '--.
+NOT_KNOWN = re.compile(
+    r"\[?not[ _](available|evaluated|applicable|reported|done|assessed|tested|performed|known)\]?"
+    r"|\[(unknown|discrepancy|pending)\]|'--",
+    re.IGNORECASE,
+)
 SPREADSHEET_ERROR = re.compile(
     r"#(N/[ADB]|NV|GETTING_DATA|###+|¿?(NAME|NOM|NOME|NOMBRE|NAAM)\?|¡?(REF|VALUE|NUM|NULL|DIV/0|SPILL|CALC"
     r"|FIELD|BLOCKED|BUSY|CONNECT|UNKNOWN|PYTHON|ERROR|WERT|BEZUG|ZAHL|ÜBERLAUF|VALEUR|VALOR|VALORE|WAARDE)!)"
@@ -20,3 +26,13 @@ TRUTH_PAIRS = [
         *("waar/onwaar", "sant/falskt", "prawda/fałsz", "истина/ложь", "ja/nein", "oui/non", "sí/no"),
     )
 ]
+
+
+def says_unknown(word: str) -> bool:
+    """Whether a word that stands where a tag's name could says "not known". "None" and "-" may be answers."""
+    is_unknown = NO_VALUE.fullmatch(word) or NOT_SURE.fullmatch(word) or NOT_KNOWN.fullmatch(word)
+    return bool(is_unknown) and not says_none(word)
+
+
+def says_none(word: str) -> bool:
+    return word.lower() in ("none", "-", "\u2013", "\u2014")

@@ -21,6 +21,7 @@ from cmiml_numba.io.arff.syntax import WEIGHT, Attribute, Row, content_lines, re
 from cmiml_numba.io.text import read_text
 from cmiml_numba.runtime.limits import check_dense_size
 
+_UNKNOWN = 0.5  # stands for NaN while rows are compared
 _LABEL_WORDS = dict.fromkeys(("true", "t", "yes", "y"), 1) | dict.fromkeys(("false", "f", "no", "n"), 0)
 
 
@@ -54,9 +55,12 @@ def read_arff(
             bag_id, first = list(numbering)[bag_of_row[row]], rows[bag_of_row[row]][0]
             raise ValueError(f"{rows[row][0]}: the bag id {bag_id!r} is repeated from {first}")
     names = [attributes[k].name for k in roles.labels]
+    marks = bag_labels(
+        _matrix(rows, {k: attributes[k] for k in roles.labels}, _label), names, bag_of_row, rows
+    )
     return Dataset(
         bags,
-        bag_labels(_matrix(rows, {k: attributes[k] for k in roles.labels}, _label), names, bag_of_row, rows),
+        np.where(marks == _UNKNOWN, np.nan, marks),
         names,
         None if ids is None else list(numbering),
         feature_names=[attribute.name for attribute in features.values()],
@@ -156,6 +160,8 @@ def _feature(value: str) -> float:
 
 @lru_cache(maxsize=16)
 def _label(value: str) -> float:
+    if value == "?":
+        return _UNKNOWN
     word = unquote(value).lower()
     number = _LABEL_WORDS[word] if word in _LABEL_WORDS else number_in(word, ".")
     if number not in (-1, 0, 1):

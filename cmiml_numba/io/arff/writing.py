@@ -7,6 +7,8 @@ from pathlib import Path
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.io.arff.syntax import quote
 
+_MARKS = {0: "0", 1: "1"}
+
 
 def write_arff(data: Dataset, path: Path) -> None:
     bag_name = _unused("bag", data.label_names)
@@ -25,7 +27,10 @@ def write_arff(data: Dataset, path: Path) -> None:
         file.writelines(f"{line}\n" for line in header)
         for bag_id, bag, labels in zip(data.bag_ids, data.bags, data.labels.tolist(), strict=True):
             instances = "\\n".join(",".join(map(repr, instance)) for instance in bag.tolist())
-            file.write(",".join([quote(bag_id), f'"{instances}"', *map(str, labels)]) + "\n")
+            file.write(
+                ",".join([quote(bag_id), f'"{instances}"', *(_MARKS.get(label, "?") for label in labels)])
+                + "\n"
+            )
 
 
 def _unused(name: str, taken: list[str]) -> str:

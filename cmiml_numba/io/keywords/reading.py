@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.frames.tag_lists import warn_of
 from cmiml_numba.data.names import tidy_name
+from cmiml_numba.data.tag_choice import provenance_tags
 from cmiml_numba.io.keywords.embedded import DamagedPhoto, read_embedded
 from cmiml_numba.io.keywords.lists import Lists, places_of, states_tags, tags_of
 from cmiml_numba.io.keywords.sidecars import Folder
@@ -66,20 +68,18 @@ def _read_one(photo: Path, folder: Folder, encoding: str) -> PhotoKeywords:
     return PhotoKeywords(photo, folder, lists, {}, overrules_iptc)
 
 
-def keyword_labels(
-    folder: Path, ids: list[str], encoding: str, pass_damaged: bool
-) -> tuple[list[str], np.ndarray, list[int]]:
-    """The tags' names, the (n_photos, n_tags) 0/1 labels, and the photos whose tags are known."""
+def keyword_labels(folder: Path, ids: list[str], encoding: str, pass_damaged: bool) -> pd.DataFrame:
+    """The 0/1 labels, with a row of NaN for a photo that has no list of keywords."""
     found = read_keywords([folder / name for name in ids], encoding, pass_damaged)
     tags = [tags_of(photo.lists) for photo in found]
     counts = Counter(pair for row in tags for pair in row.items())
     # Each tag takes its commonest spelling, exactly as it is written.
     spelling = dict(sorted(counts, key=lambda pair: (counts[pair], pair[1] == tidy_name(pair[1]), pair[1])))
     if not spelling:
-        return [], np.zeros((len(ids), 0), dtype=np.int64), []
+        return pd.DataFrame(index=ids)
     column = {key: position for position, key in enumerate(sorted(spelling))}
     check_dense_size(folder, "the label matrix", len(ids) * len(column))
-    labels = np.zeros((len(ids), len(column)), dtype=np.int64)
+    labels = np.zeros((len(ids), len(column)))
     for photo, row in enumerate(tags):
         labels[photo, [column[key] for key in row]] = 1
 
@@ -100,5 +100,9 @@ def keyword_labels(
         "keywords in several branches, each read as one tag",
         [" and ".join(map("|".join, branches[:3])) for branches in places.values() if len(branches) > 1],
     )
-    known = [position for position, photo in enumerate(found) if states_tags(photo.lists)]
-    return [spelling[key] for key in column], labels, known
+    labels[[not states_tags(photo.lists) for photo in found]] = np.nan
+    frame = pd.DataFrame(labels, ids, [spelling[key] for key in column])
+    if places:
+        branches = {spelling[key]: list(map("|".join, own)) for key, own in places.items()}
+        frame.attrs = {"branches": branches, "withheld": provenance_tags(list(frame.columns), branches)}
+    return frame

@@ -6,13 +6,14 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from cmiml_numba.data.frame_axes import is_frame
 from cmiml_numba.data.frames.tag_lists import warn_of
 from cmiml_numba.data.label_rows import check_photo_rows
-from cmiml_numba.data.validation import check_choice, check_labels, label_names_of
+from cmiml_numba.data.validation import check_choice, check_marks, label_names_of
 from cmiml_numba.io.keywords.lists import Branch, Lists, changed, key_of, places_of, tags_of
 from cmiml_numba.io.keywords.reading import PhotoKeywords, read_keywords
 from cmiml_numba.io.keywords.xmp import EMPTY, MOST_CHARACTERS, Packet, read_sidecar
@@ -80,7 +81,7 @@ def write_keywords(
     check_choice("mode", mode, ("set", "add"))
     check_choice("naming", naming, SIDECAR_NAMINGS)
     photos = _checked_photos(paths)
-    labels = check_labels(Y, len(photos))
+    labels = check_marks(Y, len(photos))
     check_photo_rows(photos, Y, allow_others=False)
     names = _checked_names(Y, label_names, labels.shape[1])
     keys = list(names)
@@ -92,9 +93,9 @@ def write_keywords(
     files: dict[Path, bytes] = {}
     parents = []
     for photo, row in zip(found, labels, strict=True):
-        before, wanted = tags_of(photo.lists), dict.fromkeys(keys[column] for column in row.nonzero()[0])
+        before, wanted = tags_of(photo.lists), dict.fromkeys(compress(keys, row == 1))
         added = [branch[key] for key in wanted if key not in before]
-        removed = names.keys() - wanted.keys() if mode == "set" else set()
+        removed = set(compress(keys, row == 0)) if mode == "set" else set()
         after = tags_of(changed(photo.lists, added, removed))
         parents += [f"{tag} on {photo.photo.name}" for key, tag in after.items() if key in removed]
         if after.keys() != before.keys():

@@ -22,6 +22,8 @@ from cmiml_numba.runtime.messages import OptionError, option
 _AROUND_ID = re.compile(
     r"^.*[/\\]|\.(h5|hdf5|npy|pt|svs|ndpi|mrxs|(ome\.)?tiff?|scn|bif|vms|vmu|czi|isyntax|dcm)$", re.IGNORECASE
 )
+# How a slide's name begins with its patient's: in TCGA's and GTEx's barcodes, or as in patient_012_node_3.
+_PATIENT = re.compile(r"TCGA-\w\w-\w{4}(?=-)|GTEX-\w+(?=-)|(patient|case)[-_ ]?\d+", re.IGNORECASE)
 
 
 def is_slides(path: Path) -> bool:
@@ -37,16 +39,21 @@ def read_feature_files(
     *,
     labelled: bool = True,
     skip_unreadable: bool = False,
+    keep_unlisted: bool = False,
     **table: Any,
 ) -> Dataset:
     """A folder of feature files, or one such file. ``table`` holds the options of the table of labels."""
-    paths, frame = list_feature_files(path), None
+    paths = list_feature_files(path)
+    frame = None
+    groups = _patients_in_names(list(paths))
     if labels is not None and labelled:
-        frame = read_bag_labels(labels, list(paths), "slide", ignored=_AROUND_ID, **table)
-        warn_of(
-            path, f"files with no row in {labels.name} are left out", sorted(set(paths) - set(frame.index))
+        frame, listed_groups, is_listed = read_bag_labels(
+            labels, list(paths), "slide", ignored=_AROUND_ID, **table
         )
-        paths = {bag_id: paths[bag_id] for bag_id in frame.index}
+        groups = dict(zip(paths, listed_groups, strict=True)) if listed_groups else groups
+        if not keep_unlisted:
+            warn_of(path, f"files with no row in {labels.name} are left out", sorted(frame.index[~is_listed]))
+            paths = {bag_id: paths[bag_id] for bag_id in frame.index[is_listed]}
     elif table and labelled:
         raise OptionError(option(next(iter(table))) + " needs a table of " + option("labels"))
     files, failures = open_feature_files(paths, check_values=skip_unreadable)
@@ -60,8 +67,17 @@ def read_feature_files(
             raise OptionError(f"{causes}; " + option("skip_unreadable", True) + " goes on without them")
         warnings.warn(f"{causes}; they are left out", stacklevel=3)
     return Dataset(
-        FileBags(list(files.values())), None if frame is None else frame.loc[list(files)], bag_ids=list(files)
+        FileBags(list(files.values())),
+        None if frame is None else frame.loc[list(files)],
+        bag_ids=list(files),
+        groups=[groups[bag_id] for bag_id in files] if groups else None,
     )
+
+
+def _patients_in_names(ids: list[str]) -> dict[str, str] | None:
+    """Each slide's group, if the slides' names show that some share a patient."""
+    groups = {name: found[0].upper() if (found := _PATIENT.match(name)) else f"({name})" for name in ids}
+    return groups if len(set(groups.values())) < len(ids) else None
 
 
 def open_feature_files(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from cmiml_numba.io.tables.cells import read_grid
 from cmiml_numba.io.tables.edits import quoted
 from cmiml_numba.io.tables.retagging import TaggedRows
 from cmiml_numba.io.tables.settings import TableSettings
-from cmiml_numba.io.tables.tags import joined_tags, with_sheets
+from cmiml_numba.io.tables.tags import has_group_column, joined_tags, with_sheets
 from cmiml_numba.io.text import spreadsheet_encoding
 from cmiml_numba.runtime.collector import collector_paused
 from cmiml_numba.runtime.messages import (
@@ -44,6 +45,7 @@ def read_table(
     tag_separator: str | None = None,
     key_column: Column | None = None,
     uncertain: str | None = None,
+    group_column: Column | None = None,
 ) -> Dataset:
     """Read a table of a bag id, features and then 0/1 labels. A bag's rows need not be together."""
     settings = TableSettings.among(locals())
@@ -62,18 +64,21 @@ def instances_and_tags(
     own_labels, separator = settings.label_columns if second is None else None, settings.tag_separator
     named = (settings.bag_column, own_labels, settings.feature_columns, settings.instance_label_column)
     is_joined = second is not None and settings.labelled
-    roles = find_roles(grid, *named, labelled=settings.labelled, labels_elsewhere=() if is_joined else None)
+    own_groups = settings.group_column if not is_joined or has_group_column(grid, settings) else None
+    find = partial(find_roles, grid, *named, labelled=settings.labelled, group_column=own_groups)
+    roles = find(labels_elsewhere=() if is_joined else None)
     bag_ids, bag_of_row = bag_ids_of(grid, roles.bag)
     table, bag_of_key = None, bag_of_row.tolist()
     if second is not None and is_joined:
         table, bag_of_key = joined_tags(second, grid, roles.bag, (bag_ids, bag_of_row), settings, "bag")
-        roles = find_roles(grid, *named, labels_elsewhere=set(table.names))
+        roles = find(labels_elsewhere=set(table.names))
     parts = gather_bags(grid, roles, bag_ids, bag_of_row, settings.decimal)
+    if table is not None and own_groups is None:
+        parts["groups"] = table.groups_of(bag_of_key, bag_ids) or parts["groups"]
     if table is None and settings.labelled and roles.labels:
         table = own_tags(grid, roles, bag_ids, bag_of_row, separator, settings.uncertain)
     if settings.labelled:
-        given = (table.labels_of(bag_of_key, len(bag_ids)), table.names) if table else None
-        parts |= gather_labels(grid, roles, bag_of_row, given)
+        parts |= gather_labels(grid, roles, bag_of_row, table and table.frame_of(bag_of_key, bag_ids))
     content = [] if is_joined else roles.features
     tagged = TaggedRows.of(table, bag_of_key, bag_ids, separator, content) if table else None
     return Dataset(**parts, name=path.stem), tagged
@@ -115,4 +120,4 @@ def write_table(data: Dataset, path: str | os.PathLike[str]) -> None:
 
 
 def _cell(value: str | float) -> str:
-    return quoted(value) if isinstance(value, str) else repr(value)
+    return quoted(value) if isinstance(value, str) else "?" if value != value else repr(value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 
@@ -13,7 +13,8 @@ import numpy as np
 
 from cmiml_numba.data.frames.grid import Grid
 from cmiml_numba.data.frames.list_cells import is_bracketed
-from cmiml_numba.data.frames.tag_lists import TagTable, separator_pattern
+from cmiml_numba.data.frames.tag_lists import separator_pattern
+from cmiml_numba.data.frames.tag_table import TagTable
 from cmiml_numba.data.names import tidy_name
 from cmiml_numba.io.tables.edits import Cells, Edits
 
@@ -62,9 +63,38 @@ class TaggedRows:
 
 
 def plan_edits(tagged: TaggedRows, changes: Changes) -> Edits:
+    if tagged.table.parts:
+        return _edits_of_parts(tagged, changes)
+    if tagged.table.is_class:
+        return _class_edits(tagged, changes)
     if not tagged.table.is_listed:
         return _mark_edits(tagged, changes)
     return _pair_edits(tagged, changes) if _has_a_row_a_tag(tagged) else _list_edits(tagged, changes)
+
+
+def _edits_of_parts(tagged: TaggedRows, changes: Changes) -> Edits:
+    edits = Edits(are_marks=True)
+    for part, span in tagged.table.spans():
+        own = {
+            bag_id: {tag - span.start: present for tag, present in tags.items() if tag in span}
+            for bag_id, tags in changes.items()
+        }
+        # No row may be added or dropped, since it serves the other columns too.
+        rows = replace(tagged, table=replace(part, complete_rows=True))
+        for row, cells in plan_edits(rows, own).changed.items():
+            edits.changed.setdefault(row, {}).update(cells)
+    return edits
+
+
+def _class_edits(tagged: TaggedRows, changes: Changes) -> Edits:
+    """As in a list, but a class takes the place of a word such as NA. An emptied cell is unknown."""
+    table, [column] = tagged.table, tagged.table.columns
+    edits = _list_edits(tagged, changes)
+    for bag_id, tags in changes.items():
+        new = [table.names[tag] for tag, present in tags.items() if present]
+        for row in table.open_rows.intersection(tagged.rows_of[bag_id]) if len(new) == 1 else ():
+            edits.changed[row] = {column: new[0]}
+    return edits
 
 
 def _mark_edits(tagged: TaggedRows, changes: Changes) -> Edits:
@@ -126,7 +156,7 @@ def _pair_edits(tagged: TaggedRows, changes: Changes) -> Edits:
         new = [table.names[tag] for tag, present in tags.items() if present]
         dropped = [row for row in rows if any(tags.get(tag) is False for tag in table.tags[row])]
         for row in rows:
-            if new and not table.tags[row]:
+            if new and not table.tags[row] and row not in table.open_rows:
                 edits.changed[row] = {column: new.pop(0)}
         if new:
             edits.added[rows[-1]] = [blank | {column: name} for name in new]

@@ -15,8 +15,10 @@ class TableSettings:
     """The public readers' arguments of these names."""
 
     labelled: bool = True
+    keep_unlisted: bool = False
     bag_column: Column | None = None
     key_column: Column | None = None
+    group_column: Column | None = None
     label_columns: Columns | None = None
     feature_columns: Columns | None = None
     instance_label_column: Column | None = None

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from cmiml_numba.data.frames.gather import names_of
-from cmiml_numba.data.frames.grid import BLANK, OTHER, Column, Columns, Grid, listed, warn_of
+from cmiml_numba.data.frames.grid import BLANK, OTHER, Column, Columns, Grid, listed, plain_name, warn_of
+from cmiml_numba.data.frames.groups import find_group_column
 from cmiml_numba.data.frames.ids import ID_NAME, is_counter, is_named_as_id
 from cmiml_numba.data.frames.marks import check_uncertain, mark_codes, read_marks
+from cmiml_numba.data.frames.mixed_columns import mixed_tags
 from cmiml_numba.data.frames.presence import with_presence
-from cmiml_numba.data.frames.tag_lists import TagTable, listed_tags
+from cmiml_numba.data.frames.tag_lists import listed_tags
+from cmiml_numba.data.frames.tag_table import TagTable
 from cmiml_numba.io.tables.cells import read_grid
 from cmiml_numba.io.tables.keys import TAG_NAME, bags_of_keys, file_suffixes, find_key_column, id_test
 from cmiml_numba.io.tables.settings import TableSettings
@@ -37,13 +41,17 @@ def read_tags(
     uncertain: str | None = None,
     key_name: str = "",
     keyword: str = "bag_column",
+    group_column: Column | None = None,
+    is_group: Callable[[str], bool] | None = None,
 ) -> TagTable:
     """Read a file of tags. ``is_item`` says whether a cell is a known id, which finds the column of ids.
 
     ``key_name`` is what the data call their ids, and ``keyword`` is the option that gave ``bag_column``.
+    If no cell is an item's id, the rows may be about groups of items, whose ids ``is_group`` knows.
     """
     check_uncertain(uncertain)
     given = {"sheet": sheet, keyword: bag_column, "label_columns": label_columns, "tag_separator": separator}
+    given["group_column"] = group_column
     if is_voc(path):
         _refuse_options(path, "VOC's files", given)
         return voc_tags(path, is_item, uncertain, encoding)
@@ -69,6 +77,8 @@ def read_tags(
         places = [*free, *range(grid.width, len(grid.columns))]
         if not places:
             raise grid.header_error("no column is left for the ids; say which it is with " + option(keyword))
+        if is_group and not any(is_item(cell.strip()) for k in places for cell in grid.text(k) if cell):
+            is_item = is_group
         key = find_key_column(grid, places, is_item, keyword, key_name)
     if not is_export and _starts_with_data(grid, key, is_item):
         grid = _without_header(grid)
@@ -76,15 +86,18 @@ def read_tags(
     keys = [cell.strip() for cell in grid.text(key)]
     if "" in keys:
         raise grid.cell_error(keys.index(""), key, "but every row must say what it tags")
-    columns = [k for k in free if k != key and not _is_padding(grid, k, key)] if chosen is None else chosen
+    group = find_group_column(grid, [k for k in free if k != key], group_column)
+    free = [k for k in free if k not in (key, group)]
+    columns = [k for k in free if not _is_padding(grid, k, key)] if chosen is None else chosen
     if not columns:
         raise grid.error("there is no column of tags; separate columns with commas, semicolons or tabs")
     if is_export and separator is None:
         grid = label_studio.with_whole_choices(grid, columns)
     table = tags_in(grid, keys, columns, separator, were_chosen=chosen is not None, uncertain=uncertain)
+    table = replace(table, key_column=key, group_column=group)
     if is_export:
         return label_studio.settled(table, uncertain)
-    others = [k for k in free if k != key and k not in columns]
+    others = [k for k in free if k not in columns]
     return with_presence(table, others, uncertain) if table.is_listed else table
 
 
@@ -110,12 +123,22 @@ def joined_tags(
         uncertain=settings.uncertain,
         key_name=name,
         keyword="key_column",
+        group_column=None if has_group_column(grid, settings) else settings.group_column,
     )
     position = {bag_id.strip(): bag for bag, bag_id in enumerate(bags[0])}
-    bag_of_key = _bag_of_each_key(table, position, grid, *bags)
+    bag_of_key = bags_of_keys(second, table.keys, position)
+    absent = [bags[0][bag] for bag in sorted(set(range(len(bags[0]))).difference(bag_of_key))]
+    if len(absent) == len(bags[0]):
+        raise grid.error(f"{second} has no row for bag {listed(absent, 5)}", 0)
+    warn_of(second, f"{unit}s with no row, whose tags are unknown", absent)
     strays = {key: True for key, bag in zip(table.keys, bag_of_key, strict=True) if bag is None}
     warn_of(second, f"rows with no {unit}", list(strays))
     return table, bag_of_key
+
+
+def has_group_column(grid: Grid, settings: TableSettings) -> bool:
+    """Whether the data's own table has the column of groups that the user named. A second table may too."""
+    return isinstance(settings.group_column, str) and plain_name(settings.group_column) in grid.plain_names
 
 
 def tags_in(
@@ -129,6 +152,9 @@ def tags_in(
 ) -> TagTable:
     """The tags in these columns, which are 0/1 or list names. ``were_chosen``: the user named the columns."""
     grid.refuse_unsaved(columns)
+    of_marks = partial(_marked_tags, grid, keys, uncertain)
+    if were_chosen and (mixed := mixed_tags(grid, keys, columns, separator, uncertain, of_marks)):
+        return mixed
     codes = np.column_stack([grid.flags(column) for column in columns])
     if (codes < BLANK).any():  # Beside 0 and 1, words such as NA and ? are no names.
         codes = np.column_stack([mark_codes(grid, column) for column in columns])
@@ -145,32 +171,16 @@ def tags_in(
         raise grid.header_error(
             "say with " + option("label_columns") + f" which of the columns {titles} hold tags"
         )
+    return of_marks(columns)
+
+
+def _marked_tags(grid: Grid, keys: list[str], uncertain: str | None, columns: list[int]) -> TagTable:
     hint = option("label_columns") + " says which columns are tags"
-    labels, open_cells = read_marks(grid, columns, hint, uncertain, is_tag_table=True)
+    read = read_marks(grid, columns, hint, uncertain, is_tag_table=True)
     header = names_of(grid, columns, "")
     if header is None:
         raise grid.error("0/1 columns need a header that names the tags", 0)
-    tags = [np.flatnonzero(row).tolist() for row in labels]
-    return TagTable(grid, keys, header, tags, True, columns, is_listed=False, open_cells=open_cells)
-
-
-def labels_from(
-    table: TagTable, position: dict[str, int], grid: Grid, bag_ids: list[str], bag_of_row: np.ndarray
-) -> np.ndarray:
-    """(n_bags, n_tags) from a second table, which must have a row for every bag of ``grid``."""
-    return table.labels_of(_bag_of_each_key(table, position, grid, bag_ids, bag_of_row), len(bag_ids))
-
-
-def _bag_of_each_key(
-    table: TagTable, position: dict[str, int], grid: Grid, bag_ids: list[str], bag_of_row: np.ndarray
-) -> list[int | None]:
-    bag_of_key = bags_of_keys(table.grid.source, table.keys, position)
-    absent = sorted(set(range(len(bag_ids))).difference(bag_of_key))
-    if absent:
-        names = listed([bag_ids[bag] for bag in absent], 5)
-        row = int((bag_of_row == absent[0]).argmax())
-        raise grid.error(f"{table.grid.source} has no row for bag {names}", row)
-    return bag_of_key
+    return TagTable.of_marks(grid, keys, header, columns, read)
 
 
 def sheets_of(

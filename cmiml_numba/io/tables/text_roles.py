@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cmiml_numba.data.frames.grid import BLANK, OTHER, Column, Columns, Grid, listed
+from cmiml_numba.data.frames.groups import find_group_column
 from cmiml_numba.data.frames.ids import ID_NAME, is_counter
 from cmiml_numba.data.frames.marks import mark_codes
 from cmiml_numba.data.frames.roles import is_mistyped_label
@@ -27,6 +28,7 @@ class TextRoles:
     text: int
     document: int | None  # None if each row is a document
     tags: list[int]
+    group: int | None
 
 
 def text_name(text_column: Column | None) -> re.Pattern[str]:
@@ -41,6 +43,7 @@ def find_text_roles(
     label_columns: Columns | None,
     *,
     needs_tags: bool,
+    group_column: Column | None = None,
 ) -> TextRoles:
     """Follow the options, then the columns' names, then the values. Other columns are ignored."""
     document = None if bag_column is None else grid.find_one("bag_column", bag_column)
@@ -51,8 +54,14 @@ def find_text_roles(
         raise grid.error(f"the options give {grid.title(tags[0] if text in free else text)} twice")
     free = [k for k in free if k != text and not _says_nothing(grid, k)]
 
+    group = find_group_column(grid, free, group_column)
+    free = [k for k in free if k != group]
     if document is None:
         document = _document_column(grid, free)
+        if document is None and group_column is None and group is not None:
+            # With no other id, a case's rows may be the passages of one document.
+            document = _document_column(grid, [group])
+            group = None if document == group else group
         free = [k for k in free if k != document]
     if label_columns is None:
         tags = [k for k in free if TAG_NAME.fullmatch(grid.names[k])]
@@ -68,7 +77,7 @@ def find_text_roles(
             + f" which of the columns {titles} hold tags, or name a table of them with "
             + option("tags")
         )
-    return TextRoles(text, document, tags)
+    return TextRoles(text, document, tags, group)
 
 
 def _text_column(grid: Grid, free: list[int]) -> int:

@@ -9,7 +9,8 @@ from typing import Any
 from cmiml_numba.data.frames.grid import warn_of
 from cmiml_numba.data.frames.ids import id_key
 from cmiml_numba.data.frames.marks import counts_as_present
-from cmiml_numba.data.frames.tag_lists import TagTable, whole_tags
+from cmiml_numba.data.frames.tag_lists import whole_tags
+from cmiml_numba.data.frames.tag_table import TagTable
 from cmiml_numba.data.names import tidy_name
 from cmiml_numba.io.tag_files.json_file import records
 

@@ -11,7 +11,7 @@ from typing import Any
 from cmiml_numba.data.frames.grid import Grid, warn_of
 from cmiml_numba.data.frames.list_cells import Listed, label_keys, tags_of_value
 from cmiml_numba.data.frames.marks import counts_as_present
-from cmiml_numba.data.frames.tag_lists import TagTable
+from cmiml_numba.data.frames.tag_table import TagTable
 from cmiml_numba.io.tag_files.json_file import records
 from cmiml_numba.runtime.limits import check_dense_size
 

@@ -13,7 +13,8 @@ from defusedxml.ElementTree import iterparse
 
 from cmiml_numba.data.frames.grid import warn_of
 from cmiml_numba.data.frames.marks import counts_as_present
-from cmiml_numba.data.frames.tag_lists import TagTable, whole_tags
+from cmiml_numba.data.frames.tag_lists import whole_tags
+from cmiml_numba.data.frames.tag_table import TagTable
 from cmiml_numba.io.text import read_text
 from cmiml_numba.runtime.messages import OptionError, option
 

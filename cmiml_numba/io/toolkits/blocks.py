@@ -52,11 +52,13 @@ def read_blocks(
     ids = list(sizes)
     if labels is None or not labelled:
         return Dataset(bags, bag_ids=ids)
-    frame = (
-        read_bag_labels(labels, ids, encoding=encoding, uncertain=uncertain, **options)
-        if has_table
-        else _labels(labels, encoding, uncertain)
-    )
+    if has_table:
+        frame, groups, is_listed = read_bag_labels(
+            labels, ids, encoding=encoding, uncertain=uncertain, **options
+        )
+        warn_of(labels, "bags with no row, whose tags are unknown", list(frame.index[~is_listed]))
+        return Dataset(bags, frame, groups=groups)
+    frame = _labels(labels, encoding, uncertain)
     if absent := [bag_id for bag_id in ids if bag_id not in frame.index]:
         raise ValueError(f"{labels} has no labels for the bags {listed(absent, 5)}")
     warn_of(labels, "labels with no bag", [bag_id for bag_id in frame.index if bag_id not in sizes])
@@ -73,7 +75,7 @@ def _labels(path: Path, encoding: str, uncertain: str | None) -> pd.DataFrame:
     labels = read_marks(
         grid, range(grid.width), "the file of instances comes first", uncertain, is_tag_table=False
     )[0]
-    return pd.DataFrame(labels.astype(int), index=list(sizes)).add_prefix("label_")
+    return pd.DataFrame(labels, index=list(sizes)).add_prefix("label_")
 
 
 def _blocks(path: Path, encoding: str) -> tuple[dict[str, int], Grid]:

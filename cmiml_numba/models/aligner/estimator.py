@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from scipy.special import expit
@@ -22,7 +22,9 @@ from cmiml_numba.models.defaults import positive_or_auto
 from cmiml_numba.models.finder.settings import FinderSettings
 from cmiml_numba.models.locating import TagLocator
 from cmiml_numba.models.tag_problems import warn_of_tags
-from cmiml_numba.state.fields import Alias
+from cmiml_numba.models.tag_table.fitting import Learned
+from cmiml_numba.models.tag_table.rules import TagRules
+from cmiml_numba.state.fields import MAY_BE_ABSENT, OF_TRAINING_ITEMS, Alias
 
 
 class TagAligner(TagLocator):
@@ -33,8 +35,7 @@ class TagAligner(TagLocator):
     those scores which tags are false; and shares each bag out anew among its trusted tags. Time and memory
     are linear in the number of instances.
 
-    A bag with no tags counts as having none of them, and its instances are labelled freely. A bag's scores
-    are log odds.
+    The instances of a bag with no tags are labelled freely. A bag's scores are log odds.
 
     Parameters
     ----------
@@ -58,6 +59,8 @@ class TagAligner(TagLocator):
     memory_budget : float
         Bytes that a fit may take beside the data. It streams to keep to them, and failing that takes fewer
         landmarks and warns.
+    shareable : bool
+        Make each landmark the mean of instances from three bags, so that no training instance is kept.
     random_state : int, RandomState or None
         Seeds the landmarks.
     n_jobs : int, optional
@@ -87,11 +90,12 @@ class TagAligner(TagLocator):
     predictor_: Locator
     shares_: np.ndarray
     ridge_: float
-    instance_probabilities_: np.ndarray
-    support_: np.ndarray
-    suspicion_: np.ndarray
-    tags_: np.ndarray
-    bag_ids_: list[str | int] | None
+    audit_: Annotated[Audit, MAY_BE_ABSENT]
+    instance_probabilities_: Annotated[np.ndarray, OF_TRAINING_ITEMS]
+    support_: Annotated[np.ndarray, OF_TRAINING_ITEMS]
+    suspicion_: Annotated[np.ndarray, OF_TRAINING_ITEMS]
+    tags_: Annotated[np.ndarray, OF_TRAINING_ITEMS]
+    bag_ids_: Annotated[list[str | int] | None, OF_TRAINING_ITEMS]
     accounts_ = Alias("predictor_.accounts")
     sharpness_ = Alias("predictor_.aligner.sharpness")
     careless_ = Alias("predictor_.aligner.judge.careless")
@@ -109,6 +113,7 @@ class TagAligner(TagLocator):
         n_rounds: int = 15,
         scaling: str = "auto",
         memory_budget: float = 4e9,
+        shareable: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -122,6 +127,7 @@ class TagAligner(TagLocator):
         self.n_rounds = n_rounds
         self.scaling = scaling
         self.memory_budget = memory_budget
+        self.shareable = shareable
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -159,9 +165,8 @@ class TagAligner(TagLocator):
             What a row lacks of 1 is the probability of none of the tags.
         """
         check_is_fitted(self)
-        return self._by_instance(
-            partial(self.predictor_.instance_probabilities, n_jobs=self.n_jobs), bags, Y, support
-        )
+        probabilities = partial(self.predictor_.instance_probabilities, n_jobs=self.n_jobs)
+        return self._by_instance(probabilities, bags, Y, support) * self._has_map()
 
     def predict_instances(self, bags: Any, Y: Any = None, support: Any = None) -> np.ndarray:
         """Label each instance of new bags.
@@ -190,10 +195,17 @@ class TagAligner(TagLocator):
         return self.predictor_.bag_logits(bags, self.bag_evidence(bags), self.n_jobs)
 
     def _audit(self) -> Audit:
-        return Audit.of_false_tags(self.tags_, self.support_, self.suspicion_)
+        return vars(self).get("audit_") or Audit.of_false_tags(self.tags_, self.support_, self.suspicion_)
 
-    def _learn(self, training: Training) -> dict[str, Any]:
-        return self._fields(training, locate(training.bags, training.labels, self._settings()))
+    def _learn_once(self, training: Training) -> Learned:
+        found = locate(training.bags, training.labels, self._settings(), training.groups)
+        model = self._copy_with(self._input_fields(training) | self._fields(training, found))
+        return Learned(model, found.logits, None, found.logits)
+
+    def _with_table(self, given: Training, rows: np.ndarray, rules: TagRules, audit: Audit) -> Self:
+        self._add_fit({"tags_": audit.tags, "support_": audit.support})
+        self._add_fit({"suspicion_": audit.suspicion * audit.tags})
+        return super()._with_table(given, rows, rules, audit)
 
     def _settings(self) -> AlignerSettings:
         share = check_positive("share", self.share, or_zero=True)
@@ -206,6 +218,7 @@ class TagAligner(TagLocator):
             random_state=self.random_state,
             n_jobs=self.n_jobs,
             verbose=self.verbose,
+            shareable=bool(self.shareable),
         )
         return AlignerSettings(
             Sharing(share, check_positive("cohesion", self.cohesion, or_zero=True), bool(self.doubt_tags)),
@@ -217,6 +230,7 @@ class TagAligner(TagLocator):
             random_state=self.random_state,
             n_jobs=self.n_jobs,
             verbose=self.verbose,
+            shareable=bool(self.shareable),
             finder=finder if self.allow_none else None,
             memory_budget=check_positive("memory_budget", self.memory_budget),
         )

@@ -44,11 +44,13 @@ class Examined(NamedTuple):
     columns: np.ndarray  # (n_labels,) each tag's column in ``finding.probabilities``
 
 
-def locate(source: Source, labels: np.ndarray, settings: AlignerSettings) -> Location:
-    """Fit on bags and their 0/1 ``labels`` (n_bags, n_labels)."""
+def locate(
+    source: Source, labels: np.ndarray, settings: AlignerSettings, groups: np.ndarray | None = None
+) -> Location:
+    """Fit on bags and their 0/1 ``labels`` (n_bags, n_labels). A held-out bag takes its group along."""
     settings = within_budget(source, labels.shape[1], settings)
     with blas_threads(settings.n_jobs):
-        sharer = _Sharer(source, labels, settings)
+        sharer = _Sharer(source, labels, settings, groups)
         everywhere = sharer.everywhere()
         accounts = np.where(everywhere, EVERYWHERE, SHARED).astype(object)
         examined = _examine(sharer, everywhere)
@@ -71,14 +73,17 @@ def located_by(finding: Finding, source: Source, labels: np.ndarray, settings: A
     settings = within_budget(source, labels.shape[1], settings)
     accounts = np.where(are_everywhere(finding.logits, labels), EVERYWHERE, OWN).astype(object)
     with blas_threads(settings.n_jobs):
-        sharer = _Sharer(source, labels, settings)
+        sharer = _Sharer(source, labels, settings, None)
         return _joined(sharer, accounts, Examined(finding, np.arange(labels.shape[1])))
 
 
 class _Sharer:
     """Shares out the bags among any choice of their tags, and remembers its last result."""
 
-    def __init__(self, source: Source, labels: np.ndarray, settings: AlignerSettings) -> None:
+    def __init__(
+        self, source: Source, labels: np.ndarray, settings: AlignerSettings, groups: np.ndarray | None
+    ) -> None:
+        self.groups = groups
         self.source, self.labels, self.settings = source, labels, settings
         self.blocks = Blocks(source)
         self.chosen, largest = draw_sample(self.blocks.sizes, settings)
@@ -89,9 +94,9 @@ class _Sharer:
         self._last: dict[tuple[bytes, bool], Alignment] = {}
 
     def prepared(self) -> Regression:
-        self._prepared = self._prepared or prepare_regression(
-            self.sample, self.labels[self.chosen], self.settings
-        )
+        if self._prepared is None:
+            groups = None if self.groups is None else self.groups[self.chosen]
+            self._prepared = prepare_regression(self.sample, self.labels[self.chosen], self.settings, groups)
         return self._prepared
 
     def free_memory(self) -> None:
@@ -130,7 +135,7 @@ class _Sharer:
             growth = self.blocks.sizes[self.chosen].sum() / len(self.sample.instances)
             ridge = self.settings.ridge or first.ridge * growth
             self._last[key] = extended(
-                first._replace(ridge=ridge), self.blocks, self.labels * shared, self.settings
+                first._replace(ridge=ridge), self.blocks, self.labels * shared, self.settings, self.groups
             )
         return self._last.get(key, first)
 
@@ -171,7 +176,7 @@ def _found(sharer: _Sharer, tags: np.ndarray, everywhere: np.ndarray) -> Examine
     sample = sharer.sample.instances.nbytes * sharer.streams
     kept = max(settings.finder.kept_bytes - sample, 0)
     own = replace(settings.finder, memory_budget=settings.memory_budget, kept_bytes=kept)
-    found = find_tags(sharer.source, labels[:, tags], own, held + sample)
+    found = find_tags(sharer.source, labels[:, tags], own, held + sample, sharer.groups)
     columns = np.maximum(np.cumsum(tags) - 1, 0)
     widened = found._replace(
         predictor=found.predictor.columns(columns),

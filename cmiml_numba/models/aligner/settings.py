@@ -36,6 +36,7 @@ class AlignerSettings:
     finder: FinderSettings | None  # for the tags that do not share out their bags; None if all must
     memory_budget: float
     may_overlap: bool = False  # whether an instance may have several tags
+    shareable: bool = False  # whether each landmark is pooled over several bags
     rules: AccountRules = AccountRules()
 
     width: float = 2.0  # the kernel's γ times the mean squared distance

@@ -13,6 +13,7 @@ from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import Block, Blocks
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.kernels.landmarks import LandmarkFeatures
+from cmiml_numba.kernels.pooled_points import pooled_points
 from cmiml_numba.linear.left_out import LeftOutRidge, jittered
 from cmiml_numba.models.aligner.assignment import Cohesion, fit_sharpness, share_out
 from cmiml_numba.models.aligner.background import seed_background
@@ -23,6 +24,7 @@ from cmiml_numba.models.defaults import default_gamma, fit_scaling
 from cmiml_numba.runtime.progress import progress
 
 _ROWS_AT_ONCE = 1024
+_POOL_A_LANDMARK = 10  # instances among which its neighbours are sought
 
 
 class Alignment(NamedTuple):
@@ -58,18 +60,26 @@ class Regression(NamedTuple):
         return self.scaled.instances.nbytes + self.left_out.nbytes
 
 
-def prepare_regression(bags: Bags, labels: np.ndarray, settings: AlignerSettings) -> Regression:
+def prepare_regression(
+    bags: Bags, labels: np.ndarray, settings: AlignerSettings, groups: np.ndarray | None = None
+) -> Regression:
     """Scale the bags, draw the landmarks, and decompose their kernel."""
-    scaling = fit_scaling(settings.scaling, bags, labels, settings.n_jobs)
+    scaling = fit_scaling(settings.scaling, bags, labels, settings.n_jobs, groups)
     scaled, n_instances = scaling.apply(bags), len(bags.instances)
-    drawn = check_random_state(settings.random_state).permutation(n_instances)[: settings.n_landmarks]
-    landmarks = LandmarkFeatures.plain(scaled.instances[drawn], default_gamma(scaled, settings.width))
+    shuffled = check_random_state(settings.random_state).permutation(n_instances)
+    drawn = shuffled[: settings.n_landmarks]
+    points = scaled.instances[drawn]
+    if settings.shareable:
+        pool = shuffled[: _POOL_A_LANDMARK * len(drawn)]
+        owners = bags.bag_index[pool] if groups is None else groups[bags.bag_index[pool]]
+        points = pooled_points(scaled.instances[pool], owners, np.arange(len(drawn)))
+    landmarks = LandmarkFeatures.plain(points, default_gamma(scaled, settings.width))
     dtype = np.float64 if n_instances * len(drawn) <= settings.most_float64_values else np.float32
     kernel = Blocks(scaled, _ROWS_AT_ONCE).by_instance(
         lambda block: landmarks.kernel(block.bags.instances, settings.n_jobs, dtype)
     )
     penalty = jittered(landmarks.own_kernel(settings.n_jobs))
-    return Regression(scaling, scaled, landmarks, LeftOutRidge(kernel, penalty, bags.sizes))
+    return Regression(scaling, scaled, landmarks, LeftOutRidge(kernel, penalty, bags.sizes, groups))
 
 
 def align(prepared: Regression, labels: np.ndarray, settings: AlignerSettings) -> Alignment:

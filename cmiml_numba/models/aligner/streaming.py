@@ -30,10 +30,15 @@ def draw_sample(sizes: np.ndarray, settings: AlignerSettings) -> tuple[np.ndarra
     return np.sort(shuffled[: max(count, 2)]), largest
 
 
-def extended(first: Alignment, blocks: Blocks, labels: np.ndarray, settings: AlignerSettings) -> Alignment:
+def extended(
+    first: Alignment, blocks: Blocks, labels: np.ndarray, settings: AlignerSettings, groups: np.ndarray | None
+) -> Alignment:
     """Share out every bag by the sample's model, and fit the regression on them all."""
     model, n_folds, n_jobs, n_labels = first.predictor, settings.n_folds, settings.n_jobs, labels.shape[1]
-    sums = [blocks.total(_fold_sums(model, fold, n_folds, n_jobs), labels > 0) for fold in range(n_folds)]
+    # The golden ratio's multiples follow no period that the bags' order could have.
+    numbers = np.arange(len(labels)) if groups is None else groups
+    folds = (numbers * 0.6180339887498949 % 1 * n_folds).astype(np.int8)
+    sums = [blocks.total(_fold_sums(model, n_jobs), labels > 0, folds == fold) for fold in range(n_folds)]
     gram, products = (sum(terms[1:], terms[0]) for terms in zip(*sums, strict=True))
     gram += first.ridge * jittered(model.landmarks.own_kernel(n_jobs))
     by_fold = [
@@ -45,7 +50,7 @@ def extended(first: Alignment, blocks: Blocks, labels: np.ndarray, settings: Ali
 
     def scores(block: Block, scaled: Bags) -> np.ndarray:
         fold_of_row, found = (
-            np.repeat(_folds(block, n_folds), block.sizes),
+            np.repeat(folds[block.run], block.sizes),
             np.empty((len(scaled.instances), weights.shape[1])),
         )
         with blas_threads(n_jobs):
@@ -73,16 +78,10 @@ def extended(first: Alignment, blocks: Blocks, labels: np.ndarray, settings: Ali
     )
 
 
-def _folds(block: Block, n_folds: int) -> np.ndarray:
-    """Each bag's fold. The golden ratio's multiples follow no period that the bags' order could have."""
-    return (np.arange(block.run.start, block.run.stop) * 0.6180339887498949 % 1 * n_folds).astype(np.int64)
-
-
-def _fold_sums(model: AlignerPredictor, fold: int, n_folds: int, n_jobs: int | None) -> Any:
+def _fold_sums(model: AlignerPredictor, n_jobs: int | None) -> Any:
     """The task that gives KᵀK and Kᵀ targets over a block's bags of one fold."""
 
-    def task(block: Block, tags: np.ndarray) -> tuple[Any, Any]:
-        own = _folds(block, n_folds) == fold
+    def task(block: Block, tags: np.ndarray, own: np.ndarray) -> tuple[Any, Any]:
         if not own.any():
             return 0, 0
         scaled, tags = model.scaling.apply(block.bags[own]), tags[own]

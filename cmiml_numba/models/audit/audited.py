@@ -30,13 +30,15 @@ class Audited(TagClassifier):
         -------
         DataFrame
             The given tags, the most suspect first; then the absent ones likewise, but no more than 200,000 or
-            as many as are given. Verified cells are left out. The columns are ``bag_id``, ``label``,
+            as many as are given. Verified and unknown cells are left out, and so are tags that cannot be
+            seen. The columns are ``bag_id``, ``label``,
             ``given``, ``support``, which is the probability that the bag has the tag whether it was given or
             not, and ``suspicion``, the probability that the table is wrong about it. :class:`TagAligner`
             lists only the absent tags with support above ½.
         """
-        check_is_fitted(self)
-        return self._audit().cells(self.label_names_, self._bag_ids() if bag_ids is None else bag_ids, swaps)
+        return self._kept_audit().cells(
+            self.label_names_, self._bag_ids() if bag_ids is None else bag_ids, swaps
+        )
 
     def audit_tags(self) -> pd.DataFrame:
         """Say how noisy each tag is.
@@ -48,8 +50,7 @@ class Audited(TagClassifier):
             ``n_missing`` others have it. ``false_rate`` is a share of the bags that were given it, and
             ``missing_rate`` of those that have it.
         """
-        check_is_fitted(self)
-        return self._audit().by_tag(self.label_names_)
+        return self._kept_audit().by_tag(self.label_names_)
 
     def audit_pairs(self) -> pd.DataFrame:
         """List the pairs of tags that are confused, or that look like two names for one thing.
@@ -62,8 +63,16 @@ class Audited(TagClassifier):
             have one alone. If ``"same spelling"``, the names differ only by case, accents, a plural or one
             letter, and so many were given the rarer.
         """
+        return self._kept_audit().pairs(self.label_names_)
+
+    def _kept_audit(self) -> Audit:
         check_is_fitted(self)
-        return self._audit().pairs(self.label_names_)
+        audit = self._audit()
+        if not len(audit.tags):
+            raise ValueError(
+                "this model was saved without its audit: save it with keep_audit=True, or fit again"
+            )
+        return audit
 
     def _audit(self) -> Audit:
         raise NotImplementedError

@@ -8,6 +8,15 @@ import numpy as np
 _RIDGE = 5.0
 
 
+def copies_in_group(tags: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """(n_bags,) how many bags of its group, itself included, have just a bag's ``tags``."""
+    if groups is None:
+        return np.ones(len(tags))
+    rows = np.c_[groups, np.packbits(tags, axis=1)]
+    _, kinds, counts = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
+    return counts[kinds.ravel()]
+
+
 class TagContext:
     """A ridge regression of each tag on all the others, from one matrix inverse."""
 
@@ -17,16 +26,18 @@ class TagContext:
         scatter = present.T @ present - self.n_bags * np.outer(self.means, self.means)
         self.inverse = np.linalg.inv(scatter + _RIDGE * np.eye(len(scatter)))
 
-    def evidence(self, present: np.ndarray) -> np.ndarray:
+    def evidence(self, present: np.ndarray, n_copies: np.ndarray | None = None) -> np.ndarray:
         """(n_rows, n_labels, 2) for some of those bags. Neither source depends on the cell itself.
 
-        The first is the regression's score with the bag left out. The second is the probability that the bag
-        has no other tag.
+        The first is the regression's score with the bag left out, and with it the other ``n_copies``
+        (n_rows,) of its row in its group. The second is the probability that the bag has no other tag.
         """
         centred = present - self.means
         solved = centred @ self.inverse
         residuals = solved / self.inverse.diagonal()
         leverages = 1 / self.n_bags + (solved * centred).sum(axis=1, keepdims=True) - solved * residuals
+        if n_copies is not None:
+            leverages = leverages * n_copies[:, None]
         absent = np.log1p(-np.minimum(present, 0.999))
         scores = present - residuals / np.maximum(1 - leverages, 1e-6)
         return np.dstack(

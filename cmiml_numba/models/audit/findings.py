@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
 from cmiml_numba.models.audit.noise import Beliefs
 from cmiml_numba.models.audit.spelling import alike_names
+from cmiml_numba.state.fields import OF_TRAINING_ITEMS
 
 # The frame lists every given tag, but of the absent ones only so many, or as many as are given if that is
 # more.
@@ -21,16 +22,18 @@ _FEWEST_SWAPS, _LEAST_SWAPPED_SHARE = 3.0, 0.05
 # They name the same thing if they truly share this much of their bags.
 _LEAST_OVERLAP = 0.8
 
+Cells = Annotated[np.ndarray, OF_TRAINING_ITEMS]
+
 
 @dataclass(frozen=True, eq=False)
 class Audit:
     """The first five arrays are (n_bags, n_labels)."""
 
-    tags: np.ndarray  # mask, as given
-    verified: np.ndarray  # mask
-    support: np.ndarray  # the probability that the bag has the tag, whether it was given or not
-    suspicion: np.ndarray  # the probability that the cell is wrong
-    partners: np.ndarray  # the other end of the swap that most likely explains a wrong cell, or -1
+    tags: Cells  # mask, as given
+    verified: Cells  # mask
+    support: Cells  # the probability that the bag has the tag, whether it was given or not
+    suspicion: Cells  # the probability that the cell is wrong
+    partners: Cells  # the other end of the swap that most likely explains a wrong cell, or -1
     swap_counts: np.ndarray  # (n_labels, n_labels) the expected bags in which one tag was given as another
     least_support: float  # an absent tag is listed only above this
 
@@ -63,6 +66,23 @@ class Audit:
         suspicion, no_swaps = np.where(tags, suspicion, support), np.zeros((tags.shape[1],) * 2)
         return cls(
             tags, np.zeros_like(tags), support, suspicion, np.broadcast_to(-1, tags.shape), no_swaps, 0.5
+        )
+
+    def within(self, tags: np.ndarray, rows: np.ndarray) -> Audit:
+        """This audit as the ``rows`` of a larger table of ``tags``. The other rows have no support."""
+
+        def widened(values: np.ndarray, fill: Any) -> np.ndarray:
+            table = np.full(tags.shape, fill, dtype=values.dtype)
+            table[rows] = values
+            return table
+
+        return replace(
+            self,
+            tags=tags,
+            verified=widened(self.verified, False),
+            support=widened(self.support, np.nan),
+            suspicion=widened(self.suspicion, 0),
+            partners=widened(self.partners, -1),
         )
 
     def cells(self, label_names: Sequence[str], bag_ids: Sequence[Any] | None, swaps: bool) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from cmiml_numba.models.audit.context import TagContext
+from cmiml_numba.models.audit.context import TagContext, copies_in_group
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.audit.noise import Beliefs, Counts, NoiseRates, beliefs
 from cmiml_numba.models.audit.support import Logistic
@@ -39,14 +39,25 @@ class AuditSettings:
     # Past so many cells the rounds work on a sample of the bags, but for the last few.
     most_cells: int = 150_000
     n_full_rounds: int = 2
+    uses_context: bool = True  # whether a bag's other tags are evidence
 
 
 def fit_audit(
-    evidence: np.ndarray, tags: np.ndarray, review: Review | None, settings: AuditSettings | None = None
+    evidence: np.ndarray,
+    tags: np.ndarray,
+    review: Review | None,
+    unknown: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
+    settings: AuditSettings | None = None,
 ) -> Audit:
-    """From held-out ``evidence`` (n_bags, n_labels, n_sources) and the mask ``tags``, as corrected."""
-    settings, review = settings or AuditSettings(), review or Review(np.zeros_like(tags), None)
-    state = _State(evidence, tags, review, settings)
+    """From held-out ``evidence`` (n_bags, n_labels, n_sources) and the mask ``tags``, as corrected.
+
+    The ``unknown`` cells hold guesses, which serve only as the context of the others.
+    """
+    settings = settings or AuditSettings()
+    review = review or Review(np.zeros_like(tags), None)
+    unknown = np.zeros_like(tags) if unknown is None else unknown
+    state = _State(evidence, tags, review, unknown, copies_in_group(tags, groups), settings)
     sample = state.blocks[:1]
     with blas_threads(1):
         for _ in range(settings.n_trusting_rounds):
@@ -73,12 +84,20 @@ class _State:
     """
 
     def __init__(
-        self, evidence: np.ndarray, tags: np.ndarray, review: Review, settings: AuditSettings
+        self,
+        evidence: np.ndarray,
+        tags: np.ndarray,
+        review: Review,
+        unknown: np.ndarray,
+        n_copies: np.ndarray,
+        settings: AuditSettings,
     ) -> None:
         self.settings = settings
         self.evidence, self.corrected, self.verified = evidence, tags, review.verified
         self.tags = tags if review.original is None else np.where(review.verified, review.original, tags)
-        self.uncounted = review.verified if review.original is None else np.zeros_like(tags)
+        self.uncounted = unknown | (review.verified if review.original is None else False)
+        self.unknown = unknown
+        self.n_copies = n_copies
         # Each block takes bags from all over the table, so that the first can stand for the rest.
         n_blocks = min(-(-tags.size // settings.most_cells), len(tags))
         self.blocks = [slice(first, None, n_blocks) for first in range(n_blocks)]
@@ -115,7 +134,8 @@ class _State:
             )
             present = expit(self.settings.sharpening * logit(np.clip(present, 0.0, 1.0)))
             sums = sums + [
-                model.sums(evidence, own, present) for model, own in zip(self.models, logits, strict=True)
+                model.sums(evidence, own, present, ~self.unknown[rows])
+                for model, own in zip(self.models, logits, strict=True)
             ]
             if learns_rates:
                 counts.append(Counts.of(beliefs(support, tags, uncounted, noise), tags, uncounted, noise))
@@ -140,12 +160,15 @@ class _State:
 
     def enrich(self) -> None:
         """Add the regression for given tags; and as evidence each bag's other tags, as corrected so far."""
+        if not self.settings.uses_context:
+            self.models = [self.models[0], self.models[0]._replace(negative_weight=self.settings.tail_weight)]
+            return
         for rows, _, found in self.judged():
             self.present[rows] = found.present
         self.context, self._kept = TagContext(self.present), None
         start = np.insert(self.models[0].coefficients, len(self.centre), [0, 0])
         self.models = [Logistic(start, 1.0), Logistic(start, self.settings.tail_weight)]
-        sample = self.context.evidence(self.present[self.blocks[0]])
+        sample = self.context.evidence(self.present[self.blocks[0]], self.n_copies[self.blocks[0]])
         self.centre = np.r_[self.centre, sample.mean(axis=(0, 1))]
         self.spread = np.r_[self.spread, sample.std(axis=(0, 1)) + _LEAST_CONTEXT_SPREAD]
 
@@ -154,7 +177,9 @@ class _State:
         if self._kept is None or self._kept[0] != rows:
             evidence = self.evidence[rows]
             if self.context is not None:
-                evidence = np.dstack([evidence, self.context.evidence(self.present[rows])])
+                evidence = np.dstack(
+                    [evidence, self.context.evidence(self.present[rows], self.n_copies[rows])]
+                )
             self._kept = rows, (evidence - self.centre) / self.spread
         evidence, tags = self._kept[1], self.tags[rows]
         logits = [model.logits(evidence) for model in self.models]

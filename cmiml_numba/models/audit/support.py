@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -23,11 +23,13 @@ class Logistic(NamedTuple):
         weights, biases = np.split(self.coefficients, [evidence.shape[2]])
         return (evidence.reshape(-1, len(weights)) @ weights).reshape(evidence.shape[:2]) + biases
 
-    def sums(self, evidence: np.ndarray, logits: np.ndarray, present: np.ndarray) -> np.ndarray:
+    def sums(
+        self, evidence: np.ndarray, logits: np.ndarray, present: np.ndarray, known: Any = True
+    ) -> np.ndarray:
         """(n, n + 1) the Hessian of the weighted log loss for targets ``present``, beside its gradient."""
         chances = expit(logits - np.log(self.negative_weight))
-        counts = present + self.negative_weight * (1 - present)
-        residuals, curvatures = counts * chances - present, counts * chances * (1 - chances)
+        counts = known * (present + self.negative_weight * (1 - present))
+        residuals, curvatures = counts * chances - known * present, counts * chances * (1 - chances)
         rows, weighted = evidence.reshape(-1, evidence.shape[2]), evidence * curvatures[..., None]
         crossed = weighted.sum(axis=0)
         return np.block(

@@ -158,6 +158,7 @@ class CMIML(BagClassifier):
             return super().fit(bags, Y)
         if Y is not None or not bags.label_names:
             raise ValueError("partitions must carry their own labels, and take no Y")
+        bags = Training.of(bags, *bags._tags()).complete().bags
         fit, sample = fit_cmiml_on_cluster(bags, self._settings())
         return self._keep(Training(sample.bags, sample.labels, sample.label_names, None), self._fields(fit))
 

@@ -50,8 +50,9 @@ class Calibration:
         return replace(self, bags=bags, thresholds=self.thresholds[chosen])
 
     def presence(self, support: np.ndarray, tags: np.ndarray) -> np.ndarray:
-        """(n_bags, n_labels) that a bag has a tag: if it has any ``tags``, then 0 for the others."""
-        return np.where(tags.any(axis=1, keepdims=True), tags * self.bags.posterior(support, True), support)
+        """(n_bags, n_labels) that a bag has a tag: if it has any ``tags``, then 0 for the absent ones."""
+        is_given = (tags == 1).any(axis=1, keepdims=True) & ~np.isnan(tags)
+        return np.where(is_given, (tags == 1) * self.bags.posterior(support, True), support)
 
 
 def compressed(scores: np.ndarray, knee: float) -> np.ndarray:
@@ -74,8 +75,8 @@ def bag_evidence(scores: np.ndarray, offsets: np.ndarray, sharpness: float) -> n
     return np.dstack([peak + rest, np.add.reduceat(scores, starts) / sizes[:, None].astype(scores.dtype)])
 
 
-def summarised(scores: np.ndarray, offsets: np.ndarray, tagged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What :func:`calibrate` needs of some bags' ``scores``, given which are ``tagged`` (n_bags, n_labels).
+def summarised(scores: np.ndarray, offsets: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What :func:`calibrate` needs of some bags' ``scores``, given their ``labels`` (n_bags, n_labels).
 
     That is their evidence, and histograms (n_labels, n_bins, 2) of the scores out of and in tagged bags.
     """
@@ -83,8 +84,10 @@ def summarised(scores: np.ndarray, offsets: np.ndarray, tagged: np.ndarray) -> t
     bins = np.rint((scores.clip(_BINS[0], _BINS[-1]) - float(_BINS[0])) / float(_BINS[1] - _BINS[0])).astype(
         np.int64
     )
-    cells = 2 * (bins + len(_BINS) * np.arange(n_labels)) + np.repeat(tagged, np.diff(offsets), axis=0)
-    counts = np.bincount(cells.ravel(), minlength=2 * len(_BINS) * n_labels).reshape(n_labels, -1, 2)
+    # A third side takes the bags whose tag is unknown, and is dropped.
+    sides = np.where(np.isnan(labels), 2, labels).astype(np.int8)
+    cells = 3 * (bins + len(_BINS) * np.arange(n_labels)) + np.repeat(sides, np.diff(offsets), axis=0)
+    counts = np.bincount(cells.ravel(), minlength=3 * len(_BINS) * n_labels).reshape(n_labels, -1, 3)[..., :2]
     return bag_evidence(scores, offsets, Calibration.sharpness), counts
 
 
@@ -94,15 +97,19 @@ def calibrate(evidence: np.ndarray, counts: np.ndarray, labels: np.ndarray) -> t
     The loss is the negative log-likelihood of each bag's tag given all its instances, plus that given one of
     them at random. The first part asks for one telling instance, and the second rewards finding them all.
     """
-    evidence, marks = evidence.astype(np.float64), labels.astype(np.float64)
-    frequency = (marks.sum(axis=0) + 0.5) / (len(marks) + 1)
+    evidence = evidence.astype(np.float64)
+    positives, negatives = ((labels == value).astype(np.float64) for value in (1, 0))
+    n_known = (positives + negatives).sum(axis=0)
+    frequency = (positives.sum(axis=0) + 0.5) / (n_known + 1)
     priors = Priors(_NOISE * frequency, 1 - _NOISE, _NOISE_STRENGTH, _NOISE_STRENGTH, 0.5, 0.1, 0.5)
-    of_bags = fit_bounded_logistic(evidence, marks, 1 - marks, priors, _BAG_ROUNDS)
+    of_bags = fit_bounded_logistic(evidence, positives, negatives, priors, _BAG_ROUNDS)
 
     thresholds, gains = np.transpose(
         [fit_threshold(*own) for own in zip(counts, of_bags.ceiling, strict=True)]
     )
-    loss = of_bags.loss(evidence, marks, 1 - marks) - gains * len(marks) / counts[0].sum()
+    loss = of_bags.loss(evidence, positives, negatives) - gains * n_known / np.maximum(
+        counts.sum(axis=(1, 2)), 1
+    )
     return Calibration(of_bags, thresholds), loss
 
 
@@ -114,6 +121,8 @@ def fit_threshold(counts: np.ndarray, ceiling: float) -> tuple[float, float]:
     whole gap between the tag and its background fits, the threshold lies in its middle.
     """
     filled = np.flatnonzero(counts.any(axis=1))
+    if not len(filled):
+        return float(_BINS[-1]), 0.0
     centres, (outside, inside) = _BINS[filled[0] : filled[-1] + 1], counts[filled[0] : filled[-1] + 1].T
     base = (inside.sum() + 0.5) / (counts.sum() + 1)
     rate = base + max(ceiling - base, 0) * expit(Calibration.slope * (centres - centres[:, None]))

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from cmiml_numba.data.validation import check_count, check_positive
 from cmiml_numba.models.audit.findings import Audit
-from cmiml_numba.models.audit.solver import fit_audit
 from cmiml_numba.models.base import Training
 from cmiml_numba.models.defaults import positive_or_auto
 from cmiml_numba.models.finder.predictor import FinderPredictor
@@ -16,7 +15,8 @@ from cmiml_numba.models.finder.settings import FinderSettings
 from cmiml_numba.models.finder.solver import Finding, find_tags
 from cmiml_numba.models.locating import ReviewedLocator
 from cmiml_numba.models.tag_problems import are_everywhere, warn_of_tags
-from cmiml_numba.state.fields import Alias
+from cmiml_numba.models.tag_table.fitting import Learned
+from cmiml_numba.state.fields import OF_TRAINING_ITEMS, Alias
 
 
 class TagFinder(ReviewedLocator):
@@ -28,7 +28,7 @@ class TagFinder(ReviewedLocator):
     tag's settings, its share of a bag and its rates of false and missing tags come from held-out bags. Time
     and memory are linear in the instances.
 
-    A bag with no tags counts as having none of them. A bag's scores are log odds.
+    A bag's scores are log odds.
 
     Parameters
     ----------
@@ -43,6 +43,8 @@ class TagFinder(ReviewedLocator):
     memory_budget : float
         Bytes that a fit may take beside the data. Kernel features that do not fit are computed again in each
         round. Failing that, it takes fewer landmarks and warns.
+    shareable : bool
+        Make each landmark the mean of instances from three bags, so that no training instance is kept.
     random_state : int, RandomState or None
         Seeds the landmarks and the folds.
     n_jobs : int, optional
@@ -71,12 +73,12 @@ class TagFinder(ReviewedLocator):
     """
 
     predictor_: FinderPredictor
-    instance_probabilities_: np.ndarray
+    instance_probabilities_: Annotated[np.ndarray, OF_TRAINING_ITEMS]
     accounts_: list[str]
     shares_: np.ndarray
     ridges_: np.ndarray
     audit_: Audit
-    bag_ids_: list[str | int] | None
+    bag_ids_: Annotated[list[str | int] | None, OF_TRAINING_ITEMS]
     tags_ = Alias("audit_.tags")
     support_ = Alias("audit_.support")
     suspicion_ = Alias("audit_.suspicion")
@@ -89,6 +91,7 @@ class TagFinder(ReviewedLocator):
         n_rounds: int = 8,
         scaling: str = "auto",
         memory_budget: float = 2e9,
+        shareable: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -98,12 +101,16 @@ class TagFinder(ReviewedLocator):
         self.n_rounds = n_rounds
         self.scaling = scaling
         self.memory_budget = memory_budget
+        self.shareable = shareable
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _learn(self, training: Training) -> dict[str, Any]:
-        return self._fields(training, find_tags(training.bags, training.labels, self._settings()))
+    def _learn_once(self, training: Training) -> Learned:
+        return self._learned(training, self._find(training))
+
+    def _find(self, training: Training) -> Finding:
+        return find_tags(training.bags, training.marks, self._settings(), groups=training.groups)
 
     def _settings(self) -> FinderSettings:
         ridge = positive_or_auto("ridge", self.ridge)
@@ -116,22 +123,22 @@ class TagFinder(ReviewedLocator):
             random_state=self.random_state,
             n_jobs=self.n_jobs,
             verbose=self.verbose,
+            shareable=bool(self.shareable),
         )
 
-    @staticmethod
-    def _fields(training: Training, found: Finding) -> dict[str, Any]:
+    def _learned(self, training: Training, found: Finding) -> Learned:
         everywhere = are_everywhere(found.logits, training.labels)
         warn_of_tags(training.labels, everywhere, training.label_names)
-        return {
+        fields = {
             "predictor_": found.predictor,
             "instance_labels_": found.predictor.likeliest(found.probabilities),
             "instance_probabilities_": found.probabilities,
             "accounts_": np.where(everywhere, "everywhere", "own").tolist(),
             "shares_": np.where(everywhere, np.nan, found.shares),
             "ridges_": np.array([ridge for _, ridge in found.chosen]),
-            "audit_": fit_audit(found.logits[..., None], training.labels > 0, training.review),
-            "bag_ids_": training.bag_ids,
         }
+        model = self._copy_with(self._input_fields(training) | fields)
+        return Learned(model, found.logits, found.logits[..., None], found.logits, masks_unknown=True)
 
     def _audit(self) -> Audit:
         return self.audit_

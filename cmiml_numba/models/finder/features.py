@@ -11,6 +11,7 @@ from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import Block, Blocks
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.kernels.landmarks import gaussian
+from cmiml_numba.kernels.pooled_points import pooled_points
 from cmiml_numba.models.defaults import default_gamma
 from cmiml_numba.models.finder.settings import FinderSettings
 
@@ -35,26 +36,41 @@ def _one_bag(instances: np.ndarray) -> Bags:
 
 
 def draw_similarities(
-    blocks: Blocks, scaling: str, settings: FinderSettings, rng: np.random.Generator
+    blocks: Blocks,
+    scaling: str,
+    settings: FinderSettings,
+    rng: np.random.Generator,
+    groups: np.ndarray | None = None,
 ) -> Similarities:
-    """Each batch of landmarks favours instances unlike those so far, so that rare kinds get some."""
-    pool = _one_bag(blocks.instances_at(_drawn_rows(blocks, settings.landmark_pool, rng)))
+    rows = _drawn_rows(blocks, settings.landmark_pool, rng)
+    pool = _one_bag(blocks.instances_at(rows))
     fitted = Scaling.of(scaling, pool)
     pool = fitted.apply(pool)
     centre = pool.instances.mean(axis=0, dtype=np.float64)
     factor = float(np.sqrt(default_gamma(pool, settings.width)))
     points = (pool.instances - centre) * factor
+    chosen = _spread_out(points, settings, rng)
+    if not settings.shareable:
+        return Similarities(fitted, centre, factor, points[chosen])
+    bags = np.searchsorted(blocks.offsets, rows, side="right") - 1
+    return Similarities(
+        fitted, centre, factor, pooled_points(points, bags if groups is None else groups[bags], chosen)
+    )
+
+
+def _spread_out(points: np.ndarray, settings: FinderSettings, rng: np.random.Generator) -> np.ndarray:
+    """The landmarks' rows. Each batch favours points unlike those so far, so that rare kinds get some."""
     if len(points) <= settings.n_landmarks:
-        return Similarities(fitted, centre, factor, points)
+        return np.arange(len(points))
     likeness, chosen = np.zeros(len(points)), []
     for batch in np.array_split(
         np.arange(settings.n_landmarks), min(settings.n_landmark_batches, settings.n_landmarks)
     ):
         # The smallest of these keys are a sample without replacement, with odds of 1 - likeness.
         keys = rng.exponential(size=len(points)) / np.maximum(1 - likeness, 1e-9)
-        chosen.append(points[np.argsort(keys)[: len(batch)]])
-        likeness = np.maximum(likeness, gaussian(points, chosen[-1], np.float64).max(axis=1))
-    return Similarities(fitted, centre, factor, np.vstack(chosen))
+        chosen.append(np.argsort(keys)[: len(batch)])
+        likeness = np.maximum(likeness, gaussian(points, points[chosen[-1]], np.float64).max(axis=1))
+    return np.concatenate(chosen)
 
 
 def _drawn_rows(blocks: Blocks, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -83,7 +83,7 @@ class FoldModels(NamedTuple):
 
 
 class Alternation:
-    """Runs chains on one set of features, 0/1 ``labels`` (n_bags, n_labels) and each bag's fold."""
+    """Runs chains on given features, ``labels`` (n_bags, n_labels) of 1, 0 or NaN, and each bag's fold."""
 
     def __init__(
         self, features: Features, labels: np.ndarray, folds: np.ndarray, settings: FinderSettings
@@ -132,8 +132,9 @@ class _State:
         self.slopes = np.array([chain.focus.slope for chain in chains])
         self.levels = np.array([chain.focus.level for chain in chains])
         learns = shared.folds[:, None] != [chain.fold for chain in chains]
-        tagged = (shared.labels > 0)[:, [chain.tag for chain in chains]]
-        present, absent = learns & tagged, learns & ~tagged
+        tags = [chain.tag for chain in chains]
+        present = learns & (shared.labels == 1)[:, tags]
+        absent = learns & (shared.labels == 0)[:, tags]
         # The untagged bags together weigh ``contrast`` times as much as the tagged ones.
         against = present.sum(axis=0) / np.maximum(absent.sum(axis=0), 1)
         contrast = np.array([chain.focus.contrast for chain in chains])

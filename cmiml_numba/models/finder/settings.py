@@ -38,6 +38,7 @@ class FinderSettings:
     random_state: Any = 0
     n_jobs: int | None = None
     verbose: int = 0
+    shareable: bool = False  # whether each landmark is pooled over several bags
 
     focuses: tuple[Focus, ...] = FOCUSES
     width: float = 1.5  # the kernel's γ times the mean squared distance

@@ -15,6 +15,7 @@ from cmiml_numba.data.bags import Bags, offsets_of
 from cmiml_numba.data.blocks import Block, Blocks, Source, Terms
 from cmiml_numba.data.scaling import SCALINGS
 from cmiml_numba.data.validation import check_choice, is_auto
+from cmiml_numba.linear.folds import dealt_folds
 from cmiml_numba.models.finder.calibration import Calibration, calibrate, summarised
 from cmiml_numba.models.finder.features import Features, draw_similarities
 from cmiml_numba.models.finder.memory import within_budget
@@ -49,19 +50,28 @@ class Contest(NamedTuple):
     counts: np.ndarray  # (n_models, n_bins, 2)
 
 
-def find_tags(source: Source, labels: np.ndarray, settings: FinderSettings, held: float = 0) -> Finding:
-    """Fit on bags and their 0/1 ``labels`` (n_bags, n_labels). ``held`` bytes of the budget are in use."""
+def find_tags(
+    source: Source,
+    labels: np.ndarray,
+    settings: FinderSettings,
+    held: float = 0,
+    groups: np.ndarray | None = None,
+) -> Finding:
+    """Fit on bags and their ``labels`` (n_bags, n_labels) of 1, 0 or NaN. No fold cuts one of the ``groups``.
+
+    ``held`` bytes of the budget are in use.
+    """
     settings = within_budget(source, labels.shape[1], settings, held)
     seed, blocks = check_random_state(settings.random_state).randint(2**31 - 1), Blocks(source)
     if not isinstance(source, Bags) and blocks.offsets[-1] <= settings.most_corrected * settings.n_landmarks:
         blocks = Blocks(blocks.bags_at(np.arange(len(labels))))
     with blas_threads(settings.n_jobs):
-        scaling, settings = _searched(blocks, labels, settings, seed)
+        scaling, settings = _searched(blocks, labels, groups, settings, seed)
         candidates = list(product(settings.focuses, settings.ridges))
         announce(
             f"TagFinder: {scaling} scaling; trying {len(candidates)} settings for each tag", settings.verbose
         )
-        alternation = _alternation(blocks, labels, scaling, settings, seed)
+        alternation = _alternation(blocks, labels, groups, scaling, settings, seed)
         results = contest(alternation, candidates)
         winners = _winners(results.losses, settings)
         columns = winners * labels.shape[1] + np.arange(labels.shape[1])
@@ -106,7 +116,7 @@ def contest(alternation: Alternation, candidates: Sequence[Candidate]) -> Contes
     parts = []
     for group in groups:
         own_models = models.columns(group)
-        parts.append(alternation.features.blocks.collect(task, labels > 0, folds, judged))
+        parts.append(alternation.features.blocks.collect(task, labels.astype(np.float32), folds, judged))
     evidence, counts = (
         np.hstack([part.rows[0] for part in parts]),
         np.vstack([part.sums[0] for part in parts]),
@@ -141,20 +151,21 @@ def _held_out(
                 calibration.presence(expit(logits), tags), sizes, axis=0
             )
         # The bags' means only show that two tags go together.
-        inside = np.repeat(tags, sizes, axis=0).astype(np.float64)
+        inside = np.repeat(tags == 1, sizes, axis=0).astype(np.float64)
         centred = inside * (
             scores - np.repeat(np.add.reduceat(scores, starts) / sizes[:, None], sizes, axis=0)
         )
         covered = np.add.reduceat(within, starts) / sizes[:, None]
         return Terms([centred.T @ centred, (centred**2).T @ inside], [logits, covered])
 
-    (products, squares), (logits, covered) = blocks.collect(task, labels > 0, folds)
-    trust = labels * calibration.bags.posterior(expit(logits), True)
+    (products, squares), (logits, covered) = blocks.collect(task, labels.astype(np.float32), folds)
+    is_given = labels == 1
+    trust = is_given * calibration.bags.posterior(expit(logits), True)
     with np.errstate(invalid="ignore"):
         shares = (covered * trust).sum(axis=0) / trust.sum(axis=0)
     return (
         logits,
-        labels - trust,
+        is_given - trust,
         shares,
         products / np.maximum(np.sqrt(squares * squares.T), 1e-12),
         probabilities,
@@ -162,16 +173,20 @@ def _held_out(
 
 
 def _searched(
-    blocks: Blocks, labels: np.ndarray, settings: FinderSettings, seed: int
+    blocks: Blocks, labels: np.ndarray, groups: np.ndarray | None, settings: FinderSettings, seed: int
 ) -> tuple[str, FinderSettings]:
     """The scaling; and for large data, the settings with the one ridge that is best on a sample."""
-    sample, sample_labels = _search_sample(blocks, labels, settings, seed)
-    scaling = _best_scaling(sample, sample_labels, settings, seed)
+    sample, chosen, tags = _search_sample(blocks, labels, settings, seed)
+    sample_labels = labels[np.ix_(chosen, tags)]
+    sample_groups = None if groups is None else groups[chosen]
+    scaling = _best_scaling(sample, sample_labels, sample_groups, settings, seed)
     if sample_labels.shape == labels.shape or len(settings.ridges) == 1:
         return scaling, settings
     announce(f"TagFinder: choosing the ridge on {len(sample_labels)} bags", settings.verbose)
     candidates = list(product(settings.focuses, settings.ridges))
-    losses = contest(_alternation(sample, sample_labels, scaling, settings, seed), candidates).losses
+    losses = contest(
+        _alternation(sample, sample_labels, sample_groups, scaling, settings, seed), candidates
+    ).losses
     return scaling, replace(settings, ridges=(candidates[losses.sum(axis=1).argmin()][1],))
 
 
@@ -182,38 +197,44 @@ def _winners(losses: np.ndarray, settings: FinderSettings) -> np.ndarray:
 
 
 def _alternation(
-    blocks: Blocks, labels: np.ndarray, scaling: str, settings: FinderSettings, seed: int
+    blocks: Blocks,
+    labels: np.ndarray,
+    groups: np.ndarray | None,
+    scaling: str,
+    settings: FinderSettings,
+    seed: int,
 ) -> Alternation:
     rng = np.random.default_rng(seed)
     n_folds = settings.n_folds_for_few if len(labels) < settings.many_bags else settings.n_folds_for_many
     # Dealt out in the order of their rarest tags, so that each fold gets its part of every tag.
-    rarest = np.where(labels > 0, labels.sum(axis=0).argsort(kind="stable").argsort(), labels.shape[1]).min(
-        axis=1
-    )
-    folds = np.lexsort((rng.random(len(labels)), rarest)).argsort() % n_folds
-    features = Features(blocks, draw_similarities(blocks, scaling, settings, rng), settings, rng)
+    rank = (labels == 1).sum(axis=0).argsort(kind="stable").argsort()
+    rarest = np.where(labels == 1, rank, labels.shape[1]).min(axis=1)
+    folds = dealt_folds(np.lexsort((rng.random(len(labels)), rarest)), groups, n_folds)
+    features = Features(blocks, draw_similarities(blocks, scaling, settings, rng, groups), settings, rng)
     return Alternation(features, labels, folds, settings)
 
 
 def _search_sample(
     blocks: Blocks, labels: np.ndarray, settings: FinderSettings, seed: int
-) -> tuple[Blocks, np.ndarray]:
+) -> tuple[Blocks, np.ndarray, np.ndarray]:
     """As many tags, the most even first, and then as many bags as ``search_cells`` allows.
 
-    Bags that are too large for that are thinned.
+    Bags that are too large for that are thinned. The bags' and the tags' positions follow them.
     """
     n_instances = int(blocks.offsets[-1])
     tags = np.sort(
-        np.argsort(-labels.var(axis=0), kind="stable")[: max(settings.search_cells // n_instances, 1)]
+        np.argsort(-(labels == 1).var(axis=0), kind="stable")[: max(settings.search_cells // n_instances, 1)]
     )
     n_bags = max(len(labels) * settings.search_cells // n_instances, settings.fewest_search_bags)
     chosen = np.sort(np.random.default_rng(seed).permutation(len(labels))[:n_bags])
     is_large = blocks.sizes[chosen].sum() > 1.2 * settings.search_cells
     largest = max(settings.search_cells // len(chosen), 1) if is_large else None
-    return Blocks(blocks.bags_at(chosen, largest)), labels[np.ix_(chosen, tags)]
+    return Blocks(blocks.bags_at(chosen, largest)), chosen, tags
 
 
-def _best_scaling(blocks: Blocks, labels: np.ndarray, settings: FinderSettings, seed: int) -> str:
+def _best_scaling(
+    blocks: Blocks, labels: np.ndarray, groups: np.ndarray | None, settings: FinderSettings, seed: int
+) -> str:
     """The scaling under which a smaller model has the least held-out loss."""
     if not is_auto(check_choice("scaling", settings.scaling, ("auto", *SCALINGS))):
         return settings.scaling
@@ -223,7 +244,7 @@ def _best_scaling(blocks: Blocks, labels: np.ndarray, settings: FinderSettings, 
     candidates = [(focus, ridge) for focus in settings.focuses[: settings.scaling_focuses]]
 
     def loss(scaling: str) -> float:
-        losses = contest(_alternation(blocks, labels, scaling, small, seed), candidates).losses
+        losses = contest(_alternation(blocks, labels, groups, scaling, small, seed), candidates).losses
         return round(losses.min(axis=0).sum() + settings.scaling_margin * (scaling != "none"), 4)
 
     # Scaling to unit norm changes nothing if the instances have it already, as embeddings often do.

@@ -6,41 +6,43 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from cmiml_numba.data.collection import tags_of
+from cmiml_numba.data.collection import groups_of, tags_of
 from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.label_rows import check_photo_rows
 from cmiml_numba.data.names import match_names
-from cmiml_numba.data.validation import bag_ids_of_frame, check_labels, label_names_of
+from cmiml_numba.data.near_duplicates import merged_groups
 from cmiml_numba.images.backbone import Backbone
+from cmiml_numba.images.bursts import photo_bursts
 from cmiml_numba.images.files import is_path
 from cmiml_numba.images.maps import PhotoMaps
 from cmiml_numba.images.patch_stream import PatchStream
 from cmiml_numba.images.photo_lists import listed_photos
+from cmiml_numba.linear.logistic import calibrated_logits
 from cmiml_numba.metrics.annotation import average_precision
-from cmiml_numba.models.audit.audited import Audited
 from cmiml_numba.models.audit.findings import Audit
-from cmiml_numba.models.audit.solver import fit_audit
-from cmiml_numba.models.base import either, is_signed
+from cmiml_numba.models.base import Training, either
 from cmiml_numba.models.photo_tagger.kinds import BACKDROP, THING
 from cmiml_numba.models.photo_tagger.predictor import PhotoPredictor
 from cmiml_numba.models.photo_tagger.settings import PhotoSettings
 from cmiml_numba.models.photo_tagger.solver import fit_photo_tagger
 from cmiml_numba.models.review import Review
 from cmiml_numba.models.tag_problems import warn_of_tags
+from cmiml_numba.models.tag_table.estimator import TableLearner
+from cmiml_numba.models.tag_table.fitting import Learned
+from cmiml_numba.models.tag_table.rules import TagRules
 from cmiml_numba.runtime.messages import calling_items
 from cmiml_numba.runtime.model_source import is_folder_version
-from cmiml_numba.state.fields import Alias
+from cmiml_numba.state.fields import OF_TRAINING_ITEMS, Alias
 
 
-class PhotoTagger(Audited):
+class PhotoTagger(TableLearner):
     """Tag photos, and draw each tag's map, mask and boxes, learned from the photos' tags alone.
 
     A pretrained DINOv2 network describes about 600 patches of each photo, and is not trained. Each tag's map
@@ -94,7 +96,7 @@ class PhotoTagger(Audited):
     thingness_: np.ndarray
     shares_: np.ndarray
     audit_: Audit
-    bag_ids_: list[str | int] | None
+    bag_ids_: Annotated[list[str | int] | None, OF_TRAINING_ITEMS]
     tags_ = Alias("audit_.tags")
     support_ = Alias("audit_.support")
     suspicion_ = Alias("audit_.suspicion")
@@ -131,6 +133,7 @@ class PhotoTagger(Audited):
         *,
         original: Any = None,
         y: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Learn from photos and their tags. A fit that is interrupted resumes from the cached features.
 
@@ -139,45 +142,56 @@ class PhotoTagger(Audited):
         photos : Photos or list
             Paths, or arrays (h, w) or (h, w, channels).
         Y : (n_photos, n_labels) array or DataFrame
-            Their tags, as 0/1, -1/+1 or booleans. A frame's columns name them. An untagged photo has none.
+            Their tags, as 0/1, -1/+1 or booleans. A frame's columns name them. NaN is unknown.
         verified : (n_photos, n_labels) mask, optional
             The cells of ``Y`` that a person has checked. They are taken as true, and leave the audit.
         original : as ``Y``, optional
             The tags before they were checked. The faults that were found then tell the audit how many remain.
         y : as ``Y``, optional
             scikit-learn's name for it.
+        groups : (n_photos,) array, optional
+            Each photo's event or the like. A group is always held out whole. Near-identical photos form one.
 
         Returns
         -------
         self
         """
-        entries, settings, Y = listed_photos(photos), PhotoSettings(), tags_of(photos, either(Y, y))
-        labels = check_labels(Y, len(entries))
+        entries = listed_photos(photos)
+        Y = tags_of(photos, either(Y, y))
+        training = Training.of(entries, Y, groups_of(photos, groups))
         check_photo_rows(entries, Y)
-        names = label_names_of(Y, labels.shape[1])
-        review = Review.of(verified, original, labels.shape, names, bag_ids_of_frame(Y))
-        overruled = self._overruled_kinds(names)
+        review = Review.of(verified, original, training.labels.shape, training.label_names, training.bag_ids)
+        self._overruled_kinds(training.label_names)
         if not (is_path(self.backbone) and self.backbone):
             raise ValueError(f"backbone must be a model's name or a folder, not {self.backbone!r}")
-        if len(entries) < 2:
-            raise ValueError("a tag is learned by comparing photos, so at least 2 are needed")
-        backbone, rng = os.fspath(self.backbone), check_random_state(self.random_state)
-        network = Backbone.checked(backbone, None, self.backbone_dtype, self.device, self.batch_size)
-        stream = PatchStream(entries, network, settings.reading.max_side, self.n_jobs, self.verbose)
-        with stream.cache.holding():
-            fit = fit_photo_tagger(stream, backbone, labels, overruled, settings, rng)
+        is_used = np.asarray(training.known_cells.any(axis=1))
+        groups = merged_groups(training.groups, photo_bursts(entries, is_used, self.n_jobs))
         with calling_items("photo"):
-            warn_of_tags(labels, fit.everywhere, names)
-        fields = {
-            "predictor_": replace(
-                fit.predictor, backbone_version=network.source.version, backbone_dtype=network.dtype
-            ),
-            "thingness_": fit.thingness,
-            "shares_": fit.shares,
-            "audit_": fit_audit(fit.evidence, labels > 0, review),
-            "bag_ids_": bag_ids_of_frame(Y),
-        }
-        return self._replace_fit(fields | self._label_fields(names, is_signed(Y)))
+            return self._fit_table(training._replace(review=review, groups=groups))
+
+    def _learn_once(self, training: Training) -> Learned:
+        if len(training.bags) < 2:
+            raise ValueError("a tag is learned by comparing photos, so at least 2 are needed")
+        settings = PhotoSettings()
+        backbone = os.fspath(self.backbone)
+        network = Backbone.checked(backbone, None, self.backbone_dtype, self.device, self.batch_size)
+        stream = PatchStream(training.bags, network, settings.reading.max_side, self.n_jobs, self.verbose)
+        overruled = self._overruled_kinds(training.label_names)
+        rng = check_random_state(self.random_state)
+        with stream.cache.holding():
+            fit = fit_photo_tagger(stream, backbone, training, overruled, settings, rng)
+        warn_of_tags(training.labels, fit.everywhere, training.label_names)
+        predictor = replace(
+            fit.predictor, backbone_version=network.source.version, backbone_dtype=network.dtype
+        )
+        fields = {"predictor_": predictor, "thingness_": fit.thingness, "shares_": fit.shares}
+        model = self._copy_with(fields | self._label_fields(training.label_names, training.is_signed))
+        held_out = calibrated_logits(fit.evidence, predictor.mix, predictor.biases)
+        return Learned(model, held_out, fit.evidence, held_out)
+
+    def _with_table(self, given: Training, rows: np.ndarray, rules: TagRules, audit: Audit) -> Self:
+        self.bag_ids_ = given.bag_ids
+        return super()._with_table(given, rows, rules, audit)
 
     def decision_function(self, photos: Iterable[Any]) -> np.ndarray:
         """Score each tag for each photo.
@@ -193,7 +207,7 @@ class PhotoTagger(Audited):
             Log odds; positive means present.
         """
         stream = self._new_photos(photos)
-        return np.array(list(stream.map("photos", self.predictor_.logits)))
+        return self._scores(np.array(list(stream.map("photos", self.predictor_.logits))))
 
     def predict(self, photos: Iterable[Any]) -> np.ndarray:
         """Say which tags each photo has.
@@ -223,7 +237,7 @@ class PhotoTagger(Audited):
         (n_photos, n_labels) array
             Calibrated on the training photos' held-out scores.
         """
-        return expit(self.decision_function(photos))
+        return self._probabilities(self.decision_function(photos))
 
     def score(
         self, photos: Iterable[Any], Y: Any = None, *, y: Any = None, sample_weight: Any = None
@@ -272,7 +286,9 @@ class PhotoTagger(Audited):
         tags, predictor, names = self._given_tags(Y, len(stream)), self.predictor_, self.label_names_
         batch_size = max(stream.backbone.batch_size, stream.n_threads)
         return stream.map(
-            "maps", lambda photo: predictor.locate(photo, tags[photo.position], names), batch_size
+            "maps",
+            lambda photo: predictor.locate(photo, tags[photo.position], names, self._scores),
+            batch_size,
         )
 
     def describe_tags(self) -> pd.DataFrame:
@@ -283,16 +299,12 @@ class PhotoTagger(Audited):
         DataFrame
             One row a tag, indexed by its name. ``n_photos`` have it, and it covers an estimated ``share`` of
             their area. Unless it was overruled, its ``kind`` is "thing" if its ``thingness`` is above 0.05:
-            if it lies on the salient parts of its photos, and away from their borders.
+            if it lies on the salient parts of its photos, and away from their borders. A ``note`` names the
+            classes, and says why a tag is not predicted.
         """
         check_is_fitted(self)
-        columns = {
-            "n_photos": self.tags_.sum(axis=0),
-            "kind": self.kinds_,
-            "thingness": self.thingness_,
-            "share": self.shares_,
-        }
-        return pd.DataFrame(columns, index=pd.Index(self.label_names_, name="label"))
+        columns = {"kind": self.kinds_, "thingness": self.thingness_, "share": self.shares_}
+        return self._described("n_photos", columns)
 
     def _audit(self) -> Audit:
         return self.audit_

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,10 +35,19 @@ class PhotoPredictor:
         """(n_labels,) the log odds of each tag."""
         return self._logits(self._patches(photo))
 
-    def locate(self, photo: Photo, given: np.ndarray, label_names: list[str]) -> PhotoMaps:
-        """The maps of the ``given`` 0/1 tags (n_labels,), or if there are none, of the predicted ones."""
+    def locate(
+        self,
+        photo: Photo,
+        given: np.ndarray,
+        label_names: list[str],
+        scores: Callable[[np.ndarray], np.ndarray],
+    ) -> PhotoMaps:
+        """The maps of the ``given`` 0/1 tags (n_labels,), or if there are none, of the predicted ones.
+
+        ``scores`` turns logits (1, n_labels) into the model's answers.
+        """
         patches, (pixels, shape) = self._patches(photo), photo.decoded()
-        chances = given if given.any() else expit(self._logits(patches))
+        chances = given if given.any() else expit(scores(self._logits(patches)[None])[0])
         tags = np.flatnonzero(chances > 0.5)
         kinds = np.array(self.kinds)[tags]
         probabilities = np.zeros((len(tags), *pixels.shape[:2]), dtype=np.float32)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cmiml_numba.linear.left_out import left_out_residuals
 from cmiml_numba.models.photo_tagger.patches import Linear
 
 
@@ -54,7 +55,7 @@ class PatchRidge:
 
 
 def fit_whole_photos(
-    features: np.ndarray, labels: np.ndarray, ridges: tuple[float, ...]
+    features: np.ndarray, labels: np.ndarray, ridges: tuple[float, ...], groups: np.ndarray | None = None
 ) -> tuple[Linear, np.ndarray]:
     """The ridge regression of ``labels`` with the least left-out error, and its left-out scores."""
     centre, base = features.mean(axis=0), labels.mean(axis=0)
@@ -64,7 +65,9 @@ def fit_whole_photos(
     def left_out(ridge: float) -> np.ndarray:
         shrink = singular**2 / (singular**2 + ridge * unit)
         residuals = labels - base - left @ (shrink[:, None] * projected)
-        return labels - residuals / np.maximum(1 - 1 / len(labels) - left**2 @ shrink, 1e-6)[:, None]
+        # The first column is the intercept's. A little less, so that even all the photos can be left out.
+        hat_factor = np.c_[np.full(len(labels), (len(labels) + 1e-6) ** -0.5), left * shrink**0.5]
+        return labels - left_out_residuals(residuals, hat_factor, groups)
 
     best = min(ridges, key=lambda ridge: np.mean((left_out(ridge) - labels) ** 2))
     weights = right.T @ ((singular / (singular**2 + best * unit))[:, None] * projected)

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmiml_numba.images.patch_stream import PatchStream
+from cmiml_numba.linear.folds import dealt_folds
 from cmiml_numba.linear.logistic import fit_calibration
+from cmiml_numba.models.base import Training
 from cmiml_numba.models.photo_tagger.kinds import BACKDROP, THING, UNLOCATED, saliency_targets, thingness
 from cmiml_numba.models.photo_tagger.patches import Linear, PhotoPatches, over_peak, over_range
 from cmiml_numba.models.photo_tagger.predictor import PhotoPredictor
@@ -61,16 +63,17 @@ class Maps(NamedTuple):
 def fit_photo_tagger(
     stream: PatchStream,
     backbone: str,
-    labels: np.ndarray,
+    training: Training,
     overruled: Mapping[int, str],
     settings: PhotoSettings,
     rng: np.random.RandomState,
 ) -> PhotoFit:
-    """Fit on photos and their 0/1 ``labels`` (n_photos, n_labels). ``overruled`` fixes some tags' kinds."""
+    """Fit on the photos of ``training``, which ``stream`` reads. ``overruled`` fixes some tags' kinds."""
+    labels, groups = training.labels, training.groups
     wholes, ridge = _moments(stream, settings)
-    whole, whole_left_out = fit_whole_photos(wholes, labels, settings.whole_photo_ridges)
+    whole, whole_left_out = fit_whole_photos(wholes, labels, settings.whole_photo_ridges, groups)
     everywhere = are_everywhere(whole_left_out, labels)
-    folds = rng.permutation(len(labels)) % min(settings.n_folds, len(labels))
+    folds = dealt_folds(rng.permutation(len(labels)).argsort(), groups, settings.n_folds)
     saliency = _fit_saliency(stream, wholes[:, : wholes.shape[1] // 2].mean(axis=0), ridge, settings)
     photos = Collection(stream, (labels > 0) & ~everywhere, ridge, saliency, folds, settings)
 
@@ -88,7 +91,7 @@ def fit_photo_tagger(
 
     n_turns = -(-labels.shape[1] // settings.tags_at_once)
     turns = [
-        _tagging(photos, by_fold, labels, tags)
+        _tagging(photos, by_fold, labels, tags, training.group_codes)
         for tags in np.array_split(np.arange(labels.shape[1]), n_turns)
     ]
     regressions, held_out = zip(*turns, strict=True)
@@ -104,13 +107,13 @@ def fit_photo_tagger(
         whole,
         kinds.tolist(),
         untagged_share,
-        *fit_calibration(evidence, labels),
+        *fit_calibration(evidence, training.marks),
     )
     return PhotoFit(predictor, everywhere, scores, shares, evidence)
 
 
 def _tagging(
-    photos: Collection, by_fold: list[Linear], labels: np.ndarray, tags: np.ndarray
+    photos: Collection, by_fold: list[Linear], labels: np.ndarray, tags: np.ndarray, groups: np.ndarray
 ) -> tuple[Linear, np.ndarray]:
     """Some tags' regressions on their witnesses, and (n_photos, n_tags, 4) held-out evidence."""
     settings, labels = photos.settings, labels[:, tags]
@@ -124,11 +127,24 @@ def _tagging(
         sums.add(np.array(batch), labels[sums.n_photos : sums.n_photos + len(batch)])
     ridge = sums.solve(settings.witness_ridge)
 
-    def evidence(patches: PhotoPatches, position: int) -> np.ndarray:
-        found, summary = held_out(patches, position)
-        return np.c_[summary, ridge.left_out(found, labels[position])]
+    group_sizes = np.bincount(groups)
 
-    return ridge.regressions, np.array(list(_each(photos.stream, "evidence", settings, evidence)))
+    def alone(patches: PhotoPatches, position: int) -> tuple[np.ndarray, np.ndarray]:
+        found, summary = held_out(patches, position)
+        return found, np.c_[summary, ridge.left_out(found, labels[position])]
+
+    evidence = np.empty((*labels.shape, 4))
+    # A group's witnesses wait here until its last photo has come.
+    waiting: dict[int, dict[int, np.ndarray]] = {}
+    for position, (found, own) in enumerate(_each(photos.stream, "evidence", settings, alone)):
+        evidence[position] = own
+        if (size := group_sizes[groups[position]]) > 1:
+            members = waiting.setdefault(groups[position], {})
+            members[position] = found
+            if len(members) == size:
+                rows = list(waiting.pop(groups[position]))
+                evidence[rows, :, -1] = ridge.group_left_out(np.array([*members.values()]), labels[rows])
+    return ridge.regressions, evidence
 
 
 def _each(

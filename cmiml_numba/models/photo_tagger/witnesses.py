@@ -49,6 +49,14 @@ class WitnessRidge(NamedTuple):
         leverages = 1 / self.n_photos + (centred[:, None] @ self.inverses @ centred[..., None]).ravel()
         return labels - (labels - witness_scores(self.regressions, found)) / np.maximum(1 - leverages, 1e-6)
 
+    def group_left_out(self, found: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """(n_photos, n_tags) as :meth:`left_out`, for the photos of one group and without them all."""
+        centred = (found - self.means).astype(self.inverses.dtype).transpose(1, 0, 2)
+        hat = 1 / self.n_photos + centred @ self.inverses @ centred.transpose(0, 2, 1)
+        residuals = labels - [witness_scores(self.regressions, own) for own in found]
+        inflated = np.linalg.solve((1 + 1e-6) * np.eye(len(found)) - hat, residuals.T[..., None])
+        return labels - inflated[..., 0].T
+
 
 class WitnessSums:
     """For each tag, the sums over photos of its witness z, of z·y and of z zᵀ."""

@@ -13,13 +13,13 @@ from cmiml_numba.data.validation import check_choice
 from cmiml_numba.linear.folds import make_folds
 from cmiml_numba.models.aligner.estimator import TagAligner
 from cmiml_numba.models.audit.findings import Audit
-from cmiml_numba.models.audit.solver import fit_audit
 from cmiml_numba.models.base import Training
 from cmiml_numba.models.cmiml.estimator import CMIML
 from cmiml_numba.models.cmiml.memory import MEMORY_BUDGET
 from cmiml_numba.models.finder.settings import FinderSettings
 from cmiml_numba.models.finder.solver import Finding
 from cmiml_numba.models.locating import ReviewedLocator
+from cmiml_numba.models.tag_table.fitting import Learned
 from cmiml_numba.models.tagger.pooled_ridge import PooledRidge
 from cmiml_numba.models.tagger.predictor import Mixing, TaggerPredictor
 from cmiml_numba.models.tagger.solver import TaggerSettings, fit_tagger
@@ -54,6 +54,9 @@ class Tagger(ReviewedLocator):
         landmarks and warns.
     scaling : {"auto", "standard", "hellinger", "unit", "none"}
         How instances are scaled, as in :class:`CMIML`.
+    shareable : bool
+        Make each landmark the mean of instances from three bags, so that no training instance is kept.
+        ``parts`` must then lack the graphs, which are training bags.
     random_state : int, RandomState or None
         Seeds the folds and the landmarks.
     n_jobs : int, optional
@@ -104,6 +107,7 @@ class Tagger(ReviewedLocator):
         scaling: str = "auto",
         memory_budget: float = MEMORY_BUDGET,
         cv: Any = 5,
+        shareable: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -114,15 +118,18 @@ class Tagger(ReviewedLocator):
         self.scaling = scaling
         self.memory_budget = memory_budget
         self.cv = cv
+        self.shareable = shareable
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _learn(self, training: Training, finding: Finding | None = None) -> dict[str, Any]:
+    def _learn_once(self, training: Training, finding: Finding | None = None) -> Learned:
         """With TagFinder's ``finding`` on these bags, every tag is located by it."""
         bags, labels = training.bags, training.labels
         given = [self.parts] if isinstance(self.parts, str) else self.parts
         parts = [check_choice("parts", part, PARTS) for part in given or [""]]
+        if self.shareable and "graphs" in parts:
+            raise ValueError("the graphs are training bags: with shareable=True, leave them out of parts")
         folds = make_folds(self.cv, labels, self.random_state, training.groups)
         shared: dict[str, Any] = {
             "scaling": self.scaling,
@@ -131,26 +138,32 @@ class Tagger(ReviewedLocator):
         }
         common: dict[str, Any] = shared | {"memory_budget": self.memory_budget, "verbose": self.verbose}
         # Concepts add nothing to the label context, and take most of the time with many labels.
-        aligner, graphs = TagAligner(self.allow_none, **common), CMIML(0, **common)
-        locating = replace(aligner._settings(), finder=FinderSettings(**common), may_overlap=True)
+        aligner, graphs = TagAligner(self.allow_none, shareable=self.shareable, **common), CMIML(0, **common)
+        locating = replace(
+            aligner._settings(),
+            finder=FinderSettings(shareable=bool(self.shareable), **common),
+            may_overlap=True,
+        )
         settings = TaggerSettings(parts, bool(self.label_context), locating, graphs._settings())
 
-        fit = fit_tagger(bags, labels, folds, settings, finding)
+        fit = fit_tagger(training, folds, settings, finding)
 
         aligner._keep(training, aligner._fields(training, fit.location))
         pooled, context = PooledRidge(**shared), PooledRidge(**shared).set_params(scaling="none")
         for part in (aligner, graphs, pooled):
             part.set_params(scaling=fit.location.locator.aligner.scaling.kind)
-        return {
+        fields = {
             "aligner_": aligner,
             "cmiml_": fit.graphs and graphs._keep(training, graphs._fields(fit.graphs)),
             "pooled_": fit.pooled and pooled._keep(training, pooled._fields(fit.pooled)),
             "context_": fit.context
             and context._keep(training._replace(bags=fit.context_bags or bags), context._fields(fit.context)),
             "mixing_": fit.mixing,
-            "audit_": fit_audit(fit.evidence, labels > 0, training.review),
+            "audit_": None,
             "instance_labels_": aligner.instance_labels_,
         }
+        model = self._copy_with(self._input_fields(training) | fields)
+        return Learned(model, fit.evidence[..., 0], fit.evidence, fit.location.logits)
 
     def _predictor(self) -> TaggerPredictor:
         # Put together on demand, so that a stored model holds each part's arrays once.

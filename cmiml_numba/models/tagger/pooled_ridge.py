@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import pdist
@@ -15,16 +15,19 @@ from cmiml_numba.data.blocks import Blocks, Source
 from cmiml_numba.data.pooling import pool
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.kernels.landmarks import LandmarkFeatures
-from cmiml_numba.linear.left_out import RIDGES, Basis, gram_of, jittered
+from cmiml_numba.kernels.pooled_points import pooled_points
+from cmiml_numba.linear.left_out import RIDGES, Basis, gram_of, jittered, left_out_residuals
 from cmiml_numba.models.base import BagClassifier, Training
 from cmiml_numba.models.defaults import fit_scaling
 from cmiml_numba.runtime.threads import blas_threads
+from cmiml_numba.state.fields import OF_TRAINING_ITEMS
 
 # The kernel's width comes from the distances among about this many bags.
 _WIDTH_SAMPLE = 300
 _ROWS_AT_ONCE = 1024
 # The ridge is chosen on at most so many blocks of them.
 _CHOOSING_BLOCKS = 4
+_POOL_A_LANDMARK = 10  # bags among which its neighbours are sought
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +57,8 @@ def fit_pooled(
     kept_bytes: float,
     random_state: Any,
     n_jobs: int | None,
+    groups: np.ndarray | None = None,
+    shareable: bool = False,
 ) -> PooledFit:
     """Fit on bags and their 0/1 ``labels`` (n_bags, n_labels), with the ridge of least left-out error.
 
@@ -62,41 +67,57 @@ def fit_pooled(
     width = source.n_features * (3 if source.sizes.max() > 1 else 1)
     pooled = Blocks(source).stack(lambda block: pool(scaling.apply(block.bags))[:, -width:])
     distances = pdist(pooled[:: len(pooled) // _WIDTH_SAMPLE + 1], "cityblock")
-    drawn = check_random_state(random_state).permutation(len(pooled))[:n_landmarks]
+    owners = np.arange(len(pooled)) if groups is None else groups
+    shuffled = check_random_state(random_state).permutation(len(pooled))
+    drawn = shuffled[:n_landmarks]
+    points = pooled[drawn]
+    if shareable:
+        others = shuffled[: _POOL_A_LANDMARK * len(drawn)]
+        points = pooled_points(pooled[others], owners[others], np.arange(len(drawn)))
     landmarks = LandmarkFeatures.plain(
-        pooled[drawn], 1 / distances.mean() if distances.any() else 1.0, manhattan=True
+        points, 1 / distances.mean() if distances.any() else 1.0, manhattan=True
     )
-    # Each block takes bags from all over, so that the first few can stand for the rest.
-    n_blocks = -(-len(pooled) // _ROWS_AT_ONCE)
-    blocks, targets = [slice(first, None, n_blocks) for first in range(n_blocks)], 2.0 * labels - 1
+    # Each block takes whole groups from all over, so that the first few blocks can stand for the rest.
+    n_blocks = min(-(-len(pooled) // _ROWS_AT_ONCE), owners.max() + 1)
+    blocks = [np.flatnonzero(owners % n_blocks == block) for block in range(n_blocks)]
+    targets = 2.0 * labels - 1
     with blas_threads(n_jobs):
         kept = [
             landmarks.kernel(pooled[rows], n_jobs)
             for rows in blocks[: int(kept_bytes / (8 * _ROWS_AT_ONCE * len(drawn)))]
         ]
 
-        def kernel(rows: slice) -> np.ndarray:
-            return kept[rows.start] if rows.start < len(kept) else landmarks.kernel(pooled[rows], n_jobs)
+        def kernel(block: int) -> np.ndarray:
+            return kept[block] if block < len(kept) else landmarks.kernel(pooled[blocks[block]], n_jobs)
 
         gram, products = np.zeros((len(drawn),) * 2, order="F"), np.zeros((len(drawn), labels.shape[1]))
-        for rows, own in zip(blocks, map(kernel, blocks), strict=True):
+        for block, rows in enumerate(blocks):
+            own = kernel(block)
             gram += gram_of(own)
             products += own.T @ targets[rows]
         values, vectors = Basis.of(gram, jittered(landmarks.own_kernel(n_jobs)))
         sums = vectors.T @ products
 
-        def residuals(rows: slice, ridges: Sequence[float]) -> np.ndarray:
-            """(n_ridges, n_rows, n_labels) with each bag left out."""
-            features, shrink = kernel(rows) @ vectors, 1 / np.add.outer(ridges, values)
-            return (targets[rows] - features @ (shrink[..., None] * sums)) / (1 - shrink @ (features**2).T)[
-                ..., None
-            ]
+        def residuals(block: int, ridges: Sequence[float]) -> np.ndarray:
+            """(n_ridges, n_rows, n_labels) with each bag or group left out."""
+            rows = blocks[block]
+            features = kernel(block) @ vectors
+            by_ridge = []
+            for ridge in ridges:
+                shrink = 1 / (values + ridge)
+                fitted = features @ (shrink[:, None] * sums)
+                own_groups = None if groups is None else groups[rows]
+                by_ridge.append(
+                    left_out_residuals(targets[rows] - fitted, features * shrink**0.5, own_groups)
+                )
+            return np.array(by_ridge)
 
-        tried = [residuals(rows, RIDGES) for rows in blocks[:_CHOOSING_BLOCKS]]
-        best, left_out = np.argmin(sum((own**2).sum(axis=(1, 2)) for own in tried)), targets.copy()
-        for rows in blocks:
+        tried = [residuals(block, RIDGES) for block in range(min(n_blocks, _CHOOSING_BLOCKS))]
+        best = np.argmin(sum((own**2).sum(axis=(1, 2)) for own in tried))
+        left_out = targets.copy()
+        for block, rows in enumerate(blocks):
             left_out[rows] -= (
-                tried[rows.start][best] if rows.start < len(tried) else residuals(rows, [RIDGES[best]])[0]
+                tried[block][best] if block < len(tried) else residuals(block, [RIDGES[best]])[0]
             )
     return PooledFit(
         PooledPredictor(scaling, landmarks, vectors @ (sums / (values + RIDGES[best])[:, None])), left_out
@@ -111,7 +132,7 @@ class PooledRidge(BagClassifier):
     """
 
     predictor_: PooledPredictor
-    left_out_scores_: np.ndarray
+    left_out_scores_: Annotated[np.ndarray, OF_TRAINING_ITEMS]
 
     def __init__(
         self,

@@ -16,6 +16,7 @@ from cmiml_numba.models.aligner.accounts import SHARED
 from cmiml_numba.models.aligner.fitting import Location, locate, located_by
 from cmiml_numba.models.aligner.memory import held_bytes
 from cmiml_numba.models.aligner.settings import AlignerSettings
+from cmiml_numba.models.base import Training
 from cmiml_numba.models.cmiml.equal_graphs import fit_equal_graphs
 from cmiml_numba.models.cmiml.fitting import CMIMLFit, CMIMLSettings
 from cmiml_numba.models.finder.solver import Finding
@@ -55,24 +56,28 @@ class TaggerFit(NamedTuple):
 
 
 def fit_tagger(
-    source: Source,
-    labels: np.ndarray,
-    folds: Sequence[Fold],
-    settings: TaggerSettings,
-    finding: Finding | None = None,
+    training: Training, folds: Sequence[Fold], settings: TaggerSettings, finding: Finding | None = None
 ) -> TaggerFit:
-    """Fit on bags and their 0/1 ``labels`` (n_bags, n_labels). The ``folds`` give CMIML's held-out scores."""
+    """The ``folds`` give CMIML's held-out scores. The parts learn from guesses in unknown cells too."""
+    source, labels, groups = training.bags, training.labels, training.groups
     if "graphs" in settings.parts and len(np.unique(np.concatenate([own for _, own in folds]))) < len(labels):
         raise ValueError("cv must hold every bag out at least once")
     n_landmarks, is_exact, largest_bag, spare = _plan(source, labels.shape[1], settings)
     if finding is None:
-        location = locate(source, labels, settings.aligner)
+        location = locate(source, labels, settings.aligner, groups)
     else:
         location = located_by(finding, source, labels, settings.aligner)
     is_shared, scaling = location.locator.having(SHARED), location.locator.aligner.scaling
     held_out: dict[str, Any] = {"instances": instance_evidence(location.evidence, location.logits, is_shared)}
     graphs = pooled = context = context_bags = first = None
-    common = min(spare, settings.most_kept_bytes), settings.aligner.random_state, settings.aligner.n_jobs
+    aligner = settings.aligner
+    common = (
+        min(spare, settings.most_kept_bytes),
+        aligner.random_state,
+        aligner.n_jobs,
+        groups,
+        aligner.shareable,
+    )
     if "graphs" in settings.parts:
         own = replace(settings.graphs, scaling=scaling.kind)
         graphs = fit_equal_graphs(source, labels, folds, None if is_exact else n_landmarks, largest_bag, own)
@@ -82,14 +87,14 @@ def fit_tagger(
         held_out["pooled"] = pooled.left_out
     evidence = np.dstack([held_out[part] for part in settings.parts])
     if settings.label_context:
-        first = Mix.of(evidence, labels, is_shared)
+        first = Mix.of(evidence, training.marks, is_shared)
         context_bags = first.as_bags(evidence, is_shared)
         fewer = min(
             n_landmarks, settings.context_landmarks[0] + settings.context_landmarks[1] * labels.shape[1]
         )
         context = fit_pooled(context_bags, labels, fewer, Scaling("none"), *common)
         evidence = np.dstack([evidence, context.left_out])
-    mixing = Mixing(settings.parts, first, Mix.of(evidence, labels, is_shared), largest_bag)
+    mixing = Mixing(settings.parts, first, Mix.of(evidence, training.marks, is_shared), largest_bag)
     logits = np.dstack([mixing.final.logits(evidence, is_shared), location.logits])
     return TaggerFit(location, graphs, pooled, context, context_bags, mixing, logits)
 

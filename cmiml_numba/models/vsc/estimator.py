@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from cmiml_numba.models.vsc.candidates import LOSSES
 from cmiml_numba.models.vsc.predictor import VSCPredictor
 from cmiml_numba.models.vsc.solver import VSCSettings, fit_vsc
 from cmiml_numba.runtime.progress import announce
-from cmiml_numba.state.fields import Alias
+from cmiml_numba.state.fields import OF_TRAINING_ITEMS, Alias
 
 
 class VSCAligner(InstanceClassifier):
@@ -75,9 +75,9 @@ class VSCAligner(InstanceClassifier):
     """
 
     predictor_: VSCPredictor
-    confidence_: np.ndarray
+    confidence_: Annotated[np.ndarray, OF_TRAINING_ITEMS]
     confidence_history_: np.ndarray
-    candidates_: np.ndarray
+    candidates_: Annotated[np.ndarray, OF_TRAINING_ITEMS]
     cooccurrence_: np.ndarray
     objective_history_: np.ndarray
     weights_ = Alias("predictor_.weights")
@@ -133,14 +133,17 @@ class VSCAligner(InstanceClassifier):
         -------
         self
         """
-        settings, training = self._settings(), Training.checked(bags, either(Y, y))
+        return self._fit(Training.checked(bags, either(Y, y)), candidates=candidates)
+
+    def _learn(self, training: Training, candidates: Any = None) -> dict[str, Any]:
+        settings = self._settings()
         if candidates is not None:
             candidates = _checked_candidates(
                 candidates, (len(training.bags.instances), len(training.label_names))
             )
         fit = fit_vsc(training.bags, training.labels, candidates, settings)
         announce(f"VSCAligner: objective by round {fit.objective_history.round(4)}", self.verbose)
-        fields = {
+        return {
             "predictor_": fit.predictor,
             "instance_labels_": fit.predictor.best_labels(training.bags, fit.candidates, self.n_jobs),
             "confidence_": fit.confidence,
@@ -149,7 +152,6 @@ class VSCAligner(InstanceClassifier):
             "cooccurrence_": fit.cooccurrence,
             "objective_history_": fit.objective_history,
         }
-        return self._keep(training, fields)
 
     def _bag_scores(self, bags: Bags) -> np.ndarray:
         return greatest_leads(self.instance_scores(bags), bags)

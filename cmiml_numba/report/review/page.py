@@ -17,7 +17,7 @@ def write_review(
 ) -> None:
     """The page for the collection at ``source``. It saves the ``earlier`` decisions with the new ones."""
     ids, tags = list(questions.labels.index), list(questions.labels.columns)
-    labels = questions.labels.to_numpy()
+    labels = questions.labels.to_numpy() == 1
     decided = [
         {"id": entry.bag_id, "label": entry.label, "given": entry.given, "present": entry.present}
         for entry in earlier

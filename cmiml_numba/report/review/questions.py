@@ -43,7 +43,7 @@ class Questions:
 
     def tags_to_locate(self) -> pd.DataFrame:
         """(len(bags), n_labels) their own tags, and those that they may lack."""
-        tags = self.labels.to_numpy()[self.bags]
+        tags = self.labels.to_numpy()[self.bags] == 1
         for row, questions in enumerate(self.by_bag.values()):
             tags[row, [question.tag for question in questions]] = 1
         return pd.DataFrame(tags, columns=self.labels.columns)

@@ -45,7 +45,8 @@ def test_a_tag_on_nearly_every_bag_takes_nothing_and_is_named(digits, n_without,
         > np.mean(plain == digits.instance_labels) - 0.02
     )
     assert model.instance_probabilities_[:, -1].max() == 0
-    assert model.predict(digits.bags)[:, -1].all()
+    # Bags without the tag show that it cannot be seen.
+    assert (model.predict(digits.bags)[:, -1] == (n_without == 0)).all()
     assert model.describe_tags().loc["scan", "account"] == "everywhere"
 
 

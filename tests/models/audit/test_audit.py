@@ -39,7 +39,7 @@ def test_the_context_never_sees_the_cell():
 @pytest.mark.parametrize("corrupt", [corruption.added, corruption.dropped, corruption.swapped])
 def test_suspicion_is_a_probability(corrupt, most_cells):
     tags = corrupt(TRUTH, np.random.default_rng(0))
-    suspicion = fit_audit(EVIDENCE, tags > 0, None, AuditSettings(most_cells=most_cells)).suspicion
+    suspicion = fit_audit(EVIDENCE, tags > 0, None, settings=AuditSettings(most_cells=most_cells)).suspicion
     changed = tags != TRUTH
     assert suspicion.sum() == pytest.approx(changed.sum(), rel=0.2)
     assert min(changed[suspicion > 0.5].mean(), (suspicion > 0.5)[changed].mean()) > 0.8
@@ -109,12 +109,12 @@ def test_verified_cells_are_true_and_leave_the_queue(model):
         {"far": np.arange(60) < 30, "odd": np.arange(60) % 2 == 1}, [f"b{k}" for k in range(60)]
     )
     tags.loc[["b3", "b40"], "far"] = [False, True]
-    first = model.fit(bags, tags).audit()
-    assert list(first) == ["bag_id", "label", "given", "support", "suspicion"] and len(first) == 120
+    first = model.fit(bags, tags).audit()  # Nothing shows "odd", so it is not asked about.
+    assert list(first) == ["bag_id", "label", "given", "support", "suspicion"] and len(first) == 60
     assert set(first.query("label == 'far'").nlargest(2, "suspicion")["bag_id"]) == {"b3", "b40"}
     verified = (tags & False).assign(far=tags.index == "b40").iloc[::-1, ::-1]
     second = model.fit(bags, tags, verified=verified).audit()
-    assert len(second) == 119 and second.nlargest(1, "suspicion")["bag_id"].item() == "b3"
+    assert len(second) == 59 and second.nlargest(1, "suspicion")["bag_id"].item() == "b3"
     assert model.suspicion_[40, 0] == 0
     with pytest.raises(ValueError, match="verified must be a mask like the labels: there are 60 bags but 3"):
         model.fit(bags, tags, verified=verified[:3])

@@ -119,7 +119,7 @@ def test_threads_and_turns_change_nothing(model, monkeypatch):
 
 
 def test_a_stored_model_gives_the_same_answers(model, tmp_path):
-    cm.save_model(model, tmp_path / "m")
+    cm.save_model(model, tmp_path / "m", keep_audit=True)
     for stored in cm.load_model(tmp_path / "m"), pickle.loads(pickle.dumps(model)):
         assert_array_equal(stored.decision_function(PHOTOS[:3]), model.decision_function(PHOTOS[:3]))
         assert_array_equal(next(stored.locate(PHOTOS[1:])).labels, next(model.locate(PHOTOS[1:])).labels)

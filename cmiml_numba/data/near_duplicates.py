@@ -1,0 +1,65 @@
+"""Items so alike that one gives the other's tags away. They are held out together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+_CELLS_AT_ONCE = 1 << 24
+# More items than both of these are a common kind, such as a form or a blank page, and not copies of one item.
+_LARGEST_GROUP, _LARGEST_SHARE = 12, 0.05
+# The cosine between two documents' sets of three words in a row.
+_SAME_TEXT = 0.8
+# Phrases in more documents than this are formulas. Skipping them keeps the search near linear.
+_MOST_DOCUMENTS_A_PHRASE = 200
+
+
+def alike_groups(vectors: Any, least_cosine: float) -> np.ndarray | None:
+    """(n_items,) the connected groups of unit ``vectors``, dense or sparse; None if every item is alone."""
+    n_items = vectors.shape[0]
+    step = max(_CELLS_AT_ONCE // n_items, 1)
+    others = vectors.T.tocsr() if sparse.issparse(vectors) else vectors.T
+    blocks = [
+        sparse.csr_array(vectors[start : start + step] @ others >= least_cosine)
+        for start in range(0, n_items, step)
+    ]
+    groups = connected_components(sparse.vstack(blocks), directed=False)[1]
+    is_common = np.bincount(groups)[groups] > min(max(_LARGEST_GROUP, _LARGEST_SHARE * n_items), n_items / 3)
+    groups[is_common] = n_items + np.flatnonzero(is_common)
+    codes = np.unique(groups, return_inverse=True)[1]
+    return None if codes.max() + 1 == n_items else codes
+
+
+def merged_groups(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    """(n_items,) items that share a group in either, directly or through others, share one here."""
+    if first is None or second is None:
+        return second if first is None else first
+    n_nodes = first.max() + second.max() + 2
+    edges = sparse.coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), shape=(n_nodes,) * 2)
+    return np.unique(connected_components(edges, directed=False)[1][first], return_inverse=True)[1]
+
+
+def named_groups(given: list[str] | None, alike: np.ndarray | None, ids: Sequence[str]) -> list[str] | None:
+    """The ``given`` groups, joined by the ``alike`` ones. Each takes the name of its first member."""
+    if alike is None:
+        return given
+    names = given or ids
+    codes = merged_groups(np.unique(names, return_inverse=True)[1], alike)
+    assert codes is not None
+    return [names[first] for first in np.unique(codes, return_index=True)[1][codes]]
+
+
+def document_copies(documents: Sequence[Sequence[str]]) -> np.ndarray | None:
+    """:func:`alike_groups` of documents that share most of their phrases, given each one's passages."""
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    # A letter of a script without spaces counts as a word.
+    words = r"[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f]|\w+"
+    hasher = HashingVectorizer(token_pattern=words, ngram_range=(3, 3), n_features=1 << 22, binary=True)
+    phrases = sparse.csc_array(hasher.transform([" ".join(passages) for passages in documents]))
+    is_rare = np.diff(phrases.indptr) <= _MOST_DOCUMENTS_A_PHRASE
+    return alike_groups(sparse.csr_array(phrases[:, np.flatnonzero(is_rare)]), _SAME_TEXT)

@@ -1,0 +1,97 @@
+"""Which of a collection's tags are left out, and which are kept but not predicted."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from copy import copy
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+
+from cmiml_numba.data.frames.grid import listed, warn_of
+from cmiml_numba.data.names import tidy_name
+from cmiml_numba.runtime.messages import OptionError, option
+
+# The usual top keywords for who, where and when. A wrong tag below one would invent a photo's history.
+_PROVENANCE = re.compile(
+    r"people|persons?|names|faces|who|places?|locations?|where|events?|occasions?|when"
+    r"|personen|orte|ereignisse|personnes|lieux|événements|personas|lugares|eventos|persone|luoghi|eventi",
+    re.IGNORECASE,
+)
+
+
+def provenance_tags(names: Sequence[str], branches: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """Why each keyword for a person, a place or an event is withheld. A branch is as "Places|Rome"."""
+    withheld: dict[str, str] = {}
+    for name, own in branches.items():
+        tops = [branch.partition("|")[0] for branch in own]
+        for top in (top for top in tops if _PROVENANCE.fullmatch(top.strip(" _~[]0123456789."))):
+            why = f"it is of the branch {top}, which is predicted only on request"
+            withheld |= {tag: why for tag in names if tag == name or _folded(tag) == _folded(top)}
+    return withheld
+
+
+def with_chosen_tags(
+    items: Any, ignore: Sequence[str] | str | None, include: Sequence[str] | str | None
+) -> Any:
+    """The collection without the tags to ``ignore``, and with those to ``include`` no longer withheld."""
+    if not items.label_names or not (ignore or include):
+        return items
+    included = _matching(items, include, "include")
+    withheld = {
+        name: why for name, why in items.tag_notes.get("withheld", {}).items() if name not in included
+    }
+    chosen = without_tags(items, _matching(items, ignore, "ignore"))
+    chosen.tag_notes["withheld"] = withheld
+    return chosen
+
+
+def without_tags(items: Any, ignored: set[str]) -> Any:
+    """A copy of the collection. What is left of a class column is so many tags."""
+    kept = [tag for tag, name in enumerate(items.label_names) if name not in ignored]
+    if not kept:
+        advice = option("ignore") + " leaves tags out, and " + option("include") + " brings in withheld ones"
+        raise OptionError(f"none of the tags {listed(items.label_names)} is left; " + advice)
+    chosen = copy(items)
+    fields = vars(chosen)  # Some collections are frozen.
+    fields["labels"] = items.labels[:, kept]
+    fields["label_names"] = [items.label_names[tag] for tag in kept]
+    fields["tag_notes"] = dict(items.tag_notes)
+    if ignored:
+        chosen.tag_notes["ignored"] = sorted({*ignored, *items.tag_notes.get("ignored", ())})
+        chosen.tag_notes["classes"] = [
+            own for own in items.tag_notes.get("classes", ()) if ignored.isdisjoint(own)
+        ]
+    for name in ("instance_tags", "pixel_counts"):
+        if fields.get(name) is not None:
+            fields[name] = fields[name][:, kept]
+    if fields.get("instance_labels") is not None:
+        positions = np.full(len(items.label_names) + 1, -1)
+        positions[kept] = np.arange(len(kept))
+        fields["instance_labels"] = positions[fields["instance_labels"]]
+    return chosen
+
+
+def _matching(items: Any, patterns: Sequence[str] | str | None, keyword: str) -> set[str]:
+    """The tags that a name or a pattern means. "Events|*" means "Events" too."""
+    branches = items.tag_notes.get("branches", {})
+    spellings = {
+        name: [_folded(form) for form in (name, name + "|", *branches.get(name, ()))]
+        for name in items.label_names
+    }
+    matches = {}
+    for pattern in [patterns] if isinstance(patterns, str) else patterns or ():
+        literal = _folded(pattern).replace("[", "[[]")
+        matches[pattern] = {
+            name for name, forms in spellings.items() if any(fnmatchcase(f, literal) for f in forms)
+        }
+    warn_of(
+        items.name, "no tag matches " + option(keyword), [key for key, found in matches.items() if not found]
+    )
+    return set().union(*matches.values())
+
+
+def _folded(name: str) -> str:
+    return tidy_name(name).casefold()

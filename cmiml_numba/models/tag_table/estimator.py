@@ -1,0 +1,66 @@
+"""What the estimators share that learn through :func:`fit_tag_table`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from copy import copy
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from cmiml_numba.models.audit.audited import Audited
+from cmiml_numba.models.audit.findings import Audit
+from cmiml_numba.models.base import Training
+from cmiml_numba.models.tag_table.fitting import Learned, fit_tag_table
+from cmiml_numba.models.tag_table.rules import TagRules
+from cmiml_numba.state.fields import MAY_BE_ABSENT, declared_fields
+
+
+class TableLearner(Audited):
+    """A subclass writes ``_learn_once``, and gives its log odds to ``_scores``."""
+
+    rules_: Annotated[TagRules, MAY_BE_ABSENT]  # Models of releases 0.1.0 and 0.2.0 have none.
+
+    def _learn_once(self, training: Training) -> Learned:
+        """A fitted copy, with its held-out scores. It must not change this estimator."""
+        raise NotImplementedError
+
+    def _fit_table(self, training: Training) -> Self:
+        fitted = vars(fit_tag_table(self._learn_once, training))
+        names = [field.attribute for field in declared_fields(type(self))]
+        return self._replace_fit({name: fitted[name] for name in names if name in fitted})
+
+    def _copy_with(self, fields: Mapping[str, Any]) -> Self:
+        return copy(self)._replace_fit(fields)
+
+    def _add_fit(self, fields: Mapping[str, Any]) -> Self:
+        for attribute, value in fields.items():
+            setattr(self, attribute, value)
+        return self
+
+    def _with_table(self, given: Training, rows: np.ndarray, rules: TagRules, audit: Audit) -> Self:
+        """Complete a copy that was fitted on these ``rows`` of the ``given`` table."""
+        return self._add_fit({"rules_": rules, "audit_": audit})
+
+    def _scores(self, logits: np.ndarray) -> np.ndarray:
+        return self.rules_.scores(logits) if "rules_" in vars(self) else logits
+
+    def _probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return self.rules_.probabilities(scores) if "rules_" in vars(self) else expit(scores)
+
+    def _has_map(self) -> np.ndarray:
+        return self.rules_.has_map if "rules_" in vars(self) else np.ones(len(self.label_names_), dtype=bool)
+
+    def _described(self, count: str, columns: Mapping[str, Any]) -> pd.DataFrame:
+        """The frame of ``describe_tags``: the number of items under ``count``, the ``columns``, and notes."""
+        rules = vars(self).get("rules_")
+        notes = [""] * len(self.label_names_)
+        if rules is not None:
+            notes = [f"not predicted: {why}" if why else "" for why in rules.why_withheld]
+            for tag in np.flatnonzero(rules.class_column >= 0):
+                notes[tag] = "a class" if rules.has_map[tag] else "a class, and the background"
+        n_tagged = self._audit().tags.sum(axis=0) if rules is None else rules.n_tagged
+        frame = {count: n_tagged, **columns, "note": notes}
+        return pd.DataFrame(frame, index=pd.Index(self.label_names_, name="label"))

@@ -1,0 +1,192 @@
+"""Fitting any of our models on a table of tags as it really is.
+
+1. Fit on the items that have a known tag, and get each one's held-out logits.
+2. From those, find the tags that cannot be seen, the class that is only a background, and the empty rows that
+   are not tagged yet. Guess the unknown cells.
+3. If that has changed the table, fit once more.
+4. Calibrate the classes, and audit the known cells.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit, logsumexp
+
+from cmiml_numba.models.audit.findings import Audit
+from cmiml_numba.models.audit.solver import AuditSettings, fit_audit
+from cmiml_numba.models.base import Training
+from cmiml_numba.models.review import Review
+from cmiml_numba.models.tag_table.empty_rows import hidden_tags
+from cmiml_numba.models.tag_table.rules import TagRules, fit_classes, named_backgrounds
+from cmiml_numba.models.tag_table.signal import Signal
+from cmiml_numba.runtime.messages import item_noun
+
+# A class is a background if the absence of the others ranks its items better, by this much AUROC.
+_BACKGROUND_MARGIN = 0.08
+# A tag may be a mark of "not tagged yet" if it stands alone on this share of at least so many items, in a
+# table whose other items have on average this many tags.
+_ALONE_SHARE, _FEWEST_MARKED, _TAGS_OF_OTHERS = 0.9, 5, 1.3
+
+
+class Learned(NamedTuple):
+    """One fit. The arrays have a row for each item that it was given."""
+
+    model: Any  # a fitted estimator
+    held_out: np.ndarray  # (n_items, n_labels) log odds
+    evidence: np.ndarray | None  # (n_items, n_labels, n_sources) for the audit; None if the model has its own
+    located: np.ndarray  # as ``held_out``, but from the instances alone
+    masks_unknown: bool = False  # whether it ignores an unknown cell, and so needs no guess for it
+
+
+class _Fit(NamedTuple):
+    learned: Learned
+    rows: np.ndarray  # of the table
+    training: Training  # of those rows
+
+    def signal(self, scores: np.ndarray) -> Signal:
+        return Signal.of(scores, self.training.labels, self.training.known_cells, self.training.group_codes)
+
+
+def fit_tag_table(learn: Callable[[Training], Learned], given: Training) -> Any:
+    """The fitted estimator, with its rules and its audit."""
+    why_withheld = [given.withheld.get(tag, "") for tag in range(len(given.label_names))]
+    is_background = named_backgrounds(given.label_names, given.classes)
+    is_taught = ~is_background & ~np.array(list(map(bool, why_withheld)))
+    known = _with_negatives(given.known_cells, given.labels)
+    fit = _fit_known(learn, given, given.labels * is_taught, known)
+
+    first_signal = fit.signal(fit.learned.held_out)
+    hidden_background = _backgrounds(fit, is_background)
+    is_background |= hidden_background
+    marks_untagged, untagged = _untagged_rows(fit, given, is_taught & ~first_signal.is_unseen)
+    is_taught &= ~is_background & ~marks_untagged
+    labels = _guessed(fit, given, first_signal) * is_taught
+    known[untagged] = False
+    if len(untagged) or not np.array_equal(labels[fit.rows], fit.training.labels):
+        fit = _fit_known(learn, given, labels, known)
+
+    is_unseen = fit.signal(fit.learned.held_out).is_unseen | first_signal.is_unseen
+    for tag in np.flatnonzero(is_unseen & is_taught):
+        why_withheld[tag] = f"held-out {item_noun()}s show it no better than chance"
+    for tag in np.flatnonzero(marks_untagged):
+        why_withheld[tag] = f"it only marks the {item_noun()}s that are not tagged yet"
+    rules = _rules(fit, given, why_withheld, is_background)
+    audit = _audit(fit, given, rules, untagged)
+    return fit.learned.model._with_table(given, fit.rows, rules, audit)
+
+
+def _with_negatives(known: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The cells to learn from. A tag that has only positives is contrasted with its unknown cells."""
+    has_negatives = (known & (labels == 0)).any(axis=0)
+    # Items of which nothing is known serve for that only if no others can.
+    rows = known.any(axis=1) | ~has_negatives.any()
+    return known | np.outer(rows, ~has_negatives)
+
+
+def _fit_known(
+    learn: Callable[[Training], Learned], given: Training, labels: np.ndarray, known: np.ndarray
+) -> _Fit:
+    rows = np.flatnonzero(known.any(axis=1))
+    training = given._replace(labels=labels, known=known).rows(rows)
+    return _Fit(learn(training), rows, training)
+
+
+def _backgrounds(fit: _Fit, is_named: np.ndarray) -> np.ndarray:
+    """(n_labels,) mask of the classes that no instance shows, in the columns that have no "normal"."""
+    is_background = np.zeros_like(is_named)
+    located = fit.learned.located
+    for tags in map(np.array, fit.training.classes):
+        if is_named[tags].any():
+            continue
+        by_absence = located.copy()
+        for tag in tags:
+            by_absence[:, tag] = -logsumexp(located[:, tags[tags != tag]], axis=1)
+        gains = (fit.signal(by_absence).auc - fit.signal(located).auc)[tags]
+        is_background[tags[gains.argmax()]] = gains.max() > _BACKGROUND_MARGIN
+    return is_background
+
+
+def _untagged_rows(fit: _Fit, given: Training, is_seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(n_labels,) mask of the tags that only mark untagged items; and the rows of all untagged items."""
+    held_out = fit.learned.held_out
+    marks = fit.training.marks
+    present = (marks == 1) & is_seen
+    # An item with a class, or with a verified cell, has been looked at.
+    in_classes = [tag for tags in given.classes for tag in tags]
+    was_seen = given.labels[fit.rows][:, in_classes].any(axis=1)
+    if fit.training.review is not None:
+        was_seen |= fit.training.review.verified.any(axis=1)
+
+    is_marker = np.zeros_like(is_seen)
+    n_tags = present.sum(axis=1)
+    n_alone = present[n_tags == 1].sum(axis=0)
+    for tag in np.flatnonzero(n_alone >= np.maximum(_ALONE_SHARE * present.sum(axis=0), _FEWEST_MARKED)):
+        of_others = n_tags[(n_tags > 0) & ~present[:, tag]]
+        if tag not in in_classes and len(of_others) and of_others.mean() >= _TAGS_OF_OTHERS:
+            others = is_seen & (np.arange(len(is_seen)) != tag)
+            marked = present[:, tag] & (n_tags == 1)
+            is_marker[tag] = hidden_tags(held_out[:, others], marks[:, others], marked).share > 0.5
+
+    telling = is_seen & ~is_marker
+    is_empty = ~present[:, telling].any(axis=1) & ~was_seen
+    return is_marker, fit.rows[hidden_tags(held_out[:, telling], marks[:, telling], is_empty).rows]
+
+
+def _guessed(fit: _Fit, given: Training, signal: Signal) -> np.ndarray:
+    """(n_items, n_labels) the 0/1 tags, with the likelier value in the unknown cells of the fitted rows."""
+    is_unknown = ~given.known_cells[fit.rows]
+    probabilities = expit(fit.learned.held_out)
+    likely = (probabilities > 0.5) & (not fit.learned.masks_unknown)
+    for tag in np.flatnonzero((is_unknown & fit.training.known_cells).any(axis=0)):
+        # Only positives were known, so the fit gives the probability of being *marked*. That is c times the
+        # probability of the tag, where c is its value on the known positives (Elkan and Noto, 2008).
+        positives = probabilities[fit.training.labels[:, tag] > 0, tag]
+        c = positives.mean() if len(positives) else 1.0
+        stands_out = signal.is_learned[tag] and c > 1.2 * probabilities[:, tag].mean()
+        likely[:, tag] = stands_out & (probabilities[:, tag] > c / 2)
+    labels = given.labels.copy()
+    labels[fit.rows] |= likely & is_unknown
+    return labels
+
+
+def _rules(fit: _Fit, given: Training, why_withheld: list[str], is_background: np.ndarray) -> TagRules:
+    n_labels = len(why_withheld)
+    class_column = np.full(n_labels, -1)
+    slopes = np.ones(n_labels)
+    biases = np.zeros(n_labels)
+    logits = fit.learned.held_out * ~is_background
+    for column, tags in enumerate(given.classes):
+        class_column[tags] = column
+        slopes[tags], biases[tags] = fit_classes(logits[:, tags], given.marks[fit.rows][:, tags])
+    slopes[is_background] = 0
+    return TagRules(given.labels.sum(axis=0), why_withheld, ~is_background, class_column, slopes, biases)
+
+
+def _audit(fit: _Fit, given: Training, rules: TagRules, untagged: np.ndarray) -> Audit:
+    """Of all the table's known cells. The tags that ``untagged`` rows seem to lack are among its doubts."""
+    model, held_out, evidence = fit.learned[:3]
+    review = fit.training.review or Review(np.zeros(held_out.shape, dtype=bool), None)
+    unknown = ~given.known_cells[fit.rows]
+    tags = np.where(unknown, fit.training.labels, given.labels[fit.rows]) > 0
+    log_odds = rules.log_odds(held_out)
+    if given.classes:
+        # An item's other classes would give each cell away.
+        audit = fit_audit(log_odds[..., None], tags, review, unknown, None, AuditSettings(uses_context=False))
+    elif evidence is None:
+        audit = model._audit()
+    else:
+        audit = fit_audit(evidence, tags, review, unknown, fit.training.groups)
+
+    audit = audit.within(given.labels > 0, fit.rows)
+    if len(untagged):
+        support = model.predict_proba(given.rows(untagged).bags)
+        audit.support[untagged] = support
+        audit.suspicion[untagged] = np.where(audit.tags[untagged], 0, support)
+    signal = Signal.of(log_odds, tags, ~unknown, fit.training.group_codes)
+    is_asked = given.known_cells & ~np.array(list(map(bool, rules.why_withheld)))
+    suspicion = audit.suspicion * signal.reliability * is_asked
+    return replace(audit, suspicion=suspicion, verified=audit.verified | ~is_asked)

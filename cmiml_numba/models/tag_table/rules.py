@@ -1,0 +1,97 @@
+"""What a model keeps of its tag table, to turn each tag's own log odds into answers.
+
+The tags of one class column exclude each other. Their probabilities are softmax(a · logit + b), with a ≥ 0
+and b fitted on held-out logits. A background class, such as "normal", has the logit 0: it is what is left
+when no other class is found.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_softmax, logit, softmax
+
+_BACKGROUND = re.compile(
+    r"normal.*|benign|healthy|neg(ative)?|control|absent|clean|background|other"
+    r"|wild[ _-]?type|(no|non|not)\b.*|none",
+    re.IGNORECASE,
+)
+# Pulls each slope towards 1 and each bias towards 0, which keeps them finite on separable data.
+_PULL = 0.5
+# The highest score of a tag that is not to be predicted. Lower ones keep their order.
+_WITHHELD_SCORE = -0.01
+
+
+@dataclass(frozen=True, eq=False)
+class TagRules:
+    """The arrays are (n_labels,)."""
+
+    n_tagged: np.ndarray
+    why_withheld: list[str]  # empty for a tag that is predicted
+    has_map: np.ndarray  # mask
+    class_column: np.ndarray  # which class column a tag belongs to, or -1
+    slopes: np.ndarray
+    biases: np.ndarray
+
+    def scores(self, logits: np.ndarray) -> np.ndarray:
+        """(n_items, n_labels) positive for present. A class's is its log odds against its best rival."""
+        is_withheld = np.array(list(map(bool, self.why_withheld))) & (self.class_column < 0)
+        scores = np.where(is_withheld, np.minimum(logits, _WITHHELD_SCORE), logits)
+        for tags in self._class_columns():
+            own = self.slopes[tags] * logits[:, tags] + self.biases[tags]
+            is_best = np.arange(len(tags)) == own.argmax(axis=1, keepdims=True)
+            second, best = np.hsplit(np.sort(own, axis=1)[:, -2:], 2)
+            # Even a tie gives one class.
+            scores[:, tags] = np.where(is_best, np.maximum(best - second, 1e-12), own - best)
+        return scores
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """(n_items, n_labels) from :meth:`scores`."""
+        probabilities = expit(scores)
+        for tags in self._class_columns():
+            probabilities[:, tags] = softmax(np.minimum(scores[:, tags], 0), axis=1)
+        return probabilities
+
+    def log_odds(self, logits: np.ndarray) -> np.ndarray:
+        """(n_items, n_labels) the ``logits``, with each class's against all the others of its column."""
+        in_classes = logit(self.probabilities(self.scores(logits)).clip(1e-9, 1 - 1e-9))
+        return np.where(self.class_column >= 0, in_classes, logits)
+
+    def _class_columns(self) -> Iterator[np.ndarray]:
+        for column in range(self.class_column.max() + 1):
+            yield np.flatnonzero(self.class_column == column)
+
+
+def named_backgrounds(label_names: Sequence[str], classes: Sequence[Sequence[int]]) -> np.ndarray:
+    """(n_labels,) mask of the one class of each column, if there is just one, that is named like "normal"."""
+    is_background = np.zeros(len(label_names), dtype=bool)
+    for tags in classes:
+        names = {tag: label_names[tag].rpartition("=")[2].replace("_", " ") for tag in tags}
+        named = [tag for tag, name in names.items() if _BACKGROUND.fullmatch(name)]
+        is_background[named] = len(named) == 1
+    return is_background
+
+
+def fit_classes(logits: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """a and b of one class column, from held-out ``logits`` and ``marks`` (n_items, n_classes)."""
+    is_known = (marks == 1).sum(axis=1) == 1
+    logits = logits[is_known]
+    truth = marks[is_known] == 1
+    n_classes = marks.shape[1]
+    start = np.r_[np.ones(n_classes), np.zeros(n_classes)]
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        slopes, biases = np.split(point, 2)
+        log_probabilities = log_softmax(slopes * logits + biases, axis=1)
+        residuals = np.exp(log_probabilities) - truth
+        gradient = np.r_[(residuals * logits).sum(axis=0), residuals.sum(axis=0)]
+        drift = point - start
+        return _PULL * drift @ drift / 2 - log_probabilities[truth].sum(), gradient + _PULL * drift
+
+    bounds = [(0, None)] * n_classes + [(None, None)] * n_classes
+    slopes, biases = np.split(minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-13}).x, 2)
+    return slopes, biases
