@@ -3,6 +3,7 @@ theme: readthedocs
 nav:
   - index.md
   - front-door.md
+  - real-collections.md
   - choosing.md
   - Guides: [walkthrough.md, cleaning.md, text.md, slides.md]
   - Your own data: [formats.md, tables.md, tag-files.md, keywords.md, photos.md]

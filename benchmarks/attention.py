@@ -8,18 +8,21 @@ It has several ways to score an instance, and is credited with the one that is b
 from __future__ import annotations
 
 import argparse
+import tempfile
 import time
 from collections.abc import Iterator
 from itertools import islice, product
+from pathlib import Path
 
 import numpy as np
 import torch
+from slides import N_TEST, write_slides
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.nn.utils.rnn import pad_sequence
 from torchmil.models import ABMIL
 
 import data_loaders
-from cmiml_numba import Dataset
+from cmiml_numba import AutoTagger, Dataset, read
 from cmiml_numba.evaluation.finding import CEILING, finding_methods, ranking_scores, score_method
 
 CASES = {
@@ -27,6 +30,7 @@ CASES = {
     "digits-50": ("digits-sparse", {"share": 1 / 50}),
     "digits-200": ("digits-sparse", {"share": 1 / 200}),
     "hallmarks": ("hallmarks", {}),
+    "slides": ("slides", {}),
 }
 LEARNING_RATES, WEIGHT_DECAYS = (1e-3, 5e-3), (1e-4, 3e-3)
 HIDDEN, ATTENTION, BATCH = 64, 32, 16
@@ -121,12 +125,32 @@ def score_attention(train: Dataset, test: Dataset, max_epochs: int) -> tuple[dic
     return results[best] | {"fit_seconds": fitted - start}, note
 
 
+def simulated_slides() -> list[Dataset]:
+    """200 training slides of 4000 x 384 and some new ones, as in ``slides.py``, in memory."""
+    parts = []
+    for n_slides, seed in ((200, 1), (N_TEST, 2)):
+        with tempfile.TemporaryDirectory() as place:
+            folder = Path(place, "slides")
+            truth = write_slides(folder, n_slides, 4000, 384, seed)
+            data = read(folder, folder / "slides.csv")
+            parts.append(Dataset(data.bags.loaded(), data.label_frame, instance_tags=truth))
+    return parts
+
+
+def score_default(train: Dataset, test: Dataset) -> tuple[dict[str, float], str]:
+    start = time.perf_counter()
+    model = AutoTagger(verbose=0).fit(train)
+    seconds = time.perf_counter() - start
+    scores = ranking_scores(test, model.predict_instance_proba(test), model.decision_function(test))
+    return scores | {"fit_seconds": seconds}, type(model.model_).__name__
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)}; default: all but digits-200"
+        "cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)}; default: all but digits-200 and slides"
     )
-    methods = ["Attention", *finding_methods()]
+    methods = ["Attention", "AutoTagger", *finding_methods()]
     parser.add_argument("--method", action="append", choices=methods, help="run only this row; repeatable")
     parser.add_argument("--max-epochs", type=int, default=40, help="default: 40")
     args = parser.parse_args()
@@ -136,10 +160,12 @@ def main() -> None:
     print("| Data | Method | Instance AP | Bag AP | Fit with tuning, s | Chosen |\n|---|---|---|---|---|---|")
     for case in args.cases or ["digits-20", "digits-50", "hallmarks"]:
         name, options = CASES[case]
-        train, test = data_loaders.load_split(name, **options)
+        train, test = simulated_slides() if name == "slides" else data_loaders.load_split(name, **options)
         for method in args.method or ["TagFinder", "Attention", CEILING]:
             if method == "Attention":
                 scores, note = score_attention(train, test, args.max_epochs)
+            elif method == "AutoTagger":
+                scores, note = score_default(train, test)
             else:
                 scores, note = score_method(method, train, test), ""
             instance, bag, seconds = scores.values()

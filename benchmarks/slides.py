@@ -46,25 +46,37 @@ def write_slides(folder: Path, n_slides: int, n_patches: int, n_features: int, s
     return np.vstack(truth)
 
 
+def product_seconds(data: cm.Dataset) -> float:
+    """The time to multiply every patch by a float32 matrix with 1000 columns."""
+    patches = data.bags[0]
+    matrix = np.ones((patches.shape[1], 1000), np.float32)
+    patches @ matrix
+    start = time.perf_counter()
+    for _ in range(len(data)):
+        patches @ matrix
+    return time.perf_counter() - start
+
+
 def measure(method: str, folder: Path, truth: np.ndarray) -> str:
     start = time.perf_counter()
     data = cm.read_dataset(folder / "train", folder / "train" / "slides.csv")
     listed = time.perf_counter()
-    model = getattr(cm, method)().fit(data.bags, data.label_frame)
+    model = getattr(cm, method)().fit(data)
     seconds, peak = time.perf_counter() - listed, peak_gigabytes()
     new = cm.read_dataset(folder / "test").bags
     precision = cm.instance_average_precision(truth, model.predict_instance_proba(new))
     return (
-        f"opened in {listed - start:.1f} s, fitted in {seconds:.0f} s, peak {peak:.2f} GB, "
+        f"opened in {listed - start:.1f} s, fitted in {seconds:.1f} s, "
+        f"{seconds / product_seconds(data):.1f} products, peak {peak:.2f} GB, "
         f"instance average precision on {N_TEST} new slides {precision:.3f}"
     )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("methods", nargs="*", default=["TagFinder", "Tagger"])
-    parser.add_argument("--slides", type=int, default=200)
-    parser.add_argument("--patches", type=int, default=5000)
+    parser.add_argument("methods", nargs="*", default=["AutoTagger"])
+    parser.add_argument("--slides", type=int, default=60)
+    parser.add_argument("--patches", type=int, default=4000)
     parser.add_argument("--features", type=int, default=384)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as place:

@@ -14,8 +14,10 @@ from cmiml_numba.evaluation.catalogue import EXPERIMENTS
 from cmiml_numba.evaluation.experiment import (
     AuditExperiment,
     FindingExperiment,
+    GroupExperiment,
     InstanceExperiment,
     LocalizationExperiment,
+    PartialExperiment,
     RunSettings,
     TagExperiment,
 )
@@ -30,7 +32,8 @@ def plan(named: NamedSet, choice: str | None) -> list[tuple[str, NamedSet]]:
     """The experiments that a choice stands for, each with the set that it runs on."""
     names = [choice] if choice else list(named.experiments)
     if choice == "all":
-        kinds = {type(EXPERIMENTS[name]) for name in named.experiments} | {AuditExperiment}
+        kinds = {type(EXPERIMENTS[name]) for name in named.experiments}
+        kinds |= {AuditExperiment, PartialExperiment, GroupExperiment}
         if InstanceExperiment in kinds:
             kinds.add(FindingExperiment)
         if LocalizationExperiment in kinds:
@@ -38,7 +41,9 @@ def plan(named: NamedSet, choice: str | None) -> list[tuple[str, NamedSet]]:
         names = [name for name, experiment in EXPERIMENTS.items() if type(experiment) in kinds]
 
     def source(name: str) -> str:
-        if isinstance(EXPERIMENTS[name], TagExperiment | AuditExperiment):
+        if isinstance(
+            EXPERIMENTS[name], TagExperiment | AuditExperiment | PartialExperiment | GroupExperiment
+        ):
             return named.name
         if EXPERIMENTS[name].uses_fixed_split:
             return named.unseen_set or named.name
@@ -48,8 +53,9 @@ def plan(named: NamedSet, choice: str | None) -> list[tuple[str, NamedSet]]:
 
 
 def takes_photos(name: str, source: NamedSet) -> bool:
-    """Whether an experiment is given the photos themselves. The audit is, on a set that is made for maps."""
-    names = source.experiments if isinstance(EXPERIMENTS[name], AuditExperiment) else [name]
+    """Whether an experiment is given the photos themselves. Those on tags are, on a set made for maps."""
+    follows_the_set = isinstance(EXPERIMENTS[name], AuditExperiment | PartialExperiment)
+    names = source.experiments if follows_the_set else [name]
     return any(isinstance(EXPERIMENTS[own], LocalizationExperiment) for own in names)
 
 

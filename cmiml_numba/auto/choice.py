@@ -14,7 +14,8 @@ it e[l], the mean of 1 / (the bag's number of tags). With n[l] bags for each tag
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -22,6 +23,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from cmiml_numba.data.blocks import Blocks
+from cmiml_numba.data.file_bags import FileBags
 from cmiml_numba.metrics.finding import mean_average_precision
 from cmiml_numba.models.aligner.accounts import SHARED
 from cmiml_numba.models.base import Training
@@ -48,6 +50,13 @@ class ChoiceSettings:
     # Above this held-out average precision, no other model can be better by much.
     enough_precision: float = 0.985
 
+    # Bags of this mean size, such as slides, first get a quick fit with few landmarks. Often that is enough.
+    large_bag: int = 1000
+    fewest_landmarks: int = 300
+    landmarks_a_tag: int = 50
+    # Files that fit into this share of the memory budget are read only once.
+    loaded_share: float = 0.25
+
     probed_tags: int = 12
     probed_bags: int = 600
     probed_instances: int = 12_000
@@ -59,6 +68,10 @@ def choose_and_fit(
 ) -> tuple[TagFinder | Tagger, str]:
     """The fitted model, and why it was chosen. ``fit_params`` are those of ``TagFinder.fit``."""
     training = TagFinder()._reviewed_training(bags, Y, **fit_params)
+    n_bytes = 4 * int(training.bags.offsets[-1]) * training.bags.n_features
+    if isinstance(training.bags, FileBags) and n_bytes <= settings.loaded_share * settings.memory_budget:
+        training = training._replace(bags=training.bags.loaded())
+        settings = replace(settings, memory_budget=settings.memory_budget - training.bags.instances.nbytes)
     model = fit_tag_table(partial(_learn_best, settings), training)
     if SHARED in model._locator().accounts_:
         return model, f"the tags cover most of each {item_noun()}"
@@ -78,11 +91,22 @@ def _learn_best(settings: ChoiceSettings, training: Training) -> Learned:
         allow_none = min(covered, training.labels.any(axis=1).mean()) < settings.full_coverage
         return Tagger(bool(allow_none), parts=_PARTS, **shared)._learn_once(training)
 
-    finder = TagFinder(**shared)
-    finding = finder._find(training)
-    if not mean_average_precision(training.marks, finding.logits) < settings.enough_precision:
-        return finder._learned(training, finding)
+    for finder, is_quick in _finders(training, settings, shared):
+        finding = finder._find(training, is_quick=is_quick)
+        if not mean_average_precision(training.marks, finding.logits) < settings.enough_precision:
+            return finder._learned(training, finding)
     return Tagger(True, parts=_PARTS, **shared)._learn_once(training, finding)
+
+
+def _finders(
+    training: Training, settings: ChoiceSettings, shared: dict[str, Any]
+) -> Iterator[tuple[TagFinder, bool]]:
+    """From the cheapest, each with whether its search is the quick one."""
+    full = TagFinder(**shared)
+    if training.bags.sizes.mean() >= settings.large_bag:
+        few = settings.fewest_landmarks + settings.landmarks_a_tag * len(training.label_names)
+        yield TagFinder(n_landmarks=min(few, full.n_landmarks), **shared), True
+    yield full, False
 
 
 def coverage(training: Training, settings: ChoiceSettings) -> float:
@@ -95,10 +119,12 @@ def coverage(training: Training, settings: ChoiceSettings) -> float:
     tags = np.argsort(-labels.var(axis=0), kind="stable")[: settings.probed_tags]
     sample = Blocks(training.bags).bags_at(chosen, settings.probed_instances // len(chosen))
     groups = None if training.groups is None else training.groups[chosen]
+    is_large = training.bags.sizes.mean() >= settings.large_bag
     small = FinderSettings(
         ridges=(float(np.median(FinderSettings.ridges)),),
         focuses=FOCUSES[:2],
         n_landmarks=settings.probe_landmarks,
+        landmark_pool=FinderSettings.quick_pool if is_large else FinderSettings.landmark_pool,
         memory_budget=settings.memory_budget,
         random_state=rng,
         n_jobs=settings.n_jobs,

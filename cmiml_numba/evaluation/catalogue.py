@@ -8,8 +8,10 @@ from cmiml_numba.evaluation.experiment import (
     AuditExperiment,
     Experiment,
     FindingExperiment,
+    GroupExperiment,
     InstanceExperiment,
     LocalizationExperiment,
+    PartialExperiment,
     TagExperiment,
 )
 from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS, BACKGROUND_METRICS
@@ -108,5 +110,17 @@ EXPERIMENTS: dict[str, Experiment] = {
         "precision of finding the changed cells, among the given tags or the absent ones. The last two are "
         "for the cells with suspicion above ½, in the worst of the three.",
         uses_fixed_split=True,
+    ),
+    "partial": PartialExperiment(
+        "Partly tagged collections",
+        "A third of the training cells, or of the rows, lose their tags. “Cells taken as absent” and “rows "
+        "left out” are for comparison: the first is told something false, and the second is told which rows.",
+        uses_fixed_split=True,
+    ),
+    "groups": GroupExperiment(
+        "Items in groups",
+        "Up to 200 bags are each copied three times with noise. A coin is tossed for each group, so an "
+        "honest “coin auroc” is ½. False tags are added to whole groups, and “wrong tags found” is the "
+        "average precision of the audit for them.",
     ),
 }

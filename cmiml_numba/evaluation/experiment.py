@@ -17,12 +17,13 @@ import pandas as pd
 
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.marked_photos import MarkedPhotos
-from cmiml_numba.evaluation import auditing, comparison, finding, localization, trials
+from cmiml_numba.evaluation import auditing, comparison, finding, grouped, localization, partial_tags, trials
 from cmiml_numba.evaluation.results import InstanceScores, Labelling, LocalizationScores, Scores, TagScores
 from cmiml_numba.evaluation.trials import Trial
 from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS
 
 Data = TypeVar("Data", bound=Dataset | MarkedPhotos)
+_FEW_REPEATS = 3
 
 
 @dataclass(frozen=True)
@@ -184,3 +185,34 @@ class AuditExperiment(Experiment[Dataset | MarkedPhotos]):
             train, methods, settings.repeats or trials.REPEATS, settings.seed, settings.n_jobs
         )
         return InstanceScores(self.title, self.note, table, (), auditing.AUDIT_METRICS, "dropped")
+
+
+@dataclass(frozen=True)
+class PartialExperiment(Experiment[Dataset | MarkedPhotos]):
+    """Which tags unseen items have, if some training tags are missing."""
+
+    def method_names(self, data: Dataset | MarkedPhotos) -> list[str]:
+        return partial_tags.table_learners(data)
+
+    def run(self, data: Dataset | MarkedPhotos, settings: RunSettings) -> InstanceScores:
+        methods = list(filter(settings.includes, self.method_names(data)))
+        repeats = settings.repeats or _FEW_REPEATS
+        table = partial_tags.run_partial(
+            data, methods, repeats, settings.seed, settings.n_jobs, settings.is_test
+        )
+        return InstanceScores(self.title, self.note, table, ("case",), partial_tags.PARTIAL_METRICS, "recall")
+
+
+@dataclass(frozen=True)
+class GroupExperiment(Experiment[Dataset]):
+    """What near copies of one bag do to a score and to the audit."""
+
+    def method_names(self, data: Dataset) -> list[str]:
+        return partial_tags.table_learners(data)
+
+    def run(self, data: Dataset, settings: RunSettings) -> InstanceScores:
+        methods = list(filter(settings.includes, self.method_names(data)))
+        table = grouped.run_groups(
+            data, methods, settings.repeats or _FEW_REPEATS, settings.seed, settings.n_jobs
+        )
+        return InstanceScores(self.title, self.note, table, ("case",), grouped.GROUP_METRICS, "coin_auroc")

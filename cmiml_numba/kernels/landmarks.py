@@ -90,8 +90,9 @@ class LandmarkFeatures:
 def gaussian(points: np.ndarray, landmarks: np.ndarray, dtype: Any) -> np.ndarray:
     """(n_points, n_landmarks) exp(-|point - landmark|²), from one matrix product."""
     # Points this far out are unlike everything, and their squares would overflow in float32.
-    points = np.clip(points, -1e6, 1e6)
-    left = np.c_[points, -(points**2).sum(axis=1), np.ones(len(points))].astype(dtype)
+    left = np.ones((len(points), points.shape[1] + 2), dtype)
+    near = np.clip(points, -1e6, 1e6, out=left[:, :-2])
+    left[:, -2] = -np.einsum("ij,ij->i", near, near)
     right = np.c_[2 * landmarks, np.ones(len(landmarks)), -(landmarks**2).sum(axis=1)].astype(dtype)
     exponents = left @ right.T
     # The lower bound keeps out subnormal numbers, which are slow.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
 from copy import copy
 from itertools import compress
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.data.frames.tag_lists import separator_pattern
+from cmiml_numba.data.frames.tag_table import CLASS_MARK
 from cmiml_numba.data.frames.words import says_unknown
 from cmiml_numba.data.names import tidy_name
 from cmiml_numba.io.decisions import Paths, read_decisions
@@ -37,6 +39,7 @@ from cmiml_numba.runtime.messages import (
 from cmiml_numba.runtime.storage import replacing
 
 _OF_THE_OLD_TAGS = ("label_columns", "labels_sheet", "uncertain", "group_column")
+_LIKE_A_MARK = re.compile(r".|yes|no|true|false|[-+\d.,]+", re.IGNORECASE)
 
 
 class _Source(NamedTuple):
@@ -178,7 +181,6 @@ def _write_new_table(source: _Source, labels: pd.DataFrame, groups: list[str] | 
     if out.suffix.lower() != ".csv":
         raise ValueError(f"{out}: these tags are written as a new CSV table, so the name must end in .csv")
     columns = _plain_columns(labels)
-    has_classes = bool(labels.attrs.get("classes"))
     kept = {name: value for name, value in source.options.items() if name not in _OF_THE_OLD_TAGS}
     if not is_workbook(source.path):
         kept.pop("sheet", None)
@@ -186,8 +188,6 @@ def _write_new_table(source: _Source, labels: pd.DataFrame, groups: list[str] | 
     key = source.medium.id_column
     # One encoding serves the data and the tags.
     encoding = kept.get("encoding", "utf-8-sig")
-    if has_classes and len(columns) > 1:
-        kept["label_columns"] = [column[0] for column in columns]
     columns = [[key, *labels.index], *([["group_id", *groups]] if groups else []), *columns]
     rows = zip(*columns, strict=True)
     with replacing(out) as draft:
@@ -203,11 +203,14 @@ def _plain_columns(labels: pd.DataFrame) -> list[list[str]]:
         title, qualified, _ = names[0].rpartition("=")
         own = [name.rpartition("=")[2] if qualified else name for name in names]
         cells = [next(compress(own, row), "?") for row in labels[names].to_numpy() == 1]
-        columns.append([title or "class" + "_" * len(columns), *cells])
+        columns.append([CLASS_MARK + (title or f"column {len(columns) + 1}"), *cells])
         labels = labels.drop(columns=names)
     names, values = list(labels.columns), labels.to_numpy()
     breaks_lists = any(
-        separator_pattern(None).search(name) or name.startswith(("[", "{", "(")) or says_unknown(name)
+        separator_pattern(None).search(name)
+        or name.startswith(("[", "{", "("))
+        or says_unknown(name)
+        or _LIKE_A_MARK.fullmatch(name)
         for name in names
     )
     if columns or breaks_lists or np.isnan(values).any():

@@ -97,7 +97,7 @@ class SlideMedium(Medium):
         if "maps" in options:
             model, bags = chain.estimator, _bags(items)
             by_slide = [model.predict_instance_proba(chain.encoded(bags[[k]])) for k in range(len(bags))]
-            say_written(write_heat_maps(items, np.vstack(by_slide), options["maps"], model.label_names_))
+            _write_maps(items, model, np.vstack(by_slide), options["maps"])
 
     def aligned_files(self, parts: Parts) -> list[str]:
         return [*super().aligned_files(parts), *CONTENTS]
@@ -105,8 +105,17 @@ class SlideMedium(Medium):
     def show_alignment(
         self, model: Any, items: Dataset, data: Dataset, regions: pd.DataFrame, report: Report, n_shown: int
     ) -> pd.DataFrame:
-        say_written(write_heat_maps(data, instance_probabilities(model), report.path()))
+        _write_maps(data, model, instance_probabilities(model), report.path())
         return regions
+
+
+def _write_maps(items: Dataset, model: Any, probabilities: np.ndarray, folder: Path) -> None:
+    """A class such as "normal" gets none."""
+    mapped_tags = (
+        np.flatnonzero(model._has_map()) if hasattr(model, "_has_map") else range(probabilities.shape[1])
+    )
+    names = [model.label_names_[tag] for tag in mapped_tags]
+    say_written(write_heat_maps(items, probabilities[:, mapped_tags], folder, names))
 
 
 def _bags(items: Any) -> FileBags:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,13 +16,14 @@ from cmiml_numba.data.file_bags import FileBags
 from cmiml_numba.data.frames.tag_lists import warn_of
 from cmiml_numba.metrics.matching import SCORE_PREFIX
 from cmiml_numba.report.file_names import file_names
+from cmiml_numba.report.geojson import feature_collection, grid_step
 from cmiml_numba.report.heat_maps import heat_map
 from cmiml_numba.report.page import write_page
 from cmiml_numba.report.tables import write_result
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.storage import replacing
 
-SCORES, PICTURES, PAGE = CONTENTS = "scores", "heat_maps", "index.html"
+SCORES, PICTURES, OUTLINES, PAGE = CONTENTS = "scores", "heat_maps", "outlines", "index.html"
 
 
 class _Entry(NamedTuple):
@@ -51,7 +53,8 @@ def write_heat_maps(
         From a model's ``predict_instance_proba(data.bags)``.
     folder : str or path
         It gets ``scores/SLIDE.csv``, ``heat_maps/TAG/SLIDE.png`` and ``index.html``. A slide without
-        coordinates gets no picture, with a warning.
+        coordinates gets no picture, with a warning. One whose patch size is known also gets
+        ``outlines/SLIDE.geojson``, for QuPath.
     label_names : n_labels strings, optional
         The model's ``label_names_``. By default the data's, which must then be in the model's order.
 
@@ -80,12 +83,17 @@ def write_heat_maps(
     values = _checked(probabilities, (int(bags.offsets[-1]), len(names)))
     entries: dict[str, list[_Entry]] = {name: [] for name in names}
     tag_folders, unplaced = file_names(names), []
+    outlines = set()
     slides = list(
         zip(data.bag_ids, file_names(data.bag_ids), np.split(values, bags.offsets[1:-1]), strict=True)
     )
     for position, (bag_id, stem, own) in enumerate(progress(slides, "Heat maps", unit="slide")):
         coordinates, table = bags.coordinates(position), f"{SCORES}/{stem}.csv"
         write_result(_score_table(coordinates, own, names), root / table)
+        if coordinates is not None and (side := bags.files[position].patch_size() or grid_step(coordinates)):
+            outlines.add(root / OUTLINES / f"{stem}.geojson")
+            with replacing(root / OUTLINES / f"{stem}.geojson") as draft:
+                draft.write_text(json.dumps(feature_collection(coordinates, side, own, names)))
         unplaced += [bag_id] * (coordinates is None)
         for name, tag_folder, column in zip(names, tag_folders, own.T, strict=True):
             picture = None
@@ -103,6 +111,7 @@ def write_heat_maps(
     warn_of(root, "slides with no coordinates have scores, but no heat maps", unplaced)
     ours = {root / path for found in entries.values() for entry in found for path in entry[-2:] if path}
     others = {*root.glob(f"{SCORES}/*.csv"), *root.glob(f"{PICTURES}/*/*.png")} - ours
+    others |= set(root.glob(f"{OUTLINES}/*.geojson")) - outlines
     warn_of(root, "files that are not from this run", sorted(str(path.relative_to(root)) for path in others))
     return root / PAGE
 

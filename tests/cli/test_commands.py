@@ -310,7 +310,7 @@ def test_predict_does_not_guess_the_bag_column(capsys):
 def test_a_rival_is_tuned_saved_and_given_its_jobs(monkeypatch):
     assert cmiml("fit data.csv --method mimlknn --jobs 2 --model m") == 0
     model = cm.load_model("m")
-    monkeypatch.setattr("cmiml_numba.cli.predict.load_model", lambda _: model)
+    monkeypatch.setattr("cmiml_numba.cli.inputs.load_model", lambda _: model)
     assert cmiml("predict m data.csv --jobs 1 --out p.csv") == 0
     assert model.best_estimator_.n_jobs == 1
 

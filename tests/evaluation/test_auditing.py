@@ -2,9 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import data_loaders
 import reproduce
 from cmiml_numba.evaluation import corruption
 from cmiml_numba.evaluation.auditing import audit_scores
+from cmiml_numba.evaluation.catalogue import EXPERIMENTS
+from cmiml_numba.evaluation.experiment import RunSettings
 
 # Tags 0 and 1 occur together, and so do 2 and 3.
 LABELS = np.tile(
@@ -41,3 +44,12 @@ def test_the_experiment(tmp_path):
     assert (
         table.loc["TagFinder", ["added", "dropped"]] > table.loc["Plain-regression", ["added", "dropped"]]
     ).all()
+
+
+def test_the_experiments_on_partial_tags_and_on_groups():
+    data = data_loaders.load("digits").subset(slice(90))
+    settings = RunSettings(repeats=1, only=["TagFinder"], n_jobs=1)
+    recalls = EXPERIMENTS["partial"].run(data, settings).table.set_index("case")["recall"]
+    assert recalls["cells unknown"] > recalls["cells taken as absent"]
+    coins = EXPERIMENTS["groups"].run(data, settings).table.set_index("case")["coin_auroc"]
+    assert coins["groups used"] < 0.7 < coins["groups ignored"]

@@ -61,6 +61,6 @@ def test_sparse_digits_run_once_in_each_form(tmp_path, monkeypatch, capsys):
 
 def test_all_includes_it_where_instance_labels_are_known():
     planned = {name: dict(plan(describe(name), "all")) for name in ("hallmarks", "msrc", "birds")}
-    assert list(planned["hallmarks"]) == ["finding", "audit"]
+    assert list(planned["hallmarks"]) == ["finding", "audit", "partial", "groups"]
     assert planned["msrc"]["finding"].name == "msrc-photos"
     assert "finding" not in planned["birds"]

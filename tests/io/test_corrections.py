@@ -141,6 +141,7 @@ def test_a_grid_keeps_its_marks(yes, no):
         ),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*(empty cells in|read as unknown)")
 def test_a_table_keeps_its_shape(before, after, options):
     Path("instances.csv").write_text("bag,size\na,1.5\nb,2.5\nc,3.5\n")
     assert corrected(before, **options) == after

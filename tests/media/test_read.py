@@ -24,7 +24,8 @@ def photos_in(*subfolders, each=3):
 def test_keywords_need_no_flag_and_beat_the_folders():
     paths = photos_in("cat", "dog")
     cm.write_keywords(paths, [[1, 0], [0, 1]] * 3, label_names=["indoor", "outdoor"])
-    assert cm.read("photos").label_names == cm.read_photos("photos").label_names == ["indoor", "outdoor"]
+    with pytest.warns(UserWarning, match="the keywords are the tags"):
+        assert cm.read("photos").label_names == cm.read_photos("photos").label_names == ["indoor", "outdoor"]
     assert cm.read("photos", folders=True).label_names == ["cat", "dog"]
 
 

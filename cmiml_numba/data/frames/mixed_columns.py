@@ -8,7 +8,7 @@ from warnings import catch_warnings
 from cmiml_numba.data.frames.grid import BLANK, OTHER, Grid
 from cmiml_numba.data.frames.marks import mark_codes
 from cmiml_numba.data.frames.tag_lists import listed_tags
-from cmiml_numba.data.frames.tag_table import TagTable
+from cmiml_numba.data.frames.tag_table import CLASS_MARK, TagTable
 
 
 def mixed_tags(
@@ -46,6 +46,8 @@ def _has_marks(grid: Grid, columns: Sequence[int]) -> bool:
 
 def _are_one_list(grid: Grid, keys: list[str], columns: Sequence[int]) -> bool:
     """As tag1 and tag2 are, or a first and a second finding, which share names but never within a row."""
+    if grid.names[columns[0]].startswith(CLASS_MARK):
+        return False
     if len({grid.names[column].rstrip("0123456789") for column in columns}) == 1:
         return True
     with catch_warnings(action="ignore"):
@@ -54,4 +56,7 @@ def _are_one_list(grid: Grid, keys: list[str], columns: Sequence[int]) -> bool:
     if any(len(set(filled := list(filter(None, row)))) < len(filled) for row in rows):
         return False
     names = [name for part in parts for name in part.names]
-    return len(set(names)) < len(names) or not any(part.is_class for part in parts)
+    if len(set(names)) < len(names):
+        # Two answers, such as positive and negative, are about their columns.
+        return len(set(names)) > 2
+    return not any(part.is_class for part in parts)

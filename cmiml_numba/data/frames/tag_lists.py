@@ -10,7 +10,7 @@ from itertools import chain
 from cmiml_numba.data.frames.grid import Grid, warn_of
 from cmiml_numba.data.frames.list_cells import Listed, is_bracketed, printed_list
 from cmiml_numba.data.frames.marks import warn_of_unknown
-from cmiml_numba.data.frames.tag_table import TagTable
+from cmiml_numba.data.frames.tag_table import CLASS_MARK, TagTable
 from cmiml_numba.data.frames.words import SPREADSHEET_ERROR, says_none, says_unknown
 from cmiml_numba.data.names import tidy_name
 from cmiml_numba.runtime.messages import option
@@ -48,7 +48,8 @@ def listed_tags(
 
 
 def _is_named_as_class(name: str) -> bool:
-    return name.lower() not in ("", "tag", "keyword") and not _PLURAL.search(name)
+    is_singular = name.lower() not in ("", "tag", "keyword") and not _PLURAL.search(name)
+    return is_singular or name.startswith(CLASS_MARK)
 
 
 def _make_class_column(table: TagTable, uncertain: str | None) -> None:

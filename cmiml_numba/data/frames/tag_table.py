@@ -16,6 +16,9 @@ from cmiml_numba.runtime.limits import check_dense_size
 if TYPE_CHECKING:
     import pandas as pd
 
+# Before a column's name, it says that the column holds classes.
+CLASS_MARK = "class:"
+
 
 @dataclass
 class TagTable:
@@ -52,8 +55,9 @@ class TagTable:
         counts = Counter(name.casefold() for part in parts for name in part.names)
         names = []
         for part in parts:
+            title = grid.names[part.columns[0]].removeprefix(CLASS_MARK)
             repeats = part.is_listed and any(counts[name.casefold()] > 1 for name in part.names)
-            names += [f"{grid.names[part.columns[0]]}={name}" if repeats else name for name in part.names]
+            names += [f"{title}={name}" if repeats else name for name in part.names]
         columns = [column for part in parts for column in part.columns]
         can_be_edited = all(part.can_be_edited for part in parts)
         return cls(grid, parts[0].keys, names, [], True, columns, False, can_be_edited, parts=parts)

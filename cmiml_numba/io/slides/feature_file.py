@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,14 @@ class FeatureFile:
             return _checked_values(
                 "coordinate", values.astype(float if values.dtype.kind == "f" else np.int64)
             )
+
+    def patch_size(self) -> float | None:
+        """A patch's side in the units of the coordinates, if the file says it, as Trident's and CLAM's do."""
+        with _arrays(self.path) as (_, coordinates):
+            notes = dict(getattr(coordinates, "attrs", {}))
+        is_full_size = np.all(notes.get("patch_level", 0) == 0)
+        size = notes.get("patch_size_level0", notes.get("patch_size") if is_full_size else None)
+        return float(size) if isinstance(size, Real) and 0 < float(size) < math.inf else None
 
     def _read(self, array: Any, shape: tuple[int, int]) -> np.ndarray:
         if _stamp(self.path) != self.stamp or array.shape[-2:] != shape:

@@ -17,7 +17,7 @@ from cmiml_numba.data.frames.marks import check_uncertain, mark_codes, read_mark
 from cmiml_numba.data.frames.mixed_columns import mixed_tags
 from cmiml_numba.data.frames.presence import with_presence
 from cmiml_numba.data.frames.tag_lists import listed_tags
-from cmiml_numba.data.frames.tag_table import TagTable
+from cmiml_numba.data.frames.tag_table import CLASS_MARK, TagTable
 from cmiml_numba.io.tables.cells import read_grid
 from cmiml_numba.io.tables.keys import TAG_NAME, bags_of_keys, file_suffixes, find_key_column, id_test
 from cmiml_numba.io.tables.settings import TableSettings
@@ -153,7 +153,8 @@ def tags_in(
     """The tags in these columns, which are 0/1 or list names. ``were_chosen``: the user named the columns."""
     grid.refuse_unsaved(columns)
     of_marks = partial(_marked_tags, grid, keys, uncertain)
-    if were_chosen and (mixed := mixed_tags(grid, keys, columns, separator, uncertain, of_marks)):
+    may_mix = were_chosen or any(grid.names[column].startswith(CLASS_MARK) for column in columns)
+    if may_mix and (mixed := mixed_tags(grid, keys, columns, separator, uncertain, of_marks)):
         return mixed
     codes = np.column_stack([grid.flags(column) for column in columns])
     if (codes < BLANK).any():  # Beside 0 and 1, words such as NA and ? are no names.

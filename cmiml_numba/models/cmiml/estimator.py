@@ -26,7 +26,8 @@ class CMIML(BagClassifier):
 
         |Kᵀ P S - Y|² / (E N) + μ |S|₁ / E + λ |P|² + ζ |δ|²,   δ on the simplex,
 
-    and scores a bag by its kernels with the training bags times P S (eq. 26).
+    and scores a bag by its kernels with the training bags times P S (eq. 26). So the model *is* its
+    training bags, and a saved one holds their features.
 
     Parameters
     ----------

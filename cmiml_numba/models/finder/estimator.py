@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -109,8 +110,9 @@ class TagFinder(ReviewedLocator):
     def _learn_once(self, training: Training) -> Learned:
         return self._learned(training, self._find(training))
 
-    def _find(self, training: Training) -> Finding:
-        return find_tags(training.bags, training.marks, self._settings(), groups=training.groups)
+    def _find(self, training: Training, is_quick: bool = False) -> Finding:
+        settings = replace(self._settings(), is_quick=is_quick)
+        return find_tags(training.bags, training.marks, settings, groups=training.groups)
 
     def _settings(self) -> FinderSettings:
         ridge = positive_or_auto("ridge", self.ridge)

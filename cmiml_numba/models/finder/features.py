@@ -28,7 +28,11 @@ class Similarities:
     def of(self, instances: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
         """(n_instances, n_landmarks) for unscaled instances."""
         scaled = self.scaling.apply(_one_bag(instances)).instances
-        return gaussian((scaled - self.centre) * self.factor, self.landmarks, dtype)
+        # The instances' own precision is all that there is, and float32 halves the traffic.
+        centre = self.centre.astype(np.result_type(scaled.dtype, dtype))
+        points = scaled - centre
+        points *= self.factor
+        return gaussian(points, self.landmarks, dtype)
 
 
 def _one_bag(instances: np.ndarray) -> Bags:
@@ -63,14 +67,21 @@ def _spread_out(points: np.ndarray, settings: FinderSettings, rng: np.random.Gen
     if len(points) <= settings.n_landmarks:
         return np.arange(len(points))
     likeness, chosen = np.zeros(len(points)), []
+    narrow = np.clip(points, -1e6, 1e6).astype(_precision(points.size, settings))
+    squares = np.einsum("ij,ij->i", narrow, narrow)
     for batch in np.array_split(
         np.arange(settings.n_landmarks), min(settings.n_landmark_batches, settings.n_landmarks)
     ):
         # The smallest of these keys are a sample without replacement, with odds of 1 - likeness.
         keys = rng.exponential(size=len(points)) / np.maximum(1 - likeness, 1e-9)
         chosen.append(np.argsort(keys)[: len(batch)])
-        likeness = np.maximum(likeness, gaussian(points, points[chosen[-1]], np.float64).max(axis=1))
+        exponents = narrow @ (2 * narrow[chosen[-1]].T) - squares[chosen[-1]]
+        likeness = np.maximum(likeness, np.exp(np.minimum(exponents.max(axis=1) - squares, 0)))
     return np.concatenate(chosen)
+
+
+def _precision(n_values: int, settings: FinderSettings) -> np.dtype:
+    return np.dtype(np.float64 if n_values <= settings.most_float64_values else np.float32)
 
 
 def _drawn_rows(blocks: Blocks, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -110,9 +121,7 @@ class Features:
         self.blocks = blocks
         self.similarities = similarities
         n_instances, n_landmarks = int(blocks.offsets[-1]), len(similarities.landmarks)
-        self.dtype = np.dtype(
-            np.float64 if n_instances * n_landmarks <= settings.most_float64_values else np.float32
-        )
+        self.dtype = _precision(n_instances * n_landmarks, settings)
         self.reference_rows = _drawn_rows(blocks, settings.reference_size, rng)
         self.reference = similarities.of(blocks.instances_at(self.reference_rows), self.dtype)
         # Any centre near the mean keeps float32 accurate. The true mean is taken out of the sums.

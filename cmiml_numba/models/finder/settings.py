@@ -64,6 +64,9 @@ class FinderSettings:
     most_judged_bags: int = 20_000  # on which the candidates are compared and calibrated
     search_cells: int = 200_000  # instances times tags on which every candidate is tried
     fewest_search_bags: int = 80
+    is_quick: bool = False  # whether the search takes fewer instances, and fewer landmarks
+    quick_instances: int = 20_000
+    quick_pool: int = 4000
     scaling_landmarks: int = 250
     scaling_focuses: int = 2
     scaling_margin: float = 3.0  # nats by which a scaling must beat none at all

@@ -177,15 +177,20 @@ def _searched(
 ) -> tuple[str, FinderSettings]:
     """The scaling; and for large data, the settings with the one ridge that is best on a sample."""
     sample, chosen, tags = _search_sample(blocks, labels, settings, seed)
+    searching = settings
+    if settings.is_quick:
+        n_landmarks = min(settings.scaling_landmarks, settings.n_landmarks)
+        searching = replace(settings, n_landmarks=n_landmarks, landmark_pool=settings.quick_pool)
     sample_labels = labels[np.ix_(chosen, tags)]
     sample_groups = None if groups is None else groups[chosen]
-    scaling = _best_scaling(sample, sample_labels, sample_groups, settings, seed)
-    if sample_labels.shape == labels.shape or len(settings.ridges) == 1:
+    scaling = _best_scaling(sample, sample_labels, sample_groups, searching, seed)
+    is_whole = sample_labels.shape == labels.shape and not settings.is_quick
+    if is_whole or len(settings.ridges) == 1:
         return scaling, settings
     announce(f"TagFinder: choosing the ridge on {len(sample_labels)} bags", settings.verbose)
     candidates = list(product(settings.focuses, settings.ridges))
     losses = contest(
-        _alternation(sample, sample_labels, sample_groups, scaling, settings, seed), candidates
+        _alternation(sample, sample_labels, sample_groups, scaling, searching, seed), candidates
     ).losses
     return scaling, replace(settings, ridges=(candidates[losses.sum(axis=1).argmin()][1],))
 
@@ -222,13 +227,17 @@ def _search_sample(
     Bags that are too large for that are thinned. The bags' and the tags' positions follow them.
     """
     n_instances = int(blocks.offsets[-1])
-    tags = np.sort(
-        np.argsort(-(labels == 1).var(axis=0), kind="stable")[: max(settings.search_cells // n_instances, 1)]
-    )
-    n_bags = max(len(labels) * settings.search_cells // n_instances, settings.fewest_search_bags)
+    budget = settings.search_cells
+    if settings.is_quick:
+        budget = min(budget, settings.quick_instances)
+        n_tags = max(settings.search_cells // (2 * budget), 1)
+    else:
+        n_tags = max(budget // n_instances, 1)
+    tags = np.sort(np.argsort(-(labels == 1).var(axis=0), kind="stable")[:n_tags])
+    n_bags = max(len(labels) * budget // n_instances, settings.fewest_search_bags)
     chosen = np.sort(np.random.default_rng(seed).permutation(len(labels))[:n_bags])
-    is_large = blocks.sizes[chosen].sum() > 1.2 * settings.search_cells
-    largest = max(settings.search_cells // len(chosen), 1) if is_large else None
+    is_large = blocks.sizes[chosen].sum() > 1.2 * budget
+    largest = max(budget // len(chosen), 1) if is_large else None
     return Blocks(blocks.bags_at(chosen, largest)), chosen, tags
 
 

@@ -21,6 +21,10 @@ from cmiml_numba.linear.logistic import calibrated_logits, fit_calibration
 
 # It takes so many nats, and this share of the empty rows, to overturn "none".
 _LEAST_GAIN, _LEAST_SHARE = 6.0, 0.25
+# A true empty row that is left out costs little, but a false one teaches the opposite of the truth.
+_LEAST_DOUBT = 0.2
+# From this share on, the rows that seem truly empty are likelier to be the first fit's mistakes.
+_NEARLY_ALL = 0.8
 _FEWEST_ROWS = 4
 # No one tag's ratio counts for more, so that a few rows cannot decide.
 _LARGEST_LOG_RATIO = 6.0
@@ -29,7 +33,7 @@ _SHARES = np.linspace(0, 0.99, 100)
 
 class HiddenTags(NamedTuple):
     share: float  # w, or 0 if the evidence is too weak
-    rows: np.ndarray  # (n_items,) mask of the rows that more likely hide tags than not
+    rows: np.ndarray  # (n_items,) mask of the rows that may well hide tags
 
 
 def hidden_tags(held_out: np.ndarray, marks: np.ndarray, is_empty: np.ndarray) -> HiddenTags:
@@ -56,5 +60,6 @@ def hidden_tags(held_out: np.ndarray, marks: np.ndarray, is_empty: np.ndarray) -
     if gains.max() < _LEAST_GAIN or share < _LEAST_SHARE:
         return nothing
     rows = np.zeros_like(is_empty)
-    rows[is_empty] = expit(logit(share) + np.log(row_ratios + 1e-300)) > 0.5
+    doubts = expit(logit(share) + np.log(row_ratios + 1e-300))
+    rows[is_empty] = (doubts > _LEAST_DOUBT) | (share >= _NEARLY_ALL)
     return HiddenTags(float(share), rows)

@@ -40,6 +40,8 @@ class Learned(NamedTuple):
     evidence: np.ndarray | None  # (n_items, n_labels, n_sources) for the audit; None if the model has its own
     located: np.ndarray  # as ``held_out``, but from the instances alone
     masks_unknown: bool = False  # whether it ignores an unknown cell, and so needs no guess for it
+    # A second stage, fitted on held-out scores, can make noise look learned. These are from before it.
+    first_stage: np.ndarray | None = None
 
 
 class _Fit(NamedTuple):
@@ -50,6 +52,10 @@ class _Fit(NamedTuple):
     def signal(self, scores: np.ndarray) -> Signal:
         return Signal.of(scores, self.training.labels, self.training.known_cells, self.training.group_codes)
 
+    def learned_signal(self) -> Signal:
+        first_stage = self.learned.first_stage
+        return self.signal(self.learned.held_out if first_stage is None else first_stage)
+
 
 def fit_tag_table(learn: Callable[[Training], Learned], given: Training) -> Any:
     """The fitted estimator, with its rules and its audit."""
@@ -59,7 +65,7 @@ def fit_tag_table(learn: Callable[[Training], Learned], given: Training) -> Any:
     known = _with_negatives(given.known_cells, given.labels)
     fit = _fit_known(learn, given, given.labels * is_taught, known)
 
-    first_signal = fit.signal(fit.learned.held_out)
+    first_signal = fit.learned_signal()
     hidden_background = _backgrounds(fit, is_background)
     is_background |= hidden_background
     marks_untagged, untagged = _untagged_rows(fit, given, is_taught & ~first_signal.is_unseen)
@@ -69,7 +75,7 @@ def fit_tag_table(learn: Callable[[Training], Learned], given: Training) -> Any:
     if len(untagged) or not np.array_equal(labels[fit.rows], fit.training.labels):
         fit = _fit_known(learn, given, labels, known)
 
-    is_unseen = fit.signal(fit.learned.held_out).is_unseen | first_signal.is_unseen
+    is_unseen = fit.learned_signal().is_unseen | first_signal.is_unseen
     for tag in np.flatnonzero(is_unseen & is_taught):
         why_withheld[tag] = f"held-out {item_noun()}s show it no better than chance"
     for tag in np.flatnonzero(marks_untagged):

@@ -163,7 +163,9 @@ class Tagger(ReviewedLocator):
             "instance_labels_": aligner.instance_labels_,
         }
         model = self._copy_with(self._input_fields(training) | fields)
-        return Learned(model, fit.evidence[..., 0], fit.evidence, fit.location.logits)
+        return Learned(
+            model, fit.evidence[..., 0], fit.evidence, fit.location.logits, first_stage=fit.plain_logits
+        )
 
     def _predictor(self) -> TaggerPredictor:
         # Put together on demand, so that a stored model holds each part's arrays once.

@@ -53,6 +53,7 @@ class TaggerFit(NamedTuple):
     context_bags: Bags | None  # what the context was fitted on
     mixing: Mixing
     evidence: np.ndarray  # (n_bags, n_labels, n_sources) held out, for the audit
+    plain_logits: np.ndarray | None  # (n_bags, n_labels) held out, before the label context if there is one
 
 
 def fit_tagger(
@@ -69,7 +70,7 @@ def fit_tagger(
         location = located_by(finding, source, labels, settings.aligner)
     is_shared, scaling = location.locator.having(SHARED), location.locator.aligner.scaling
     held_out: dict[str, Any] = {"instances": instance_evidence(location.evidence, location.logits, is_shared)}
-    graphs = pooled = context = context_bags = first = None
+    graphs = pooled = context = context_bags = first = plain_logits = None
     aligner = settings.aligner
     common = (
         min(spare, settings.most_kept_bytes),
@@ -88,6 +89,7 @@ def fit_tagger(
     evidence = np.dstack([held_out[part] for part in settings.parts])
     if settings.label_context:
         first = Mix.of(evidence, training.marks, is_shared)
+        plain_logits = first.logits(evidence, is_shared)
         context_bags = first.as_bags(evidence, is_shared)
         fewer = min(
             n_landmarks, settings.context_landmarks[0] + settings.context_landmarks[1] * labels.shape[1]
@@ -96,7 +98,7 @@ def fit_tagger(
         evidence = np.dstack([evidence, context.left_out])
     mixing = Mixing(settings.parts, first, Mix.of(evidence, training.marks, is_shared), largest_bag)
     logits = np.dstack([mixing.final.logits(evidence, is_shared), location.logits])
-    return TaggerFit(location, graphs, pooled, context, context_bags, mixing, logits)
+    return TaggerFit(location, graphs, pooled, context, context_bags, mixing, logits, plain_logits)
 
 
 def _plan(source: Source, n_labels: int, settings: TaggerSettings) -> tuple[int, bool, int | None, float]:
