@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from cmiml_numba.io.documents import read_documents as read_documents
     from cmiml_numba.io.files import read_dataset as read_dataset
     from cmiml_numba.io.files import write_dataset as write_dataset
+    from cmiml_numba.io.keywords.writing import undo_keywords as undo_keywords
     from cmiml_numba.io.keywords.writing import write_keywords as write_keywords
     from cmiml_numba.io.photos import read_photos as read_photos
     from cmiml_numba.kernels.bag_kernel import bag_kernels as bag_kernels
@@ -90,6 +91,7 @@ _HOMES = {
     "save_model": "persistence.model_file",
     "write_dataset": "io.files",
     "write_heat_maps": "report.slide_folder",
+    "undo_keywords": "io.keywords.writing",
     "write_keywords": "io.keywords.writing",
 }
 __all__ = sorted([*_HOMES, "baselines"])

@@ -20,7 +20,7 @@ def install(monkeypatch, folder):
     """Use it, with a cache in ``folder``. The result collects the passages of each call to the network."""
     calls = []
 
-    def run(_, passages, max_tokens, batch_size):
+    def run(_, passages, max_tokens, batch_size, pooling):
         calls.append(list(passages))
         was_cut = [len(text.split()) > max_tokens for text in passages]
         return np.array([word_counts(text, max_tokens) for text in passages], dtype=float), np.array(was_cut)
@@ -29,4 +29,5 @@ def install(monkeypatch, folder):
     monkeypatch.setattr(model_source, "hub_commit", lambda _, name: f"of {name}")
     monkeypatch.setattr(network, "load_network", lambda *_: None)
     monkeypatch.setattr(network, "run_network", run)
+    monkeypatch.setattr(network, "load_json", lambda *_: {})
     return calls

@@ -31,7 +31,8 @@ from cmiml_numba.models.finder.estimator import TagFinder
 from cmiml_numba.models.finder.settings import FOCUSES, FinderSettings
 from cmiml_numba.models.finder.solver import find_tags
 from cmiml_numba.models.tag_problems import are_predicted
-from cmiml_numba.models.tag_table.fitting import Learned, fit_tag_table
+from cmiml_numba.models.tag_table.fitting import fit_tag_table
+from cmiml_numba.models.tag_table.learned import Learned
 from cmiml_numba.models.tagger.estimator import Tagger
 from cmiml_numba.runtime.messages import item_noun
 

@@ -17,6 +17,7 @@ from cmiml_numba.data.frames.grid import warn_of
 from cmiml_numba.data.names import match_names
 from cmiml_numba.data.near_duplicates import named_groups
 from cmiml_numba.data.tag_choice import without_tags
+from cmiml_numba.data.unchecked import trusted
 from cmiml_numba.evaluation.comparison import ANNOTATION_COLUMNS, label_table, outcome_table
 from cmiml_numba.evaluation.held_out import held_out_tables
 from cmiml_numba.evaluation.splits import Outcome, Splits, attempt, fit_and_score, scores_of, split_outcomes
@@ -34,9 +35,10 @@ FILES = "annotation.csv", "per_label.csv", "diagnostic.csv", "predictions.csv", 
 def for_evaluation(items: Any, n_jobs: int | None) -> Any:
     """The items that have a known tag, with near-identical ones in one group, and without withheld tags."""
     items = without_tags(items, set(items.tag_notes.get("withheld", ())))
+    vars(items)["labels"] = trusted(items.label_frame).to_numpy()  # Some collections are frozen.
     items = items.subset(np.flatnonzero(~np.isnan(items.labels).all(axis=1)))
     alike = medium_of(items).near_duplicates(items, n_jobs)
-    vars(items)["groups"] = named_groups(items.groups, alike, items.bag_ids)  # Some collections are frozen.
+    vars(items)["groups"] = named_groups(items.groups, alike, items.bag_ids)
     return items
 
 

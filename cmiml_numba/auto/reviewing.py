@@ -67,7 +67,11 @@ def write_audit(
     questions = choose_questions(audit, reviewed.labels, reviewed.verified, n_questions)
     set_live(tagger, verbose=0)
     evidence = medium_of(items).evidence(tagger._chain(), items, questions, folder)
-    write_review(folder / PAGE, source.name, source, questions, evidence, reviewed.decisions)
+    decided = {decision.bag_id for decision in reviewed.decisions}
+    rows = {*questions.bags, *(row for row, bag_id in enumerate(items.bag_ids) if bag_id in decided)}
+    fingerprints = {decision.bag_id: decision.item for decision in reviewed.decisions}
+    fingerprints |= {items.bag_ids[row]: items._fingerprint(row) for row in sorted(rows)}
+    write_review(folder / PAGE, source.name, source, questions, evidence, reviewed.decisions, fingerprints)
     n_likely = int((audit["suspicion"] > 0.5).sum())
     more = "; --entries shows more" if n_likely > len(questions.asked) else ""
     print(f"Likely wrong: {n_likely}. Questions on the page: {len(questions.asked)}{more}")

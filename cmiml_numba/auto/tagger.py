@@ -34,7 +34,7 @@ from cmiml_numba.runtime.progress import announce
 from cmiml_numba.state.estimator import set_live
 
 # Only photos may be given by their paths.
-_FILE_TO_READ = re.compile(r"(\S*|[^.\n]*[/\\][^.\n]*)\.(txt|md|h5|hdf5|npy)", re.IGNORECASE)
+_FILE_TO_READ = re.compile(r"(\S*|[^.\n]*[/\\][^.\n]*)\.(txt|md|h5|hdf5|npy|pt)", re.IGNORECASE)
 
 
 class AutoTagger(Audited):

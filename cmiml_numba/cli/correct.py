@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from cmiml_numba.cli.inputs import data_medium, read_tagged, reader_options
+from cmiml_numba.cli.inputs import data_medium, reader_options
 from cmiml_numba.cli.outputs import check_output, output_options
-from cmiml_numba.io.decisions import read_decisions
-from cmiml_numba.media.corrections import changed_cells, correct_tags
+from cmiml_numba.media.corrections import correct_tags
 from cmiml_numba.report.writer import say_written
 from cmiml_numba.runtime.storage import when_published
 
@@ -23,10 +22,9 @@ def run(args: Namespace) -> None:
         changes = correct_tags(args.data, args.labels, decisions=args.decisions, out=args.out, **options)
         say_written(args.out)
     if args.xmp:
-        # Rare tags are corrected too.
-        items = read_tagged(args, medium, args.data, args.labels, min_count=0)
-        labels = read_decisions(args.decisions, items)[0]
-        medium.write_own_tags(items, labels, outputs)
-        changes = changed_cells(items.label_frame, labels)
-    n_added = int(changes["present"].sum())
-    when_published(lambda: print(f"Tags added: {n_added}; removed: {len(changes) - n_added}"))
+        # Rare tags are corrected too, and photos that have no keywords yet.
+        options = reader_options(args) | {"min_count": 0, "keep_unlisted": True}
+        medium.correct_own_tags(medium.read(args.data, args.labels, options), args.decisions, outputs)
+    else:
+        n_added = int(changes["present"].sum())
+        when_published(lambda: print(f"Tags added: {n_added}; removed: {len(changes) - n_added}"))

@@ -149,7 +149,15 @@ SIDECAR_OPTIONS = (
         group="photos",
     ),
 )
-OUTPUT_OPTIONS = (*PLACE_OPTIONS, *SIDECAR_OPTIONS)
+XMP_ALL = InputOption(
+    "xmp_all",
+    Input.PHOTOS,
+    help="with --xmp, add tags to the photos that have keywords too",
+    value=Value.NOTHING,
+    default=False,
+    group="photos",
+)
+OUTPUT_OPTIONS = (*PLACE_OPTIONS, *SIDECAR_OPTIONS, XMP_ALL)
 GALLERY_SIZE = 24
 GALLERY = InputOption(
     "gallery",
@@ -177,6 +185,13 @@ def byte_count(text: str) -> float:
         if size and float(size[1]) > 0:
             return float(size[1]) * 1000 ** " kmgt".index((size[2] or " ").lower())
     raise argparse.ArgumentTypeError(f"{text!r} is not a number of bytes, such as 8GB")
+
+
+def probability(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a probability between 0 and 1, such as 0.8")
 
 
 def tag_names(text: str) -> list[str]:

@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from cmiml_numba.auto.tagger import AutoTagger
 from cmiml_numba.cli.flags import BATCH_SIZE, FEATURE_OPTIONS, MEDIUM_OPTIONS
 from cmiml_numba.data.collection import Collection
+from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.tag_choice import with_chosen_tags
 from cmiml_numba.io.options import LABELS, READER_OPTIONS, InputOption, Value
 from cmiml_numba.media.chain import Chain
@@ -77,7 +78,14 @@ def read_tagged(args: Namespace, medium: Medium, path: Path, tags: Path | None, 
     if not items.label_names:
         advice = items.why_untagged or "name a file of them with " + option("tags")
         raise OptionError(f"{path} has no tags: " + advice)
-    return chosen_tags(items, args)
+    items = chosen_tags(items, args)
+    source = getattr(items, "tag_source", "") or (tags or path).name
+    print(f"Tags from {source} ({len(items.label_names)}): {listed(items.label_names)}")
+    if n_suggested := sum(len(own["suggested"]) for own in items.tag_notes.get("unchecked", {}).values()):
+        print(
+            f"Keywords that a model added and nobody has checked, which are not learned from: {n_suggested}"
+        )
+    return items
 
 
 def chosen_tags(items: Collection, args: Namespace) -> Collection:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cmiml_numba.cli.flags import OUTPUT_OPTIONS
+from cmiml_numba.io.options import flag_for
 from cmiml_numba.report.output_checks import claim_output
 
 
@@ -20,7 +21,8 @@ def check_output(path: Path, args: Namespace, contents: Sequence[str] = ()) -> N
 
 def output_options(args: Namespace) -> dict[str, Any]:
     """The flags that ask a medium to write more. Sidecars are read in the ``--encoding``."""
-    if args.xmp_naming and not args.xmp:
-        raise ValueError("--xmp-naming needs --xmp")
+    for name in ("xmp_naming", "xmp_all"):
+        if getattr(args, name, None) and not args.xmp:
+            raise ValueError(f"{flag_for(name)} needs --xmp")
     names = [entry.name for entry in OUTPUT_OPTIONS] + ["encoding"] * bool(args.xmp)
     return {name: value for name in names if (value := getattr(args, name, None)) is not None}

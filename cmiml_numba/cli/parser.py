@@ -54,6 +54,13 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
     predict = command("predict", "MODEL DATA --out FILE.csv", "Tag new items with a saved model.")
     predict.add_argument("model", type=Path, metavar="MODEL")
     predict.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
+    predict.add_argument(
+        "--threshold",
+        type=flags.probability,
+        metavar="P",
+        help="the least probability of a tag; default: 0.5",
+    )
+    _add_decisions(predict)
     _add_jobs(predict)
     _add_scheduler(predict)
     add_data(predict, (*flags.OUTPUT_OPTIONS, flags.DEVICE, flags.BATCH_SIZE))
@@ -73,6 +80,11 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
     _add_decisions(correct, required=True)
     correct.add_argument("--out", type=Path, metavar="FILE", help="a corrected copy of the tag table")
     add_data(correct, flags.SIDECAR_OPTIONS)
+
+    undo = command("undo", "[FOLDER]", "Take back the last write to the photos' sidecars.")
+    undo.add_argument(
+        "folder", type=Path, nargs="?", default=Path(), metavar="FOLDER", help="default: this one"
+    )
 
     align = command(
         "align", "DATA --out DIR", "Find the regions, passages or patches that carry the given tags."

@@ -10,6 +10,7 @@ from cmiml_numba.cli.console import complain
 from cmiml_numba.cli.flags import BATCH_SIZE, DEVICE
 from cmiml_numba.cli.inputs import check_flags, given, load_tagger, reader_options, refuse
 from cmiml_numba.cli.outputs import check_output, output_options
+from cmiml_numba.io.decisions import rejected_cells
 from cmiml_numba.io.options import READER_OPTIONS
 from cmiml_numba.media.chain import Chain, takes
 from cmiml_numba.media.medium import Medium
@@ -46,14 +47,16 @@ def run(args: Namespace) -> int:
     items = without(items, list(unreadable)) if unreadable else items
     assert items is not None
     medium.check_items(items, outputs)
+    rejected = rejected_cells(args.decisions or [], items, chain.estimator.label_names_)
 
     set_live(chain.first, verbose=int(takes(chain.first) != "bags"))
     with connected(args.scheduler) as client:
         scores = medium.scores(chain, items, client)
     set_live(chain.first, verbose=0)
-    write_result(prediction_table(items.bag_ids, scores, chain.estimator), args.out)
+    chosen = chain.chosen(scores, args.threshold, rejected)
+    write_result(prediction_table(items.bag_ids, scores, chain.estimator, chosen), args.out)
     say_written(args.out)
-    medium.write_prediction(chain, items, scores, outputs)
+    medium.write_prediction(chain, items, chosen, outputs)
     if failures:
         complain(f"cmiml: error: {len(failures)} of {n_items} {medium.plural} were not scored")
     return INCOMPLETE if failures else 0
@@ -77,6 +80,8 @@ def _checked_options(args: Namespace, medium: Medium, chain: Chain) -> dict[str,
     refuse(dict.fromkeys(sorted(idle), f"new {medium.plural}, whose tags are not read"))
     if args.scheduler and medium.takes != "bags":
         refuse({"scheduler": f"{args.model}, which makes its features on this machine"})
+    if args.threshold and not hasattr(chain.estimator, "_probabilities"):
+        refuse({"threshold": f"{chain.method}, which gives no probabilities"})
     files = [(f"--{name}", path) for name in _SUFFIXES if (path := getattr(args, name))]
     files += [("--maps", args.maps / name) for name in medium.map_files if args.maps]
     for (flag, path), (other_flag, other) in permutations(files, 2):

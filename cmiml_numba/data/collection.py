@@ -25,7 +25,7 @@ class Collection:
     labels: np.ndarray  # (n_items, n_labels) 0/1; floats with NaN if any cell is unknown
     # The ``attrs`` of ``label_frame``, all by the tags' names. "classes": the tags of each class column.
     # "withheld": why a tag is not to be predicted. "branches": where a keyword lies in a hierarchy.
-    # "ignored": the tags that were left out on request.
+    # "ignored": the tags that were left out on request. "unchecked": see ``Unchecked``.
     tag_notes: Mapping[str, Any] = MappingProxyType({})
     groups: list[str] | None = None  # each item's patient, case or the like
     why_untagged: Text | None = None  # if the reader would not guess which tags are meant
@@ -45,6 +45,10 @@ class Collection:
     def subset(self, key: Any) -> Self:
         """The items at a slice, a mask or a list of positions."""
         raise NotImplementedError
+
+    def _fingerprint(self, position: int) -> str:
+        """A digest of the item's content, or "" if its kind has none."""
+        return ""
 
     def _tags_at(self, rows: np.ndarray) -> dict[str, Any]:
         """What every subset takes from these rows."""

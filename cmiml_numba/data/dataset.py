@@ -13,6 +13,7 @@ import numpy as np
 from cmiml_numba.data.bags import with_feature_names
 from cmiml_numba.data.collection import Collection
 from cmiml_numba.data.file_bags import FileBags
+from cmiml_numba.data.fingerprints import bag_fingerprint
 from cmiml_numba.data.frames.convert import frame_of, grid_of
 from cmiml_numba.data.frames.gather import gather
 from cmiml_numba.data.frames.grid import Column, Columns
@@ -250,6 +251,9 @@ class Dataset(Collection):
             grid, bag_column, label_columns, feature_columns, instance_label_column, labelled=labelled
         )
         return cls(**gather(grid, roles, decimal, labelled, tag_separator, uncertain=uncertain), name=name)
+
+    def _fingerprint(self, position: int) -> str:
+        return bag_fingerprint(self.bags[position])
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, {self.bags!r}, {len(self.label_names)} labels)"

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cmiml_numba.data.collection import Collection, compact
+from cmiml_numba.data.fingerprints import text_fingerprint
 from cmiml_numba.data.frame_axes import is_frame
 from cmiml_numba.data.sentences import split_sentences
 
@@ -72,6 +73,9 @@ class Documents(Collection):
         """
         rows = np.arange(len(self))[key]
         return replace(self, passages=[self.passages[row] for row in rows], **self._tags_at(rows))
+
+    def _fingerprint(self, position: int) -> str:
+        return text_fingerprint(self.passages[position])
 
     def __repr__(self) -> str:
         n_passages = sum(map(len, self.passages))

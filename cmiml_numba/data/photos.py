@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cmiml_numba.data.collection import Collection
+from cmiml_numba.data.fingerprints import photo_fingerprint
 from cmiml_numba.runtime.messages import Text
 
 HEIF_SUFFIXES = (".heic", ".heif", ".hif")
@@ -100,6 +101,9 @@ class Photos(Collection):
         """
         rows = np.arange(len(self))[key]
         return replace(self, paths=[self.paths[row] for row in rows], **self._tags_at(rows))
+
+    def _fingerprint(self, position: int) -> str:
+        return photo_fingerprint(self.paths[position])
 
     def __repr__(self) -> str:
         return f"Photos({len(self)} photos, {len(self.label_names)} labels)"

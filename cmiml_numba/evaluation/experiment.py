@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -76,6 +77,8 @@ class TagExperiment(Experiment[Dataset]):
         return list(self.methods(data))
 
     def run(self, data: Dataset, settings: RunSettings) -> TagScores:
+        data = copy(data)
+        data.groups = None  # The papers split by bag, and their figures stand beside these.
         table = comparison.compare(
             {name: method for name, method in self.methods(data).items() if settings.includes(name)},
             data,

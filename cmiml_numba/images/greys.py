@@ -1,4 +1,4 @@
-"""Grey images of more than 8 bits, or with a sign, which Pillow's own conversion clips or misreads."""
+"""Images of more than 8 bits, or greys with a sign, which Pillow's own conversion clips or misreads."""
 
 from __future__ import annotations
 
@@ -41,6 +41,16 @@ def eight_bits(image: Image.Image, pixels: np.ndarray) -> tuple[np.ndarray, bool
     if "transparency" in image.info:
         greys[values == image.info["transparency"]] = 255
     return greys.astype(np.uint8), bool(white > _WHITE_OF_12_BITS and 0 < values.max() <= white // 16)
+
+
+def deep_colours(rgb: Image.Image, original: Image.Image) -> tuple[Image.Image, bool]:
+    """As :func:`eight_bits`, for a colour TIFF of 16 bits. Pillow has kept only each sample's top byte."""
+    if tiff_tag(original, _TAGS.BitsPerSample) != 16:
+        return rgb, False
+    most, brightest = tiff_tag(original, _TAGS.MaxSampleValue), int(np.asarray(rgb).max())
+    if most in (2**10 - 1, 2**12 - 1, 2**14 - 1) and brightest <= most >> 8:
+        return rgb.point(lambda value: min(round(255 * value / (most >> 8)), 255)), False
+    return rgb, 0 < brightest < 16
 
 
 def _range(image: Image.Image, values: np.ndarray) -> tuple[float, float]:

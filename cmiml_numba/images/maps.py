@@ -176,8 +176,11 @@ def piece_boxes(index: int, probability: np.ndarray) -> list[Box]:
     if not count:
         return []
     weights = np.bincount(pieces.ravel(), probability.ravel())[1:]
+    shares = weights / weights.max()
+    # How sure the model is lets boxes of different photos be ranked together.
+    scores = shares * weights / np.bincount(pieces.ravel())[1:]
     return [
         (index, across.start, down.start, across.stop - across.start, down.stop - down.start, float(score))
-        for (down, across), score in zip(ndimage.find_objects(pieces), weights / weights.max(), strict=True)
-        if score >= LEAST_PIECE
+        for (down, across), share, score in zip(ndimage.find_objects(pieces), shares, scores, strict=True)
+        if share >= LEAST_PIECE
     ]

@@ -26,13 +26,14 @@ from cmiml_numba.runtime.pretrained import (
 PATCHES, LEAST_PATCH_SIDE = 600, 7
 MODEL_TYPES = ("dinov2", "dinov2_with_registers")
 DTYPES = ("float32", "bfloat16")
-_PREPROCESSOR = "preprocessor_config.json"
+_PREPROCESSOR, _PROCESSOR = "preprocessor_config.json", "processor_config.json"
 BACKBONE = Role(
     "backbone",
     "DINOv2 features",
     (*WEIGHT_FILES, _PREPROCESSOR),
     "Put a DINOv2 model's config.json and model.safetensors, as at "
     "https://huggingface.co/facebook/dinov2-small, in a folder, and give that folder as the backbone",
+    later_files=(_PROCESSOR,),
 )
 # Each channel's mean and deviation in ImageNet. All the models of DINOv2's authors were trained with these.
 IMAGENET = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], dtype=np.float32)
@@ -94,6 +95,8 @@ def load_network(backbone: ModelSource, device: str, dtype: str, own_statistics:
             raise ValueError(f"it is a {config.model_type} model")
         is_known = backbone.location.startswith(_BY_ITS_AUTHORS)
         preprocessing = load_json(backbone, _PREPROCESSOR) if own_statistics and not is_known else {}
+        if backbone.reads_later_files:
+            preprocessing = load_json(backbone, _PROCESSOR).get("image_processor", preprocessing)
         statistics, module = channel_statistics(preprocessing), load_weights(backbone, config, dtype)
     module = on_device(module, device)
     if dtype == "bfloat16" and lacks_bfloat16(module.device):

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import io
 import os
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageCms
 
 from cmiml_numba.data.validation import check_count
 from cmiml_numba.images.files import MAX_PIXELS, check_pixels, file_content, is_path, opened, turn_upright
-from cmiml_numba.images.greys import eight_bits, is_deep_grey
+from cmiml_numba.images.greys import deep_colours, eight_bits, is_deep_grey
 
 
 def split_pair(photo: Any) -> tuple[Any, Any]:
@@ -44,6 +46,9 @@ def unscaled(source: Any, max_side: int | None, name: str) -> tuple[Image.Image,
     A JPEG file comes at the smallest fraction of its size that ``max_side`` allows, which is much faster.
     """
     is_dark = False
+    if getattr(source, "format", None) == "TIFF" and source.tile and source.filename and not source.tell():
+        # Pillow scrambles a turned TIFF that it maps from a file, and this one has not been read yet.
+        source = file_content(source.filename)
     if isinstance(source, bytes):
         with opened(source, name) as image:
             width, height = image.size
@@ -85,9 +90,20 @@ def _from_image(image: Image.Image, name: str) -> tuple[Image.Image, bool]:
 def _in_rgb(upright: Image.Image, original: Image.Image) -> tuple[Image.Image, bool]:
     """Also whether it is suspiciously dark. ``original`` has the file's tags, which a copy loses."""
     if not is_deep_grey(original):
-        return _over_white(upright), False
+        return deep_colours(_in_srgb(_over_white(upright), original), original)
     greys, is_dark = eight_bits(original, np.asarray(upright))
     return Image.fromarray(greys).convert("RGB"), is_dark
+
+
+def _in_srgb(rgb: Image.Image, original: Image.Image) -> Image.Image:
+    """A wide gamut, such as ProPhoto's, would look dull if its numbers were taken for sRGB's."""
+    if profile := original.info.get("icc_profile"):
+        # Like a browser, pass over a profile that is damaged or is not for these channels.
+        with suppress(OSError, ImageCms.PyCMSError):
+            own = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+            if "srgb" not in ImageCms.getProfileDescription(own).lower():
+                return ImageCms.profileToProfile(rgb, own, ImageCms.createProfile("sRGB")) or rgb
+    return rgb
 
 
 def _over_white(image: Image.Image) -> Image.Image:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from cmiml_numba.data.frames.formulas import unguarded
 from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.frames.groups import names_groups
 from cmiml_numba.data.frames.tag_lists import warn_of
@@ -50,10 +51,13 @@ def read_bag_labels(
 
     def bag_of(key: str) -> int | None:
         key = _composed(key)
+        key = key if key in position else unguarded(key)
         if key not in position and (stem := key.rpartition(".")[0]) in position and "/" in stem:
             return position[stem]
         if key not in position and ignored:
             key = ignored.sub("", key)
+            # Some tools keep the first half of a double suffix.
+            key = key if key in position else key.removesuffix(".ome")
         return position.get(key, unpadded.get(key))
 
     beginnings = [

@@ -13,15 +13,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cmiml_numba.data.collection import compact
+from cmiml_numba.data.collection import Collection, compact
+from cmiml_numba.data.frames.formulas import unguarded
 from cmiml_numba.data.frames.grid import BLANK, OTHER, Grid, listed
 from cmiml_numba.data.frames.ids import ID_NAME
 from cmiml_numba.data.frames.tag_lists import warn_of
+from cmiml_numba.data.keyword_tree import follow_the_tree
 from cmiml_numba.data.names import match_names, tidy_name
-from cmiml_numba.data.photos import Photos
+from cmiml_numba.data.unchecked import trusted
 from cmiml_numba.data.validation import check_marks
+from cmiml_numba.io.item_finder import ItemFinder
 from cmiml_numba.io.tables.cells import read_grid
-from cmiml_numba.io.tables.formulas import unguarded
 from cmiml_numba.runtime.messages import OptionError
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -36,6 +38,7 @@ class Decision:
     given: bool | None  # what the tags said when the question was asked, if the file tells
     present: bool
     place: str  # the file and the line
+    item: str = ""  # the item's fingerprint at that time, if the file tells
 
 
 def read_decisions(paths: Paths, data: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -80,16 +83,50 @@ def read_decisions(paths: Paths, data: Any) -> tuple[pd.DataFrame, pd.DataFrame]
 
 
 def decisions_about(data: Any, paths: Paths) -> list[Decision]:
-    """The decisions in these files, one a cell, with the names spelt as in ``data``."""
+    """The decisions in these files that still apply, one a cell, with the names spelt as in ``data``."""
     labels = _label_frame(data)
+    # A correction may have made a tag too rare for ``min_count``.
+    return settled(located(read_decision_files(paths), data), labels, getattr(data, "dropped_tags", ()))
+
+
+def read_decision_files(paths: Paths) -> list[Decision]:
     files = [paths] if isinstance(paths, str | os.PathLike) else paths
-    found = [decision for path in files for decision in _read(Path(path))]
-    ids, tags = list(map(str, labels.index)), list(map(str, labels.columns))
-    if isinstance(data, Photos):
-        tags += data.dropped_tags  # A correction may have made a tag too rare for ``min_count``.
-    tags += labels.attrs.get("ignored", [])
+    return [decision for path in files for decision in _read(Path(path))]
+
+
+def located(decisions: list[Decision], data: Any) -> list[Decision]:
+    """With the ids that their items have now.
+
+    Those whose item is gone or has changed are named and left out.
+    """
+    if not isinstance(data, Collection):
+        return list(_with_known_ids(decisions, list(map(str, data.index))))
+    finder = ItemFinder(data)
+    by_name = iter(_with_known_ids([one for one in decisions if not one.item], data.bag_ids))
+    found, lost = [], {}
+    for decision in decisions:
+        if not decision.item:
+            found.append(next(by_name))
+        elif (bag_id := finder.id_now(decision.bag_id, decision.item)) is not None:
+            found.append(replace(decision, bag_id=bag_id))
+        else:
+            lost[decision.bag_id] = decision
+    if lost and not found:
+        first = next(iter(lost.values()))
+        raise ValueError(
+            f"{first.place}: {first.bag_id!r} and every other item that was reviewed is gone or has changed"
+        )
+    warn_of("the decisions", "skipped, as these items are gone or have changed since", list(lost))
+    return found
+
+
+def settled(
+    decisions: list[Decision], labels: pd.DataFrame, other_tags: Sequence[str] = ()
+) -> list[Decision]:
+    """One for each cell, under the tags' own names. ``labels`` needs only the rows that they are about."""
+    tags = [*map(str, labels.columns), *other_tags, *labels.attrs.get("ignored", [])]
     by_cell: dict[tuple[str, str], Decision] = {}
-    for decision in _with_known_tags(list(_with_known_ids(found, ids)), tags, labels):
+    for decision in _with_known_tags(decisions, tags, labels):
         first = by_cell.setdefault((decision.bag_id, decision.label), decision)
         if first.present != decision.present:
             has, other = ("has", "lacks") if decision.present else ("lacks", "has")
@@ -97,18 +134,49 @@ def decisions_about(data: Any, paths: Paths) -> list[Decision]:
                 f"{decision.place}: {decision.bag_id!r} {has} the tag {decision.label!r}, but "
                 f"{first.place} says that it {other} it; keep one of the two"
             )
-    return list(by_cell.values())
+    return _still_current(list(by_cell.values()), labels)
+
+
+def _still_current(decisions: list[Decision], labels: pd.DataFrame) -> list[Decision]:
+    """A decision to leave a cell as it was must not undo a later edit of that cell."""
+    named = labels.rename(index=str, columns=str)
+
+    def is_stale(one: Decision) -> bool:
+        return (
+            one.given == one.present
+            and one.label in named
+            and named.at[one.bag_id, one.label] == (not one.given)
+        )
+
+    stale = [f"{one.bag_id}, {one.label}" for one in filter(is_stale, decisions)]
+    warn_of("the decisions", "skipped, as these tags have been edited since", stale)
+    return [one for one in decisions if not is_stale(one)]
+
+
+def rejected_cells(paths: Paths, items: Collection, names: list[str]) -> np.ndarray:
+    """(n_items, n_names) mask of the cells that a reviewer said no to.
+
+    The files may be about other items too.
+    """
+    noes = [one for one in read_decision_files(paths) if not one.present]
+    finder = ItemFinder(items)
+    rejected = np.zeros((len(items), len(names)), dtype=bool)
+    for one, tag in zip(noes, match_names([one.label for one in noes], names), strict=True):
+        if tag is not None:
+            rejected[finder.may_be(one.bag_id, one.item), tag] = True
+    return rejected
 
 
 def applied(decisions: Sequence[Decision], data: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The result of :func:`read_decisions`, from that of :func:`decisions_about`."""
-    frame = _label_frame(data)
+    frame = trusted(_label_frame(data))
     labels, verified = check_marks(frame).astype(float), np.zeros(frame.shape, dtype=bool)
     rows, columns = ({str(name): k for k, name in enumerate(axis)} for axis in frame.axes)
     for decision in decisions:
         if decision.label in columns:
             cell = rows[decision.bag_id], columns[decision.label]
             labels[cell], verified[cell] = decision.present, True
+    follow_the_tree(labels, verified, list(columns), frame.attrs.get("branches", {}))
     classes = []
     for names in frame.attrs.get("classes", ()):
         tags = [columns[name] for name in names if name in columns]
@@ -153,6 +221,7 @@ def _read(path: Path) -> list[Decision]:
     names = [name.lower() for name in grid.names]
     states = grid.flags(present)
     given = grid.flags(names.index("given")) if "given" in names else np.full(len(states), BLANK)
+    items = grid.text(names.index("fingerprint")) if "fingerprint" in names else [""] * len(states)
     if OTHER in states:
         raise grid.cell_error(int((states == OTHER).argmax()), present, "but must be yes, no or empty")
     decisions = []
@@ -167,6 +236,7 @@ def _read(path: Path) -> list[Decision]:
                 bool(given[row] == 1) if given[row] < BLANK else None,
                 bool(states[row] == 1),
                 f"{path}, {grid.place(row)}",
+                items[row].strip(),
             )
         )
     return decisions

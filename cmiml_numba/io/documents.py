@@ -147,7 +147,7 @@ def has_prose(path: Path, settings: TableSettings) -> bool:
 
 @collector_paused()
 def documents_and_tags(
-    path: Path, second: Path | None, settings: TableSettings
+    path: Path, second: Path | None, settings: TableSettings, builds_labels: bool = True
 ) -> tuple[Documents, TaggedRows | None]:
     """The documents, and where their tags stand."""
     settings = with_sheets(path, second, settings)
@@ -178,7 +178,7 @@ def documents_and_tags(
         table = tags_in(
             grid, keys, roles.tags, separator, were_chosen=were_chosen, uncertain=settings.uncertain
         )
-    frame = table.frame_of(bag_of_key, bag_ids) if table else pd.DataFrame(index=bag_ids)
+    frame = table.frame_of(bag_of_key, bag_ids) if table and builds_labels else pd.DataFrame(index=bag_ids)
     groups = groups_in(grid, roles.group, bag_of_row.tolist(), bag_ids)
     if table and own_groups is None:
         groups = table.groups_of(bag_of_key, bag_ids) or groups

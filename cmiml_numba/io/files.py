@@ -37,7 +37,7 @@ _READERS = {
     ".mat": (Input.MAT, "mat.dataset", "read_mat"),
     ".npz": (Input.NPZ, "npz", "read_npz"),
     **dict.fromkeys(
-        (".csv", ".tsv", ".txt", ".data", ".xlsx", ".parquet", ".pq"),
+        (".csv", ".tsv", ".txt", ".data", ".xlsx", ".parquet", ".pq", ".jsonl", ".ndjson"),
         (Input.TABLE, "tables.instances", "read_table"),
     ),
     **dict.fromkeys(SLIDE_SUFFIXES, _SLIDES),

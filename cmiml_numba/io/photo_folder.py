@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,6 +20,7 @@ _SYSTEM_FOLDERS = (
 _COMPANIONS = (
     *(".txt", ".md", ".html", ".log", ".csv", ".tsv", ".xlsx", ".parquet", ".json", ".xml", ".yaml", ".yml"),
     *(".xmp", ".aae", ".pp3", ".dop", ".thm", ".db", ".ini", ".py", ".ipynb", ".arff", ".cmiml"),
+    *(".jsonl", ".ndjson"),
 )
 # Each folder of pictures that our commands write, and the sets of files beside which they write it.
 _OUR_FOLDERS = {
@@ -44,8 +45,10 @@ def find_photos(folder: Path) -> list[str]:
     return ids
 
 
-def has_photos(folder: Path) -> bool:
-    return any(reason is None for _, reason in _below(folder, (), pillow_suffixes()))
+def has_photos(folder: Path, besides: Container[Path] = ()) -> bool:
+    """``besides`` are the paths, without a suffix, of those that do not count."""
+    below = _below(folder, (), pillow_suffixes())
+    return any(reason is None and path.with_suffix("") not in besides for path, reason in below)
 
 
 def _below(place: Path, ancestors: tuple[Path, ...], suffixes: set[str]) -> Iterator[tuple[Path, str | None]]:

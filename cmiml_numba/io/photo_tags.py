@@ -5,20 +5,23 @@ from __future__ import annotations
 import posixpath
 import re
 import unicodedata
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
+from cmiml_numba.data.frames.formulas import readings
 from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.frames.ids import id_key
 from cmiml_numba.data.frames.tag_table import TagTable
-from cmiml_numba.io.tables.formulas import readings
 from cmiml_numba.io.tables.settings import TableSettings
 from cmiml_numba.io.tables.tags import read_tags
+from cmiml_numba.io.tag_files.beside import text_file_tags
 
 # A web or bucket address, or where Label Studio serves a file. It puts a random prefix on uploads.
 _ADDRESS = re.compile(r"(?:.*/data/local-files/\?d=|[a-z][a-z0-9]+://|/data/(?=upload/))([^?]+).*", re.DOTALL)
 _UPLOAD = re.compile(r"(?:.*/)?upload/(?:\d+/)?[0-9a-f]{8}-([^/]+)")
+_FOLDER_COLUMNS = ("relativepath", "folder", "subfolder", "directory", "dir", "dirname", "folderpath")
 
 
 def photo_tags(
@@ -26,6 +29,8 @@ def photo_tags(
 ) -> tuple[TagTable, list[int | None]]:
     """The tags, and the position in ``ids`` of each row's photo."""
     index = _PhotoIndex(folder, ids)
+    if tags.is_dir() and (beside := text_file_tags(tags, ids, settings.encoding, settings.tag_separator)):
+        return beside, index.photo_of_each_row(beside)
     table = read_tags(
         tags,
         lambda cell: bool(index.matches(cell)),
@@ -37,7 +42,25 @@ def photo_tags(
         uncertain=settings.uncertain,
         group_column=settings.group_column,
     )
-    return table, index.photo_of_each_row(table)
+    return table, index.photo_of_each_row(_with_folders(table, index))
+
+
+def _with_folders(table: TagTable, index: _PhotoIndex) -> TagTable:
+    """Cameras reuse their files' names, so a column with each row's folder is a part of its key."""
+    grid = table.grid
+    for column, name in enumerate(grid.plain_names):
+        if name in _FOLDER_COLUMNS and column != table.key_column:
+            folders = [cell.strip() for cell in grid.text(column)]
+            keys = [
+                f"{folder}/{key}" if folder else key for folder, key in zip(folders, table.keys, strict=True)
+            ]
+            if any(map(index.matches, set(keys) - set(table.keys))):
+                return replace(table, keys=keys)
+            if len(set(keys)) > len(set(table.keys)):
+                raise grid.error(
+                    f"{grid.title(column)} tells files of one name apart, but names none of the folders"
+                )
+    return table
 
 
 class _PhotoIndex:
@@ -119,4 +142,5 @@ class _PhotoIndex:
 
 def _normal(name: str) -> str:
     # macOS stores accents apart from their letters.
-    return posixpath.normpath(unicodedata.normalize("NFC", name).replace("\\", "/"))
+    # A table's cells lose the spaces around them.
+    return posixpath.normpath(unicodedata.normalize("NFC", name.strip()).replace("\\", "/"))

@@ -12,12 +12,14 @@ import pandas as pd
 from cmiml_numba.data.frames.grid import Column, Columns, listed
 from cmiml_numba.data.frames.tag_lists import warn_of
 from cmiml_numba.data.photos import Photos
+from cmiml_numba.data.unchecked import trusted
 from cmiml_numba.data.validation import check_count
 from cmiml_numba.io.keywords.reading import keyword_labels
 from cmiml_numba.io.photo_folder import find_photos
 from cmiml_numba.io.photo_tags import photo_tags
 from cmiml_numba.io.tables.settings import TableSettings
-from cmiml_numba.io.tag_sources import doubt_about_folders, folder_tags
+from cmiml_numba.io.tag_files.beside import text_file_tags
+from cmiml_numba.io.tag_sources import copies_of_one_photo, doubt_about_folders, folder_tags
 from cmiml_numba.runtime.collector import collector_paused
 from cmiml_numba.runtime.messages import (
     OptionError,
@@ -25,7 +27,11 @@ from cmiml_numba.runtime.messages import (
     text_of,
 )
 
-_WHY_LEFT_OUT = {"keywords": "they have no keywords", "subfolders": "no subfolder tags them"}
+_WHY_LEFT_OUT = {
+    "keywords": "they have no keywords",
+    "subfolders": "no subfolder tags them",
+    "text files": "they have no text file",
+}
 # Keywords on a smaller share of the photos do not overrule subfolders that look like tags.
 _FEW_KEYWORDED = 0.2
 
@@ -173,16 +179,21 @@ def _own_tags(
                 raise
             advice = "; or take the subfolders' names with " + option("folders", True)
             raise OptionError(text_of(error) + advice) from error
-        n_keyworded = frame.notna().any(axis=1).sum()
+        # A model's own keywords do not take the place of the tags that it learned from.
+        n_keyworded = trusted(frame).notna().any(axis=1).sum()
         if keywords and frame.empty:
             raise ValueError(f"{folder}: no photo has keywords, in its XMP, its IPTC record or a sidecar")
-        if n_keyworded and (keywords or n_keyworded >= _FEW_KEYWORDED * len(ids)):
+        if keywords or n_keyworded >= _FEW_KEYWORDED * len(ids):
             if subfolders and not keywords and not doubt_about_folders(folder, ids, subfolders):
                 what = "the keywords are the tags; " + option("folders", True) + " would take the subfolders"
                 warn_of(folder, what, subfolders)
             return "keywords", frame
+        beside = None if n_keyworded else text_file_tags(folder, ids, encoding)
+        if beside and len(beside.keys) >= _FEW_KEYWORDED * len(ids):
+            position = {name: row for row, name in enumerate(ids)}
+            return "text files", beside.frame_of([position[key] for key in beside.keys], ids)
         doubt = doubt_about_folders(folder, ids, subfolders)
-        if n_keyworded and doubt:
+        if doubt and not frame.empty:
             return "keywords", frame
         if n_keyworded:
             # Downloaded photos often bring a stranger's keywords along.
@@ -196,6 +207,8 @@ def _own_tags(
             raise UnsettledTags(folder, replace(photos, why_untagged=doubt))
     if not subfolders:
         raise ValueError(f"{folder}: the photos are not sorted into subfolders")
+    for copies in copies_of_one_photo(photos.paths):
+        placed[copies] = placed[copies].max(axis=0)
     return "subfolders", pd.DataFrame(
         np.where(placed.any(axis=1, keepdims=True), placed, np.nan), ids, subfolders
     )

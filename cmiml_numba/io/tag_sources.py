@@ -6,6 +6,8 @@ import posixpath
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -47,6 +49,25 @@ def folder_tags(ids: Sequence[str]) -> tuple[list[str], np.ndarray]:
     for photo, positions in enumerate(tags):
         labels[photo, positions] = 1
     return names, labels
+
+
+def copies_of_one_photo(paths: Sequence[Path]) -> list[list[int]]:
+    """The positions of each set of files with one name and content, as an export has in each of a
+    photo's albums.
+    """
+    by_size: dict[int, list[int]] = {}
+    for position, path in enumerate(paths):
+        with suppress(OSError):
+            by_size.setdefault(path.stat().st_size, []).append(position)
+    copies: list[list[int]] = []
+    for alike in by_size.values():
+        if len({paths[position].name for position in alike}) < len(alike):
+            by_content: dict[bytes, list[int]] = {}
+            for position in alike:
+                by_content.setdefault(sha256(paths[position].read_bytes()).digest(), []).append(position)
+            copies += by_content.values()
+    # What stands under many names, or for every photo, is a placeholder.
+    return [own for own in copies if 1 < len(own) < len(paths) and len({paths[k].name for k in own}) == 1]
 
 
 def doubt_about_folders(folder: Path, ids: Sequence[str], names: Sequence[str]) -> Text | None:

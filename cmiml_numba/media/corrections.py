@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import warnings
+from collections.abc import Callable
 from copy import copy
 from itertools import compress
 from pathlib import Path
@@ -13,14 +14,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cmiml_numba.data.frames.tag_lists import separator_pattern
+from cmiml_numba.data.frames.formulas import padded
+from cmiml_numba.data.frames.separators import separator_pattern
 from cmiml_numba.data.frames.tag_table import CLASS_MARK
 from cmiml_numba.data.frames.words import says_unknown
 from cmiml_numba.data.names import tidy_name
-from cmiml_numba.io.decisions import Paths, read_decisions
+from cmiml_numba.io.decisions import Paths, applied, located, read_decision_files, read_decisions, settled
 from cmiml_numba.io.files import write_dataset
 from cmiml_numba.io.tables.edits import quoted, write_text_copy, write_workbook_copy
-from cmiml_numba.io.tables.formulas import padded
+from cmiml_numba.io.tables.json_lines import is_json_lines
 from cmiml_numba.io.tables.parquet import is_parquet
 from cmiml_numba.io.tables.retagging import Changes, TaggedRows, plan_edits
 from cmiml_numba.io.tables.settings import TableSettings
@@ -40,6 +42,7 @@ from cmiml_numba.runtime.storage import replacing
 
 _OF_THE_OLD_TAGS = ("label_columns", "labels_sheet", "uncertain", "group_column")
 _LIKE_A_MARK = re.compile(r".|yes|no|true|false|[-+\d.,]+", re.IGNORECASE)
+Cells = set[tuple[str, str]]  # each item's id with each of its tags
 
 
 class _Source(NamedTuple):
@@ -55,6 +58,10 @@ class _Source(NamedTuple):
         every_tag = {"min_count": 0} if "min_count" in self.medium.tag_options else {}
         return read_as(self.medium, self.path, self.tags, {**self.options, **every_tag})
 
+    def tagged_cells(self) -> Cells:
+        found = self.medium.tagged_rows(self.path, self.tags, self.options)
+        return set() if found is None else found[1].cells()
+
 
 def correct_tags(
     data: str | os.PathLike[str],
@@ -68,7 +75,7 @@ def correct_tags(
 
     The copy keeps the table's layout, marks, separators, order and other columns. It is read back and
     checked before it gets its name. The original is never changed. Tags from JSON, VOC's files, Parquet,
-    Open Images or Label Studio, and those of feature files, are written as a new plain CSV table.
+    JSON Lines, Open Images or Label Studio, and those of feature files, are written as a new plain CSV table.
 
     Parameters
     ----------
@@ -79,7 +86,8 @@ def correct_tags(
     decisions : str or path, or a list of them
         See :func:`read_decisions`.
     out : str or path
-        The file to write, with the suffix of the old table, or ``.csv`` for a new one.
+        The file to write, with the suffix of the old table, or ``.csv`` for a new one. A workbook with
+        formulas needs that, since a copy would lose their values.
     **options
         Those of :func:`read`.
 
@@ -109,31 +117,51 @@ def correct_tags(
     # Rare tags are corrected too.
     options = given_options({name: value for name, value in options.items() if name != "min_count"})
     source = _Source(medium_at(path, options), path, second, options)
-    found = source.read()
-    if not found.label_names:
-        advice = found.why_untagged or "name a table of them with " + option("tags")
+    with warnings.catch_warnings(record=True, action="always") as said:
+        found = source.medium.tagged_rows(path, second, options)
+    if found is not None and _can_be_copied(found[1], second or path, target):
+        for warning in said:
+            warnings.warn(warning.message, stacklevel=2)
+        return _correct_copy(*found, source, files, target)
+
+    items = source.read()
+    if not items.label_names:
+        advice = items.why_untagged or "name a table of them with " + option("tags")
         raise OptionError(f"{path} has no tags to correct: " + advice)
-    labels, verified = read_decisions(files, found)
-    with warnings.catch_warnings(action="ignore"):  # The first reading gave them.
-        tagged = source.medium.tagged_rows(path, second, options)
-    if tagged is not None and tagged.table.can_be_edited and not is_parquet(second or path):
-        _write_copy(tagged, _changes(tagged, found.label_frame, labels, verified), source, labels, target)
-    elif source.medium.is_written_whole(path, second):
-        corrected = copy(found)
+    labels = read_decisions(files, items)[0]
+    if source.medium.is_written_whole(path, second) and not is_workbook(path):
+        corrected = copy(items)
         corrected.labels = labels.to_numpy()
         write_dataset(corrected, target)
     else:
-        _write_new_table(source, labels, found.groups, target)
-        if second is not None or tagged is not None:
+        _write_new_table(source, labels, items.groups, target)
+        if second is not None or found is not None:
             what = f"{target} holds only the tags, as a plain table: give it as " + option("tags")
             warnings.warn(user_warning(what + ", with no options for its columns"), stacklevel=2)
-    return changed_cells(found.label_frame, labels)
+    return changed_cells(items.label_frame, labels)
+
+
+def _can_be_copied(tagged: TaggedRows, table: Path, out: Path) -> bool:
+    """A workbook's tags may also be asked for as a plain CSV table."""
+    wants_plain = is_workbook(table) and out.suffix.lower() == ".csv"
+    return tagged.table.can_be_edited and not (is_parquet(table) or is_json_lines(table) or wants_plain)
+
+
+def _correct_copy(items: Any, tagged: TaggedRows, source: _Source, files: Paths, out: Path) -> pd.DataFrame:
+    """Only the decided items get a row of labels, since a large table's would not fit into memory."""
+    decisions = located(read_decision_files(files), items)
+    decided = {decision.bag_id for decision in decisions}
+    before = tagged.frame_of([bag_id for bag_id in items.bag_ids if bag_id in decided])
+    labels, verified = applied(settled(decisions, before), before)
+    changes = _changes(tagged, before, labels, verified)
+    _write_copy(tagged, changes, source, out)
+    return changed_cells(before, labels)
 
 
 def changed_cells(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     """The result of :func:`correct_tags`, from two frames of labels."""
     values = after.to_numpy()
-    bags, tags = np.nonzero((before.to_numpy() == 1) != (values == 1))
+    bags, tags = np.nonzero(((before.to_numpy() == 1) != (values == 1)) & ~np.isnan(values))
     return pd.DataFrame(
         {"bag_id": after.index[bags], "label": after.columns[tags], "present": values[bags, tags] > 0}
     )
@@ -160,7 +188,7 @@ def _changes(
     return changes
 
 
-def _write_copy(tagged: TaggedRows, changes: Changes, read: _Source, labels: pd.DataFrame, out: Path) -> None:
+def _write_copy(tagged: TaggedRows, changes: Changes, read: _Source, out: Path) -> None:
     source = read.tags or read.path
     if out.suffix.lower() != source.suffix.lower():
         raise ValueError(
@@ -174,7 +202,12 @@ def _write_copy(tagged: TaggedRows, changes: Changes, read: _Source, labels: pd.
             )
         else:
             write_text_copy(grid, edits, draft, TableSettings.among(read.options).encoding)
-        _check(draft, out, labels, read._replace(tags=draft) if read.tags else read._replace(path=draft))
+        expected = tagged.cells()
+        for bag_id, tags in changes.items():
+            for tag, present in tags.items():
+                (expected.add if present else expected.discard)((bag_id, tagged.table.names[tag]))
+        written = read._replace(tags=draft) if read.tags else read._replace(path=draft)
+        _check(draft, out, expected, written.tagged_cells)
 
 
 def _write_new_table(source: _Source, labels: pd.DataFrame, groups: list[str] | None, out: Path) -> None:
@@ -193,7 +226,8 @@ def _write_new_table(source: _Source, labels: pd.DataFrame, groups: list[str] | 
     with replacing(out) as draft:
         text = "".join(",".join(quoted(padded(cell)) for cell in row) + "\n" for row in rows)
         draft.write_text(text, encoding, newline="")
-        _check(draft, out, labels, source._replace(tags=draft, options=kept | {"tag_separator": ";"}))
+        written = source._replace(tags=draft, options=kept)
+        _check(draft, out, _cells(labels), lambda: _cells(written.read().label_frame))
 
 
 def _plain_columns(labels: pd.DataFrame) -> list[list[str]]:
@@ -219,16 +253,16 @@ def _plain_columns(labels: pd.DataFrame) -> list[list[str]]:
     return [["tags", *("; ".join(compress(names, row)) for row in values)]]
 
 
-def _check(draft: Path, out: Path, labels: pd.DataFrame, source: _Source) -> None:
+def _check(draft: Path, out: Path, expected: Cells, read_back: Callable[[], Cells]) -> None:
     """Refuse a table that would be read as other tags than were decided."""
     refusal = f"{out} was not written, as it would not be read back with the corrected tags: "
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            again = source.read().label_frame
+            again = read_back()
     except ValueError as error:
         raise value_error(refusal + _renamed(text_of(error), draft, out)) from error
-    for bag_id, name in sorted(_cells(labels) ^ _cells(again))[:1]:
+    for bag_id, name in sorted(_folded(expected) ^ _folded(again))[:1]:
         raise ValueError(refusal + f"{bag_id!r} would differ in {name!r}")
 
 
@@ -238,7 +272,11 @@ def _renamed(text: Text, draft: Path, out: Path) -> Text:
     return Message(tuple(str(_renamed(p, draft, out)) if isinstance(p, str) else p for p in text.parts))
 
 
-def _cells(labels: pd.DataFrame) -> set[tuple[str, str]]:
+def _cells(labels: pd.DataFrame) -> Cells:
+    return {(labels.index[bag], labels.columns[tag]) for bag, tag in np.argwhere(labels.to_numpy() == 1)}
+
+
+def _folded(cells: Cells) -> Cells:
     # A tag's commonest spelling may change with the corrections.
-    ids, names = list(labels.index), [tidy_name(name).casefold() for name in labels.columns]
-    return {(ids[bag], names[tag]) for bag, tag in np.argwhere(labels.to_numpy() == 1)}
+    spelt = {name: tidy_name(name).casefold() for _, name in cells}
+    return {(bag_id, spelt[name]) for bag_id, name in cells}

@@ -207,8 +207,8 @@ class Medium:
     def check_items(self, items: Any, options: Options) -> None:
         """Refuse now what :meth:`write_prediction` would refuse after the long work."""
 
-    def write_prediction(self, chain: Chain, items: Any, scores: np.ndarray, options: Options) -> None:
-        """Write what the ``options`` ask for beside the table of tags."""
+    def write_prediction(self, chain: Chain, items: Any, chosen: np.ndarray, options: Options) -> None:
+        """Write what the ``options`` ask for beside the table. ``chosen`` is the mask of the tags in it."""
 
     def aligned_files(self, parts: Parts) -> list[str]:
         return ["regions.csv", "audit.csv", "report.html"]
@@ -237,8 +237,8 @@ class Medium:
         """Add this medium's own view of the instances. Returns ``regions``, perhaps with more columns."""
         return regions
 
-    def tagged_rows(self, path: Path, tags: Path | None, options: Options) -> TaggedRows | None:
-        """Where the tags stand in the user's table, if a copy of that can be corrected."""
+    def tagged_rows(self, path: Path, tags: Path | None, options: Options) -> tuple[Any, TaggedRows] | None:
+        """The items without their labels, and where those stand in the user's table, if it has one."""
         return None
 
     def is_written_whole(self, path: Path, tags: Path | None) -> bool:
@@ -249,8 +249,8 @@ class Medium:
         """How the items are read beside a new table of tags, whose ids are in ``id_column``."""
         return {**options, "bag_column": "bag"}
 
-    def write_own_tags(self, items: Any, labels: pd.DataFrame, options: Options) -> None:
-        """Store corrected tags with the items themselves."""
+    def correct_own_tags(self, items: Any, decisions: Sequence[Path], options: Options) -> None:
+        """Apply files of decisions to the tags that are stored with the items themselves."""
         raise NotImplementedError
 
 

@@ -26,9 +26,8 @@ from cmiml_numba.images.photo_lists import listed_photos
 from cmiml_numba.images.regions import PhotoRegions
 from cmiml_numba.images.unreadable import unreadable_photos
 from cmiml_numba.io.document_folder import text_files
-from cmiml_numba.io.keywords.writing import write_keywords
 from cmiml_numba.io.options import Input
-from cmiml_numba.io.photo_folder import find_photos, has_photos
+from cmiml_numba.io.photo_folder import has_photos
 from cmiml_numba.io.photo_tags import photo_tags
 from cmiml_numba.io.photos import UnsettledTags, read_photos
 from cmiml_numba.io.slides.folder import feature_files_below
@@ -36,6 +35,7 @@ from cmiml_numba.io.tables.retagging import TaggedRows
 from cmiml_numba.io.tables.settings import TableSettings
 from cmiml_numba.media.chain import Chain, takes
 from cmiml_numba.media.medium import Medium, Options, Parts, among
+from cmiml_numba.media.photo_keywords import add_predictions, apply_decisions, keywords_of
 from cmiml_numba.models.photo_tagger.estimator import PhotoTagger
 from cmiml_numba.report.coco import coco_file
 from cmiml_numba.report.map_folder import CONTENTS, MASKS, OVERLAYS, MapFolder
@@ -48,7 +48,7 @@ from cmiml_numba.report.writer import Report, say_written
 from cmiml_numba.runtime.extras import install_command
 from cmiml_numba.runtime.messages import Text, option
 from cmiml_numba.runtime.progress import progress
-from cmiml_numba.runtime.storage import check_place, claim
+from cmiml_numba.runtime.storage import check_place
 
 _CUTTING = ("features", "segmentation", "n_regions")
 _NETWORK = ("backbone", "backbone_dtype", "device", "batch_size")
@@ -191,15 +191,15 @@ class PhotoMedium(Medium):
         if "xmp" in options:
             for folder in dict.fromkeys(photo.parent for photo in items.paths):
                 check_place(folder)
-            # Adding no tag writes nothing, but finds a damaged sidecar.
-            write_keywords(
-                items.paths, np.zeros((len(items), 1)), label_names=["-"], mode="add", **_xmp(options)
-            )
+            keywords_of(items, options)  # It finds a damaged sidecar.
 
-    def write_prediction(self, chain: Chain, items: Photos, scores: np.ndarray, options: Options) -> None:
+    def write_prediction(self, chain: Chain, items: Photos, chosen: np.ndarray, options: Options) -> None:
         names = chain.estimator.label_names_
         if "xmp" in options:
-            _write_sidecars(items, pd.DataFrame(scores > 0, columns=names), "add", options)
+            rules = vars(chain.estimator).get("rules_")
+            add_predictions(
+                items, chosen, names, dict(zip(names, rules.paths, strict=True)) if rules else {}, options
+            )
         if among(options, ("maps", "coco")):
             folder = MapFolder(options["maps"], items, names) if "maps" in options else None
             # The scoring has left each photo's features in the cache, so the network does not run again.
@@ -231,22 +231,25 @@ class PhotoMedium(Medium):
         report.add(section, mask_legend=mask_legend(data.label_names))
         return regions.assign(pixels=write_masks(data, model.instance_labels_, report.path(MASKS)))
 
-    def tagged_rows(self, path: Path, tags: Path | None, options: Options) -> TaggedRows | None:
+    def tagged_rows(
+        self, path: Path, tags: Path | None, options: Options
+    ) -> tuple[Photos, TaggedRows] | None:
         if tags is None:
             return None
-        ids, settings = find_photos(path), TableSettings.among(options)
-        return TaggedRows.of(*photo_tags(path, ids, tags, settings), ids, settings.tag_separator)
+        photos, settings = read_photos(path, labelled=False), TableSettings.among(options)
+        table, photo_of_row = photo_tags(path, photos.bag_ids, tags, settings)
+        return photos, TaggedRows.of(table, photo_of_row, photos.bag_ids, settings.tag_separator)
 
     def plain_table_options(self, path: Path, options: Options) -> dict[str, Any]:
         return {}
 
-    def write_own_tags(self, items: Photos, labels: pd.DataFrame, options: Options) -> None:
-        # With other tags, the sidecars would also change in keywords that nobody has reviewed.
-        if items.tag_source != "keywords":
+    def correct_own_tags(self, items: Photos, decisions: Sequence[Path], options: Options) -> None:
+        # Keywords on a few photos would take the place of the other tags.
+        if items.tag_source not in ("keywords", ""):
             raise ValueError(
                 f"--xmp corrects the photos' own keywords, but the tags are from {items.tag_source}"
             )
-        _write_sidecars(items, labels, "set", options)
+        apply_decisions(items, decisions, options)
 
     def _write_maps(
         self, chain: Chain, photos: Photos, Y: Any, folder: MapFolder | None, coco: Path | None
@@ -277,14 +280,3 @@ def _uses_network(regions: Any) -> bool:
 
 def _joined(chain: Chain) -> Any:
     return make_pipeline(*chain.transformers, chain.estimator) if chain.transformers else chain.estimator
-
-
-def _xmp(options: Options) -> dict[str, Any]:
-    return {"naming": options.get("xmp_naming", "auto"), **among(options, ["encoding"])}
-
-
-def _write_sidecars(photos: Photos, labels: pd.DataFrame, mode: str, options: Options) -> None:
-    for folder in dict.fromkeys(photo.parent for photo in photos.paths):
-        claim(folder)
-    written = write_keywords(photos.paths, labels, mode=mode, **_xmp(options))
-    say_written(f"{len(written)} XMP sidecar{'' if len(written) == 1 else 's'} in {photos.name}")

@@ -16,6 +16,7 @@ from cmiml_numba.data.names import are_numbered
 from cmiml_numba.io.files import read_dataset
 from cmiml_numba.io.options import Input
 from cmiml_numba.io.slides.folder import (
+    encoder_features,
     feature_files_below,
     is_slides,
     list_feature_files,
@@ -52,7 +53,13 @@ class SlideMedium(Medium):
         files, failures = open_feature_files(list_feature_files(path), chain.first.n_features_in_)
         if not files:
             return None, failures
-        if (names := getattr(chain.first, "feature_names_in_", None)) and not are_numbered(names):
+        names, own = getattr(chain.first, "feature_names_in_", None), encoder_features(files)
+        is_of_encoder = names and names[0].endswith(":0")
+        if names and own and is_of_encoder and list(names) != own:
+            raise ValueError(
+                f"{path} has features from {own[0][:-2]}, but the model's are from {names[0][:-2]}"
+            )
+        if names and not are_numbered(names) and not is_of_encoder:
             warnings.warn(f"{path}: features are matched by position, since they have no names", stacklevel=1)
         return Dataset(FileBags(list(files.values())), bag_ids=files, name=path.resolve().name), failures
 
@@ -93,7 +100,7 @@ class SlideMedium(Medium):
             return {"maps": f"{chain.method}, which gives patches no probabilities"}
         return {}
 
-    def write_prediction(self, chain: Chain, items: Dataset, scores: np.ndarray, options: Options) -> None:
+    def write_prediction(self, chain: Chain, items: Dataset, chosen: np.ndarray, options: Options) -> None:
         if "maps" in options:
             model, bags = chain.estimator, _bags(items)
             by_slide = [model.predict_instance_proba(chain.encoded(bags[[k]])) for k in range(len(bags))]

@@ -16,6 +16,7 @@ from cmiml_numba.data.names import are_numbered, numbered_names, pair_names
 from cmiml_numba.io.files import TABLE_SUFFIXES, read_dataset
 from cmiml_numba.io.options import Input
 from cmiml_numba.io.tables.instances import instances_and_tags
+from cmiml_numba.io.tables.json_lines import is_json_lines
 from cmiml_numba.io.tables.parquet import is_parquet
 from cmiml_numba.io.tables.retagging import TaggedRows
 from cmiml_numba.io.tables.settings import TableSettings
@@ -66,10 +67,13 @@ class TableMedium(Medium):
         # A Mulan file only names the labels.
         return super().clashes(train, test, path) if path.suffix.lower() in TABLE_SUFFIXES else []
 
-    def tagged_rows(self, path: Path, tags: Path | None, options: Options) -> TaggedRows | None:
+    def tagged_rows(
+        self, path: Path, tags: Path | None, options: Options
+    ) -> tuple[Dataset, TaggedRows] | None:
         if not _has_columns(path, options):
             return None
-        return instances_and_tags(path, tags, TableSettings.among(options))[1]
+        data, tagged = instances_and_tags(path, tags, TableSettings.among(options), builds_labels=False)
+        return None if tagged is None else (data, tagged)
 
     def is_written_whole(self, path: Path, tags: Path | None) -> bool:
         return tags is None or path.suffix.lower() in (".arff", ".mat")
@@ -81,7 +85,7 @@ class TableMedium(Medium):
 def _has_columns(path: Path, options: Options) -> bool:
     if path.suffix.lower() not in TABLE_SUFFIXES:
         return False
-    if is_workbook(path) or is_parquet(path):
+    if is_workbook(path) or is_parquet(path) or is_json_lines(path):
         return True
     lines = first_lines(path, TableSettings.among(options).encoding)
     return not (is_blocks(lines) or is_sparse(lines, dict(options)))

@@ -103,10 +103,10 @@ class TextMedium(Medium):
             return {"passages": f"{chain.method}, which finds none"}
         return {}
 
-    def write_prediction(self, chain: Chain, items: Documents, scores: np.ndarray, options: Options) -> None:
+    def write_prediction(self, chain: Chain, items: Documents, chosen: np.ndarray, options: Options) -> None:
         if "passages" in options:
             model = chain.estimator
-            predicted = Documents(items.passages, scores > 0, model.label_names_, items.bag_ids)
+            predicted = Documents(items.passages, chosen, model.label_names_, items.bag_ids)
             probabilities = model.predict_instance_proba(chain.encoded(items))
             write_result(passage_table(predicted, probabilities), options["passages"])
             say_written(options["passages"])
@@ -123,8 +123,13 @@ class TextMedium(Medium):
         report.add(text_section(items, type(model).__name__, passages, n_shown), passages=passages)
         return regions
 
-    def tagged_rows(self, path: Path, tags: Path | None, options: Options) -> TaggedRows | None:
-        return None if path.is_dir() else documents_and_tags(path, tags, TableSettings.among(options))[1]
+    def tagged_rows(
+        self, path: Path, tags: Path | None, options: Options
+    ) -> tuple[Documents, TaggedRows] | None:
+        if path.is_dir():
+            return None
+        documents, tagged = documents_and_tags(path, tags, TableSettings.among(options), builds_labels=False)
+        return None if tagged is None else (documents, tagged)
 
     def plain_table_options(self, path: Path, options: Options) -> dict[str, Any]:
         return {**options, "bag_column" if path.is_dir() else "key_column": "bag"}

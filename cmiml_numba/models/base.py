@@ -20,8 +20,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.collection import groups_of, tags_of
+from cmiml_numba.data.keyword_tree import only_paths
 from cmiml_numba.data.label_rows import check_file_rows
 from cmiml_numba.data.names import are_numbered, label_order
+from cmiml_numba.data.unchecked import trusted
 from cmiml_numba.data.validation import (
     bag_ids_of_frame,
     check_bags,
@@ -50,6 +52,7 @@ class Training(NamedTuple):
     known: np.ndarray | None = None  # (n_bags, n_labels) mask; None if every cell is
     classes: Sequence[list[int]] = ()  # the tags of each class column
     withheld: Mapping[int, str] = MappingProxyType({})  # the tags that are not to be predicted, and why
+    paths: Sequence[str] = ()  # each keyword's, such as "Animals|bear"
 
     @classmethod
     def checked(cls, items: Any, Y: Any, groups: Any = None) -> Training:
@@ -62,7 +65,7 @@ class Training(NamedTuple):
     @classmethod
     def of(cls, bags: Any, Y: Any, groups: Any) -> Training:
         """From items that are already checked. A collection's frame notes its classes and withheld tags."""
-        Y = with_classes(Y)
+        Y = trusted(with_classes(Y))
         marks = check_marks(Y, len(bags))
         known = ~np.isnan(marks)
         if not known.any():
@@ -79,6 +82,7 @@ class Training(NamedTuple):
             groups=check_groups(groups, len(bags)),
             is_signed=is_signed(Y),
             known=None if known.all() else known,
+            paths=only_paths(names, notes.get("branches", {})),
             classes=[[position[name] for name in own] for own in classes],
             withheld={
                 position[name]: why for name, why in notes.get("withheld", {}).items() if name in position

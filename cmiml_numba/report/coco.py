@@ -12,6 +12,7 @@ import numpy as np
 
 from cmiml_numba.images.maps import PhotoMaps
 from cmiml_numba.report.objects import BOX_COLUMNS, box_of_each_pixel, pixel_boxes
+from cmiml_numba.report.rings import parts_of
 from cmiml_numba.runtime.storage import replacing
 from cmiml_numba.runtime.version import VERSION
 
@@ -63,24 +64,16 @@ def _annotations(found: PhotoMaps) -> Iterator[dict[str, Any]]:
                 "bbox": box,
                 "area": int(np.count_nonzero(mask)),
                 "iscrowd": 0,
-                "score": score,
-                "segmentation": {"size": found.shape, "counts": run_length_code(mask)},
+                # A score of 1 would pass for a person's annotation.
+                "score": min(score, 0.999),
+                "segmentation": polygons_of(mask),
             }
 
 
-def run_length_code(mask: np.ndarray) -> str:
-    """A boolean ``mask`` (h, w) in COCO's compressed run-length encoding."""
-    # Runs go down the columns, and the first is one of zeros, even if it is empty.
-    changes = np.flatnonzero(np.diff(mask.ravel(order="F"), prepend=False))
-    runs = np.diff(changes, prepend=0, append=mask.size)
-    # From the fourth on, a run is stored as its difference from the last run of the same value.
-    values = np.r_[runs[:3], runs[3:] - runs[1:-2]]
-    letters = []
-    for value in values.tolist():
-        has_more = True
-        while has_more:
-            # Five bits a letter, the lowest first. The last letter's top bit is the sign.
-            bits, value = value & 31, value >> 5
-            has_more = value != (-1 if bits & 16 else 0)
-            letters.append(chr(48 + bits + 32 * has_more))
-    return "".join(letters)
+def polygons_of(mask: np.ndarray) -> list[list[int]]:
+    """As x, y, x, y, ... COCO's have no holes, so each hole is reached by a cut of no width."""
+    polygons = []
+    for shell, *holes in parts_of(mask):
+        ring = [*shell, *(corner for hole in holes for corner in [*hole, shell[0]])]
+        polygons.append([value for corner in ring[:-1] for value in corner])
+    return polygons

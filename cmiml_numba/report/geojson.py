@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial import KDTree
 
-Corner = tuple[int, int]
+from cmiml_numba.report.rings import parts_of
 
 _COLOURS = (200, 0, 0), (0, 110, 200), (0, 150, 60), (230, 140, 0), (140, 60, 180), (0, 160, 160)
 # A smaller step counts patches and not pixels.
@@ -59,37 +58,5 @@ def polygons(corners: np.ndarray, side: float) -> Iterator[list[list[list[float]
     tops, bottoms = np.searchsorted(ys, [corners[:, 1], corners[:, 1] + side])
     for top, bottom, left, right in zip(tops, bottoms, lefts, rights, strict=True):
         filled[top:bottom, left:right] = True
-    parts = ndimage.label(filled)[0]
-    for number, (rows, columns) in enumerate(ndimage.find_objects(parts), 1):
-        rings = _rings(parts[rows, columns] == number)
-        yield [[[xs[columns.start + x].item(), ys[rows.start + y].item()] for x, y in ring] for ring in rings]
-
-
-def _rings(part: np.ndarray) -> Iterator[list[Corner]]:
-    """Walk along the border of a connected mask, with the inside on the right. The outer ring is first."""
-    padded = np.pad(part, 1)
-    # A cell's side is a step if the cell beyond it is empty: by direction, that cell and the start.
-    sides = {
-        (1, 0): (padded[:-2, 1:-1], (0, 0)),
-        (0, 1): (padded[1:-1, 2:], (1, 0)),
-        (-1, 0): (padded[2:, 1:-1], (1, 1)),
-        (0, -1): (padded[1:-1, :-2], (0, 1)),
-    }
-    steps = {
-        ((x + right, y + down), direction): True
-        for direction, (beyond, (right, down)) in sides.items()
-        for y, x in np.argwhere(part & ~beyond).tolist()
-    }
-    for first in list(steps):
-        ring = []
-        step = first
-        while steps[step]:
-            steps[step] = False
-            (x, y), (dx, dy) = step
-            end = x + dx, y + dy
-            # Where two corners touch, a left turn keeps the ring from touching itself.
-            step = next((end, turn) for turn in ((dy, -dx), (dx, dy), (-dy, dx)) if (end, turn) in steps)
-            if step[1] != (dx, dy):
-                ring.append(end)
-        if ring:
-            yield [*ring, ring[0]]
+    for rings in parts_of(filled):
+        yield [[[xs[x].item(), ys[y].item()] for x, y in ring] for ring in rings]

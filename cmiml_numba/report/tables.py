@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.io.tables.formulas import guarded
+from cmiml_numba.data.frames.formulas import guarded
 from cmiml_numba.io.text import spreadsheet_encoding
 from cmiml_numba.metrics.annotation import ANNOTATION_METRICS
 from cmiml_numba.metrics.matching import PROBABILITY_PREFIX, SCORE_PREFIX
@@ -84,10 +84,12 @@ def probability_columns(
     return pd.DataFrame({"probability": chosen, "labels": labels})
 
 
-def prediction_table(bag_ids: Sequence[str], scores: np.ndarray, model: Any) -> pd.DataFrame:
+def prediction_table(
+    bag_ids: Sequence[str], scores: np.ndarray, model: Any, chosen: np.ndarray
+) -> pd.DataFrame:
     """One row an item: its id, its tags, each tag's score, and its probability if the ``model`` has those."""
     names = model.label_names_
-    tags = [";".join(compress(names, row)) for row in scores > 0]
+    tags = [";".join(compress(names, row)) for row in chosen]
     blocks = [pd.DataFrame({"bag_id": bag_ids, "tags": tags})]
     blocks.append(pd.DataFrame(scores, columns=[SCORE_PREFIX + name for name in names]))
     if hasattr(model, "_probabilities"):

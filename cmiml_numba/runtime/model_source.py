@@ -13,6 +13,7 @@ from cmiml_numba.runtime.cache import digest
 from cmiml_numba.runtime.extras import check_deep, needing
 
 _COMMIT, _FILES = "commit:", "files:"
+_WITH_LATER_FILES = "+"
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 
 
@@ -24,6 +25,8 @@ class Role:
     purpose: str  # what needs the extra
     files: tuple[str, ...]  # patterns of those in a folder that decide its output
     advice: str  # for when it cannot be loaded
+    # Files that also decide it, but that models fitted by release 0.2.0 did not read, and must not.
+    later_files: tuple[str, ...] = ()
 
     def failure(self, source: str, cause: object) -> OSError:
         return OSError(f"the {self.name} {source} could not be loaded ({first_line(cause)}). {self.advice}")
@@ -40,6 +43,10 @@ class ModelSource:
         """None for a folder."""
         return self.version.removeprefix(_COMMIT) if self.version.startswith(_COMMIT) else None
 
+    @property
+    def reads_later_files(self) -> bool:
+        return _WITH_LATER_FILES in self.version
+
     def check_unchanged(self) -> None:
         find_model(self.role, self.location, self.version)
 
@@ -51,6 +58,8 @@ def find_model(role: Role, source: str, version: str | None = None) -> ModelSour
     folder = Path(os.path.expanduser(source))  # noqa: PTH111  Path's own raises for an unknown user.
     if folder.is_dir():
         found = _FILES + _folder_digest(folder, role.files)
+        if any((folder / name).exists() for name in role.later_files) and version != found:
+            found += _WITH_LATER_FILES + _folder_digest(folder, role.later_files)
         if version not in (None, found):
             raise ValueError(
                 f"the {role.name} in {source} has changed since this model was fitted, so the answers "

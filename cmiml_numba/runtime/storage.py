@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import secrets
 import shutil
 import signal
 import tempfile
@@ -32,10 +33,27 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     with ExitStack() as stack:
         outputs = _set_of(Path(path)) or stack.enter_context(_OutputSet())
         target = _target(Path(path))
-        with _naming(path), tempfile.TemporaryDirectory(dir=outputs.staging(target)) as folder:
+        with naming(path), draft_folder(outputs.staging(target)) as folder:
             draft = Path(folder, target.name)
             yield draft
             outputs.add(target, draft)
+
+
+@contextmanager
+def draft_folder(parent: Path) -> Iterator[Path]:
+    """A hidden folder that is gone after the block."""
+    folder = _new_folder(parent)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _new_folder(parent: Path) -> Path:
+    folder = parent / f"{_PREFIX}{secrets.token_hex(6)}"
+    # On Windows, a file that is made in a private folder stays private when it is moved out.
+    folder.mkdir(0o777 if os.name == "nt" else 0o700)
+    return folder
 
 
 @contextmanager
@@ -88,7 +106,7 @@ def check_writable(path: Path) -> None:
     target = _target(path)
     if _is_stream(target):
         return  # Opening a pipe would wait for its reader, and closing it would end the reader's input.
-    with _naming(path):
+    with naming(path):
         if target.is_file():
             # Windows refuses this while a spreadsheet program has the file open.
             target.open("r+b").close()
@@ -135,35 +153,48 @@ class _OutputSet:
         place = None if _is_stream(target) else _nearest_existing(target)
         with self._lock:
             if place not in self._stagings:
-                self._stagings[place] = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=place))
+                self._stagings[place] = _new_folder(place or Path(tempfile.gettempdir()))
             return self._stagings[place]
 
     def add(self, target: Path, draft: Path | None) -> None:
         if draft and target.is_file():
-            _copy_permissions(target, draft)
+            copy_permissions(target, draft)
         self.drafts[target] = draft and draft.replace(self._unused_name(target))
 
     def _unused_name(self, target: Path) -> Path:
         # Without a suffix, so that no search of the output folder takes it for a result.
         return self.staging(target) / str(next(self._numbers))
 
+    def _spare(self, target: Path) -> Path:
+        """A second name for the old file. It keeps its own until it is replaced, so it is never absent."""
+        spare = self._unused_name(target)
+        try:
+            os.link(target, spare, follow_symlinks=False)
+        except (OSError, NotImplementedError):  # FAT and many file servers have no links.
+            shutil.copy2(target, spare, follow_symlinks=False)
+        return spare
+
     def _publish(self) -> None:
         streams = {target: draft for target, draft in self.drafts.items() if draft and _is_stream(target)}
         files = {target: draft for target, draft in self.drafts.items() if target not in streams}
-        with _uninterrupted(len(files) > 1), ExitStack() as undo:
+        with uninterrupted(len(files) > 1), ExitStack() as undo:
             for target, draft in files.items():
-                with _naming(target):
-                    # A lone file needs no way back, and so is never absent.
-                    if (len(files) > 1 or draft is None) and (target.is_file() or target.is_symlink()):
-                        undo.callback(target.replace(self._unused_name(target)).replace, target)
+                with naming(target):
+                    existed = target.is_file() or target.is_symlink()
+                    # A lone file needs no way back.
+                    spare = self._spare(target) if existed and len(files) > 1 else None
                     if draft:
                         target.parent.mkdir(parents=True, exist_ok=True)
                         draft.replace(target)
-                        if len(files) > 1:
-                            undo.callback(target.unlink)
+                    elif existed:
+                        target.unlink()
+                    if spare:
+                        undo.callback(spare.replace, target)
+                    elif draft and not existed:
+                        undo.callback(target.unlink)
             undo.pop_all()
         for target, draft in streams.items():
-            with _naming(target), draft.open("rb") as source, target.open("wb") as stream:
+            with naming(target), draft.open("rb") as source, target.open("wb") as stream:
                 shutil.copyfileobj(source, stream)
         for action in self.afterwards:
             action()
@@ -191,7 +222,7 @@ def _nearest_existing(path: Path) -> Path:
     return next((folder for folder in path.parents if folder.exists()), path.parent)
 
 
-def _copy_permissions(old: Path, new: Path) -> None:
+def copy_permissions(old: Path, new: Path) -> None:
     state = old.stat()
     # Only root may give a file away, and some file systems have no owners or modes.
     for owner in (-1, state.st_uid) if hasattr(os, "chown") else ():
@@ -202,7 +233,7 @@ def _copy_permissions(old: Path, new: Path) -> None:
 
 
 @contextmanager
-def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
+def naming(path: str | os.PathLike[str]) -> Iterator[None]:
     """Name the output in an error that names no file, as a full disk's does, or only a draft."""
     try:
         yield
@@ -213,7 +244,7 @@ def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
 
 
 @contextmanager
-def _uninterrupted(is_needed: bool) -> Iterator[None]:
+def uninterrupted(is_needed: bool) -> Iterator[None]:
     """Put Ctrl-C and a request to terminate off until the block has ended."""
     received: list[int] = []
     try:

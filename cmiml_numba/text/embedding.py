@@ -31,6 +31,7 @@ class Encoder:
     max_tokens: int
     device: str
     batch_size: int
+    pooling: str = "mean"
 
     def embed(self, documents: Iterable[list[str]]) -> Iterator[Embedded]:
         """Each document's passages as vectors, in order."""
@@ -45,13 +46,16 @@ class Encoder:
     def _embed_group(self, documents: list[list[str]]) -> list[Embedded]:
         """Those that the cache lacks go through the network together."""
         cache = FeatureCache.of_user()
-        keys = [digest(self.source.version, self.max_tokens, passages) for passages in documents]
+        version = self.source.version + ("" if self.pooling == "mean" else self.pooling)
+        keys = [digest(version, self.max_tokens, passages) for passages in documents]
         found = {key: Embedded(**arrays) for key in keys if (arrays := cache.get(PASSAGES, key))}
         absent = {key: passages for key, passages in zip(keys, documents, strict=True) if key not in found}
         if absent:
             loaded = network.load_network(self.source, self.device)
             texts = [text for passages in absent.values() for text in passages]
-            means, was_cut = network.run_network(loaded, texts, self.max_tokens, self.batch_size)
+            means, was_cut = network.run_network(
+                loaded, texts, self.max_tokens, self.batch_size, self.pooling
+            )
             vectors = means / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-12)
             offsets = offsets_of([len(passages) for passages in absent.values()])
             for key, start, stop in zip(absent, offsets[:-1], offsets[1:], strict=True):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -9,9 +10,17 @@ from typing import Any
 import numpy as np
 
 from cmiml_numba.runtime.model_source import ModelSource, Role
-from cmiml_numba.runtime.pretrained import WEIGHT_FILES, load_config, load_weights, loading, on_device
+from cmiml_numba.runtime.pretrained import (
+    WEIGHT_FILES,
+    load_config,
+    load_json,
+    load_weights,
+    loading,
+    on_device,
+)
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+_POOLINGS = ("mean", "cls", "lasttoken", "max")
 _TOKENIZER_FILES = ("*token*.json", "vocab*", "merges.txt", "*.model")
 ENCODER = Role(
     "encoder",
@@ -43,10 +52,33 @@ def load_network(encoder: ModelSource, device: str) -> tuple[Any, Any]:
     return tokenizer, on_device(model, device)
 
 
+def pooling_of(encoder: ModelSource) -> str:
+    """How sentence-transformers would pool this encoder's states: one of ``_POOLINGS``."""
+    if encoder.location == DEFAULT_ENCODER:
+        return "mean"
+    with loading(encoder):
+        try:
+            settings = load_json(encoder, "1_Pooling/config.json")
+        except OSError as error:  # A copy that an earlier release fetched lacks this file.
+            warnings.warn(f"the encoder {encoder.location} gets mean pooling, as {error}", stacklevel=1)
+            return "mean"
+        asked = [
+            key.removeprefix("pooling_mode_")
+            for key, value in settings.items()
+            if value is True and "_mode_" in key
+        ]
+        pooling = settings.get("pooling_mode") or "+".join(
+            name.removesuffix("_tokens").removesuffix("_token") for name in asked
+        )
+        if pooling not in ("", *_POOLINGS):
+            raise ValueError(f"it asks for {pooling} pooling, which is none of {', '.join(_POOLINGS)}")
+    return pooling or "mean"
+
+
 def run_network(
-    network: tuple[Any, Any], passages: Sequence[str], max_tokens: int, batch_size: int
+    network: tuple[Any, Any], passages: Sequence[str], max_tokens: int, batch_size: int, pooling: str = "mean"
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(n_passages, d) the mean of each passage's token states, and (n_passages,) whether it was cut."""
+    """(n_passages, d) each passage's pooled token states, and (n_passages,) whether it was cut."""
     import torch
 
     tokenizer, model = network
@@ -62,5 +94,15 @@ def run_network(
         batch = batch.to(model.device)
         with torch.inference_mode():
             states, mask = model(**batch).last_hidden_state, batch["attention_mask"][:, :, None]
-            means.append(((states * mask).sum(dim=1) / mask.sum(dim=1).clamp(min=1)).cpu().numpy())
+            means.append(_pooled(states, mask, pooling).cpu().numpy())
     return np.concatenate(means)[np.argsort(order)], lengths > limit
+
+
+def _pooled(states: Any, mask: Any, pooling: str) -> Any:
+    """(n_passages, d) from tensors (n_passages, n_tokens, d) and (n_passages, n_tokens, 1)."""
+    if pooling == "max":
+        return states.masked_fill(mask == 0, -1e9).amax(dim=1)
+    if pooling != "mean":
+        # The padding may be on either side.
+        mask = mask * (mask.cumsum(dim=1) == (1 if pooling == "cls" else mask.sum(dim=1, keepdim=True)))
+    return (states * mask).sum(dim=1) / mask.sum(dim=1).clamp(min=1)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import warnings
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
 import numpy as np
 from sklearn.base import TransformerMixin, clone
@@ -21,9 +21,9 @@ from cmiml_numba.data.validation import check_count
 from cmiml_numba.runtime.model_source import find_model
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.state.estimator import StoredEstimator
-from cmiml_numba.state.fields import Alias
+from cmiml_numba.state.fields import MAY_BE_ABSENT, Alias
 from cmiml_numba.text.embedding import Encoder
-from cmiml_numba.text.network import DEFAULT_ENCODER, ENCODER
+from cmiml_numba.text.network import DEFAULT_ENCODER, ENCODER, pooling_of
 
 # The marks of a passage's beginning and end count as tokens, so fewer would leave no room for a word.
 _FEWEST_TOKENS = 3
@@ -37,13 +37,15 @@ class PassageRecipe:
     max_tokens: int
     n_features: int
     encoder_version: str | None = None
+    pooling: Annotated[str, MAY_BE_ABSENT] = "mean"
 
 
 class TextPassages(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Describe each passage of a document by a sentence encoder, so that a document becomes a bag.
 
     A document is a list of passages, or one string, which is split into sentences. A passage's features are
-    the mean of its tokens' states, scaled to length 1. They are cached by content. Needs the ``deep`` extra.
+    its tokens' states, pooled as the encoder asks and scaled to length 1. They are cached by content.
+    Needs the ``deep`` extra.
 
     Parameters
     ----------
@@ -111,8 +113,11 @@ class TextPassages(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         source = os.fspath(self.encoder)
         max_tokens = check_count("max_tokens", self.max_tokens, least=_FEWEST_TOKENS)
         encoder = self._encoder(source, None, max_tokens)
+        encoder = replace(encoder, pooling=pooling_of(encoder.source))
         (first,) = encoder.embed(passages_of(documents)[:1])
-        recipe = PassageRecipe(source, max_tokens, first.vectors.shape[1], encoder.source.version)
+        recipe = PassageRecipe(
+            source, max_tokens, first.vectors.shape[1], encoder.source.version, encoder.pooling
+        )
         return self._replace_fit({"recipe_": recipe})
 
     def transform(self, documents: Any) -> Bags:
@@ -130,7 +135,8 @@ class TextPassages(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         """
         check_is_fitted(self)
         recipe, passages = self.recipe_, passages_of(documents)
-        embedded = self._encoder(recipe.encoder, recipe.encoder_version, recipe.max_tokens).embed(passages)
+        encoder = self._encoder(recipe.encoder, recipe.encoder_version, recipe.max_tokens)
+        embedded = replace(encoder, pooling=recipe.pooling).embed(passages)
         found = list(progress(embedded, "passages", self.verbose, total=len(passages), unit="document"))
         bags = Bags([document.vectors for document in found])
         cut = np.flatnonzero(np.concatenate([document.was_cut for document in found]))

@@ -30,7 +30,7 @@ class SequenceMedium(Medium):
             [[text[at : at + 8].count(letter) for letter in "ACGT"] for at in range(0, len(text), 8)]
             for text in sequences.values()
         ]
-        labels = read_bag_labels(tags, list(sequences), self.noun) if tags else None
+        labels = read_bag_labels(tags, list(sequences), self.noun).frame if tags else None
         items = cm.Dataset(bags, labels, bag_ids=sequences, name=path.stem)
         items.medium = "sequences"
         return items

@@ -59,7 +59,7 @@ def test_predictions_are_added_to_the_sidecars(tagged, capsys):
 
     damaged.unlink()
     cm.write_keywords(paths[:1], [[1]], label_names=["mine"])
-    assert cmiml(f"{line} --xmp") == 0
+    assert cmiml(f"{line} --xmp --xmp-all") == 0
     scores = pd.read_csv("found.csv", index_col="bag_id").filter(like="score_")
     stored = cm.read_photos("new", keywords=True).label_frame
     assert stored.pop("mine").sum() == 1

@@ -76,7 +76,10 @@ def test_predict_writes_the_rest_and_names_every_failure(capsys):
 @pytest.mark.parametrize(
     ("line", "result"),
     [
-        (f"fit {PHOTOS} --method TagAligner --model m", lambda: len(cm.load_model("m")[-1].bag_ids_)),
+        (
+            f"fit {PHOTOS} --method TagAligner --model m --keep-audit",
+            lambda: len(cm.load_model("m")[-1].bag_ids_),
+        ),
         (f"align {PHOTOS} --out o", lambda: len(list(Path("o/masks").iterdir()))),
         (
             f"audit {PHOTOS} --method TagFinder --out o",

@@ -16,7 +16,7 @@ from pycocotools.coco import COCO
 
 import cmiml_numba as cm
 from cmiml_numba.data.photos import Photos
-from cmiml_numba.report.coco import coco_file, run_length_code
+from cmiml_numba.report.coco import coco_file, polygons_of
 from cmiml_numba.report.file_names import file_names
 from cmiml_numba.report.map_folder import MapFolder
 
@@ -53,11 +53,11 @@ def test_any_texts_give_safe_and_distinct_names(texts):
         assert not re.search(r'[\x00-\x1f<>:"/\\|?*]|^[. ]|[. ]$|^(aux|com1) *(\.|$)', name, re.IGNORECASE)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (7, 1), (30, 50), (400, 1200)])
-@pytest.mark.parametrize("share", [0, 0.001, 0.5, 1])
-def test_run_lengths_are_those_of_pycocotools(shape, share):
-    mask = np.random.default_rng(0).random(shape) < share
-    assert run_length_code(mask) == rle.encode(np.asfortranarray(mask, dtype=np.uint8))["counts"].decode()
+@pytest.mark.parametrize("shape", [(1, 1), (7, 1), (30, 50)])
+@pytest.mark.parametrize("share", [0.5, 0.9, 1])
+def test_pycocotools_fills_the_polygons_to_the_mask(shape, share):
+    mask = np.random.default_rng(2).random(shape) < share
+    assert_array_equal(rle.decode(rle.merge(rle.frPyObjects(polygons_of(mask), *shape))), mask)
 
 
 def test_an_object_within_another_s_box_is_its_own_annotation(tmp_path):
@@ -70,7 +70,7 @@ def test_an_object_within_another_s_box_is_its_own_annotation(tmp_path):
     assert (coco.imgs[2]["file_name"], coco.cats[2]["name"], coco.imgToAnns[1]) == ("海/two.png", "猫", [])
     for annotation, mask in zip(coco.imgToAnns[2], [ring, dot], strict=True):
         assert_array_equal(coco.annToMask(annotation), mask)
-        assert annotation["bbox"] == rle.toBbox(annotation["segmentation"]).tolist()
+        assert annotation["bbox"] == rle.toBbox(coco.annToRLE(annotation)).tolist()
         assert (annotation["area"], annotation["category_id"]) == (mask.sum(), 2)
 
 

@@ -19,6 +19,7 @@ from cmiml_numba.evaluation.published import quotation
 from cmiml_numba.evaluation.results import TagScores
 from cmiml_numba.evaluation.splits import random_split
 from cmiml_numba.evaluation.workers import affordable_workers
+from cmiml_numba.linear.folds import check_groups
 from cmiml_numba.report.experiment_sections import score_section
 from cmiml_numba.report.markup import as_latex, as_markdown
 
@@ -70,7 +71,9 @@ def test_photos_get_a_codebook_from_each_split_s_training_part(album):
     data = regions.dataset(photos)
     assert (data.bag_ids, data.label_names) == (photos.bag_ids, photos.label_names)
     compare([Recorder()], data, 1, n_jobs=1)
-    train = [photos.paths[bag] for bag in random_split(len(data), 0, 0)[0]]
+    train = [
+        photos.paths[bag] for bag in random_split(len(data), 0, 0, check_groups(data.groups, len(data)))[0]
+    ]
     np.testing.assert_array_equal(Own.fits[0], regions.fit_transform(train).instances)
 
 

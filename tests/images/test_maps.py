@@ -30,7 +30,9 @@ def test_probabilities_are_interpolated():
 
 def test_each_piece_but_a_tiny_one_has_a_box(found):
     assert found.boxes["label"].tolist() == ["plane", "Café", "plane"]
-    assert_allclose(found.boxes.iloc[:, 1:], [[9, 4, 30, 12, 1], [30, 8, 18, 12, 1], [60, 24, 15, 8, 1 / 3]])
+    assert_allclose(found.boxes.iloc[:, 1:5], [[9, 4, 30, 12], [30, 8, 18, 12], [60, 24, 15, 8]])
+    first, _, last = found.boxes["score"]
+    assert first < 1 and last == pytest.approx(first / 3)
 
 
 def test_given_labels_and_boxes_are_scaled():

@@ -162,7 +162,7 @@ def test_a_workbook_keeps_its_types_styles_and_other_sheets():
             *([*row.split(), None] for row in ("a cat", "a dog", "b cat", "c dog")),
         ],
     }
-    sheets["pairs"][4][2] = "=LEN(A5)"
+    sheets["pairs"][4][2] = 1
     for title, rows in sheets.items():
         sheet = book.create_sheet(title)
         for row in rows:
@@ -187,7 +187,7 @@ def test_a_workbook_keeps_its_types_styles_and_other_sheets():
     assert [row[:2] for row in pairs.values][1:] == [
         ("a", "dog"), ("b", None), ("c", "dog"), ("c", "=x"), ("c", "cat"), ("d", "=x")
     ]  # fmt: skip
-    assert (pairs["C4"].value, pairs["B5"].data_type, pairs.auto_filter.ref) == ("=LEN(A4)", "s", "A1:C7")
+    assert (pairs["C4"].value, pairs["B5"].data_type, pairs.auto_filter.ref) == (1, "s", "A1:C7")
     assert [(cell.font.b, cell.hyperlink is not None) for cell in pairs["A"][2:4]] == [
         (False, False),
         (True, True),

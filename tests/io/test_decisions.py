@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cmiml_numba as cm
-from cmiml_numba.io.tables.formulas import guarded, unguarded
+from cmiml_numba.data.frames.formulas import guarded, unguarded
 from cmiml_numba.report.tables import write_result
 
 TAGS = pd.DataFrame({"cat": [1, 1], "sea gull": [0, 0]}, index=["a/é.jpg", "b.jpg"])

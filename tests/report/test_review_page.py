@@ -43,7 +43,7 @@ def visit(page, labels=PETS, source="pets", earlier=(), swaps=None):
     decisions = decisions_about(labels, earlier)
     questions = questions_on(labels, decisions, swaps)
     evidence = instance_evidence(questions, [np.ones((1, labels.shape[1]))] * len(questions.bags))
-    write_review(Path("review.html"), source, Path(source), questions, evidence, decisions)
+    write_review(Path("review.html"), source, Path(source), questions, evidence, decisions, {})
     page.goto(Path("review.html").resolve().as_uri())
 
 
@@ -219,7 +219,7 @@ def test_odd_names_stay_text_and_go_round_exactly(page):
     questions = questions_on(photos.label_frame)
     maps = [cm.PhotoMaps((20, 30), tags, [0], np.ones((1, 4, 6)))] * 2
     evidence = photo_evidence(questions, photos, maps, Path(), 1)
-    write_review(Path("review.html"), tags[0], Path(), questions, evidence, [])
+    write_review(Path("review.html"), tags[0], Path(), questions, evidence, [], {})
     page.set_viewport_size({"width": 340, "height": 640})
     page.goto(Path("review.html").resolve().as_uri())
     for bag_id in ids:
@@ -247,7 +247,7 @@ def test_a_long_document_shows_its_best_passage_first(page):
     )
     questions, chances = questions_on(documents.label_frame), [np.eye(500)[:, [400]]]
     evidence = passage_evidence(questions, documents, chances, chances)
-    write_review(Path("review.html"), "long", Path(), questions, evidence, [])
+    write_review(Path("review.html"), "long", Path(), questions, evidence, [], {})
     page.goto(Path("review.html").resolve().as_uri())
     expect(page.locator(".text").first).to_have_text(f"[…] {documents.passages[0][400]} […]")
     page.get_by_text("The start of the document (500 passages)").click()

@@ -61,7 +61,7 @@ def test_a_failed_run_leaves_the_old_set(rewrite, tmp_path):
 
 def test_a_file_that_cannot_be_replaced_brings_the_old_set_back(rewrite, tmp_path, monkeypatch):
     def replace(path, target, replace=Path.replace):
-        if path == tmp_path / "out/b.csv":
+        if target == tmp_path / "out/b.csv":
             raise PermissionError(errno.EACCES, "in use")
         return replace(path, target)
 

@@ -129,6 +129,8 @@ class Grid:
         """(n_rows,) -1, 0 or 1 for each cell that spells a label, else BLANK or OTHER."""
         cells = self.text(column)
         codes = {cell: _flag(cell) for cell in set(cells)}
+        if {cell.strip().lower() for cell in codes} - {""} == {"x", "y"}:  # Two names, and not two ticks.
+            codes = {cell: OTHER if cell.strip() else BLANK for cell in codes}
         if OTHER in codes.values() and (pair := self.truth_pair(column)):
             words = {pair[0]: 1, pair[1]: 0}
             codes = {cell: words.get(cell.strip().lower(), code) for cell, code in codes.items()}

@@ -17,6 +17,7 @@ _NAMES = [
         rf"group{_ID}",
         rf"(bcr_)?(patient|participant|donor)({_ID})?|(subject|person|individual|animal|mouse|pat|pt){_ID}|mrn",
         rf"(cases\.)?case({_ID})?|submitter_id",
+        rf"(user|author|customer|reviewer|speaker|sender){_ID}",
         rf"(specimen|accession|study|block|burst|shoot|series|stack){_ID}",
         r"group",
     )

@@ -7,15 +7,18 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
 
+from cmiml_numba.data.frames.formulas import unguarded
 from cmiml_numba.data.frames.grid import Grid, warn_of
 from cmiml_numba.data.frames.list_cells import Listed, is_bracketed, printed_list
 from cmiml_numba.data.frames.marks import warn_of_unknown
+from cmiml_numba.data.frames.separators import found_separator, separator_pattern
 from cmiml_numba.data.frames.tag_table import CLASS_MARK, TagTable
 from cmiml_numba.data.frames.words import SPREADSHEET_ERROR, says_none, says_unknown
 from cmiml_numba.data.names import tidy_name
 from cmiml_numba.runtime.messages import option
 
 _PLURAL = re.compile(r"(?<![siu])s$", re.IGNORECASE)
+_PRINTED_LIST = re.compile(r"(\w*\(|[\[{]).*[\])}]", re.DOTALL)
 _SEPARATOR_ADVICE = "give " + option("tag_separator", " ") + " or " + option("tag_separator", ",")
 
 
@@ -28,8 +31,9 @@ def listed_tags(
     grid.refuse_unsaved(columns)
     rows: list[list[str]] = [[] for _ in grid.lines]
     are_plain = True
+    pattern = separator_pattern(separator) if separator else _own_separator(grid, keys, columns)
     for column in columns:
-        cells, is_plain = _split(grid, column, separator_pattern(separator))
+        cells, is_plain = _split(grid, column, pattern, separator_pattern(separator))
         are_plain &= is_plain
         for row, found in zip(rows, cells, strict=True):
             row += found
@@ -39,12 +43,23 @@ def listed_tags(
     names_a_class = are_plain and len(columns) == 1 and _is_named_as_class(grid.names[columns[0]])
     open_rows = _open_rows(grid, rows, uncertain)
     rows = _without_open_words(grid, rows, uncertain)
+    if any(tag.startswith("'") for tag in set(chain.from_iterable(rows))):
+        rows = [list(map(unguarded, tags)) for tags in rows]
     names, tags = merge_spellings(rows)
     table = TagTable(grid, keys, names, tags, False, columns, True, are_plain, open_rows=open_rows)
+    table.separators = pattern
     if names_a_class and table.has_one_tag_an_item():
         _make_class_column(table, uncertain)
     warn_of_unknown(grid.source, [grid.place(row) for row in sorted(table.open_rows)])
     return table
+
+
+def _own_separator(grid: Grid, keys: list[str], columns: list[int]) -> re.Pattern[str]:
+    texts = {cell.strip() for column in columns for cell in grid.text(column) if not isinstance(cell, Listed)}
+    plain = {cell for cell in texts if not _PRINTED_LIST.fullmatch(cell)}
+    has_a_row_a_tag = len(set(zip(keys, grid.text(columns[0]), strict=True))) > len(set(keys))
+    is_singular = all(grid.names[column] and not _PLURAL.search(grid.names[column]) for column in columns)
+    return found_separator(grid.source, plain, is_singular or has_a_row_a_tag)
 
 
 def _is_named_as_class(name: str) -> bool:
@@ -89,11 +104,9 @@ def merge_spellings(rows: Sequence[Sequence[str]]) -> tuple[list[str], list[list
     return [spelling[folded] for folded in position], [[code[tag] for tag in row] for row in rows]
 
 
-def separator_pattern(separator: str | None) -> re.Pattern[str]:
-    return re.compile(re.escape(separator) if separator else r"[,;|\r\n]")
-
-
-def _split(grid: Grid, column: int, pattern: re.Pattern[str]) -> tuple[list[list[str]], bool]:
+def _split(
+    grid: Grid, column: int, pattern: re.Pattern[str], in_brackets: re.Pattern[str]
+) -> tuple[list[list[str]], bool]:
     """Each cell's tags, and whether the separator alone was enough to find them."""
     known: dict[str, list[str]] = {}
     cells, is_plain = [], True
@@ -110,7 +123,7 @@ def _split(grid: Grid, column: int, pattern: re.Pattern[str]) -> tuple[list[list
                 cells.append([cell])
                 continue
             if is_bracketed(cell):
-                parts = [part.strip().strip("'\"") for part in pattern.split(cell[1:-1])]
+                parts = [part.strip().strip("'\"") for part in in_brackets.split(cell[1:-1])]
             else:
                 parts = pattern.split(cell)
             try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ class TagTable:
     open_cells: np.ndarray | None = None  # (n_rows, n_tags) the 0/1 cells that say neither yes nor no
     unknown: np.ndarray | None = None  # those of them that no option has settled
     open_rows: set[int] = field(default_factory=set)  # of a list: the tags that they do not name are unknown
+    separators: re.Pattern[str] | None = None  # between the names of a list
     is_class: bool = False  # whether every item has exactly one of the tags
     parts: Sequence[TagTable] = ()  # of a table that has several kinds of column
     key_column: int | None = None

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import io
+import re
 import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from PIL import Image, IptcImagePlugin, PngImagePlugin, TiffImagePlugin
 
@@ -19,6 +20,7 @@ from cmiml_numba.runtime.messages import OptionError, option
 
 _KEYWORDS, _CHARACTER_SET = (2, 25), (1, 90)
 _ENCODINGS = {b"\x1b%G": "utf-8", b"\x1b-A": "latin-1", b"\x1b.A": "latin-1"}  # by ISO 2022 escape
+_MOST_IPTC_BYTES = 64
 _EXTENSION = b"http://ns.adobe.com/xmp/extension/\0"
 
 
@@ -26,8 +28,41 @@ class DamagedPhoto(ValueError):
     """The file itself cannot be opened, whatever keywords it may have."""
 
 
+class Metadata(NamedTuple):
+    packets: list[Packet]  # the XMP, the main part first
+    iptc: Any  # by record and number; or why it cannot be read
+    exif: dict[int, Any]
+
+    def iptc_texts(self, field: tuple[int, int], encoding: str, path: Path) -> list[str]:
+        marked = _ENCODINGS.get(self.iptc.get(_CHARACTER_SET))
+        return [
+            text
+            for word in self.iptc_words(field)
+            if (text := _decoded(word, marked, encoding, path)).strip()
+        ]
+
+    def iptc_words(self, field: tuple[int, int]) -> list[bytes]:
+        found = self.iptc.get(field) or []
+        return [word.rstrip(b"\0") for word in (found if isinstance(found, list) else [found]) if word]
+
+
 def read_embedded(path: Path, encoding: str) -> tuple[Lists, bool]:
     """The photo's own lists, and whether its IPTC record has keywords that its XMP overrules."""
+    metadata = read_metadata(path)
+    lists: Lists = {}
+    for packet in metadata.packets:
+        lists |= packet.lists
+    if isinstance(metadata.iptc, Exception):
+        if states_tags(lists):
+            return lists, False
+        raise ValueError(f"{path}: its IPTC record is damaged: {metadata.iptc}") from metadata.iptc
+    if states_tags(lists):
+        return lists, _has_others(metadata.iptc_words(_KEYWORDS), lists)
+    tags = metadata.iptc_texts(_KEYWORDS, encoding, path)
+    return {FLAT: tags} if tags else {}, False
+
+
+def read_metadata(path: Path) -> Metadata:
     with _naming(path), path.open("rb") as file, open_image(file) as image:
         info = _png_text(path) if image.format == "PNG" else image.info
         packets = [_xmp(info), _extended_xmp(image)]
@@ -35,20 +70,11 @@ def read_embedded(path: Path, encoding: str) -> tuple[Lists, bool]:
             record: Any = _iptc(image, info)
         except (SyntaxError, OSError, ValueError, struct.error) as error:
             record = error  # It matters only if the XMP has no keywords.
-    lists: Lists = {}
-    for data in filter(None, packets):
-        lists |= Packet(data, path).lists
-    if isinstance(record, Exception):
-        if states_tags(lists):
-            return lists, False
-        raise ValueError(f"{path}: its IPTC record is damaged: {record}") from record
-    found = record.get(_KEYWORDS) or []
-    words = [word.rstrip(b"\0") for word in (found if isinstance(found, list) else [found]) if word]
-    if states_tags(lists):
-        return lists, _has_others(words, lists)
-    encoding = _ENCODINGS.get(record.get(_CHARACTER_SET), encoding)
-    tags = [tag for word in words if (tag := _decoded(word, encoding, path)).strip()]
-    return {FLAT: tags} if tags else {}, False
+        exif = {}
+        # A PNG's would be sought behind its pixels, and junk in it harms no keyword.
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            exif = {} if image.format == "PNG" else dict(image.getexif())
+    return Metadata([Packet(data, path) for data in packets if data], record, exif)
 
 
 @contextmanager
@@ -112,15 +138,24 @@ def _iptc(image: Any, info: dict[Any, Any]) -> dict[tuple[int, int], Any]:
 
 
 def _has_others(words: list[bytes], lists: Lists) -> bool:
-    # IPTC's copy of a keyword may be cut short, or have lost the letters that its character set lacks.
-    plain = [key_of(word.decode()) for word in words if word.isascii() and b"?" not in word]
-    known = [*tags_of(lists), *(key_of(entry) for entries in lists.values() for entry in entries)]
-    return any(not any(key.startswith(word) for key in known) for word in plain)
+    known = {*tags_of(lists), *(key_of(entry) for entries in lists.values() for entry in entries)}
+
+    def is_known(word: bytes) -> bool:
+        # IPTC's copy of a keyword may be cut short, or have lost the letters that its character set lacks.
+        letters = re.split("[?\ufffd]", key_of(word.decode(errors="replace")))
+        pattern = re.compile(".?".join(map(re.escape, letters)) + ".*" * (len(word) > _MOST_IPTC_BYTES - 4))
+        return any(map(pattern.fullmatch, known))
+
+    return not all(map(is_known, filter(bytes.strip, words)))
 
 
-def _decoded(word: bytes, encoding: str, path: Path) -> str:
+def _decoded(word: bytes, marked: str | None, encoding: str, path: Path) -> str:
+    """Where no character set is ``marked``, UTF-8 goes first, as in darktable and digiKam."""
+    if marked is None and not word.isascii():
+        with suppress(UnicodeDecodeError):
+            return word.decode()
     try:
-        return word.decode(encoding)
+        return word.decode(marked or encoding)
     except LookupError as error:
         raise OptionError(option("encoding") + f" names no known text encoding: {encoding!r}") from error
     except UnicodeDecodeError as error:

@@ -51,11 +51,37 @@ def tags_of(lists: Lists) -> dict[str, str]:
     """Each tag's spelling by its key: the flat keywords, and every level of the hierarchies."""
     # darktable also puts each level of its own notes, such as darktable|format|jpg, in the flat list.
     notes = {level for branch in _all_branches(lists) if _is_note(branch) for level in branch}
-    flat = [tag for tag in lists.get(FLAT, []) if tag not in notes and not _is_note(tag.split("|"))]
+    # Some programs put whole paths there.
+    others = notes | _flat_paths(lists).keys()
+    flat = [tag for tag in lists.get(FLAT, []) if tag not in others and not _is_note(tag.split("|"))]
     tags: dict[str, str] = {}
     for tag in [*flat, *(level for branch in branches_of(lists) for level in branch)]:
         tags.setdefault(key_of(tag), tag)
     return tags
+
+
+def has_only_notes(lists: Lists) -> bool:
+    """darktable writes its notes on every photo that it imports, so they do not say that one has no tags."""
+    return any(lists.values()) and not tags_of(lists)
+
+
+def joined(first: Lists, second: Lists) -> Lists:
+    return {
+        prop: list(dict.fromkeys([*first.get(prop, []), *second.get(prop, [])])) for prop in first | second
+    }
+
+
+def branch_of_each(lists: Lists) -> dict[str, Branch]:
+    """By key, each tag after its parents."""
+    places = places_of([lists])
+    return {key: places.get(key, [(tag,)])[0] for key, tag in tags_of(lists).items()}
+
+
+def orphans(lists: Lists, removed: set[str]) -> set[str]:
+    """The keys of the parents that only the ``removed`` tags brought."""
+    branches = [list(map(key_of, branch)) for branch in branches_of(lists) if branch]
+    going = {key for keys in branches if keys[-1] in removed for key in keys}
+    return going - {key for keys in branches if keys[-1] not in removed for key in keys}
 
 
 def branches_of(lists: Lists) -> list[Branch]:
@@ -72,17 +98,24 @@ def places_of(collection: Iterable[Lists]) -> dict[str, list[Branch]]:
     return {key: list(found.values()) for key, found in places.items()}
 
 
-def changed(lists: Lists, added: Sequence[Branch], removed: set[str]) -> Lists:
-    """The lists with these branches, and without the tags of these keys. A parent stays with its child."""
+def changed(lists: Lists, added: Sequence[Branch], removed: set[str], is_new: bool = False) -> Lists:
+    """The lists with these branches, and without the tags of these keys. A parent stays with its child.
+
+    A file whose lists are new always gets a hierarchy, since Immich does not read the flat list.
+    """
     lists = dict(lists)
     if added:
         lists.setdefault(FLAT, list(tags_of(lists).values()))
     placed = {key_of(level) for branch in added for level in branch}
     staying = {key_of(level) for branch in branches_of(lists) for level in _trimmed(branch, removed)}
     removed = removed - placed - staying
-    if any(len(branch) > 1 for branch in added) and not any(prop in lists for prop in HIERARCHIES):
+    needs_hierarchy = is_new or any(len(branch) > 1 for branch in added)
+    if needs_hierarchy and FLAT in lists and not any(prop in lists for prop in HIERARCHIES):
         # A program that finds a hierarchy may ignore the flat list, so the other keywords go in too.
         lists[LIGHTROOM] = [tag for tag in lists[FLAT] if key_of(tag) not in placed and "|" not in tag]
+    shortened = {path: "|".join(_trimmed(branch, removed)) for path, branch in _flat_paths(lists).items()}
+    if shortened:
+        lists[FLAT] = list(dict.fromkeys(filter(None, (shortened.get(tag, tag) for tag in lists[FLAT]))))
     return {
         prop: _changed_hierarchy(prop, lists, added, removed)
         if prop.separator
@@ -118,6 +151,14 @@ def _changed_hierarchy(prop: Property, lists: Lists, added: Sequence[Branch], re
         if fits and tuple(map(key_of, branch)) not in present:
             keep(prop.separator.join(branch), branch)
     return kept
+
+
+def _flat_paths(lists: Lists) -> dict[str, Branch]:
+    """The entries of the flat list that spell out a branch of the hierarchies."""
+    with_bars = [tag for tag in lists.get(FLAT, []) if "|" in tag]
+    branches = branches_of(lists) if with_bars else []
+    paths = {"|".join(own[:end]): own[:end] for own in branches for end in range(2, len(own) + 1)}
+    return {tag: paths[tag] for tag in with_bars if tag in paths}
 
 
 def _trimmed(branch: Branch, removed: set[str]) -> Branch:

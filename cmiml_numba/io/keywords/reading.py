@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +14,28 @@ from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.frames.tag_lists import warn_of
 from cmiml_numba.data.names import tidy_name
 from cmiml_numba.data.tag_choice import provenance_tags
+from cmiml_numba.data.unchecked import Unchecked
 from cmiml_numba.io.keywords.embedded import DamagedPhoto, read_embedded
-from cmiml_numba.io.keywords.lists import Lists, places_of, states_tags, tags_of
-from cmiml_numba.io.keywords.sidecars import Folder
-from cmiml_numba.io.keywords.xmp import read_sidecar
+from cmiml_numba.io.keywords.history import History
+from cmiml_numba.io.keywords.lists import (
+    Branch,
+    Lists,
+    branch_of_each,
+    changed,
+    has_only_notes,
+    joined,
+    places_of,
+    states_tags,
+    tags_of,
+)
+from cmiml_numba.io.keywords.sidecars import RAW_SUFFIXES, Folder
+from cmiml_numba.io.keywords.xmp import Packet, read_sidecar
 from cmiml_numba.runtime.limits import check_dense_size
 from cmiml_numba.runtime.messages import text_of, value_error
+
+_FOR_EXTENSION = "{http://ns.adobe.com/photoshop/1.0/}SidecarForExtension"
+# Files that are copied together get their times in any order.
+_COPYING_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -28,7 +44,11 @@ class PhotoKeywords:
     folder: Folder
     lists: Lists  # those that prevail
     sidecars: dict[Path, Lists]  # the ones that state tags, the prevailing one first
+    history: History = field(default_factory=History)
+    raw_sidecars: Sequence[Path] = ()  # of the same shot; their keywords are among the ``lists``
     overrules_iptc: bool = False
+    # What was added to the photo itself since its sidecar was written, and what was removed from it.
+    edits: tuple[list[Branch], set[str]] = field(default_factory=lambda: ([], set()))
 
     @property
     def sidecars_disagree(self) -> bool:
@@ -60,16 +80,60 @@ def read_keywords(photos: Sequence[Path], encoding: str, pass_damaged: bool = Fa
 
 
 def _read_one(photo: Path, folder: Folder, encoding: str) -> PhotoKeywords:
-    sidecars = {path: read_sidecar(path).lists for path in folder.read_for(photo)}
-    sidecars = {path: lists for path, lists in sidecars.items() if states_tags(lists)}
+    history = folder.histories.of(photo)
+    packets = {path: read_sidecar(path) for path in [*folder.read_for(photo), *folder.of_raw_file(photo)]}
+    raw_sidecars = folder.of_raw_file(photo)
+    raw_sidecars += [path for path in folder.read_for(photo) if _is_of_raw_file(packets[path], photo)]
+    stating = {
+        path: packet.lists
+        for path, packet in packets.items()
+        if states_tags(packet.lists) and (history.was_written or not has_only_notes(packet.lists))
+    }
+    sidecars = {path: lists for path, lists in stating.items() if path not in raw_sidecars}
+    overrules_iptc = False
+    edits: tuple[list[Branch], set[str]] = [], set()
     if sidecars:
-        return PhotoKeywords(photo, folder, next(iter(sidecars.values())), sidecars)
-    lists, overrules_iptc = read_embedded(photo, encoding)
-    return PhotoKeywords(photo, folder, lists, {}, overrules_iptc)
+        path, lists = next(iter(sidecars.items()))
+        edits = _edits_since(path, lists, photo, history, encoding)
+        lists = changed(lists, *edits) if any(edits) else lists
+    else:
+        lists, overrules_iptc = read_embedded(photo, encoding)
+    for path in raw_sidecars:
+        lists = joined(lists, stating.get(path, {}))
+    return PhotoKeywords(photo, folder, lists, sidecars, history, raw_sidecars, overrules_iptc, edits)
+
+
+def _is_of_raw_file(packet: Packet, photo: Path) -> bool:
+    """a.xmp may say which of the files called a it is for."""
+    suffix = "." + (packet.value(_FOR_EXTENSION) or "").strip().lower()
+    return suffix in RAW_SUFFIXES and suffix != photo.suffix.lower() and packet.source.stem != photo.name
+
+
+def _edits_since(
+    sidecar: Path, lists: Lists, photo: Path, history: History, encoding: str
+) -> tuple[list[Branch], set[str]]:
+    """Of a photo that is newer than its sidecar.
+
+    The journal may know what it held, and so what has changed.
+    """
+    margin = _COPYING_SECONDS if history.embedded is None else 0
+    if photo.stat().st_mtime <= sidecar.stat().st_mtime + margin:
+        return [], set()
+    try:
+        own = read_embedded(photo, encoding)[0]
+    except ValueError:
+        return [], set()
+    if not states_tags(own):
+        return [], set()
+    now = branch_of_each(own)
+    earlier = set(tags_of(lists)) if history.embedded is None else history.embedded
+    in_sidecar = tags_of(lists).keys()
+    added = [branch for key, branch in now.items() if key not in earlier and key not in in_sidecar]
+    return added, (earlier - now.keys()) & in_sidecar
 
 
 def keyword_labels(folder: Path, ids: list[str], encoding: str, pass_damaged: bool) -> pd.DataFrame:
-    """The 0/1 labels, with a row of NaN for a photo that has no list of keywords."""
+    """The 0/1 labels, with NaN for a photo that has no list of keywords."""
     found = read_keywords([folder / name for name in ids], encoding, pass_damaged)
     tags = [tags_of(photo.lists) for photo in found]
     counts = Counter(pair for row in tags for pair in row.items())
@@ -94,6 +158,11 @@ def keyword_labels(folder: Path, ids: list[str], encoding: str, pass_damaged: bo
         "photos with IPTC keywords that their XMP lacks; only the XMP is read",
         [name for name, photo in by_id.items() if photo.overrules_iptc],
     )
+    warn_of(
+        folder,
+        "photos whose own keywords are newer than their sidecar's, and count",
+        [name for name, photo in by_id.items() if any(photo.edits)],
+    )
     places = places_of(photo.lists for photo in found)
     warn_of(
         folder,
@@ -105,4 +174,18 @@ def keyword_labels(folder: Path, ids: list[str], encoding: str, pass_damaged: bo
     if places:
         branches = {spelling[key]: list(map("|".join, own)) for key, own in places.items()}
         frame.attrs = {"branches": branches, "withheld": provenance_tags(list(frame.columns), branches)}
+    if unchecked := _unchecked(by_id, spelling):
+        frame.attrs["unchecked"] = unchecked
     return frame
+
+
+def _unchecked(by_id: dict[str, PhotoKeywords], spelling: dict[str, str]) -> Unchecked:
+    unchecked = Unchecked()
+    for name, photo in by_id.items():
+        history, own = photo.history, tags_of(photo.lists).keys()
+        note = {"suggested": [spelling[key] for key in sorted(history.unchecked & own)]}
+        if history.only_ours == own:
+            note["absent"] = [spelling[key] for key in sorted(history.rejected & spelling.keys())]
+        if note != {"suggested": []}:
+            unchecked[name] = note
+    return unchecked

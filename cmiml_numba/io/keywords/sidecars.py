@@ -7,6 +7,12 @@ from collections import Counter
 from pathlib import Path
 
 from cmiml_numba.data.photos import PHOTO_SUFFIXES
+from cmiml_numba.io.keywords.history import Histories
+
+RAW_SUFFIXES = (
+    *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".iiq", ".mef", ".mos", ".mrw", ".nef", ".nrw"),
+    *(".orf", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f"),
+)
 
 
 class Folder:
@@ -24,6 +30,7 @@ class Folder:
                 self.sidecars.setdefault(_folded(file.stem), []).append(file)
         by_stem, by_name = (len(self.sidecars.keys() & names) for names in (self.stems.keys(), self.names))
         self.usual_naming = "stem" if by_stem > by_name else "full"
+        self.histories = Histories(path)
 
     def read_for(self, photo: Path) -> list[Path]:
         """The photo's sidecars, the one that prevails first."""
@@ -35,8 +42,14 @@ class Folder:
         """Those of its sidecars that no other photo reads."""
         return self.read_for(photo) if self._has_own_stem(photo) else self._called(photo.name)
 
+    def of_raw_file(self, photo: Path) -> list[Path]:
+        """Such as a.NEF.xmp for a.jpg, which is the same shot."""
+        suffixes = RAW_SUFFIXES if self._has_own_stem(photo) else ()
+        return [path for suffix in suffixes for path in self._called(photo.stem + suffix)]
+
     def new_for(self, photo: Path, naming: str) -> Path:
         by_stem = (self.usual_naming if naming == "auto" else naming) == "stem" and self._has_own_stem(photo)
+        by_stem &= not self._called(photo.stem)  # That one is a raw file's.
         return photo.with_name(f"{photo.stem if by_stem else photo.name}.xmp")
 
     def _has_own_stem(self, photo: Path) -> bool:

@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 import os
-import re
-import shutil
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress
+import warnings
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cmiml_numba.data.frame_axes import is_frame
-from cmiml_numba.data.frames.tag_lists import warn_of
+from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.label_rows import check_photo_rows
 from cmiml_numba.data.validation import check_choice, check_marks, label_names_of
-from cmiml_numba.io.keywords.lists import Branch, Lists, changed, key_of, places_of, tags_of
-from cmiml_numba.io.keywords.reading import PhotoKeywords, read_keywords
-from cmiml_numba.io.keywords.xmp import EMPTY, MOST_CHARACTERS, Packet, read_sidecar
-from cmiml_numba.io.options import SIDECAR_NAMINGS
-from cmiml_numba.runtime.storage import replacing
-
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+from cmiml_numba.io.keywords.journal import Entry, carry_out, take_back
+from cmiml_numba.io.keywords.planning import checked_names, plan_writes
+from cmiml_numba.io.keywords.reading import read_keywords
 
 
 def write_keywords(
@@ -36,6 +32,7 @@ def write_keywords(
 
     A sidecar keeps all its other content, and a photo keeps the keywords that are not among the labels.
     Every file is checked before the first is written, and each is written whole or not at all.
+    :func:`undo_keywords` takes the write back.
 
     Parameters
     ----------
@@ -43,6 +40,7 @@ def write_keywords(
         The photos. Give the unchanged ones too: an added tag goes under the parents that it has in any.
     Y : frame or array of shape (n_photos, n_labels)
         1 where a photo has a tag, with the rows in the order of ``paths``. A frame's columns name the tags.
+        NaN changes nothing.
     label_names : list of n_labels str, optional
         The tags, if ``Y`` is not a frame.
     mode : {"set", "add"}
@@ -79,49 +77,63 @@ def write_keywords(
     b.jpg    0    1
     """
     check_choice("mode", mode, ("set", "add"))
-    check_choice("naming", naming, SIDECAR_NAMINGS)
     photos = _checked_photos(paths)
     labels = check_marks(Y, len(photos))
     check_photo_rows(photos, Y, allow_others=False)
-    names = _checked_names(Y, label_names, labels.shape[1])
-    keys = list(names)
-    found = read_keywords(photos, encoding)
-    places = places_of(photo.lists for photo in found)
-    # A tag that is in several branches cannot be given any one of them.
-    branch = {key: places[key][0] if len(places.get(key, [])) == 1 else (names[key],) for key in keys}
-
-    files: dict[Path, bytes] = {}
-    parents = []
-    for photo, row in zip(found, labels, strict=True):
-        before, wanted = tags_of(photo.lists), dict.fromkeys(compress(keys, row == 1))
-        added = [branch[key] for key in wanted if key not in before]
-        removed = set(compress(keys, row == 0)) if mode == "set" else set()
-        after = tags_of(changed(photo.lists, added, removed))
-        parents += [f"{tag} on {photo.photo.name}" for key, tag in after.items() if key in removed]
-        if after.keys() != before.keys():
-            files.update(_new_contents(photo, added, before.keys() - after.keys(), naming))
-    _check_targets(files)
-    warn_of("keywords", "tags kept or added, being parents of a photo's other keywords", parents)
-    for path, data in files.items():
-        with replacing(path) as draft:
-            draft.write_bytes(data)
-            if path.exists():
-                shutil.copymode(path, draft)
-    return list(files)
+    names = checked_names(_label_names(Y, label_names, labels.shape[1]))
+    if mode == "add":
+        labels = np.where(labels == 1, 1, np.nan)
+    entries = plan_writes(read_keywords(photos, encoding), labels, names, {}, naming, encoding)
+    return write_planned([entry for entry in entries if entry.changes])
 
 
-def _new_contents(
-    photo: PhotoKeywords, added: list[Branch], removed: set[str], naming: str
-) -> Iterator[tuple[Path, bytes]]:
-    own = photo.folder.owned_by(photo.photo)
-    # Every sidecar with keywords gets the change, since each may serve a different program.
-    stating = [path for path in own if path in photo.sidecars]
-    for path in stating or own[:1] or [photo.folder.new_for(photo.photo, naming)]:
-        packet = read_sidecar(path) if path in own else Packet(EMPTY, path)
-        # A sidecar's first keywords hide those that prevailed, so it takes them over.
-        lists: Lists = packet.lists if stating else packet.lists | photo.lists
-        if (data := packet.holding(changed(lists, added, removed))) != packet.data:
-            yield path, data
+def undo_keywords(folder: str | os.PathLike[str]) -> list[Path]:
+    """Take back the last write to the sidecars in and below a folder, byte for byte.
+
+    A file that has changed since is left alone, and named in a warning. Each call goes one write further
+    back.
+
+    Parameters
+    ----------
+    folder : str or path
+        The folder of photos.
+
+    Returns
+    -------
+    list of Path
+        The sidecars that were restored, or deleted if the write had made them.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from PIL import Image
+    >>> import cmiml_numba as cm
+    >>> Image.new("RGB", (8, 8)).save("a.jpg")
+    >>> written = cm.write_keywords(["a.jpg"], [[1]], label_names=["cat"])
+    >>> [path.name for path in cm.undo_keywords(".")], Path("a.jpg.xmp").exists()
+    (['a.jpg.xmp'], False)
+    """
+    if not Path(folder).is_dir():
+        raise FileNotFoundError(f"there is no folder {folder}")
+    restored, left = take_back(Path(folder))
+    for path in left:
+        warnings.warn(f"{path} has changed since it was written, and is left as it is", stacklevel=2)
+    return restored
+
+
+def write_planned(entries: Sequence[Entry]) -> list[Path]:
+    """The sidecars that were written.
+
+    An error names the photos whose files another program changed meanwhile.
+    """
+    left = carry_out(entries) if entries else []
+    if left:
+        names = listed([str(entry.photo) for entry in left], 10)
+        raise ValueError(
+            f"the sidecars of {names} were changed meanwhile, and are left as they are; "
+            "all others were written, so run this again for those"
+        )
+    return [change.path for entry in entries for change in entry.changes]
 
 
 def _checked_photos(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -139,43 +151,10 @@ def _checked_photos(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     return photos
 
 
-def _checked_names(Y: Any, label_names: Sequence[str] | None, n_labels: int) -> dict[str, str]:
-    """The tags by their keys, in the order of the columns."""
+def _label_names(Y: Any, label_names: Sequence[str] | None, n_labels: int) -> list[str]:
     if label_names is None and not is_frame(Y):
         raise ValueError("the tags need names: give Y as a frame, or give label_names")
     tags = label_names_of(Y, n_labels) if label_names is None else [str(name) for name in label_names]
     if len(tags) != n_labels:
         raise ValueError(f"there are {len(tags)} label_names, but Y has {n_labels} columns")
-    names: dict[str, str] = {}
-    for tag in tags:
-        if cause := _fault(tag):
-            raise ValueError(f"the tag {tag[:80]!r} cannot be a keyword: {cause}")
-        if key_of(tag) in names:
-            raise ValueError(f"the tags {names[key_of(tag)]!r} and {tag!r} would be read back as one keyword")
-        names[key_of(tag)] = tag
-    return names
-
-
-def _fault(tag: str) -> str:
-    if match := _NOT_XML.search(tag):
-        return f"XML cannot hold the character U+{ord(match[0]):04X}"
-    if not tag.strip():
-        return "it is blank"
-    if "\n" in tag or "\r" in tag:
-        return "it has a line break"
-    if tag.startswith("darktable|"):
-        return "darktable keeps its own notes under that name"
-    return f"it is longer than {MOST_CHARACTERS:,} characters" if len(tag) > MOST_CHARACTERS else ""
-
-
-def _check_targets(files: dict[Path, bytes]) -> None:
-    first: dict[Path, Path] = {}
-    for path, data in files.items():
-        real = path.resolve()
-        if files[first.setdefault(real, path)] != data:
-            raise ValueError(f"{first[real]} and {path} are one file, but would get different keywords")
-        for place in (real.parent, real):
-            if place.exists() and not os.access(place, os.W_OK):
-                raise PermissionError(f"{place} is read-only, so no keywords were written")
-        if len(os.fsencode(real.name)) > 255:
-            raise ValueError(f"{path}: the name is too long for a file, so no keywords were written")
+    return tags

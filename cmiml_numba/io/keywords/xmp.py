@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder
 from xml.sax.saxutils import escape, quoteattr
@@ -16,6 +16,7 @@ from cmiml_numba.io.keywords.lists import PROPERTIES, Lists, Property
 MOST_BYTES = 16_000_000
 MOST_KEYWORDS = 5_000
 MOST_CHARACTERS = 1_000
+NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 _RDF_NAMESPACE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 _RDF = f"{{{_RDF_NAMESPACE}}}"
@@ -110,19 +111,47 @@ class Packet:
                 if (array := self._only_array(prop)) is not None:
                     edits += self._refill(array, entries)
                 else:
-                    edits += self._removals(prop)
+                    edits += self._removals({name for name in _BY_NAME if _BY_NAME[name] is prop})
                     new[prop] = entries
         if new:
-            edits.append(self._append(self._roots[0], self._description(new)))
-        pieces, done = [], 0
-        for start, stop, text in sorted(edits):
-            pieces += [self.data[done:start], text]
-            done = stop
-        data = b"".join([*pieces, self.data[done:]])
+            edits.append(
+                self._append(
+                    self._roots[0],
+                    self._description(_list_lines(new), {own.prefix: own.namespace for own in new}),
+                )
+            )
+        data = self._edited(edits)
         result = Packet(data, self.source).lists
         if any(set(result.get(prop, [])) != set(entries) for prop, entries in lists.items()):
             raise refusal
         return data
+
+    def names(self) -> set[str]:
+        """Of all its properties, as ``{namespace}name``."""
+        return {
+            name for node in self._descriptions for name in (*node.attrib, *(child.tag for child in node))
+        }
+
+    def value(self, name: str) -> str | None:
+        """Of a property that is plain text."""
+        found = (node.get(name) or node.findtext(name) for node in self._descriptions)
+        return next(filter(None, found), None)
+
+    def edited(
+        self, removed: Set[str], lines: Sequence[str] = (), namespaces: Mapping[str, str] | None = None
+    ) -> Packet:
+        """Without the properties of these names, and with those that the ``lines`` of XML state."""
+        edits = list(self._removals(removed))
+        if lines:
+            edits.append(self._append(self._roots[0], self._description(lines, dict(namespaces or {}))))
+        return Packet(self._edited(edits), self.source)
+
+    def _edited(self, edits: list[_Edit]) -> bytes:
+        pieces, done = [], 0
+        for start, stop, text in sorted(edits):
+            pieces += [self.data[done:start], text]
+            done = stop
+        return b"".join([*pieces, self.data[done:]])
 
     def _elements(self, prop: Property) -> list[Element]:
         return [child for parent in self._descriptions for child in parent if _BY_NAME.get(child.tag) is prop]
@@ -136,6 +165,10 @@ class Packet:
         return elements[0][0] if elements[0][0].tag in (f"{_RDF}Bag", f"{_RDF}Seq") else None
 
     def _refill(self, array: Element, entries: list[str]) -> list[_Edit]:
+        if not entries:
+            # exiftool reads white space within a list as a keyword.
+            opening = self._tag(self._tree.opens[array])
+            return [(opening.start(), self._removal(array)[1], opening[0].rstrip(b"/>") + b"/>")]
         wanted, present = set(entries), set(map(_text, array))
         edits = [self._removal(item) for item in array if _text(item) not in wanted]
         name = self._tag(self._tree.opens[array])[1].decode()[: -len("Bag")] + "li"
@@ -143,29 +176,26 @@ class Packet:
         items = [f"{indent}<{name}>{escape(entry)}</{name}>" for entry in entries if entry not in present]
         return [*edits, self._append(array, "".join(items))]
 
-    def _removals(self, prop: Property) -> Iterator[_Edit]:
-        yield from map(self._removal, self._elements(prop))
+    def _removals(self, names: Set[str]) -> Iterator[_Edit]:
         for description in self._descriptions:
+            yield from (self._removal(child) for child in description if child.tag in names)
             found = _ATTRIBUTE.finditer(self.data, *self._tag(self._tree.opens[description]).span())
             written = [match for match in found if match[1].split(b":")[0] != b"xmlns"]
             for name, match in zip(description.attrib, written, strict=True):
-                if _BY_NAME.get(name) is prop:
+                if name in names:
                     yield (*match.span(), b"")
 
-    def _description(self, lists: Lists) -> str:
+    def _description(self, lines: Sequence[str], namespaces: dict[str, str]) -> str:
         # All the descriptions of a packet must be about the same thing.
         about = next(filter(None, (node.get(f"{_RDF}about") for node in self._descriptions)), "")
-        namespaces = {prop.prefix: prop.namespace for prop in lists}
         if self._tag(self._tree.opens[self._roots[0]])[1] != b"rdf:RDF":
             namespaces["rdf"] = _RDF_NAMESPACE
         declared = "".join(f' xmlns:{prefix}="{uri}"' for prefix, uri in namespaces.items())
-        lines = [f"<rdf:Description rdf:about={quoteattr(about)}{declared}>"]
-        for prop, entries in lists.items():
-            lines += [f" <{prop.prefix}:{prop.name}>", f"  <rdf:{prop.array}>"]
-            lines += [f"   <rdf:li>{escape(entry)}</rdf:li>" for entry in entries]
-            lines += [f"  </rdf:{prop.array}>", f" </{prop.prefix}:{prop.name}>"]
+        opening = f"<rdf:Description rdf:about={quoteattr(about)}{declared}>"
         indent = self._indent(self._roots[0]) + " "
-        return "".join(indent + line for line in [*lines, "</rdf:Description>"])
+        return "".join(
+            indent + line for line in [opening, *(f" {line}" for line in lines), "</rdf:Description>"]
+        )
 
     def _removal(self, element: Element) -> _Edit:
         last = self._tag(self._tree.opens[element])
@@ -194,6 +224,17 @@ class Packet:
         """The line break and spaces before an element."""
         start = self._tree.opens[element]
         return self.data[self._before_space(start) : start].decode()
+
+
+def _list_lines(lists: Lists) -> list[str]:
+    lines = []
+    for prop, entries in lists.items():
+        items = [f"  <rdf:li>{escape(entry)}</rdf:li>" for entry in entries]
+        array = (
+            [f" <rdf:{prop.array}>", *items, f" </rdf:{prop.array}>"] if items else [f" <rdf:{prop.array}/>"]
+        )
+        lines += [f"<{prop.prefix}:{prop.name}>", *array, f"</{prop.prefix}:{prop.name}>"]
+    return lines
 
 
 def read_sidecar(path: Path) -> Packet:

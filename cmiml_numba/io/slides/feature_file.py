@@ -1,8 +1,10 @@
-"""One bag's features and coordinates, in an HDF5 or NumPy file."""
+"""One bag's features and coordinates, in an HDF5, NumPy or PyTorch file."""
 
 from __future__ import annotations
 
 import math
+import re
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,7 +19,7 @@ from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.runtime.extras import needing
 from cmiml_numba.runtime.limits import check_dense_size
 
-SUFFIXES = (".h5", ".hdf5", ".npy")
+SUFFIXES = (".h5", ".hdf5", ".npy", ".pt")
 # A NumPy file holds one array, so the coordinates of a.npy lie beside it.
 COORDINATE_ENDINGS = ("_coords.npy", ".coords.npy")
 
@@ -28,6 +30,7 @@ class FeatureFile:
     shape: tuple[int, int]
     dtype: np.dtype
     stamp: tuple[int, int]  # the file's size and time of change, which also keep stale results out of a cache
+    encoder: str = ""  # what made the features, if the file says
 
     @classmethod
     def checked(cls, path: Path) -> FeatureFile:
@@ -40,7 +43,13 @@ class FeatureFile:
                     f"there are {shape[0]} instances, but coordinates of shape {coordinates.shape}"
                 )
             is_single = features.dtype.kind == "f" and features.dtype.itemsize <= 4
-            return cls(path, shape, np.dtype(np.float32 if is_single else np.float64), _stamp(path))
+            return cls(
+                path,
+                shape,
+                np.dtype(np.float32 if is_single else np.float64),
+                _stamp(path),
+                _encoder(features),
+            )
 
     def features(self) -> np.ndarray:
         """(n_instances, n_features), checked."""
@@ -69,6 +78,15 @@ class FeatureFile:
         if _stamp(self.path) != self.stamp or array.shape[-2:] != shape:
             raise ValueError("the file has changed since its folder was read; read the folder again")
         return np.array(array, order="C").reshape(shape)
+
+
+def _encoder(features: Any) -> str:
+    """TRIDENT names it on the features, and STAMP on the file, with a hash of its code after it."""
+    if not hasattr(features, "attrs"):
+        return ""
+    name = features.attrs.get("encoder", features.file.attrs.get("extractor", ""))
+    name = name.decode(errors="replace") if isinstance(name, bytes) else str(name)
+    return re.sub(r"-[0-9a-f]{8}$", "", name.strip())
 
 
 def _stamp(path: Path) -> tuple[int, int]:
@@ -103,6 +121,8 @@ def _arrays(path: Path) -> Iterator[tuple[Any, Any]]:
         if path.suffix.lower() == ".npy":
             beside = [path.with_name(path.stem + ending) for ending in COORDINATE_ENDINGS]
             yield _mapped(path), next((_mapped(file) for file in beside if file.exists()), None)
+        elif path.suffix.lower() == ".pt":
+            yield _tensors(path)
         else:
             with needing("formats", f"{path}: HDF5 files"):
                 import h5py
@@ -117,6 +137,19 @@ def _arrays(path: Path) -> Iterator[tuple[Any, Any]]:
         cause = " ".join(str(error).split()).removeprefix(f"{path}: ")[:200]
         verdict = "" if isinstance(error, ValueError) else "it is damaged or cannot be opened: "
         raise ValueError(f"{path}: {verdict}{cause}") from error
+
+
+def _tensors(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+    """One tensor, or a dict of them under the names that an HDF5 file has. No code in the file is run."""
+    with needing("deep", f"{path}: PyTorch's files"):
+        import torch
+    content = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    named = content if isinstance(content, dict) else {"features": content}
+    features, coordinates = named.get("features", named.get("feats")), named.get("coords")
+    if not isinstance(features, torch.Tensor):
+        raise ValueError("it holds neither a tensor nor a dict with one as 'features'")
+    features = features.float() if features.dtype == torch.bfloat16 else features
+    return features.detach().numpy(), None if coordinates is None else np.asarray(coordinates)
 
 
 def _mapped(path: Path) -> np.ndarray:
@@ -138,4 +171,9 @@ def _dataset(file: Any, name: str) -> Any:
     # HDF5 gives zeros for whatever a run that was stopped did not get to write.
     if node.size and node.id.get_space_status() == h5py.h5d.SPACE_STATUS_NOT_ALLOCATED:
         raise ValueError(f"{name!r} was declared, but never written")
+    if node.size and node.chunks:
+        check_dense_size(file.filename, f"the {name}", node.size)
+        n_chunks = math.prod(-(-size // chunk) for size, chunk in zip(node.shape, node.chunks, strict=True))
+        if node.id.get_num_chunks() < n_chunks:
+            raise ValueError(f"only a part of {name!r} was written")
     return node

@@ -20,7 +20,9 @@ from cmiml_numba.runtime.messages import OptionError, option
 
 # A table may name the slide's own file, or its features', with any folders before it.
 _AROUND_ID = re.compile(
-    r"^.*[/\\]|\.(h5|hdf5|npy|pt|svs|ndpi|mrxs|(ome\.)?tiff?|scn|bif|vms|vmu|czi|isyntax|dcm)$", re.IGNORECASE
+    r"^.*[/\\]|\.(h5|hdf5|npy|pt|svs|ndpi|mrxs|(qp)?tiff?|tf[28]|btf|scn|bif|vms|vmu|vsi|svslide|czi|isyntax|dcm"
+    r"|sdpc|kfb|zarr|png|jpe?g)$",
+    re.IGNORECASE,
 )
 # How a slide's name begins with its patient's: in TCGA's and GTEx's barcodes, or as in patient_012_node_3.
 _PATIENT = re.compile(r"TCGA-\w\w-\w{4}(?=-)|GTEX-\w+(?=-)|(patient|case)[-_ ]?\d+", re.IGNORECASE)
@@ -30,7 +32,10 @@ def is_slides(path: Path) -> bool:
     """Whether ``path`` is a bag's feature file, or a folder that has such files and no photo."""
     if not path.is_dir():
         return path.suffix.lower() in SUFFIXES
-    return bool(feature_files_below(path)) and not has_photos(path)
+    files = feature_files_below(path)
+    # STAMP saves a thumbnail beside each feature file.
+    thumbnails = {file.with_suffix("") for file in files if file.suffix.lower() in (".h5", ".hdf5")}
+    return bool(files) and not has_photos(path, besides=thumbnails)
 
 
 def read_feature_files(
@@ -70,8 +75,21 @@ def read_feature_files(
         FileBags(list(files.values())),
         None if frame is None else frame.loc[list(files)],
         bag_ids=list(files),
+        feature_names=encoder_features(files),
         groups=[groups[bag_id] for bag_id in files] if groups else None,
     )
+
+
+def encoder_features(files: dict[str, FeatureFile]) -> list[str] | None:
+    """Names such as "uni_v1:0", if the files name their encoder.
+
+    A model then refuses another one's features.
+    """
+    encoders = {file.encoder: file for file in files.values() if file.encoder}
+    if len(encoders) > 1:
+        examples = " and ".join(f"{file.path.name} from {name}" for name, file in encoders.items())
+        raise ValueError(f"the features are from different encoders, as are {examples}")
+    return next(([f"{name}:{k}" for k in range(file.shape[1])] for name, file in encoders.items()), None)
 
 
 def _patients_in_names(ids: list[str]) -> dict[str, str] | None:
@@ -116,10 +134,8 @@ def list_feature_files(path: Path) -> dict[str, Path]:
         if found.setdefault(file.stem, file) != file:
             raise ValueError(f"{found[file.stem].name} and {file.name} would both be the slide {file.stem!r}")
     if not found:
-        advice = (
-            f"name one of its subfolders {listed(deeper)}" if deeper else "PyTorch's .pt files are not read"
-        )
-        raise ValueError(f"the folder has no feature files ({', '.join(SUFFIXES)}); {advice}")
+        advice = f"; name one of its subfolders {listed(deeper)}" if deeper else ""
+        raise ValueError(f"the folder has no feature files ({', '.join(SUFFIXES)}){advice}")
     warn_of(path, "subfolders with feature files are not read", deeper)
     return found
 
@@ -129,11 +145,13 @@ def feature_files_below(folder: Path) -> list[Path]:
     found = []
     for place, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
-        found += [
+        own = [
             Path(place, name)
             for name in names
             if name.lower().endswith(SUFFIXES)
             and not name.startswith(".")
             and not name.endswith(COORDINATE_ENDINGS)
         ]
+        # Beside other feature files, a .pt file is likelier a copy or a model.
+        found += [file for file in own if file.suffix.lower() != ".pt"] or own
     return sorted(found, key=lambda file: file.stem)

@@ -14,6 +14,7 @@ from pathlib import Path
 from cmiml_numba.data.frames.grid import Grid
 from cmiml_numba.data.frames.ids import ID_NAME
 from cmiml_numba.data.frames.summaries import without_summaries
+from cmiml_numba.io.tables.json_lines import is_json_lines, json_lines_grid
 from cmiml_numba.io.tables.parquet import is_parquet, parquet_grid
 from cmiml_numba.io.tables.workbooks import Rows, Sheet, fill_merged, is_workbook, read_sheet
 from cmiml_numba.io.text import ENCODING_ADVICE, read_text
@@ -29,6 +30,8 @@ def read_grid(
         return without_summaries(_grid(path, read_sheet(path, sheet), header, None))
     if sheet is not None:
         raise OptionError(f"{path}: " + option("sheet") + " applies to xlsx files only")
+    if is_json_lines(path):
+        return json_lines_grid(path, encoding)
     if is_parquet(path):
         if not header:
             raise OptionError(f"{path}: " + option("header", False) + " does not apply to Parquet files")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import codecs
+import gc
 import io
 import re
+import sys
 import warnings
 from collections.abc import Collection
 from copy import copy
@@ -13,8 +15,8 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+from cmiml_numba.data.frames.formulas import padded
 from cmiml_numba.data.frames.grid import Grid, number_in, warn_of
-from cmiml_numba.io.tables.formulas import padded
 from cmiml_numba.io.text import read_text
 
 Cells = dict[int, str]  # new text by column of the grid
@@ -88,7 +90,10 @@ def _record(cells: list[str], new: Cells, grid: Grid, are_marks: bool) -> str:
 
 
 def write_workbook_copy(grid: Grid, edits: Edits, out: Path, read_columns: Collection[int]) -> None:
-    """Formulas in ``read_columns`` become their values, since openpyxl saves a formula without its value."""
+    """openpyxl saves a formula without its value.
+
+    Those in ``read_columns`` become values, and others are refused.
+    """
     import openpyxl
 
     with warnings.catch_warnings():
@@ -102,13 +107,43 @@ def write_workbook_copy(grid: Grid, edits: Edits, out: Path, read_columns: Colle
             if line and (cell := sheet.cell(line, grid.margin + column + 1)).data_type == "f":
                 _put(cell, text, is_mark=edits.are_marks and text in ("-1", "0", "1", "True", "False"))
                 frozen.append(cell.coordinate)
+    _refuse_formulas(book, grid.source)
     warn_of(grid.source, "formulas that are copied as their values", frozen)
     for row, cells in edits.changed.items():
         for column, text in cells.items():
             _put(sheet.cell(grid.lines[row], grid.margin + column + 1), text, edits.are_marks)
     if edits.added or edits.dropped:
         _add_and_drop_rows(sheet, grid, edits)
-    book.save(out)
+    out.write_bytes(_saved(book))
+
+
+def _refuse_formulas(book: Any, source: str) -> None:
+    cells = (cell for sheet in book.worksheets for cell in sheet._cells.values() if cell.data_type == "f")
+    if (cell := next(cells, None)) is not None:
+        raise ValueError(
+            f"{source}: a copy would lose the values of its formulas, as in "
+            f"{cell.parent.title}!{cell.coordinate}; "
+            "name a .csv file as the output, which gets the corrected tags as a plain table"
+        )
+
+
+def _saved(book: Any) -> bytes:
+    """openpyxl drafts each sheet on disk.
+
+    If that fails, what it leaves open fails again when it is collected.
+    """
+    buffer = io.BytesIO()
+    hook, sys.unraisablehook = sys.unraisablehook, lambda _: None
+    try:
+        try:
+            book.save(buffer)
+            return buffer.getvalue()
+        except OSError as error:
+            failure = OSError(error.errno, error.strerror)
+        gc.collect()
+        raise failure
+    finally:
+        sys.unraisablehook = hook
 
 
 def _unmerge(sheet: Any, first: int, last: int) -> None:
@@ -131,7 +166,6 @@ def _put(cell: Any, text: str, is_mark: bool) -> None:
 
 
 def _add_and_drop_rows(sheet: Any, grid: Grid, edits: Edits) -> None:
-    from openpyxl.formula.translate import Translator
     from openpyxl.worksheet.cell_range import CellRange
 
     dropped = {grid.lines[row] for row in edits.dropped}
@@ -150,8 +184,6 @@ def _add_and_drop_rows(sheet: Any, grid: Grid, edits: Edits) -> None:
                 cell.data_type, cell._style, cell.comment = old.data_type, copy(old._style), old.comment
                 if old.hyperlink:
                     cell.hyperlink = copy(old.hyperlink)
-                if old.data_type == "f" and isinstance(old.value, str):
-                    cell.value = Translator(old.value, old.coordinate).translate_formula(cell.coordinate)
             for column, text in new.items():
                 cell = sheet.cell(end, grid.margin + column + 1)
                 cell.comment = cell.hyperlink = None

@@ -54,7 +54,7 @@ def read_table(
 
 @collector_paused()
 def instances_and_tags(
-    path: Path, second: Path | None, settings: TableSettings
+    path: Path, second: Path | None, settings: TableSettings, builds_labels: bool = True
 ) -> tuple[Dataset, TaggedRows | None]:
     """The data, and where their tags stand."""
     settings = with_sheets(path, second, settings)
@@ -77,7 +77,7 @@ def instances_and_tags(
         parts["groups"] = table.groups_of(bag_of_key, bag_ids) or parts["groups"]
     if table is None and settings.labelled and roles.labels:
         table = own_tags(grid, roles, bag_ids, bag_of_row, separator, settings.uncertain)
-    if settings.labelled:
+    if settings.labelled and builds_labels:
         parts |= gather_labels(grid, roles, bag_of_row, table and table.frame_of(bag_of_key, bag_ids))
     content = [] if is_joined else roles.features
     tagged = TaggedRows.of(table, bag_of_key, bag_ids, separator, content) if table else None

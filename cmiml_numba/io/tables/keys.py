@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from cmiml_numba.data.frames.formulas import readings
 from cmiml_numba.data.frames.grid import OTHER, Grid, number_in, plain_name, warn_of
 from cmiml_numba.data.frames.ids import ID_NAME, id_key, is_counter, is_named_as_id
-from cmiml_numba.io.tables.formulas import readings
 from cmiml_numba.runtime.messages import option
 
 TAG_NAME = re.compile(r"(tag|label|keyword|class|classe|category|categorie)s?[ _]?\d*", re.IGNORECASE)

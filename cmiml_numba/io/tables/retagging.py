@@ -10,10 +10,12 @@ from functools import cached_property
 from itertools import compress
 
 import numpy as np
+import pandas as pd
 
+from cmiml_numba.data.frames.formulas import unguarded
 from cmiml_numba.data.frames.grid import Grid
 from cmiml_numba.data.frames.list_cells import is_bracketed
-from cmiml_numba.data.frames.tag_lists import separator_pattern
+from cmiml_numba.data.frames.separators import separator_pattern
 from cmiml_numba.data.frames.tag_table import TagTable
 from cmiml_numba.data.names import tidy_name
 from cmiml_numba.io.tables.edits import Cells, Edits
@@ -57,6 +59,23 @@ class TaggedRows:
     def id_columns(self) -> list[int]:
         grid, keys = self.table.grid, [key.strip() for key in self.table.keys]
         return [k for k in range(len(grid.columns)) if [cell.strip() for cell in grid.text(k)] == keys]
+
+    def frame_of(self, bag_ids: Sequence[str]) -> pd.DataFrame:
+        """The labels of some of the bags."""
+        position = {bag_id: row for row, bag_id in enumerate(bag_ids)}
+        return self.table.frame_of(
+            [None if bag is None else position.get(bag) for bag in self.bag_of_row], bag_ids
+        )
+
+    def cells(self) -> set[tuple[str, str]]:
+        """Each bag's id with each of its tags."""
+        return {
+            (bag_id, self.table.names[span[tag]])
+            for part, span in self.table.spans()
+            for bag_id, tags in zip(self.bag_of_row, part.tags, strict=True)
+            if bag_id is not None
+            for tag in tags
+        }
 
     def is_the_same_within_bags(self, values: Sequence[object]) -> bool:
         return all(values[row] == values[rows[0]] for rows in self.rows_of.values() for row in rows)
@@ -193,7 +212,9 @@ class _ListStyle:
 
     def __init__(self, table: TagTable, separator: str | None) -> None:
         grid = table.grid
-        self.between = re.compile(rf"(\s*(?:{separator_pattern(separator).pattern})\s*)")
+        self.between = re.compile(
+            rf"(\s*(?:{(table.separators or separator_pattern(separator)).pattern})\s*)"
+        )
         cells = [cell.strip() for column in table.columns for cell in grid.text(column) if cell.strip()]
         usual = separator or ("; " if grid.delimiter == "," else ", ")
         self.in_brackets = 2 * sum(map(is_bracketed, cells)) > len(cells)
@@ -229,15 +250,18 @@ class _ListStyle:
         return list(filter(None, self.between.split(cell[1:-1].strip() if is_bracketed(cell) else cell)[::2]))
 
     def _name(self, part: str, cell: str) -> str:
-        return _folded(part.strip("'\"") if is_bracketed(cell.strip()) else part)
+        return _folded(part.strip("'\"") if is_bracketed(cell.strip()) else unguarded(part))
 
     def _joined(self, parts: list[str], old: str, in_brackets: bool) -> str:
         gap = _commonest(self.between.findall(old.strip()), self.gap)
         text = gap.join(parts)
         if in_brackets:
             return f"[{text}]"
-        # A last separator keeps a name in brackets from being read as a list.
-        return text + gap.rstrip(" ") if is_bracketed(text) else text
+        # A last separator keeps a name in brackets, or one with a comma, from being read as a list.
+        looks_listed = is_bracketed(text) or (
+            len(parts) == 1 and "," in text and bool(self.between.search(old))
+        )
+        return text + gap.rstrip(" ") if looks_listed else text
 
 
 def _commonest(values: Iterable[str], default: str) -> str:

@@ -13,6 +13,7 @@ from cmiml_numba.data.frames.groups import find_group_column
 from cmiml_numba.data.frames.ids import ID_NAME, is_counter
 from cmiml_numba.data.frames.marks import mark_codes
 from cmiml_numba.data.frames.roles import is_mistyped_label
+from cmiml_numba.data.sentences import split_sentences
 from cmiml_numba.io.tables.keys import TAG_NAME
 from cmiml_numba.runtime.messages import OptionWarning, option
 
@@ -20,6 +21,7 @@ _PASSAGE = "sentence|passage|paragraph"
 _TEXT_NAME = re.compile(rf"text|{_PASSAGE}|abstract|body|content", re.IGNORECASE)
 _DOCUMENT_NAME = re.compile(r"(doc|document|article|paper)[ _-]?(id|name)?|pmid|doi", re.IGNORECASE)
 _ENDS_IN_ID = re.compile(r".+[ _.-]id", re.IGNORECASE)
+_WRITER = re.compile(r"user|author|customer|reviewer|speaker|sender", re.IGNORECASE)
 _POSITION_NAME = re.compile(rf"position|({_PASSAGE}|sent|line)[ _-]?(id|index|no|number)?", re.IGNORECASE)
 
 
@@ -58,7 +60,12 @@ def find_text_roles(
     free = [k for k in free if k != group]
     if document is None:
         document = _document_column(grid, free)
-        if document is None and group_column is None and group is not None:
+        if (
+            document is None
+            and group_column is None
+            and group is not None
+            and not _WRITER.match(grid.names[group])
+        ):
             # With no other id, a case's rows may be the passages of one document.
             document = _document_column(grid, [group])
             group = None if document == group else group
@@ -66,6 +73,8 @@ def find_text_roles(
     if label_columns is None:
         tags = [k for k in free if TAG_NAME.fullmatch(grid.names[k])]
         tags = tags or [k for k in free if _holds_flags(grid, k, text if document is None else document)]
+    if bag_column is None and document is not None:
+        _refuse_merging(grid, document, text, tags)
     others = [k for k in free if k not in tags]
     if document is None and others:
         _doubt_rows_are_documents(grid, others, text)
@@ -99,6 +108,25 @@ def _document_column(grid: Grid, free: list[int]) -> int | None:
         if named:
             return named[0]
     return None
+
+
+def _refuse_merging(grid: Grid, document: int, text: int, tags: list[int]) -> None:
+    """A column such as product_id may group whole documents, each with tags of its own."""
+    name = grid.names[document]
+    if _DOCUMENT_NAME.fullmatch(name) or ID_NAME.fullmatch(name):
+        return
+    ids, texts = grid.text(document), grid.text(text)
+    tags_differ = len(set(zip(ids, *map(grid.text, tags), strict=True))) > len(set(ids))
+    texts_differ = len(set(zip(ids, texts, strict=True))) > len(set(ids))
+    sample = texts[:: len(texts) // 200 + 1]
+    if tags_differ and texts_differ and np.mean([len(split_sentences(cell)) > 1 for cell in sample]) > 0.5:
+        raise grid.header_error(
+            f"rows with one {name!r} may be the passages of a document, as "
+            + option("bag_column", name)
+            + " says, or documents in a group, as "
+            + option("group_column", name)
+            + " says"
+        )
 
 
 def _doubt_rows_are_documents(grid: Grid, others: list[int], text: int) -> None:

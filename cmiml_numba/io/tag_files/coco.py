@@ -6,13 +6,16 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cmiml_numba.data.frames.grid import warn_of
 from cmiml_numba.data.frames.ids import id_key
 from cmiml_numba.data.frames.marks import counts_as_present
 from cmiml_numba.data.frames.tag_lists import whole_tags
 from cmiml_numba.data.frames.tag_table import TagTable
-from cmiml_numba.data.names import tidy_name
+from cmiml_numba.data.names import match_names, tidy_name
 from cmiml_numba.io.tag_files.json_file import records
+from cmiml_numba.runtime.limits import check_dense_size
 
 
 def coco_tags(path: Path, content: dict[str, Any], uncertain: str | None) -> TagTable:
@@ -44,7 +47,33 @@ def coco_tags(path: Path, content: dict[str, Any], uncertain: str | None) -> Tag
     warn_of(path, "image ids whose annotations are ignored, as 'images' does not list them", list(strays))
     counts = Counter(tidy_name(name).casefold() for name in categories.values())
     warn_of(path, "categories joined, as they have one name", [name for name in counts if counts[name] > 1])
-    return whole_tags(path, list(files.values()), list(map(sorted, tags.values())), list(categories.values()))
+    table = whole_tags(
+        path, list(files.values()), list(map(sorted, tags.values())), list(categories.values())
+    )
+    if uncertain != "absent" and any("neg_category_ids" in image for image in content["images"]):
+        table.unknown = _unchecked(path, content["images"], table, categories)
+    return table
+
+
+def _unchecked(
+    path: Path, images: list[dict[str, Any]], table: TagTable, categories: dict[str, str]
+) -> np.ndarray:
+    """(n_images, n_tags) LVIS lists the categories that were sought and not found.
+
+    Nobody looked for the rest.
+    """
+    check_dense_size(path, "the label matrix", len(table.keys) * len(table.names))
+    tag_of = dict(zip(categories, match_names(list(categories.values()), table.names), strict=True))
+    row_of = {
+        name: row
+        for row, name in enumerate(dict.fromkeys(_id(path, image, "id", "an image") for image in images))
+    }
+    unknown = np.ones((len(table.keys), len(table.names)), dtype=bool)
+    for image in images:
+        row = row_of[_id(path, image, "id", "an image")]
+        absent = [tag_of.get(str(category)) for category in image.get("neg_category_ids") or []]
+        unknown[row, [*table.tags[row], *(tag for tag in absent if tag is not None)]] = False
+    return unknown
 
 
 def _names(path: Path, content: dict[str, Any], part: str, keys: tuple[str, ...]) -> dict[str, str]:

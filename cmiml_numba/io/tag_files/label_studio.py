@@ -30,6 +30,18 @@ def export_grid(path: Path, tasks: list[Any]) -> tuple[Grid, list[str] | None]:
     if any("annotations" in task or "completions" in task for task in tasks):
         controls = {}
         rows = [(k, row) for k, task in enumerate(tasks, 1) for row in _rows(path, k, task, controls)]
+        # A task's data may have a column with a control's name, which is no answer.
+        rows = [
+            (
+                k,
+                {
+                    name: cell
+                    for name, cell in row.items()
+                    if name not in controls or isinstance(cell, Listed)
+                },
+            )
+            for k, row in rows
+        ]
         if not controls:
             raise ValueError(f"{path}: no annotation has choices, labels or a taxonomy")
     elif any(ANNOTATION in task for task in tasks):
@@ -72,6 +84,8 @@ def with_whole_choices(grid: Grid, columns: list[int]) -> Grid:
 
 def settled(table: TagTable, uncertain: str | None) -> TagTable:
     """Where an item was annotated more than once, a tag that only some annotations give is uncertain."""
+    if table.parts:
+        return replace(table, parts=[settled(part, uncertain) for part in table.parts], can_be_edited=False)
     n_rows = Counter(table.keys)
     votes = Counter((key, tag) for key, tags in zip(table.keys, table.tags, strict=True) for tag in set(tags))
     disputed = [(key, tag) for (key, tag), count in votes.items() if count < n_rows[key]]

@@ -47,10 +47,25 @@ def voc_tags(path: Path, is_item: Callable[[str], bool], uncertain: str | None, 
         marks = _xml_marks(path, files, is_item, encoding)
     else:
         marks, classes = _list_marks(path, files, uncertain, encoding)
+        _add_boxes(path, marks, classes, is_item, encoding)
     difficult = [f"{image}, {name}" for image, row in marks.items() for name, mark in row.items() if not mark]
     least = 0 if counts_as_present(path, "difficult objects", difficult, uncertain, usually=True) else 1
     tags = [[name for name, mark in row.items() if mark >= least] for row in marks.values()]
     return whole_tags(path, list(marks), tags, classes)
+
+
+def _add_boxes(
+    path: Path, marks: Marks, classes: list[str], is_item: Callable[[str], bool], encoding: str
+) -> None:
+    """CVAT's lists have only the tags of whole images.
+
+    A class that is drawn as boxes is absent in all of them.
+    """
+    unlisted = {name for name in classes if all(row.get(name, -1) < 0 for row in marks.values())}
+    files = _with_suffix(path / "Annotations", "**/*", ".xml") if unlisted and path.is_dir() else []
+    for image, row in _xml_marks(path, files, is_item, encoding).items() if files else ():
+        listed = marks.get(image, marks.get(image.rpartition(".")[0], {}))
+        listed.update({name: mark for name, mark in row.items() if name in unlisted})
 
 
 def _files(path: Path) -> list[Path]:

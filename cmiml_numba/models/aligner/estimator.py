@@ -22,7 +22,7 @@ from cmiml_numba.models.defaults import positive_or_auto
 from cmiml_numba.models.finder.settings import FinderSettings
 from cmiml_numba.models.locating import TagLocator
 from cmiml_numba.models.tag_problems import warn_of_tags
-from cmiml_numba.models.tag_table.fitting import Learned
+from cmiml_numba.models.tag_table.learned import Learned
 from cmiml_numba.models.tag_table.rules import TagRules
 from cmiml_numba.state.fields import MAY_BE_ABSENT, OF_TRAINING_ITEMS, Alias
 

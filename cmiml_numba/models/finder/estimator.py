@@ -16,7 +16,7 @@ from cmiml_numba.models.finder.settings import FinderSettings
 from cmiml_numba.models.finder.solver import Finding, find_tags
 from cmiml_numba.models.locating import ReviewedLocator
 from cmiml_numba.models.tag_problems import are_everywhere, warn_of_tags
-from cmiml_numba.models.tag_table.fitting import Learned
+from cmiml_numba.models.tag_table.learned import Learned
 from cmiml_numba.state.fields import OF_TRAINING_ITEMS, Alias
 
 

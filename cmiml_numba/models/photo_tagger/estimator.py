@@ -35,7 +35,7 @@ from cmiml_numba.models.photo_tagger.solver import fit_photo_tagger
 from cmiml_numba.models.review import Review
 from cmiml_numba.models.tag_problems import warn_of_tags
 from cmiml_numba.models.tag_table.estimator import TableLearner
-from cmiml_numba.models.tag_table.fitting import Learned
+from cmiml_numba.models.tag_table.learned import Learned
 from cmiml_numba.models.tag_table.rules import TagRules
 from cmiml_numba.runtime.messages import calling_items
 from cmiml_numba.runtime.model_source import is_folder_version
@@ -187,7 +187,8 @@ class PhotoTagger(TableLearner):
         fields = {"predictor_": predictor, "thingness_": fit.thingness, "shares_": fit.shares}
         model = self._copy_with(fields | self._label_fields(training.label_names, training.is_signed))
         held_out = calibrated_logits(fit.evidence, predictor.mix, predictor.biases)
-        return Learned(model, held_out, fit.evidence, held_out)
+        evidence = np.dstack([fit.evidence, fit.of_neighbours])
+        return Learned(model, held_out, evidence, held_out, second_opinion=fit.of_neighbours)
 
     def _with_table(self, given: Training, rows: np.ndarray, rules: TagRules, audit: Audit) -> Self:
         self.bag_ids_ = given.bag_ids

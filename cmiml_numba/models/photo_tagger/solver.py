@@ -13,6 +13,7 @@ from cmiml_numba.linear.folds import dealt_folds
 from cmiml_numba.linear.logistic import fit_calibration
 from cmiml_numba.models.base import Training
 from cmiml_numba.models.photo_tagger.kinds import BACKDROP, THING, UNLOCATED, saliency_targets, thingness
+from cmiml_numba.models.photo_tagger.neighbours import neighbour_logits
 from cmiml_numba.models.photo_tagger.patches import Linear, PhotoPatches, over_peak, over_range
 from cmiml_numba.models.photo_tagger.predictor import PhotoPredictor
 from cmiml_numba.models.photo_tagger.regression import PatchRidge, TargetSums, fit_whole_photos, photo_terms
@@ -27,6 +28,7 @@ class PhotoFit(NamedTuple):
     thingness: np.ndarray  # (n_labels,)
     shares: np.ndarray  # (n_labels,) of its photos' area that each tag claims
     evidence: np.ndarray  # (n_photos, n_labels, n_sources) held out, for the audit
+    of_neighbours: np.ndarray  # (n_photos, n_labels) one more source, which a new photo would lack
 
 
 class Collection(NamedTuple):
@@ -109,7 +111,7 @@ def fit_photo_tagger(
         untagged_share,
         *fit_calibration(evidence, training.marks),
     )
-    return PhotoFit(predictor, everywhere, scores, shares, evidence)
+    return PhotoFit(predictor, everywhere, scores, shares, evidence, neighbour_logits(wholes, labels, groups))
 
 
 def _tagging(

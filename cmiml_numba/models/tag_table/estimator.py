@@ -13,7 +13,8 @@ from scipy.special import expit
 from cmiml_numba.models.audit.audited import Audited
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.base import Training
-from cmiml_numba.models.tag_table.fitting import Learned, fit_tag_table
+from cmiml_numba.models.tag_table.fitting import fit_tag_table
+from cmiml_numba.models.tag_table.learned import Learned
 from cmiml_numba.models.tag_table.rules import TagRules
 from cmiml_numba.state.fields import MAY_BE_ABSENT, declared_fields
 
@@ -59,6 +60,8 @@ class TableLearner(Audited):
         notes = [""] * len(self.label_names_)
         if rules is not None:
             notes = [f"not predicted: {why}" if why else "" for why in rules.why_withheld]
+            for tag in np.flatnonzero(rules.only_groups):
+                notes[tag] = notes[tag] or "follows from the keywords below it"
             for tag in np.flatnonzero(rules.class_column >= 0):
                 notes[tag] = "a class" if rules.has_map[tag] else "a class, and the background"
         n_tagged = self._audit().tags.sum(axis=0) if rules is None else rules.n_tagged

@@ -10,17 +10,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, logsumexp
 
-from cmiml_numba.models.audit.findings import Audit
-from cmiml_numba.models.audit.solver import AuditSettings, fit_audit
+from cmiml_numba.data.keyword_tree import descendants, implied
 from cmiml_numba.models.base import Training
-from cmiml_numba.models.review import Review
+from cmiml_numba.models.tag_table.auditing import table_audit
 from cmiml_numba.models.tag_table.empty_rows import hidden_tags
+from cmiml_numba.models.tag_table.learned import Fit, Learned
 from cmiml_numba.models.tag_table.rules import TagRules, fit_classes, named_backgrounds
 from cmiml_numba.models.tag_table.signal import Signal
 from cmiml_numba.runtime.messages import item_noun
@@ -30,31 +29,8 @@ _BACKGROUND_MARGIN = 0.08
 # A tag may be a mark of "not tagged yet" if it stands alone on this share of at least so many items, in a
 # table whose other items have on average this many tags.
 _ALONE_SHARE, _FEWEST_MARKED, _TAGS_OF_OTHERS = 0.9, 5, 1.3
-
-
-class Learned(NamedTuple):
-    """One fit. The arrays have a row for each item that it was given."""
-
-    model: Any  # a fitted estimator
-    held_out: np.ndarray  # (n_items, n_labels) log odds
-    evidence: np.ndarray | None  # (n_items, n_labels, n_sources) for the audit; None if the model has its own
-    located: np.ndarray  # as ``held_out``, but from the instances alone
-    masks_unknown: bool = False  # whether it ignores an unknown cell, and so needs no guess for it
-    # A second stage, fitted on held-out scores, can make noise look learned. These are from before it.
-    first_stage: np.ndarray | None = None
-
-
-class _Fit(NamedTuple):
-    learned: Learned
-    rows: np.ndarray  # of the table
-    training: Training  # of those rows
-
-    def signal(self, scores: np.ndarray) -> Signal:
-        return Signal.of(scores, self.training.labels, self.training.known_cells, self.training.group_codes)
-
-    def learned_signal(self) -> Signal:
-        first_stage = self.learned.first_stage
-        return self.signal(self.learned.held_out if first_stage is None else first_stage)
+# With this AUROC, it is a subject of its own.
+_PLAIN_TO_SEE = 0.95
 
 
 def fit_tag_table(learn: Callable[[Training], Learned], given: Training) -> Any:
@@ -66,22 +42,23 @@ def fit_tag_table(learn: Callable[[Training], Learned], given: Training) -> Any:
     fit = _fit_known(learn, given, given.labels * is_taught, known)
 
     first_signal = fit.learned_signal()
+    is_unseen = fit.unseen_tags()
     hidden_background = _backgrounds(fit, is_background)
     is_background |= hidden_background
-    marks_untagged, untagged = _untagged_rows(fit, given, is_taught & ~first_signal.is_unseen)
+    marks_untagged, untagged = _untagged_rows(fit, given, is_taught & ~is_unseen)
     is_taught &= ~is_background & ~marks_untagged
     labels = _guessed(fit, given, first_signal) * is_taught
     known[untagged] = False
     if len(untagged) or not np.array_equal(labels[fit.rows], fit.training.labels):
         fit = _fit_known(learn, given, labels, known)
 
-    is_unseen = fit.learned_signal().is_unseen | first_signal.is_unseen
+    is_unseen |= fit.unseen_tags()
     for tag in np.flatnonzero(is_unseen & is_taught):
         why_withheld[tag] = f"held-out {item_noun()}s show it no better than chance"
     for tag in np.flatnonzero(marks_untagged):
         why_withheld[tag] = f"it only marks the {item_noun()}s that are not tagged yet"
     rules = _rules(fit, given, why_withheld, is_background)
-    audit = _audit(fit, given, rules, untagged)
+    audit = table_audit(fit, given, rules, untagged)
     return fit.learned.model._with_table(given, fit.rows, rules, audit)
 
 
@@ -95,13 +72,13 @@ def _with_negatives(known: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def _fit_known(
     learn: Callable[[Training], Learned], given: Training, labels: np.ndarray, known: np.ndarray
-) -> _Fit:
+) -> Fit:
     rows = np.flatnonzero(known.any(axis=1))
     training = given._replace(labels=labels, known=known).rows(rows)
-    return _Fit(learn(training), rows, training)
+    return Fit(learn(training), rows, training)
 
 
-def _backgrounds(fit: _Fit, is_named: np.ndarray) -> np.ndarray:
+def _backgrounds(fit: Fit, is_named: np.ndarray) -> np.ndarray:
     """(n_labels,) mask of the classes that no instance shows, in the columns that have no "normal"."""
     is_background = np.zeros_like(is_named)
     located = fit.learned.located
@@ -116,7 +93,7 @@ def _backgrounds(fit: _Fit, is_named: np.ndarray) -> np.ndarray:
     return is_background
 
 
-def _untagged_rows(fit: _Fit, given: Training, is_seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _untagged_rows(fit: Fit, given: Training, is_seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(n_labels,) mask of the tags that only mark untagged items; and the rows of all untagged items."""
     held_out = fit.learned.held_out
     marks = fit.training.marks
@@ -130,7 +107,8 @@ def _untagged_rows(fit: _Fit, given: Training, is_seen: np.ndarray) -> tuple[np.
     is_marker = np.zeros_like(is_seen)
     n_tags = present.sum(axis=1)
     n_alone = present[n_tags == 1].sum(axis=0)
-    for tag in np.flatnonzero(n_alone >= np.maximum(_ALONE_SHARE * present.sum(axis=0), _FEWEST_MARKED)):
+    stands_alone = n_alone >= np.maximum(_ALONE_SHARE * present.sum(axis=0), _FEWEST_MARKED)
+    for tag in np.flatnonzero(stands_alone & (fit.learned_signal().auc < _PLAIN_TO_SEE)):
         of_others = n_tags[(n_tags > 0) & ~present[:, tag]]
         if tag not in in_classes and len(of_others) and of_others.mean() >= _TAGS_OF_OTHERS:
             others = is_seen & (np.arange(len(is_seen)) != tag)
@@ -142,7 +120,7 @@ def _untagged_rows(fit: _Fit, given: Training, is_seen: np.ndarray) -> tuple[np.
     return is_marker, fit.rows[hidden_tags(held_out[:, telling], marks[:, telling], is_empty).rows]
 
 
-def _guessed(fit: _Fit, given: Training, signal: Signal) -> np.ndarray:
+def _guessed(fit: Fit, given: Training, signal: Signal) -> np.ndarray:
     """(n_items, n_labels) the 0/1 tags, with the likelier value in the unknown cells of the fitted rows."""
     is_unknown = ~given.known_cells[fit.rows]
     probabilities = expit(fit.learned.held_out)
@@ -159,7 +137,7 @@ def _guessed(fit: _Fit, given: Training, signal: Signal) -> np.ndarray:
     return labels
 
 
-def _rules(fit: _Fit, given: Training, why_withheld: list[str], is_background: np.ndarray) -> TagRules:
+def _rules(fit: Fit, given: Training, why_withheld: list[str], is_background: np.ndarray) -> TagRules:
     n_labels = len(why_withheld)
     class_column = np.full(n_labels, -1)
     slopes = np.ones(n_labels)
@@ -169,30 +147,17 @@ def _rules(fit: _Fit, given: Training, why_withheld: list[str], is_background: n
         class_column[tags] = column
         slopes[tags], biases[tags] = fit_classes(logits[:, tags], given.marks[fit.rows][:, tags])
     slopes[is_background] = 0
-    return TagRules(given.labels.sum(axis=0), why_withheld, ~is_background, class_column, slopes, biases)
-
-
-def _audit(fit: _Fit, given: Training, rules: TagRules, untagged: np.ndarray) -> Audit:
-    """Of all the table's known cells. The tags that ``untagged`` rows seem to lack are among its doubts."""
-    model, held_out, evidence = fit.learned[:3]
-    review = fit.training.review or Review(np.zeros(held_out.shape, dtype=bool), None)
-    unknown = ~given.known_cells[fit.rows]
-    tags = np.where(unknown, fit.training.labels, given.labels[fit.rows]) > 0
-    log_odds = rules.log_odds(held_out)
-    if given.classes:
-        # An item's other classes would give each cell away.
-        audit = fit_audit(log_odds[..., None], tags, review, unknown, None, AuditSettings(uses_context=False))
-    elif evidence is None:
-        audit = model._audit()
-    else:
-        audit = fit_audit(evidence, tags, review, unknown, fit.training.groups)
-
-    audit = audit.within(given.labels > 0, fit.rows)
-    if len(untagged):
-        support = model.predict_proba(given.rows(untagged).bags)
-        audit.support[untagged] = support
-        audit.suspicion[untagged] = np.where(audit.tags[untagged], 0, support)
-    signal = Signal.of(log_odds, tags, ~unknown, fit.training.group_codes)
-    is_asked = given.known_cells & ~np.array(list(map(bool, rules.why_withheld)))
-    suspicion = audit.suspicion * signal.reliability * is_asked
-    return replace(audit, suspicion=suspicion, verified=audit.verified | ~is_asked)
+    paths = list(given.paths or [""] * n_labels)
+    below = descendants(given.label_names, paths)
+    parents = np.array([(parent, tag) for parent in below for tag in below[parent]], dtype=np.int64).reshape(
+        -1, 2
+    )
+    present = given.labels > 0
+    only_groups = np.isin(np.arange(n_labels), list(below)) & ~(present & ~implied(present, below)).any(
+        axis=0
+    )
+    only_groups &= present.any(axis=0)
+    n_tagged = present.sum(axis=0)
+    return TagRules(
+        n_tagged, why_withheld, ~is_background, class_column, slopes, biases, paths, parents, only_groups
+    )

@@ -28,7 +28,7 @@ _WITHHELD_SCORE = -0.01
 
 @dataclass(frozen=True, eq=False)
 class TagRules:
-    """The arrays are (n_labels,)."""
+    """The arrays are (n_labels,), unless it says otherwise."""
 
     n_tagged: np.ndarray
     why_withheld: list[str]  # empty for a tag that is predicted
@@ -36,6 +36,9 @@ class TagRules:
     class_column: np.ndarray  # which class column a tag belongs to, or -1
     slopes: np.ndarray
     biases: np.ndarray
+    paths: list[str]  # such as "Animals|bear"; empty for a tag at the top
+    parents: np.ndarray  # (n_pairs, 2) a tag, and one below it
+    only_groups: np.ndarray  # mask of the parents that never stand without a keyword below them
 
     def scores(self, logits: np.ndarray) -> np.ndarray:
         """(n_items, n_labels) positive for present. A class's is its log odds against its best rival."""
@@ -47,7 +50,30 @@ class TagRules:
             second, best = np.hsplit(np.sort(own, axis=1)[:, -2:], 2)
             # Even a tie gives one class.
             scores[:, tags] = np.where(is_best, np.maximum(best - second, 1e-12), own - best)
-        return scores
+        return self._with_parents(scores, -np.inf)
+
+    def chosen(self, scores: np.ndarray, threshold: float | None, rejected: np.ndarray) -> np.ndarray:
+        """(n_items, n_labels) mask of the tags that are likely enough, and not ``rejected`` or
+        below one that is.
+        """
+        chosen = scores > 0
+        above, below = self.parents.T
+        if threshold is not None:
+            # Below ½, a parent's score may be that of a withheld keyword.
+            is_free = ~np.array(list(map(bool, self.why_withheld))) & (self.class_column < 0)
+            is_free[above] = False
+            chosen = (chosen | is_free) & (self.probabilities(scores) > threshold)
+        barred = rejected.copy()
+        np.logical_or.at(barred.T, below, rejected.T[above])
+        return self._with_parents(chosen & ~barred, False)
+
+    def _with_parents(self, values: np.ndarray, least: float) -> np.ndarray:
+        """A parent's value is at least that of any keyword below it; and just that, if it only
+        groups them.
+        """
+        own = np.where(self.only_groups, least, values)
+        np.maximum.at(own.T, self.parents[:, 0], own.T[self.parents[:, 1]])
+        return own
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """(n_items, n_labels) from :meth:`scores`."""

@@ -19,7 +19,7 @@ from cmiml_numba.models.cmiml.memory import MEMORY_BUDGET
 from cmiml_numba.models.finder.settings import FinderSettings
 from cmiml_numba.models.finder.solver import Finding
 from cmiml_numba.models.locating import ReviewedLocator
-from cmiml_numba.models.tag_table.fitting import Learned
+from cmiml_numba.models.tag_table.learned import Learned
 from cmiml_numba.models.tagger.pooled_ridge import PooledRidge
 from cmiml_numba.models.tagger.predictor import Mixing, TaggerPredictor
 from cmiml_numba.models.tagger.solver import TaggerSettings, fit_tagger

@@ -1,4 +1,4 @@
-// decisions.csv, written and read by the rules of io/decisions.py and io/tables/formulas.py.
+// decisions.csv, written and read by the rules of io/decisions.py and data.frames.formulas.py.
 
 // The class is Python's \s, which differs from JavaScript's in a few characters.
 const FORMULA = /^['\t-\r\x1c-\x20\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]*[=+\-@]/;
@@ -11,12 +11,13 @@ const COLUMNS = {
   present: /^present$/,
 };
 
-function decisionsAsCsv(decisions) {
+// The fingerprints, by id, let a decision find its item again after a renaming.
+function decisionsAsCsv(decisions, fingerprints) {
   const word = (state) => (state === null ? "" : state ? "yes" : "no");
   const rows = decisions.map(({ id, label, given, present }) =>
-    [quoted(guarded(id)), quoted(guarded(label)), word(given), word(present)].join(","));
+    [quoted(guarded(id)), quoted(guarded(label)), word(given), word(present), fingerprints.get(id) ?? ""].join(","));
   // The byte order mark tells a spreadsheet that this is UTF-8.
-  return "\ufeff" + ["bag_id,label,given,present", ...rows, ""].join("\r\n");
+  return "\ufeff" + ["bag_id,label,given,present,fingerprint", ...rows, ""].join("\r\n");
 }
 
 // Each row that is not blank, with the number of its first line.

@@ -22,7 +22,7 @@ const DRAWINGS = {
       return [element("figure", {},
         element("div", { class: "stage", style: `--ratio: ${ratio}` }, photo),
         element("figcaption", {},
-          element("a", { href: original, target: "_blank", title: "Open the original" }, named(id)),
+          element("a", { href: original || picture, target: "_blank", title: "Open the original" }, named(id)),
           place ? " · The outline is the likeliest place for the tag." : " · No place looks like the tag."))];
     },
     example: (id, picture) => [

@@ -91,7 +91,8 @@ function say(...parts) {
 
 function save() {
   if (!decisions.all().length) return say("There is no decision to save yet.");
-  const address = URL.createObjectURL(new Blob([decisionsAsCsv(decisions.all())], { type: "text/csv" }));
+  const text = decisionsAsCsv(decisions.all(), new Map(data.fingerprints));
+  const address = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
   element("a", { href: address, download: "decisions.csv" }).click();
   decisions.markSaved();
   say(`Decisions sent to your downloads as decisions.csv: ${decisions.all().length}`);

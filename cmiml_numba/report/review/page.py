@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cmiml_numba.io.decisions import Decision
@@ -13,7 +13,13 @@ from cmiml_numba.runtime.cache import digest
 
 
 def write_review(
-    path: Path, name: str, source: Path, questions: Questions, evidence: Evidence, earlier: Sequence[Decision]
+    path: Path,
+    name: str,
+    source: Path,
+    questions: Questions,
+    evidence: Evidence,
+    earlier: Sequence[Decision],
+    fingerprints: Mapping[str, str],
 ) -> None:
     """The page for the collection at ``source``. It saves the ``earlier`` decisions with the new ones."""
     ids, tags = list(questions.labels.index), list(questions.labels.columns)
@@ -30,6 +36,7 @@ def write_review(
         "ids": ids,
         "tags": tags,
         "earlier": decided,
+        "fingerprints": list(fingerprints.items()),
         "bags": {
             bag: shown | {"tags": labels[bag].nonzero()[0].tolist()} for bag, shown in evidence.bags.items()
         },

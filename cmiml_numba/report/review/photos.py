@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from copy import copy
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 from PIL import Image
@@ -45,7 +47,7 @@ def photo_evidence(
     written = map_on_threads(lambda bag: _picture(photos.paths[bag], sides[bag], folder), sides, n_jobs)
     pictures = dict(zip(sides, progress(written, "pictures", total=len(sides), unit="photo"), strict=True))
     for bag in questions.bags:
-        evidence.bags[bag] |= {"picture": pictures[bag], "original": photos.paths[bag].resolve().as_uri()}
+        evidence.bags[bag] |= {"picture": pictures[bag], "original": _link(photos.paths[bag], folder)}
     evidence.examples = {(bag, tag): pictures[bag] for bag, tag in examples}
     return evidence
 
@@ -70,3 +72,17 @@ def _picture(photo: Path, side: int, folder: Path) -> str:
         with replacing(folder / name) as draft:
             Image.fromarray(read_photo(photo, side)).save(draft, quality=85)
     return name
+
+
+def _link(photo: Path, folder: Path) -> str:
+    """From the page to the photo.
+
+    It is empty if the way there would tell the reader this machine's folders.
+    """
+    photo, folder = photo.resolve(), folder.resolve()
+    shared = next((parent for parent in [folder, *folder.parents][:3] if photo.is_relative_to(parent)), None)
+    if shared is None or shared == shared.parent:
+        return ""
+    return "../" * len(folder.relative_to(shared).parts) + quote(
+        os.fsencode(photo.relative_to(shared).as_posix())
+    )

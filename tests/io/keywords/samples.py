@@ -7,6 +7,7 @@ import pandas as pd
 from PIL import Image
 
 import cmiml_numba as cm
+from cmiml_numba.io.keywords.journal import JOURNAL
 from cmiml_numba.io.keywords.xmp import read_sidecar
 
 ODD_TAGS = [
@@ -81,4 +82,6 @@ def lists_in(name):
 
 
 def files():
-    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    return {
+        path: path.read_bytes() for path in Path().rglob("*") if path.is_file() and JOURNAL not in path.parts
+    }

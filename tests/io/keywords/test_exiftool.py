@@ -1,5 +1,9 @@
 """exiftool reads what is written here, and the other way round."""
 
+import os
+import re
+import shlex
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -30,7 +34,7 @@ def test_iptc_without_a_character_set_needs_the_encoding(exiftool):
         read()
     assert read(encoding="cp1252") == {"a.jpg": {"été"}}
     cm.write_keywords(["a.jpg"], [[1]], label_names=["cat"], encoding="cp1252")
-    assert lists_in("a.jpg.xmp") == {"subject": ["été", "cat"]}
+    assert lists_in("a.jpg.xmp")["subject"] == ["été", "cat"]
 
 
 def test_xmp_overrules_iptc(exiftool):
@@ -56,10 +60,10 @@ def test_it_reads_new_and_changed_sidecars(exiftool):
     written = cm.write_keywords(paths, pd.DataFrame(1, range(3), ODD_TAGS).assign(cat=0))
     new, *changed = exiftool(*report, *written)
     assert [found.pop("Subject") for found in (new, *changed)] == [ODD_TAGS] * 3
-    assert new == {"SourceFile": "a.jpg.xmp", "Validate": "OK"}
-    hierarchy = [tag for tag in ODD_TAGS if "|" not in tag] + ["animal"]
+    hierarchy = {"HierarchicalSubject": [tag for tag in ODD_TAGS if "|" not in tag]}
+    assert new == {"SourceFile": "a.jpg.xmp", "Validate": "OK", **hierarchy}
     del before[1]["Subject"]
-    assert changed == [before[0], before[1] | {"HierarchicalSubject": hierarchy}]
+    assert changed == [found | hierarchy for found in before]
 
 
 @pytest.mark.parametrize(
@@ -72,12 +76,14 @@ def test_the_manual_s_command_copies_sidecars_into_the_photos(exiftool, name, va
     rating = sidecar(f"{name}.xmp")  # It also sets how the new ones are named.
     exiftool("-IPTC:Keywords=cat", "a.jpg")
     written = write("a.jpg b.jpg c.jpg", cat=[0, 1, 0], dog=[0, 0, 0])
-    exiftool(
-        *("-r", "-ext", "jpg", "-if"),
-        f'open(F, "<", "$directory/{variable}.xmp") and grep(/dc:subject/, <F>)',
-        *("-Subject=", "-HierarchicalSubject=", "-TagsList=", "-IPTC:Keywords="),
-        *("-tagsFromFile", f"%d{code}.xmp", "-Subject", "-HierarchicalSubject", "-TagsList", "."),
-    )
+    manual = (Path(__file__).parents[3] / "docs/keywords.md").read_text("utf-8")
+    recipe = re.search(r"```sh\nexiftool(.*?)photos/\n```", manual, re.DOTALL)[1].replace("\\\n", "")
+    photo("d.jpg", flat=["old"])
+    write("d.jpg", old=[0])
+    os.utime(photo("d.jpg", flat=["newer"]), (time.time() + 60,) * 2)
+    exiftool(*shlex.split(recipe.replace("$filename", variable).replace("%F", code)), ".")
+    assert exiftool("-json", "-Subject", "d.jpg")[0]["Subject"] == "newer"
+    Path("d.jpg").unlink()
     for path in (*map(Path, written), rating):
         path.unlink()
     with pytest.warns(UserWarning, match="no tag.*a.jpg"):

@@ -24,5 +24,5 @@ def readings(cell: str) -> tuple[str, ...]:
 
 
 def padded(text: str) -> str:
-    """The guard for a tag table, whose readers drop a leading space but take a ``'`` as part of the name."""
+    """The guard for a tag table, which stays the user's own: any program drops a leading space."""
     return f" {text}" if text.startswith(("=", "+", "-", "@")) else text

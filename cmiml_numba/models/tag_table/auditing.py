@@ -1,0 +1,64 @@
+"""The audit of a table as it really is, which asks only about known cells of tags that can be seen."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logit
+
+from cmiml_numba.data.keyword_tree import descendants, implied
+from cmiml_numba.models.audit.findings import Audit
+from cmiml_numba.models.audit.solver import AuditSettings, fit_audit
+from cmiml_numba.models.base import Training
+from cmiml_numba.models.review import Review
+from cmiml_numba.models.tag_table.learned import Fit
+from cmiml_numba.models.tag_table.rules import TagRules
+from cmiml_numba.models.tag_table.signal import Signal
+
+_SUPPORT_WEIGHT = 0.3
+
+
+def table_audit(fit: Fit, given: Training, rules: TagRules, untagged: np.ndarray) -> Audit:
+    """Of all the table's known cells. The tags that ``untagged`` rows seem to lack are among its doubts."""
+    model, held_out, evidence = fit.learned[:3]
+    review = fit.training.review or Review(np.zeros(held_out.shape, dtype=bool), None)
+    unknown = ~given.known_cells[fit.rows]
+    tags = np.where(unknown, fit.training.labels, given.labels[fit.rows]) > 0
+    log_odds = rules.log_odds(held_out)
+    if given.classes:
+        # An item's other classes would give each cell away.
+        audit = fit_audit(log_odds[..., None], tags, review, unknown, None, AuditSettings(uses_context=False))
+    elif evidence is None:
+        audit = model._audit()
+    else:
+        audit = fit_audit(evidence, tags, review, unknown, fit.training.groups)
+
+    audit = audit.within(given.labels > 0, fit.rows)
+    if len(untagged):
+        support = model.predict_proba(given.rows(untagged).bags)
+        audit.support[untagged] = support
+        audit.suspicion[untagged] = np.where(audit.tags[untagged], 0, support)
+    signal = Signal.of(log_odds, tags, ~unknown, fit.training.group_codes)
+    is_asked = given.known_cells & ~np.array(list(map(bool, rules.why_withheld)))
+    # A parent follows from its children.
+    is_asked &= ~rules.only_groups & ~implied(given.labels > 0, descendants(given.label_names, rules.paths))
+    suspicion = signal.tempered(_reordered(audit) if evidence is not None else audit.suspicion) * is_asked
+    return replace(audit, suspicion=suspicion, verified=audit.verified | ~is_asked)
+
+
+def _reordered(audit: Audit) -> np.ndarray:
+    """The same suspicions, dealt out among the given tags with more regard to their own support.
+
+    In a table that lacks many tags, a right tag beside a missing one looks like a swap, and would rank too
+    high.
+    """
+    is_given = audit.tags & ~audit.verified
+    own = audit.suspicion[is_given]
+    doubts = logit(np.clip([own, 1 - audit.support[is_given]], 1e-9, 1 - 1e-9))
+    order = np.argsort(
+        np.average(doubts, axis=0, weights=[1 - _SUPPORT_WEIGHT, _SUPPORT_WEIGHT]), kind="stable"
+    )
+    suspicion = audit.suspicion.copy()
+    suspicion[is_given] = np.sort(own)[np.argsort(order)]
+    return suspicion

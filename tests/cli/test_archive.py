@@ -1,0 +1,100 @@
+"""An archive with a tree of keywords, through predict --xmp, a review, correct --xmp and undo."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import cmiml_numba as cm
+from cmiml_numba.cli.main import main
+from cmiml_numba.models.base import Training
+from tests.io.keywords.samples import lists_in, sidecar
+
+QUICK = "--features histograms --segmentation grid --regions 4 --jobs 1"
+KINDS = {"Animals|bear|polar": (230, 230, 240), "Animals|fox": (200, 80, 20), "sea": (10, 60, 200)}
+
+
+def cmiml(line):
+    return main([*line.split(), "--quiet"])
+
+
+def keywords(name):
+    return set(lists_in(f"photos/new/{name}.png.xmp")["hierarchicalSubject"])
+
+
+def decide(*rows):
+    photos = cm.read("photos", labelled=False)
+    lines = [f"{row},{photos._fingerprint(photos.bag_ids.index(row.split(',')[0]))}\n" for row in rows]
+    Path("d.csv").write_text("bag_id,label,given,present,fingerprint\n" + "".join(lines))
+
+
+@pytest.fixture(autouse=True)
+def archive(tmp_path, monkeypatch):
+    """30 photos with keywords, and in new/ one of each kind without."""
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    for number in range(33):
+        path, colour = list(KINDS.items())[number % 3]
+        name = Path("photos", f"2019/{number}.png" if number < 30 else f"new/{path.split('|')[-1]}.png")
+        name.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.uint8(np.clip(colour + rng.normal(0, 12, (24, 24, 3)), 0, 255))).save(name)
+        if number < 30:
+            sidecar(f"{name}.xmp", flat=path.split("|"), lr=[path])
+    assert cmiml(f"fit photos --model m {QUICK}") == 0
+
+
+def test_predictions_fill_only_bare_photos_with_paths_and_are_not_learned_from():
+    sidecar("photos/2019/0.png.xmp", flat=["mine"])
+    decide("new/fox.png,fox,no,no")
+    before = {path: path.read_bytes() for path in Path().glob("**/*.xmp")}
+    assert cmiml("predict m photos --out p.csv --xmp --decisions d.csv") == 0
+    assert (keywords("polar"), keywords("sea")) == ({"Animals|bear|polar"}, {"sea"})
+    assert not Path("photos/new/fox.png.xmp").exists()
+    assert all(path.read_bytes() == data for path, data in before.items())
+
+    Path("photos/new/sea.png").rename("photos/new/wave.png")
+    Path("photos/new/sea.png.xmp").rename("photos/new/wave.png.xmp")
+    photos = cm.read("photos")
+    assert photos.label_frame.loc["new/polar.png", "polar"] == 1
+    assert Training.of(photos.paths, photos.label_frame, None).known_cells.any(axis=1).sum() == 30
+
+
+def test_all_photos_are_filled_on_request_and_undo_takes_it_back():
+    sidecar("photos/2019/0.png.xmp", flat=["mine"])
+    before = {path: path.read_bytes() for path in Path().glob("**/*.xmp")}
+    assert cmiml("predict m photos --out p.csv --xmp --xmp-all") == 0
+    assert set(lists_in("photos/2019/0.png.xmp")["subject"]) == {"mine", "Animals", "bear", "polar"}
+    assert cmiml("undo photos") == 0
+    assert {path: path.read_bytes() for path in Path().glob("**/*.xmp")} == before
+
+
+def test_a_threshold_holds_for_the_table_and_the_sidecars():
+    assert cmiml("predict m photos/new --out p.csv --xmp --threshold 0.9999999999") == 0
+    assert pd.read_csv("p.csv")["tags"].isna().all() and not list(Path("photos/new").glob("*.xmp"))
+
+
+def test_decisions_follow_a_renaming_and_a_rejection_is_remembered(capsys):
+    decide(
+        "new/polar.png,polar,no,yes",
+        "new/fox.png,fox,no,no",
+        "2019/1.png,fox,yes,no",
+        "2019/2.png,sea,yes,no",
+    )
+    Path("photos/2019").rename("photos/2020")
+    Image.new("RGB", (24, 24)).save("photos/2020/2.png")
+    assert cmiml("correct photos --decisions d.csv --xmp") == 0
+    said = capsys.readouterr()
+    assert "changed since (1): '2019/2.png'" in said.err and "added: 3; removed: 2" in said.out
+    assert keywords("polar") == {"Animals|bear|polar"}
+    assert lists_in("photos/2020/1.png.xmp")["subject"] == []
+    assert lists_in("photos/2020/2.png.xmp")["subject"] == ["sea"]
+    assert cmiml("predict m photos --out p.csv --xmp") == 0
+    assert lists_in("photos/2020/1.png.xmp")["subject"] == [] and not Path("photos/new/fox.png.xmp").exists()
+
+
+def test_parents_are_not_asked_about_and_the_page_names_no_folder_of_this_machine():
+    assert cmiml(f"audit photos --out review {QUICK}") == 0
+    assert set(pd.read_csv("review/audit.csv")["label"]) == {"polar", "fox", "sea"}
+    assert Path.cwd().name not in Path("review/review.html").read_text()
