@@ -56,7 +56,8 @@ def saved(page):
     with page.expect_download() as download:
         page.get_by_role("button", name="Save decisions.csv").click()
     download.value.save_as("decisions.csv")
-    return Path("decisions.csv").read_text("utf-8-sig").splitlines()[1:]
+    # These pages know no fingerprints.
+    return [line.removesuffix(",") for line in Path("decisions.csv").read_text("utf-8-sig").splitlines()[1:]]
 
 
 def load(page, text):
@@ -224,7 +225,7 @@ def test_odd_names_stay_text_and_go_round_exactly(page):
     page.goto(Path("review.html").resolve().as_uri())
     for bag_id in ids:
         expect(page.locator(".photo img")).to_have_js_property("naturalWidth", 30)
-        assert page.locator("figcaption a").get_attribute("href") == Path(bag_id).resolve().as_uri()
+        assert page.locator("figcaption a").evaluate("link => link.href") == Path(bag_id).resolve().as_uri()
         for tag in tags:
             assert page.locator("#ask bdi, figcaption bdi").all_text_contents() == [tag, bag_id]
             assert page.evaluate("document.documentElement.scrollWidth") == 340

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from PIL import Image, IptcImagePlugin, PngImagePlugin, TiffImagePlugin
 
 from cmiml_numba.data.photo_formats import open_image
-from cmiml_numba.io.keywords.lists import FLAT, Lists, key_of, states_tags, tags_of
+from cmiml_numba.io.keywords.lists import FLAT, Lists, joined, key_of, states_tags, tags_of
 from cmiml_numba.io.keywords.xmp import Packet
 from cmiml_numba.runtime.messages import OptionError, option
 
@@ -33,33 +33,27 @@ class Metadata(NamedTuple):
     iptc: Any  # by record and number; or why it cannot be read
     exif: dict[int, Any]
 
-    def iptc_texts(self, field: tuple[int, int], encoding: str, path: Path) -> list[str]:
+    def decoded(self, words: list[bytes], encoding: str, path: Path) -> list[str]:
         marked = _ENCODINGS.get(self.iptc.get(_CHARACTER_SET))
-        return [
-            text
-            for word in self.iptc_words(field)
-            if (text := _decoded(word, marked, encoding, path)).strip()
-        ]
+        return [text for word in words if (text := _decoded(word, marked, encoding, path)).strip()]
 
     def iptc_words(self, field: tuple[int, int]) -> list[bytes]:
         found = self.iptc.get(field) or []
         return [word.rstrip(b"\0") for word in (found if isinstance(found, list) else [found]) if word]
 
 
-def read_embedded(path: Path, encoding: str) -> tuple[Lists, bool]:
-    """The photo's own lists, and whether its IPTC record has keywords that its XMP overrules."""
+def read_embedded(path: Path, encoding: str) -> Lists:
+    """The photo's own lists. As in darktable, the flat one has the IPTC keywords that the XMP lacks too."""
     metadata = read_metadata(path)
     lists: Lists = {}
     for packet in metadata.packets:
         lists |= packet.lists
     if isinstance(metadata.iptc, Exception):
         if states_tags(lists):
-            return lists, False
+            return lists
         raise ValueError(f"{path}: its IPTC record is damaged: {metadata.iptc}") from metadata.iptc
-    if states_tags(lists):
-        return lists, _has_others(metadata.iptc_words(_KEYWORDS), lists)
-    tags = metadata.iptc_texts(_KEYWORDS, encoding, path)
-    return {FLAT: tags} if tags else {}, False
+    others = metadata.decoded(_not_among(metadata.iptc_words(_KEYWORDS), lists), encoding, path)
+    return joined(lists, {FLAT: others}) if others else lists
 
 
 def read_metadata(path: Path) -> Metadata:
@@ -137,7 +131,7 @@ def _iptc(image: Any, info: dict[Any, Any]) -> dict[tuple[int, int], Any]:
     return IptcImagePlugin.getiptcinfo(image) or {}
 
 
-def _has_others(words: list[bytes], lists: Lists) -> bool:
+def _not_among(words: list[bytes], lists: Lists) -> list[bytes]:
     known = {*tags_of(lists), *(key_of(entry) for entries in lists.values() for entry in entries)}
 
     def is_known(word: bytes) -> bool:
@@ -146,7 +140,7 @@ def _has_others(words: list[bytes], lists: Lists) -> bool:
         pattern = re.compile(".?".join(map(re.escape, letters)) + ".*" * (len(word) > _MOST_IPTC_BYTES - 4))
         return any(map(pattern.fullmatch, known))
 
-    return not all(map(is_known, filter(bytes.strip, words)))
+    return [word for word in words if not is_known(word)]
 
 
 def _decoded(word: bytes, marked: str | None, encoding: str, path: Path) -> str:

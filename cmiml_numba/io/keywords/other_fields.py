@@ -47,7 +47,7 @@ def first_sidecar(photo: Path, sidecar: Path, encoding: str) -> Packet:
             fallback = "cp1252" if encoding.startswith("utf-8") else encoding
             texts = []
             with suppress(ValueError, AttributeError):  # The record may be damaged.
-                texts = metadata.iptc_texts(record, fallback, photo)
+                texts = metadata.decoded(metadata.iptc_words(record), fallback, photo)
             lines += _field(name, texts or [_exif_text(metadata.exif.get(tag or 0))])
     if f"{{{_XMP}}}Rating" not in names and isinstance(stars := metadata.exif.get(_EXIF_RATING), int):
         lines.append(f"<xmp:Rating>{stars}</xmp:Rating>")

@@ -63,7 +63,7 @@ def plan_writes(
             entry.changes = list(_changes(photo, added, before.keys() - after.keys(), naming, encoding))
             entry.fingerprint = photo_fingerprint(photo.photo)
             with suppress(ValueError):  # A photo that has a sidecar need not be readable.
-                entry.embedded = list(tags_of(read_embedded(photo.photo, encoding)[0]))
+                entry.embedded = list(tags_of(read_embedded(photo.photo, encoding)))
         entry.accepted = wanted
         entry.rejected = sorted(unwanted & (before.keys() - after.keys()))
         entries.append(entry)

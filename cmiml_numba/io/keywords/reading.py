@@ -46,7 +46,6 @@ class PhotoKeywords:
     sidecars: dict[Path, Lists]  # the ones that state tags, the prevailing one first
     history: History = field(default_factory=History)
     raw_sidecars: Sequence[Path] = ()  # of the same shot; their keywords are among the ``lists``
-    overrules_iptc: bool = False
     # What was added to the photo itself since its sidecar was written, and what was removed from it.
     edits: tuple[list[Branch], set[str]] = field(default_factory=lambda: ([], set()))
 
@@ -90,17 +89,16 @@ def _read_one(photo: Path, folder: Folder, encoding: str) -> PhotoKeywords:
         if states_tags(packet.lists) and (history.was_written or not has_only_notes(packet.lists))
     }
     sidecars = {path: lists for path, lists in stating.items() if path not in raw_sidecars}
-    overrules_iptc = False
     edits: tuple[list[Branch], set[str]] = [], set()
     if sidecars:
         path, lists = next(iter(sidecars.items()))
         edits = _edits_since(path, lists, photo, history, encoding)
         lists = changed(lists, *edits) if any(edits) else lists
     else:
-        lists, overrules_iptc = read_embedded(photo, encoding)
+        lists = read_embedded(photo, encoding)
     for path in raw_sidecars:
         lists = joined(lists, stating.get(path, {}))
-    return PhotoKeywords(photo, folder, lists, sidecars, history, raw_sidecars, overrules_iptc, edits)
+    return PhotoKeywords(photo, folder, lists, sidecars, history, raw_sidecars, edits)
 
 
 def _is_of_raw_file(packet: Packet, photo: Path) -> bool:
@@ -120,7 +118,7 @@ def _edits_since(
     if photo.stat().st_mtime <= sidecar.stat().st_mtime + margin:
         return [], set()
     try:
-        own = read_embedded(photo, encoding)[0]
+        own = read_embedded(photo, encoding)
     except ValueError:
         return [], set()
     if not states_tags(own):
@@ -152,11 +150,6 @@ def keyword_labels(folder: Path, ids: list[str], encoding: str, pass_damaged: bo
         folder,
         "photos whose sidecars disagree; the one with the photo's full name is read",
         [name for name, photo in by_id.items() if photo.sidecars_disagree],
-    )
-    warn_of(
-        folder,
-        "photos with IPTC keywords that their XMP lacks; only the XMP is read",
-        [name for name, photo in by_id.items() if photo.overrules_iptc],
     )
     warn_of(
         folder,

@@ -37,12 +37,11 @@ def test_iptc_without_a_character_set_needs_the_encoding(exiftool):
     assert lists_in("a.jpg.xmp")["subject"] == ["été", "cat"]
 
 
-def test_xmp_overrules_iptc(exiftool):
+def test_iptc_adds_what_the_xmp_lacks_but_not_its_own_shortened_copies(exiftool):
     long = "x" * 70
     exiftool("-IPTC:Keywords=old", photo("a.jpg", flat=["cat"]))
     exiftool(f"-IPTC:Keywords={long}", "-IPTC:Keywords=猫", photo("b.jpg", flat=[long, "猫"]))
-    with pytest.warns(UserWarning, match=r"XMP lacks.*\(1\): 'a.jpg'"):
-        assert read() == {"a.jpg": {"cat"}, "b.jpg": {long, "猫"}}
+    assert read() == {"a.jpg": {"cat", "old"}, "b.jpg": {long, "猫"}}
 
 
 def test_xmp_too_large_for_one_jpeg_segment(exiftool):
