@@ -84,7 +84,8 @@ def on_test_items(
 
 
 def of_saved_model(model: AutoTagger, name: str, test: Collection, path: Path) -> list[Outcome]:
-    truth = in_label_order(test, model.label_names_, path)
+    # A tag that this cohort's table lacks may not have been looked for.
+    truth = in_label_order(test, model.label_names_, path, missing=np.nan)
     found = scores_of(model, test, truth.shape[1])
     return [Outcome(name, 0, truth, found["scores"], probabilities=found.get("probabilities"))]
 
@@ -94,7 +95,8 @@ def apart_from(test: Collection, train: Collection, path: Path) -> Collection:
     if not (test.groups and train.groups):
         return test
     # An item that is a group by itself may have any name.
-    shared = {group for group in set(test.groups) & set(train.groups) if not group.startswith("(")}
+    trained = {group.casefold() for group in train.groups if not group.startswith("(")}
+    shared = {group for group in test.groups if group.casefold() in trained}
     is_new = np.array([group not in shared for group in test.groups])
     if not is_new.any():
         raise ValueError(f"every group of {path}, such as {min(shared)!r}, is also among the training items")
@@ -108,7 +110,7 @@ def _tested(
     return attempt(name, repeat, truth, partial(fit_and_score, tagger, train, train.label_frame, test))
 
 
-def in_label_order(test: Collection, names: list[str], path: Path) -> np.ndarray:
+def in_label_order(test: Collection, names: list[str], path: Path, missing: float = 0) -> np.ndarray:
     """(n_test, n_labels) under the training names: as spelt, else in any letter case and spacing."""
     matches = match_names(test.label_names, names)
     spelt = [
@@ -116,17 +118,19 @@ def in_label_order(test: Collection, names: list[str], path: Path) -> np.ndarray
     ]
     if not set(spelt) & set(names):
         raise OptionError(
-            f"{path} has none of the training labels: name its tags with " + option("test_tags")
+            f"{path} has none of the training labels, such as {names[0]!r}: name its tags with "
+            + option("tags" if missing else "test_tags")
         )
     for odd, fate in (
         (set(spelt) - set(names), "unknown in training, and are left out"),
-        (set(names) - set(spelt), f"not in {path}, and count as absent there"),
+        (set(names) - set(spelt), f"not in {path}, and count as {'unknown' if missing else 'absent'} there"),
     ):
         if odd:
             warnings.warn(f"{len(odd)} labels, such as {min(odd)!r}, are {fate}", stacklevel=1)
     is_same = np.equal.outer(spelt, names)
     present = (test.labels == 1) @ is_same
-    return compact(np.where(np.isnan(test.labels) @ is_same & ~present, np.nan, present))
+    marks = np.where(np.isnan(test.labels) @ is_same & ~present, np.nan, present)
+    return compact(np.where(is_same.any(axis=0), marks, missing))
 
 
 def write_evaluation(

@@ -80,7 +80,10 @@ def tags_of(items: Any, Y: Any) -> Any:
 
 def groups_of(items: Any, groups: Any) -> Any:
     """``groups``, or without them those of a collection."""
-    return items.groups if groups is None and isinstance(items, Collection) else groups
+    if groups is not None or not isinstance(items, Collection):
+        return groups
+    # If all the items are one patient's, there is no other to hold out.
+    return items.groups if len(set(items.groups or ())) > 1 else None
 
 
 def check_rows(ids: list[str], Y: Any, plural: str) -> None:

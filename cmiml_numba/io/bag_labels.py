@@ -97,7 +97,7 @@ def read_bag_labels(
     frame = table.frame_of(numbers, names).iloc[chosen].set_axis(bag_ids)
     is_listed = np.array(chosen) != nobody
     of_owner = table.groups_of(numbers, names)
-    if of_owner is None and len(used - {nobody}) == is_listed.sum():
+    if of_owner is None and not is_by_patient and any(isinstance(owner, int) for owner in owners):
         return BagLabels(frame, None, is_listed)
     groups = [
         (of_owner or names)[own] if own != nobody else f"({bag_ids[bag]})" for bag, own in enumerate(chosen)

@@ -16,8 +16,9 @@ import pandas as pd
 
 from cmiml_numba.data.frames.formulas import padded
 from cmiml_numba.data.frames.separators import separator_pattern
-from cmiml_numba.data.frames.tag_table import CLASS_MARK
+from cmiml_numba.data.frames.tag_table import CLASS_MARK, KEYWORD_MARK
 from cmiml_numba.data.frames.words import says_unknown
+from cmiml_numba.data.keyword_tree import only_paths
 from cmiml_numba.data.names import tidy_name
 from cmiml_numba.io.decisions import Paths, applied, located, read_decision_files, read_decisions, settled
 from cmiml_numba.io.files import write_dataset
@@ -234,8 +235,10 @@ def _plain_columns(labels: pd.DataFrame) -> list[list[str]]:
     """Each with its title: classes, and then lists of tags, or 0/1 columns if a list would lose anything."""
     columns: list[list[str]] = []
     for names in labels.attrs.get("classes", ()):
-        title, qualified, _ = names[0].rpartition("=")
-        own = [name.rpartition("=")[2] if qualified else name for name in names]
+        title = names[0].partition("=")[0]
+        own = [name.removeprefix(f"{title}=") for name in names]
+        if not all(name.startswith(f"{title}=") for name in names):
+            title, own = "", names
         cells = [next(compress(own, row), "?") for row in labels[names].to_numpy() == 1]
         columns.append([CLASS_MARK + (title or f"column {len(columns) + 1}"), *cells])
         labels = labels.drop(columns=names)
@@ -247,7 +250,9 @@ def _plain_columns(labels: pd.DataFrame) -> list[list[str]]:
         or _LIKE_A_MARK.fullmatch(name)
         for name in names
     )
-    if columns or breaks_lists or np.isnan(values).any():
+    paths = only_paths(names, labels.attrs.get("branches", {}))
+    if columns or breaks_lists or any(paths) or np.isnan(values).any():
+        names = [KEYWORD_MARK + path if path else name for name, path in zip(names, paths, strict=True)]
         marks = np.where(np.isnan(values), "?", np.where(values == 1, "1", "0"))
         return columns + [[name, *cells] for name, cells in zip(names, marks.T.tolist(), strict=True)]
     return [["tags", *("; ".join(compress(names, row)) for row in values)]]

@@ -73,8 +73,9 @@ def apply_decisions(photos: Photos, files: Sequence[Path], options: Mapping[str,
     entries = _planned(keywords_of(photos, options), decided.to_numpy(), names, {}, options)
     row_of = {path: row for row, path in enumerate(photos.paths)}
     for entry in entries:
-        is_refused = decided.iloc[row_of[entry.photo]] == 0
-        entry.rejected = sorted(set(map(key_of, decided.columns[is_refused])) - set(entry.after))
+        row = decided.iloc[row_of[entry.photo]]
+        entry.accepted = list(map(key_of, decided.columns[row == 1]))
+        entry.rejected = sorted(set(map(key_of, decided.columns[row == 0])) - set(entry.after))
         entry.fingerprint = entry.fingerprint or photo_fingerprint(entry.photo)
     when_published(lambda: _write(photos, entries, ""))
 

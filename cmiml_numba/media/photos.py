@@ -197,9 +197,8 @@ class PhotoMedium(Medium):
         names = chain.estimator.label_names_
         if "xmp" in options:
             rules = vars(chain.estimator).get("rules_")
-            add_predictions(
-                items, chosen, names, dict(zip(names, rules.paths, strict=True)) if rules else {}, options
-            )
+            paths = rules.paths if rules else [""] * len(names)
+            add_predictions(items, chosen, names, dict(zip(names, paths, strict=True)), options)
         if among(options, ("maps", "coco")):
             folder = MapFolder(options["maps"], items, names) if "maps" in options else None
             # The scoring has left each photo's features in the cache, so the network does not run again.

@@ -98,3 +98,21 @@ def test_parents_are_not_asked_about_and_the_page_names_no_folder_of_this_machin
     assert cmiml(f"audit photos --out review {QUICK}") == 0
     assert set(pd.read_csv("review/audit.csv")["label"]) == {"polar", "fox", "sea"}
     assert Path.cwd().name not in Path("review/review.html").read_text()
+
+
+def test_a_model_s_keywords_stay_its_own_through_a_move_and_another_edit():
+    sidecar("photos/2019/0.png.xmp", flat=["People", "Fox", "Sea"], lr=["People|Fox", "People|Sea"])
+    assert cmiml("predict m photos --out p.csv --xmp") == 0
+    assert (keywords("fox"), keywords("sea")) == ({"Animals|fox"}, {"sea"})
+    for name in ("polar.png", "polar.png.xmp"):
+        Path("photos/new", name).rename(Path("photos/2019", name))
+    cm.write_keywords(["photos/2019/polar.png"], [[1, 1]], label_names=["polar", "mine"])
+    with pytest.warns(UserWarning, match="several branches"):
+        assert "polar" in cm.read("photos").tag_notes["unchecked"]["2019/polar.png"]["suggested"]
+
+
+def test_a_table_made_from_keywords_keeps_their_tree():
+    sidecar("photos/2019/0.png.xmp", flat=["Places", "Rome"], lr=["Places|Rome"])
+    decide("2019/1.png,sea,no,yes")
+    assert cmiml("correct photos --decisions d.csv --out t.csv") == 0
+    assert cm.read("photos", "t.csv").tag_notes == cm.read("photos").tag_notes

@@ -80,3 +80,9 @@ def test_no_third_is_empty_however_large_a_group():
     groups = np.r_[np.zeros(50, dtype=int), 1, 2]
     tested = [set(groups[Splits(52, 0, groups, rotates=True).at(repeat)[1]]) for repeat in range(3)]
     assert sorted(map(list, tested)) == [[0], [1], [2]]
+
+
+def test_a_tag_that_a_cohort_lacks_is_not_scored():
+    assert cmiml("fit a --tags a.csv --method CMIML --model m") == 0
+    assert cmiml("evaluate b --tags b.csv --label-columns tumor --model m --out e") == 0
+    assert list(aurocs("e").index) == ["tumor"]

@@ -88,7 +88,7 @@ def test_unlabelled_reading_ignores_broken_tags(read):
         ("id,abstract,body\na,Fine.,Good.\n", {}, "which of 'abstract', 'body'"),
         ("id,text\na,Fine.\n", {"text_column": "id", "bag_column": "id"}, "column 'id' twice"),
         ("story,text,tags\na,Fine.,delay\n", {}, "if column 'story' holds the document ids"),
-        ("id,user_id,text\n1,u,Fine.\n", {}, "may be column 'id' or column 'user_id'"),
+        ("id,trip_id,text\n1,u,Fine.\n", {}, "may be column 'id' or column 'trip_id'"),
         ("id,text,topic\na,Fine.,delay\n", {}, "which of the columns 'topic' hold tags"),
         ("id,text,delay\na,One.,1\na,Two.,0\n", {}, "line 3: 'a' has other tags on line 2"),
         ("id,text,late,rude\na,A.,1,0\nb,B.,0,1\nc,C.,1,l\n", {}, "line 4: column 'rude' has 'l'"),

@@ -54,6 +54,8 @@ def test_one_table_has_one_separator():
     assert '0,So it is.,"Carcinoma, Basal;"\n' in Path("o.csv").read_text()
     assert tagged("diagnosis", "Carcinoma, Basal", "Nevus") == [["Carcinoma, Basal"], ["Nevus"]]
     assert tagged("label", "sea, sky", "sky") == [["sea", "sky"], ["sky"]]
+    with pytest.raises(ValueError, match="end in ', nos'"):
+        tagged("diagnosis", "Adenocarcinoma, NOS", "Carcinoma, NOS")
     with pytest.raises(ValueError, match="'sea, sky' may be one tag or several"):
         tagged("tags", "sea, sky", "sea; sky")
 

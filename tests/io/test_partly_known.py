@@ -113,6 +113,7 @@ def test_groups_of_documents_and_instances():
     ("before", "decisions", "after"),
     [
         ("p,q\n?,1\n0,\nNA,0", "a,q,no\nb,q,yes\n", "p,q\n?,0\n0,1\nNA,0"),
+        ("p,q\n1,\n0,1\n-1,1", "b,p,yes\n", "p,q\n1,?\n1,1\n?,1"),
         ("tags\n?\np\nq", "a,p,yes\n", "tags\n?; p\np\nq"),
         ("label\nNA\np\nq", "a,p,yes\nb,q,yes\n", "label\np\nq\nq"),
     ],
@@ -168,3 +169,20 @@ def test_provenance_is_withheld_unless_it_is_asked_for(album):
 def test_an_unknown_cell_changes_no_keyword(album):
     photos = cm.read("p")
     assert cm.write_keywords(photos.paths, photos.label_frame * NAN) == []
+
+
+@pytest.mark.parametrize("columns", [["er", "her2"], ["BRCA1", "BRCA2"]])
+def test_class_columns_that_share_words_stay_apart(columns):
+    found = slides(f"id,{','.join(columns)}\na,up,down\nb,down,up\nc,up,low\n", "abc", label_columns=columns)
+    assert found.label_names[:2] == [f"{columns[0]}=down", f"{columns[0]}=up"]
+
+
+def test_the_widest_groups_count_even_if_nobody_repeats():
+    names = ["TCGA-A2-0001-DX1", "TCGA-A2-0001-DX2", "TCGA-A2-0002-DX1"]
+    rows = "".join(f"{name},s{number},1\n" for number, name in enumerate(names))
+    found = slides("slide,specimen_id,x\n" + rows, names)
+    assert found.groups == [name[:12] for name in names]
+    assert documents("group_id,patient,id,text,x\nu,7,a,So it is.,1\nv,7,b,It is not.,0\n").groups == [
+        "7",
+        "7",
+    ]

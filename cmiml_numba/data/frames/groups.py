@@ -10,7 +10,7 @@ from cmiml_numba.data.frames.ids import id_key
 from cmiml_numba.data.frames.words import says_none, says_unknown
 
 _ID = r"[ _.-]?(submitter[ _.-]?)?(id|uid|uuid|no\.?|nr|num|number|code|barcode|name|#)"
-# From the widest group to the narrowest. Without "id", words such as "person" and "subject" are tags.
+# Without "id", words such as "person" and "subject" are tags.
 _NAMES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
@@ -34,13 +34,15 @@ def find_group_column(grid: Grid, free: Sequence[int], given: Column | None) -> 
     """The ``given`` column, or the one among ``free`` that is named like a patient's id."""
     if given is not None:
         return grid.find_one("group_column", given)
-    for pattern in _NAMES:
-        for column in (column for column in free if pattern.fullmatch(grid.names[column])):
-            values = {cell.strip() for cell in grid.text(column) if not says_unknown(cell.strip())} - {""}
-            is_plain = grid.names[column].lower() in ("group", "case")
-            if OTHER in grid.flags(column) and len(values) >= (_FEWEST_PLAIN_GROUPS if is_plain else 2):
-                return column
-    return None
+    n_groups = {}
+    for column in (column for column in free if names_groups(grid.names[column])):
+        cells = [cell.strip() for cell in grid.text(column)]
+        values = [cell for cell in cells if cell and not says_unknown(cell)]
+        is_plain = grid.names[column].lower() in ("group", "case")
+        if OTHER in grid.flags(column) and len(set(values)) >= (_FEWEST_PLAIN_GROUPS if is_plain else 1):
+            n_groups[column] = len(set(values)) + len(cells) - len(values)
+    # Of patients and their specimens, the wider groups are the safe ones.
+    return min(n_groups, key=n_groups.__getitem__, default=None)
 
 
 def groups_in(

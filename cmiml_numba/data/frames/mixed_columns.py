@@ -9,6 +9,7 @@ from cmiml_numba.data.frames.grid import BLANK, OTHER, Grid
 from cmiml_numba.data.frames.marks import mark_codes
 from cmiml_numba.data.frames.tag_lists import listed_tags
 from cmiml_numba.data.frames.tag_table import CLASS_MARK, TagTable
+from cmiml_numba.data.frames.words import TAG_NAME
 
 
 def mixed_tags(
@@ -45,18 +46,23 @@ def _has_marks(grid: Grid, columns: Sequence[int]) -> bool:
 
 
 def _are_one_list(grid: Grid, keys: list[str], columns: Sequence[int]) -> bool:
-    """As tag1 and tag2 are, or a first and a second finding, which share names but never within a row."""
+    """As tag1 and tag2 are, or a first and a second finding, which share names, never within a row,
+    and may be empty.
+    """
     if grid.names[columns[0]].startswith(CLASS_MARK):
         return False
-    if len({grid.names[column].rstrip("0123456789") for column in columns}) == 1:
+    are_numbered = len({grid.names[column].rstrip("0123456789") for column in columns}) == 1
+    if are_numbered and TAG_NAME.fullmatch(grid.names[columns[0]]):
         return True
     with catch_warnings(action="ignore"):
         parts = [listed_tags(grid, keys, [column], "\0") for column in columns]
-    rows = zip(*([part.names[tags[0]] if tags else "" for tags in part.tags] for part in parts), strict=True)
-    if any(len(set(filled := list(filter(None, row)))) < len(filled) for row in rows):
+    by_column = ([part.names[tags[0]] if tags else "" for tags in part.tags] for part in parts)
+    rows = [list(filter(None, row)) for row in zip(*by_column, strict=True)]
+    if any(len(set(row)) < len(row) for row in rows):
         return False
     names = [name for part in parts for name in part.names]
-    if len(set(names)) < len(names):
-        # Two answers, such as positive and negative, are about their columns.
-        return len(set(names)) > 2
-    return not any(part.is_class for part in parts)
+    if not any(part.is_class for part in parts):
+        return True
+    has_gaps = any(0 < len(row) < len(columns) for row in rows)
+    # Two answers, such as positive and negative, are about their columns.
+    return has_gaps and (are_numbered or len(names) > len(set(names)) > 2)

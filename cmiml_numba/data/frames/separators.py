@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection
 
 from cmiml_numba.runtime.messages import OptionError, option
@@ -23,7 +24,7 @@ def found_separator(source: str, cells: Collection[str], holds_one_name: bool) -
     If the column is called as if it ``holds_one_name``, a comma is doubted.
     """
     used = [sign for sign in _SIGNS if any(sign in cell for cell in cells)]
-    if used == [","] and holds_one_name and not _commas_list_tags(cells):
+    if used == [","] and holds_one_name and not _commas_list_tags(source, cells):
         return re.compile(f"[;|{_LINE_BREAKS}]")
     if len(used) < 2:
         return separator_pattern(None)
@@ -39,19 +40,27 @@ def found_separator(source: str, cells: Collection[str], holds_one_name: bool) -
     return pattern
 
 
-def _commas_list_tags(cells: Collection[str]) -> bool:
-    """In "Carcinoma, Basal Cell" a space follows the comma, and what follows that has no other partner."""
-    parts = [cell.split(",") for cell in cells]
-    firsts_beside: dict[str, set[str]] = {}
-    for own in parts:
-        for part in own:
-            firsts_beside.setdefault(_folded(part), set()).add(_folded(own[0]))
-    looks_listed = [
-        any(not part.startswith(" ") or len(firsts_beside[_folded(part)]) > 1 for part in rest)
-        for _, *rest in parts
-        if rest
-    ]
-    return 2 * sum(looks_listed) >= len(looks_listed)
+def _commas_list_tags(source: str, cells: Collection[str]) -> bool:
+    """In "Carcinoma, Basal Cell" there is one comma, with a space, and what follows begins no other cell."""
+    parts = [cell.split(",") for cell in sorted(cells)]
+    firsts = {_folded(first) for first, *_ in parts}
+    rests = [rest for _, *rest in parts if rest]
+    n_listed = sum(
+        len(rest) > 1 or any(not part[:1].isspace() or _folded(part) in firsts for part in rest)
+        for rest in rests
+    )
+    if 3 * n_listed >= len(rests):
+        return True
+    ending, count = Counter(_folded(rest[-1]) for rest in rests).most_common(1)[0]
+    if count > 1:
+        raise OptionError(
+            f"{source}: several cells end in {', ' + ending!r}, which may be a tag or a part of their names; "
+            + "give "
+            + option("tag_separator", ",")
+            + " for the first, or "
+            + option("tag_separator", ";")
+        )
+    return False
 
 
 def _folded(name: str) -> str:

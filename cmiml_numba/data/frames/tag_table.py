@@ -12,6 +12,7 @@ import numpy as np
 
 from cmiml_numba.data.frames.grid import Grid
 from cmiml_numba.data.frames.groups import groups_in
+from cmiml_numba.data.tag_choice import provenance_tags
 from cmiml_numba.runtime.limits import check_dense_size
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 # Before a column's name, it says that the column holds classes.
 CLASS_MARK = "class:"
+# And this, that the name of a 0/1 column is a keyword's path, such as "Places|Rome".
+KEYWORD_MARK = "keyword:"
 
 
 @dataclass
@@ -46,6 +49,7 @@ class TagTable:
     ) -> TagTable:
         """From 0/1 columns, and what ``read_marks`` made of them."""
         marks, open_cells = read
+        names = [name.rpartition("|")[2] if name.startswith(KEYWORD_MARK) else name for name in names]
         tags = [np.flatnonzero(row).tolist() for row in marks == 1]
         unknown = np.isnan(marks)
         return cls(grid, keys, names, tags, True, columns, False, open_cells=open_cells, unknown=unknown)
@@ -83,6 +87,10 @@ class TagTable:
         frame = pd.DataFrame(labels, index=list(ids), columns=self.names)
         if classes := [self.names[span.start : span.stop] for part, span in self.spans() if part.is_class]:
             frame.attrs["classes"] = classes
+        titles = [self.grid.names[column] for column in self.columns]
+        if paths := [title.removeprefix(KEYWORD_MARK) for title in titles if title.startswith(KEYWORD_MARK)]:
+            branches = {path.rpartition("|")[2]: [path] for path in paths}
+            frame.attrs.update(branches=branches, withheld=provenance_tags(self.names, branches))
         return frame
 
     def groups_of(self, item_of_row: Sequence[int | None], ids: Sequence[str]) -> list[str] | None:

@@ -13,6 +13,7 @@ NOT_KNOWN = re.compile(
     r"|\[(unknown|discrepancy|pending)\]|'--",
     re.IGNORECASE,
 )
+TAG_NAME = re.compile(r"(tag|label|keyword|class|classe|category|categorie)s?[ _]?\d*", re.IGNORECASE)
 SPREADSHEET_ERROR = re.compile(
     r"#(N/[ADB]|NV|GETTING_DATA|###+|¿?(NAME|NOM|NOME|NOMBRE|NAAM)\?|¡?(REF|VALUE|NUM|NULL|DIV/0|SPILL|CALC"
     r"|FIELD|BLOCKED|BUSY|CONNECT|UNKNOWN|PYTHON|ERROR|WERT|BEZUG|ZAHL|ÜBERLAUF|VALEUR|VALOR|VALORE|WAARDE)!)"

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cmiml_numba.data.fingerprints import photo_fingerprint
-from cmiml_numba.io.keywords.journal import Entry, entries_in
+from cmiml_numba.io.keywords.journal import Entry, entries_in, journals_below
 
 
 @dataclass
@@ -36,20 +37,25 @@ class History:
 
 
 class Histories:
-    """Of the photos in one folder."""
+    """Of the photos in some folders, also of those that were renamed or moved there from nearby."""
 
-    def __init__(self, folder: Path) -> None:
-        self._by_name: dict[str, list[Entry]] = {}
-        for entry in entries_in(folder):
-            self._by_name.setdefault(entry.photo.name, []).append(entry)
-        self._renamed = {
-            entries[-1].fingerprint: entries
-            for entries in self._by_name.values()
-            if not entries[-1].photo.exists()
+    def __init__(self, folders: Sequence[Path]) -> None:
+        places = {folder.resolve() for folder in folders}
+        top = Path(os.path.commonpath(list(places))) if len({place.anchor for place in places}) == 1 else None
+        if top is not None:
+            places |= {top.parent, *(journal.parent.resolve() for journal in journals_below(top))}
+        self._by_photo: dict[Path, list[Entry]] = {}
+        for entry in (entry for place in places for entry in entries_in(place)):
+            self._by_photo.setdefault(entry.photo, []).append(entry)
+        gone = [entries for photo, entries in self._by_photo.items() if not photo.exists()]
+        self._moved = {entries[-1].fingerprint: entries for entries in gone}
+        # Only a photo with one of these names or sidecars is worth a look at its content.
+        self._signs = {entries[-1].photo.name for entries in gone} | {
+            change.after for entries in gone for entry in entries for change in entry.changes
         }
 
-    def of(self, photo: Path) -> History:
-        entries = self._by_name.get(photo.name, [])
-        if self._renamed:
-            entries = self._renamed.get(photo_fingerprint(photo), []) + entries
+    def of(self, photo: Path, sidecars: Sequence[bytes]) -> History:
+        entries = self._by_photo.get(photo.parent.resolve() / photo.name, []) if self._by_photo else []
+        if not self._signs.isdisjoint([photo.name, *sidecars]):
+            entries = self._moved.get(photo_fingerprint(photo), []) + entries
         return History.of(entries)

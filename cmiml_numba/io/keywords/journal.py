@@ -78,7 +78,7 @@ def carry_out(entries: Sequence[Entry]) -> list[Entry]:
 
 def take_back(folder: Path) -> tuple[list[Path], list[Path]]:
     """Undo the last run in and below ``folder``. Returns the sidecars restored, and those changed since."""
-    records = [path for journal in _journals_below(folder) for path in journal.glob("*.json")]
+    records = [path for journal in journals_below(folder) for path in journal.glob("*.json")]
     if not records:
         raise ValueError(f"{folder}: no write to its sidecars is left to undo")
     run = max(record.name for record in records)
@@ -108,7 +108,7 @@ def entries_in(folder: Path) -> list[Entry]:
     return [entry for record in sorted(records) for entry in _load(record)]
 
 
-def _journals_below(folder: Path) -> Iterator[Path]:
+def journals_below(folder: Path) -> Iterator[Path]:
     seen = set()
     for place, folders, _ in os.walk(folder, followlinks=True):
         is_new = Path(place).resolve() not in seen

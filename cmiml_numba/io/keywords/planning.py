@@ -12,6 +12,7 @@ import numpy as np
 
 from cmiml_numba.data.fingerprints import photo_fingerprint
 from cmiml_numba.data.frames.grid import warn_of
+from cmiml_numba.data.tag_choice import provenance_tags
 from cmiml_numba.data.validation import check_choice
 from cmiml_numba.io.keywords.embedded import read_embedded
 from cmiml_numba.io.keywords.journal import Change, Entry
@@ -41,8 +42,8 @@ def plan_writes(
 ) -> list[Entry]:
     """One entry for each photo on which ``labels`` (n_photos, n_tags) have a 1 or a 0, as a person's wish.
 
-    ``names`` are the tags by key. ``paths``, such as "Animals|bear", place those that no photo has a branch
-    for.
+    ``names`` are the tags by key. ``paths``, such as "Animals|bear", are a model's; empty for a tag at the
+    top.
     """
     check_choice("naming", naming, SIDECAR_NAMINGS)
     branches = branches_for(found, names, paths)
@@ -59,12 +60,12 @@ def plan_writes(
         entry = Entry(
             photo.photo, had_keywords=states_tags(photo.lists), before=list(before), after=list(after)
         )
-        if after.keys() != before.keys() or any(photo.edits):
+        if after.keys() != before.keys():
             entry.changes = list(_changes(photo, added, before.keys() - after.keys(), naming, encoding))
             entry.fingerprint = photo_fingerprint(photo.photo)
             with suppress(ValueError):  # A photo that has a sidecar need not be readable.
                 entry.embedded = list(tags_of(read_embedded(photo.photo, encoding)))
-        entry.accepted = wanted
+        entry.accepted = [key for key in wanted if key not in before]
         entry.rejected = sorted(unwanted & (before.keys() - after.keys()))
         entries.append(entry)
     _check_targets([change for entry in entries for change in entry.changes])
@@ -82,7 +83,11 @@ def branches_for(
     places = places_of(photo.lists for photo in found)
     branches = {}
     for key, name in names.items():
-        known = places.get(key) or ([tuple(paths[name].split("|"))] if paths.get(name) else [])
+        known = places.get(key, [])
+        if paths.get(name):
+            known = [tuple(paths[name].split("|"))]
+        elif name in paths and provenance_tags([name], {name: list(map("|".join, known))}):
+            known = []  # A model's "cat" is not the person of that name.
         branches[key] = known[0] if len(known) == 1 else (name,)
     return branches
 
@@ -110,7 +115,7 @@ def _changes(
         packet = read_sidecar(path) if exists else _new_packet(photo, path, encoding)
         lists = packet.lists
         if path in stating:
-            lists = changed(lists, *photo.edits) if any(photo.edits) else lists
+            lists = changed(lists, *photo.edits) if photo.edits else lists
         elif path not in photo.raw_sidecars:
             # A sidecar's first keywords hide those that prevailed, so it takes them over.
             lists = joined(lists, photo.lists) if exists else {prop: [] for prop in lists} | photo.lists

@@ -16,7 +16,7 @@ from cmiml_numba.data.names import tidy_name
 from cmiml_numba.data.tag_choice import provenance_tags
 from cmiml_numba.data.unchecked import Unchecked
 from cmiml_numba.io.keywords.embedded import DamagedPhoto, read_embedded
-from cmiml_numba.io.keywords.history import History
+from cmiml_numba.io.keywords.history import Histories, History
 from cmiml_numba.io.keywords.lists import (
     Branch,
     Lists,
@@ -36,6 +36,7 @@ from cmiml_numba.runtime.messages import text_of, value_error
 _FOR_EXTENSION = "{http://ns.adobe.com/photoshop/1.0/}SidecarForExtension"
 # Files that are copied together get their times in any order.
 _COPYING_SECONDS = 2
+Edits = tuple[list[Branch], set[str]]
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class PhotoKeywords:
     history: History = field(default_factory=History)
     raw_sidecars: Sequence[Path] = ()  # of the same shot; their keywords are among the ``lists``
     # What was added to the photo itself since its sidecar was written, and what was removed from it.
-    edits: tuple[list[Branch], set[str]] = field(default_factory=lambda: ([], set()))
+    edits: Edits | None = None
 
     @property
     def sidecars_disagree(self) -> bool:
@@ -62,10 +63,11 @@ def read_keywords(photos: Sequence[Path], encoding: str, pass_damaged: bool = Fa
     With ``pass_damaged``, a file that is no photo has no keywords. Whatever needs its pixels will name it.
     """
     folders = {parent: Folder(parent) for parent in {photo.parent for photo in photos}}
+    histories = Histories(list(folders))
     found, errors = [], {}
     for photo in photos:
         try:
-            found.append(_read_one(photo, folders[photo.parent], encoding))
+            found.append(_read_one(photo, folders[photo.parent], histories, encoding))
         except ValueError as error:
             if pass_damaged and isinstance(error, DamagedPhoto):
                 found.append(PhotoKeywords(photo, folders[photo.parent], {}, {}))
@@ -78,9 +80,9 @@ def read_keywords(photos: Sequence[Path], encoding: str, pass_damaged: bool = Fa
     return found
 
 
-def _read_one(photo: Path, folder: Folder, encoding: str) -> PhotoKeywords:
-    history = folder.histories.of(photo)
+def _read_one(photo: Path, folder: Folder, histories: Histories, encoding: str) -> PhotoKeywords:
     packets = {path: read_sidecar(path) for path in [*folder.read_for(photo), *folder.of_raw_file(photo)]}
+    history = histories.of(photo, [packet.data for packet in packets.values()])
     raw_sidecars = folder.of_raw_file(photo)
     raw_sidecars += [path for path in folder.read_for(photo) if _is_of_raw_file(packets[path], photo)]
     stating = {
@@ -89,11 +91,11 @@ def _read_one(photo: Path, folder: Folder, encoding: str) -> PhotoKeywords:
         if states_tags(packet.lists) and (history.was_written or not has_only_notes(packet.lists))
     }
     sidecars = {path: lists for path, lists in stating.items() if path not in raw_sidecars}
-    edits: tuple[list[Branch], set[str]] = [], set()
+    edits = None
     if sidecars:
         path, lists = next(iter(sidecars.items()))
         edits = _edits_since(path, lists, photo, history, encoding)
-        lists = changed(lists, *edits) if any(edits) else lists
+        lists = changed(lists, *edits) if edits else lists
     else:
         lists = read_embedded(photo, encoding)
     for path in raw_sidecars:
@@ -107,27 +109,28 @@ def _is_of_raw_file(packet: Packet, photo: Path) -> bool:
     return suffix in RAW_SUFFIXES and suffix != photo.suffix.lower() and packet.source.stem != photo.name
 
 
-def _edits_since(
-    sidecar: Path, lists: Lists, photo: Path, history: History, encoding: str
-) -> tuple[list[Branch], set[str]]:
+def _edits_since(sidecar: Path, lists: Lists, photo: Path, history: History, encoding: str) -> Edits | None:
     """Of a photo that is newer than its sidecar.
 
     The journal may know what it held, and so what has changed.
     """
     margin = _COPYING_SECONDS if history.embedded is None else 0
     if photo.stat().st_mtime <= sidecar.stat().st_mtime + margin:
-        return [], set()
+        return None
     try:
         own = read_embedded(photo, encoding)
     except ValueError:
-        return [], set()
+        return None
     if not states_tags(own):
-        return [], set()
+        return None
     now = branch_of_each(own)
-    earlier = set(tags_of(lists)) if history.embedded is None else history.embedded
     in_sidecar = tags_of(lists).keys()
+    earlier = history.embedded or set()
     added = [branch for key, branch in now.items() if key not in earlier and key not in in_sidecar]
-    return added, (earlier - now.keys()) & in_sidecar
+    # Without the journal, a keyword that only the sidecar has may never have been in the photo. It stays.
+    removed = (earlier - now.keys()) & in_sidecar
+    is_in_doubt = history.embedded is None and bool(in_sidecar - now.keys())
+    return (added, removed) if added or removed or is_in_doubt else None
 
 
 def keyword_labels(folder: Path, ids: list[str], encoding: str, pass_damaged: bool) -> pd.DataFrame:
@@ -153,8 +156,8 @@ def keyword_labels(folder: Path, ids: list[str], encoding: str, pass_damaged: bo
     )
     warn_of(
         folder,
-        "photos whose own keywords are newer than their sidecar's, and count",
-        [name for name, photo in by_id.items() if any(photo.edits)],
+        "photos that are newer than their sidecars and have other keywords; both are read",
+        [name for name, photo in by_id.items() if photo.edits],
     )
     places = places_of(photo.lists for photo in found)
     warn_of(

@@ -7,7 +7,6 @@ from collections import Counter
 from pathlib import Path
 
 from cmiml_numba.data.photos import PHOTO_SUFFIXES
-from cmiml_numba.io.keywords.history import Histories
 
 RAW_SUFFIXES = (
     *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".iiq", ".mef", ".mos", ".mrw", ".nef", ".nrw"),
@@ -30,7 +29,6 @@ class Folder:
                 self.sidecars.setdefault(_folded(file.stem), []).append(file)
         by_stem, by_name = (len(self.sidecars.keys() & names) for names in (self.stems.keys(), self.names))
         self.usual_naming = "stem" if by_stem > by_name else "full"
-        self.histories = Histories(path)
 
     def read_for(self, photo: Path) -> list[Path]:
         """The photo's sidecars, the one that prevails first."""

@@ -9,10 +9,13 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.file_bags import FileBags
 from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.frames.tag_lists import warn_of
+from cmiml_numba.data.near_duplicates import named_groups
 from cmiml_numba.io.bag_labels import read_bag_labels
 from cmiml_numba.io.photo_folder import has_photos
 from cmiml_numba.io.slides.feature_file import COORDINATE_ENDINGS, SUFFIXES, FeatureFile
@@ -49,13 +52,16 @@ def read_feature_files(
 ) -> Dataset:
     """A folder of feature files, or one such file. ``table`` holds the options of the table of labels."""
     paths = list_feature_files(path)
+    ids = list(paths)
     frame = None
-    groups = _patients_in_names(list(paths))
+    groups = _patients_in_names(ids)
     if labels is not None and labelled:
         frame, listed_groups, is_listed = read_bag_labels(
             labels, list(paths), "slide", ignored=_AROUND_ID, **table
         )
-        groups = dict(zip(paths, listed_groups, strict=True)) if listed_groups else groups
+        if groups and listed_groups:
+            groups = named_groups(groups, np.unique(listed_groups, return_inverse=True)[1], [])
+        groups = groups or listed_groups
         if not keep_unlisted:
             warn_of(path, f"files with no row in {labels.name} are left out", sorted(frame.index[~is_listed]))
             paths = {bag_id: paths[bag_id] for bag_id in frame.index[is_listed]}
@@ -76,7 +82,7 @@ def read_feature_files(
         None if frame is None else frame.loc[list(files)],
         bag_ids=list(files),
         feature_names=encoder_features(files),
-        groups=[groups[bag_id] for bag_id in files] if groups else None,
+        groups=groups and [group for bag_id, group in zip(ids, groups, strict=True) if bag_id in files],
     )
 
 
@@ -92,10 +98,11 @@ def encoder_features(files: dict[str, FeatureFile]) -> list[str] | None:
     return next(([f"{name}:{k}" for k in range(file.shape[1])] for name, file in encoders.items()), None)
 
 
-def _patients_in_names(ids: list[str]) -> dict[str, str] | None:
-    """Each slide's group, if the slides' names show that some share a patient."""
-    groups = {name: found[0].upper() if (found := _PATIENT.match(name)) else f"({name})" for name in ids}
-    return groups if len(set(groups.values())) < len(ids) else None
+def _patients_in_names(ids: list[str]) -> list[str] | None:
+    """Each slide's group, if the slides' names show their patients."""
+    if not any(map(_PATIENT.match, ids)):
+        return None
+    return [found[0].upper() if (found := _PATIENT.match(name)) else f"({name})" for name in ids]
 
 
 def open_feature_files(

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from cmiml_numba.data.frames.formulas import readings
 from cmiml_numba.data.frames.grid import OTHER, Grid, number_in, plain_name, warn_of
 from cmiml_numba.data.frames.ids import ID_NAME, id_key, is_counter, is_named_as_id
+from cmiml_numba.data.frames.words import TAG_NAME
 from cmiml_numba.runtime.messages import option
 
-TAG_NAME = re.compile(r"(tag|label|keyword|class|classe|category|categorie)s?[ _]?\d*", re.IGNORECASE)
 _SUFFIX = re.compile(r"\.[a-z][a-z0-9]{1,4}$", re.IGNORECASE)
 _NUMBERS, _WORDS, _FILES = range(3)  # from the likeliest to match by chance
 

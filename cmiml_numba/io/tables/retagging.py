@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.data.frames.formulas import unguarded
-from cmiml_numba.data.frames.grid import Grid
+from cmiml_numba.data.frames.grid import OTHER, Grid, warn_of
 from cmiml_numba.data.frames.list_cells import is_bracketed
 from cmiml_numba.data.frames.separators import separator_pattern
 from cmiml_numba.data.frames.tag_table import TagTable
@@ -88,6 +88,13 @@ def plan_edits(tagged: TaggedRows, changes: Changes) -> Edits:
         return _class_edits(tagged, changes)
     if not tagged.table.is_listed:
         return _mark_edits(tagged, changes)
+    unsaid = [
+        f"{bag_id}, {tagged.table.names[tag]}"
+        for bag_id, tags in changes.items()
+        for tag, present in tags.items()
+        if not present and not tagged.table.open_rows.isdisjoint(tagged.rows_of[bag_id])
+    ]
+    warn_of(tagged.table.grid.source, "a list with ? cannot say no, so keep the decisions for these", unsaid)
     return _pair_edits(tagged, changes) if _has_a_row_a_tag(tagged) else _list_edits(tagged, changes)
 
 
@@ -128,7 +135,20 @@ def _mark_edits(tagged: TaggedRows, changes: Changes) -> Edits:
             mark = _mark(present, own[tag], shared)
             for row in tagged.rows_of[bag_id]:
                 edits.changed.setdefault(row, {})[columns[tag]] = mark
+    _keep_unknown(tagged.table, edits)
     return edits
+
+
+def _keep_unknown(table: TagTable, edits: Edits) -> None:
+    """A blank or -1 is unknown only beside a 0. If the last 0 goes, they are spelt out."""
+    assert table.unknown is not None
+    flags = np.column_stack([table.grid.flags(column) for column in table.columns])
+    is_changed = np.zeros(flags.shape, dtype=bool)
+    for row, cells in edits.changed.items():
+        is_changed[row] = np.isin(table.columns, list(cells))
+    if (flags == 0).any() and is_changed[flags == 0].all():
+        for row, tag in np.argwhere(table.unknown & ~is_changed & (flags != OTHER)).tolist():
+            edits.changed.setdefault(row, {})[table.columns[tag]] = "?"
 
 
 def _marks(grid: Grid, column: int, is_plain: np.ndarray) -> Counter[tuple[bool, str]]:

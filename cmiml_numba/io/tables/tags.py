@@ -18,8 +18,9 @@ from cmiml_numba.data.frames.mixed_columns import mixed_tags
 from cmiml_numba.data.frames.presence import with_presence
 from cmiml_numba.data.frames.tag_lists import listed_tags
 from cmiml_numba.data.frames.tag_table import CLASS_MARK, TagTable
+from cmiml_numba.data.frames.words import TAG_NAME
 from cmiml_numba.io.tables.cells import read_grid
-from cmiml_numba.io.tables.keys import TAG_NAME, bags_of_keys, file_suffixes, find_key_column, id_test
+from cmiml_numba.io.tables.keys import bags_of_keys, file_suffixes, find_key_column, id_test
 from cmiml_numba.io.tables.settings import TableSettings
 from cmiml_numba.io.tables.workbooks import is_workbook
 from cmiml_numba.io.tag_files import label_studio

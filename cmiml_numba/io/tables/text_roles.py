@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from cmiml_numba.data.frames.grid import BLANK, OTHER, Column, Columns, Grid, listed
-from cmiml_numba.data.frames.groups import find_group_column
+from cmiml_numba.data.frames.groups import find_group_column, names_groups
 from cmiml_numba.data.frames.ids import ID_NAME, is_counter
 from cmiml_numba.data.frames.marks import mark_codes
 from cmiml_numba.data.frames.roles import is_mistyped_label
+from cmiml_numba.data.frames.words import TAG_NAME
 from cmiml_numba.data.sentences import split_sentences
-from cmiml_numba.io.tables.keys import TAG_NAME
 from cmiml_numba.runtime.messages import OptionWarning, option
 
 _PASSAGE = "sentence|passage|paragraph"
@@ -59,7 +59,9 @@ def find_text_roles(
     group = find_group_column(grid, free, group_column)
     free = [k for k in free if k != group]
     if document is None:
-        document = _document_column(grid, free)
+        plain = [k for k in free if not names_groups(grid.names[k])]
+        document = _document_column(grid, plain)
+        document = _document_column(grid, free) if document is None else document
         if (
             document is None
             and group_column is None

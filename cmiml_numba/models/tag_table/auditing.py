@@ -17,6 +17,7 @@ from cmiml_numba.models.tag_table.rules import TagRules
 from cmiml_numba.models.tag_table.signal import Signal
 
 _SUPPORT_WEIGHT = 0.3
+_LEAST_CHANCE_OF_ANY = 0.1
 
 
 def table_audit(fit: Fit, given: Training, rules: TagRules, untagged: np.ndarray) -> Audit:
@@ -37,6 +38,8 @@ def table_audit(fit: Fit, given: Training, rules: TagRules, untagged: np.ndarray
     audit = audit.within(given.labels > 0, fit.rows)
     if len(untagged):
         support = model.predict_proba(given.rows(untagged).bags)
+        # They were judged to hide some tag.
+        support = support / np.maximum(1 - np.prod(1 - support, axis=1, keepdims=True), _LEAST_CHANCE_OF_ANY)
         audit.support[untagged] = support
         audit.suspicion[untagged] = np.where(audit.tags[untagged], 0, support)
     signal = Signal.of(log_odds, tags, ~unknown, fit.training.group_codes)

@@ -96,3 +96,10 @@ def test_darktable_s_notes_hide_no_keyword():
     assert read() == {"a.jpg": {"cat"}}
     write("a.jpg", cat=[0], dog=[1])
     assert read() == {"a.jpg": {"dog"}}
+
+
+def test_a_newer_photo_takes_nothing_from_a_sidecar_that_we_did_not_write():
+    sidecar("a.xmp", flat=["old", "Grandma"])
+    touch_later(photo("a.jpg", flat=["old", "new"]))
+    write("a.jpg", "add", cat=[1])
+    assert set(lists_in("a.xmp")["subject"]) == {"old", "Grandma", "new", "cat"}
