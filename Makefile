@@ -38,7 +38,7 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-deep
 	$(BIN)/python benchmarks/bag_kernels.py
-	$(BIN)/python benchmarks/fits.py corel-shape 20000-bags 200000-bags tagger tagger-100-labels tagger-corel-shape start-up
+	$(BIN)/python benchmarks/fits.py corel-shape 20000-bags 200000-bags tagger tagger-100-labels tagger-corel-shape start-up start-up-large
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

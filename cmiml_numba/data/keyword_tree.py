@@ -2,11 +2,34 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cmiml_numba.data.names import match_names
+from cmiml_numba.data.names import match_names, tidy_name
+
+# The usual top keywords for who, where and when. A wrong tag below one would invent a photo's history.
+_PROVENANCE = re.compile(
+    r"people|persons?|names|faces|who|places?|locations?|where|events?|occasions?|when"
+    r"|personen|orte|ereignisse|personnes|lieux|événements|personas|lugares|eventos|persone|luoghi|eventi",
+    re.IGNORECASE,
+)
+
+
+def provenance_tags(names: Sequence[str], branches: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """Why each keyword for a person, a place or an event is withheld. A branch is as "Places|Rome"."""
+    withheld: dict[str, str] = {}
+    for name, own in branches.items():
+        tops = [branch.partition("|")[0] for branch in own]
+        for top in (top for top in tops if _PROVENANCE.fullmatch(top.strip(" _~[]0123456789."))):
+            why = f"it is of the branch {top}, which is predicted only on request"
+            withheld |= {
+                tag: why
+                for tag in names
+                if tag == name or tidy_name(tag).casefold() == tidy_name(top).casefold()
+            }
+    return withheld
 
 
 def only_paths(names: Sequence[str], branches: Mapping[str, Sequence[str]]) -> list[str]:

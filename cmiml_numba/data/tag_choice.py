@@ -1,9 +1,8 @@
-"""Which of a collection's tags are left out, and which are kept but not predicted."""
+"""The tags that a user asks to leave out of a collection, or to have predicted after all."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import copy
 from fnmatch import fnmatchcase
 from typing import Any
@@ -13,24 +12,6 @@ import numpy as np
 from cmiml_numba.data.frames.grid import listed, warn_of
 from cmiml_numba.data.names import tidy_name
 from cmiml_numba.runtime.messages import OptionError, option
-
-# The usual top keywords for who, where and when. A wrong tag below one would invent a photo's history.
-_PROVENANCE = re.compile(
-    r"people|persons?|names|faces|who|places?|locations?|where|events?|occasions?|when"
-    r"|personen|orte|ereignisse|personnes|lieux|événements|personas|lugares|eventos|persone|luoghi|eventi",
-    re.IGNORECASE,
-)
-
-
-def provenance_tags(names: Sequence[str], branches: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """Why each keyword for a person, a place or an event is withheld. A branch is as "Places|Rome"."""
-    withheld: dict[str, str] = {}
-    for name, own in branches.items():
-        tops = [branch.partition("|")[0] for branch in own]
-        for top in (top for top in tops if _PROVENANCE.fullmatch(top.strip(" _~[]0123456789."))):
-            why = f"it is of the branch {top}, which is predicted only on request"
-            withheld |= {tag: why for tag in names if tag == name or _folded(tag) == _folded(top)}
-    return withheld
 
 
 def with_chosen_tags(

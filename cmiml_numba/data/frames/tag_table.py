@@ -12,7 +12,7 @@ import numpy as np
 
 from cmiml_numba.data.frames.grid import Grid
 from cmiml_numba.data.frames.groups import groups_in
-from cmiml_numba.data.tag_choice import provenance_tags
+from cmiml_numba.data.keyword_tree import provenance_tags
 from cmiml_numba.runtime.limits import check_dense_size
 
 if TYPE_CHECKING:

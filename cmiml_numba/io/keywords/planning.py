@@ -12,7 +12,7 @@ import numpy as np
 
 from cmiml_numba.data.fingerprints import photo_fingerprint
 from cmiml_numba.data.frames.grid import warn_of
-from cmiml_numba.data.tag_choice import provenance_tags
+from cmiml_numba.data.keyword_tree import provenance_tags
 from cmiml_numba.data.validation import check_choice
 from cmiml_numba.io.keywords.embedded import read_embedded
 from cmiml_numba.io.keywords.journal import Change, Entry

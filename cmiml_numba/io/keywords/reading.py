@@ -12,8 +12,8 @@ import pandas as pd
 
 from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.frames.tag_lists import warn_of
+from cmiml_numba.data.keyword_tree import provenance_tags
 from cmiml_numba.data.names import tidy_name
-from cmiml_numba.data.tag_choice import provenance_tags
 from cmiml_numba.data.unchecked import Unchecked
 from cmiml_numba.io.keywords.embedded import DamagedPhoto, read_embedded
 from cmiml_numba.io.keywords.history import Histories, History

@@ -157,6 +157,10 @@ def _rules(fit: Fit, given: Training, why_withheld: list[str], is_background: np
         axis=0
     )
     only_groups &= present.any(axis=0)
+    # What a mere parent shows by itself does not matter.
+    why_withheld = [
+        given.withheld.get(tag, "") if only_groups[tag] else why for tag, why in enumerate(why_withheld)
+    ]
     n_tagged = present.sum(axis=0)
     return TagRules(
         n_tagged, why_withheld, ~is_background, class_column, slopes, biases, paths, parents, only_groups
