@@ -120,3 +120,12 @@ def test_every_estimator_of_bags_takes_a_collection(name):
     assert_allclose(model.fit(DATA).decision_function(DATA), expected)
     assert model.label_names_ == DATA.label_names
     assert model.score(DATA) == model.score(BAGS, LABELS)
+
+
+def test_large_bags_with_a_plain_tag_keep_the_quick_fit():
+    bags, tags = np.random.default_rng(0).normal(size=(24, 1000, 4)), np.arange(24) % 2
+    bags[tags > 0, :40, 0] += 8
+    model = cm.AutoTagger().fit(bags, tags)
+    assert model.model_.n_landmarks < cm.TagFinder().n_landmarks
+    found = model.predict_instance_proba(bags[1:2])[:, 0]
+    assert found[:40].mean() > 0.8 and found[40:].mean() < 0.02

@@ -65,6 +65,6 @@ def within_budget(source: Source, n_labels: int, settings: FinderSettings, held:
     spare = max(budget - need(m), 0)
     n_chains = int(np.clip(_FEWEST_CHAINS + spare / 2 / a_chain(m), _FEWEST_CHAINS, settings.chains_at_once))
     kept = spare - min(n_chains - _FEWEST_CHAINS, 5 * n_models) * a_chain(m)
-    return replace(
-        settings, n_landmarks=n_landmarks, chains_at_once=n_chains, kept_bytes=min(kept, settings.kept_bytes)
-    )
+    # A quick fit is of large bags, whose features are dear to read and compute again in each round.
+    kept = kept if settings.is_quick else min(kept, settings.kept_bytes)
+    return replace(settings, n_landmarks=n_landmarks, chains_at_once=n_chains, kept_bytes=kept)
