@@ -43,7 +43,7 @@ def table_audit(fit: Fit, given: Training, rules: TagRules, untagged: np.ndarray
         audit.support[untagged] = support
         audit.suspicion[untagged] = np.where(audit.tags[untagged], 0, support)
     signal = Signal.of(log_odds, tags, ~unknown, fit.training.group_codes)
-    is_asked = given.known_cells & ~np.array(list(map(bool, rules.why_withheld)))
+    is_asked = given.known_cells & ~rules.is_withheld
     # A parent follows from its children.
     is_asked &= ~rules.only_groups & ~implied(given.labels > 0, descendants(given.label_names, rules.paths))
     suspicion = signal.tempered(_reordered(audit) if evidence is not None else audit.suspicion) * is_asked

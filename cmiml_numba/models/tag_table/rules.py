@@ -40,9 +40,13 @@ class TagRules:
     parents: np.ndarray  # (n_pairs, 2) a tag, and one below it
     only_groups: np.ndarray  # mask of the parents that never stand without a keyword below them
 
+    @property
+    def is_withheld(self) -> np.ndarray:
+        return np.array(list(map(bool, self.why_withheld)))
+
     def scores(self, logits: np.ndarray) -> np.ndarray:
         """(n_items, n_labels) positive for present. A class's is its log odds against its best rival."""
-        is_withheld = np.array(list(map(bool, self.why_withheld))) & (self.class_column < 0)
+        is_withheld = self.is_withheld & (self.class_column < 0)
         scores = np.where(is_withheld, np.minimum(logits, _WITHHELD_SCORE), logits)
         for tags in self._class_columns():
             own = self.slopes[tags] * logits[:, tags] + self.biases[tags]
@@ -60,7 +64,7 @@ class TagRules:
         above, below = self.parents.T
         if threshold is not None:
             # Below ½, a parent's score may be that of a withheld keyword.
-            is_free = ~np.array(list(map(bool, self.why_withheld))) & (self.class_column < 0)
+            is_free = ~self.is_withheld & (self.class_column < 0)
             is_free[above] = False
             chosen = (chosen | is_free) & (self.probabilities(scores) > threshold)
         barred = rejected.copy()
