@@ -6,6 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from copy import copy
 from itertools import compress
 from pathlib import Path
@@ -25,7 +26,7 @@ from cmiml_numba.io.files import write_dataset
 from cmiml_numba.io.tables.edits import quoted, write_text_copy, write_workbook_copy
 from cmiml_numba.io.tables.json_lines import is_json_lines
 from cmiml_numba.io.tables.parquet import is_parquet
-from cmiml_numba.io.tables.retagging import Changes, TaggedRows, plan_edits
+from cmiml_numba.io.tables.retagging import Changes, NeedsMarks, TaggedRows, plan_edits
 from cmiml_numba.io.tables.settings import TableSettings
 from cmiml_numba.io.tables.workbooks import is_workbook
 from cmiml_numba.media.medium import Medium, Options
@@ -123,7 +124,8 @@ def correct_tags(
     if found is not None and _can_be_copied(found[1], second or path, target):
         for warning in said:
             warnings.warn(warning.message, stacklevel=2)
-        return _correct_copy(*found, source, files, target)
+        with suppress(NeedsMarks):  # A plain table has them.
+            return _correct_copy(*found, source, files, target)
 
     items = source.read()
     if not items.label_names:

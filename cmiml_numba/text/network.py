@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -57,11 +56,7 @@ def pooling_of(encoder: ModelSource) -> str:
     if encoder.location == DEFAULT_ENCODER:
         return "mean"
     with loading(encoder):
-        try:
-            settings = load_json(encoder, "1_Pooling/config.json")
-        except OSError as error:  # A copy that an earlier release fetched lacks this file.
-            warnings.warn(f"the encoder {encoder.location} gets mean pooling, as {error}", stacklevel=1)
-            return "mean"
+        settings = load_json(encoder, "1_Pooling/config.json")
         asked = [
             key.removeprefix("pooling_mode_")
             for key, value in settings.items()

@@ -186,3 +186,9 @@ def test_the_widest_groups_count_even_if_nobody_repeats():
         "7",
         "7",
     ]
+
+
+def test_a_no_in_an_open_list_is_kept_in_a_plain_table():
+    documents("id,text,tags\na,So it is.,?\nb,It is not.,p;q\n")
+    corrected("d.csv", "a,p,no\n")
+    assert_array_equal(cm.read("d.csv", "o.csv").labels, [[0, NAN], [1, 1]])

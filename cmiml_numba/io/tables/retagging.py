@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.data.frames.formulas import unguarded
-from cmiml_numba.data.frames.grid import OTHER, Grid, warn_of
+from cmiml_numba.data.frames.grid import OTHER, Grid
 from cmiml_numba.data.frames.list_cells import is_bracketed
 from cmiml_numba.data.frames.separators import separator_pattern
 from cmiml_numba.data.frames.tag_table import TagTable
@@ -24,6 +24,10 @@ Changes = Mapping[str, Mapping[int, bool]]  # by bag id and tag: whether it is a
 
 _OPPOSITES = {"x": "", "1": "0", "1.0": "0.0", "+1": "-1", "y": "n", "yes": "no", "true": "false"}
 _PLURAL = re.compile(r"(?<!s)s$", re.IGNORECASE)
+
+
+class NeedsMarks(Exception):
+    """A list with ? in it has no way to say that a tag is absent."""
 
 
 @dataclass(frozen=True)
@@ -88,13 +92,9 @@ def plan_edits(tagged: TaggedRows, changes: Changes) -> Edits:
         return _class_edits(tagged, changes)
     if not tagged.table.is_listed:
         return _mark_edits(tagged, changes)
-    unsaid = [
-        f"{bag_id}, {tagged.table.names[tag]}"
-        for bag_id, tags in changes.items()
-        for tag, present in tags.items()
-        if not present and not tagged.table.open_rows.isdisjoint(tagged.rows_of[bag_id])
-    ]
-    warn_of(tagged.table.grid.source, "a list with ? cannot say no, so keep the decisions for these", unsaid)
+    for bag_id, tags in changes.items():
+        if not all(tags.values()) and not tagged.table.open_rows.isdisjoint(tagged.rows_of[bag_id]):
+            raise NeedsMarks
     return _pair_edits(tagged, changes) if _has_a_row_a_tag(tagged) else _list_edits(tagged, changes)
 
 
