@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -22,13 +23,14 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def without_torch(request, monkeypatch):
-    """So that the default model of photos does not depend on what is installed."""
+    """So that no test depends on whether the deep extra is installed."""
 
     def missing():
         raise ImportError("the deep extra is needed")
 
     if not request.node.get_closest_marker("deep"):
         monkeypatch.setattr(network, "check_extra", missing)
+        monkeypatch.setitem(sys.modules, "transformers", None)
 
 
 @pytest.fixture(scope="session")

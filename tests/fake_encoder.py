@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -29,5 +30,6 @@ def install(monkeypatch, folder):
     monkeypatch.setattr(model_source, "hub_commit", lambda _, name: f"of {name}")
     monkeypatch.setattr(network, "load_network", lambda *_: None)
     monkeypatch.setattr(network, "run_network", run)
+    monkeypatch.setattr(network, "loading", nullcontext)
     monkeypatch.setattr(network, "load_json", lambda *_: {})
     return calls
