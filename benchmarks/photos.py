@@ -19,12 +19,9 @@ from skimage.data import astronaut
 import data_loaders
 from cmiml_numba.images import network
 from cmiml_numba.images.backbone import Backbone
-from cmiml_numba.images.patch_stream import PatchStream
 from cmiml_numba.images.reading import read_photo
 from cmiml_numba.images.regions import FEATURES, PhotoRegions
 from cmiml_numba.metrics.alignment import best_pixel_accuracy
-from cmiml_numba.models.photo_tagger.settings import PhotoSettings
-from cmiml_numba.models.photo_tagger.solver import _moments
 
 
 def crops(count: int) -> list[np.ndarray]:
@@ -44,7 +41,7 @@ def against_network(paths: list[Path], dtype: str, folder: Path) -> pd.DataFrame
     """The cases take turns on eight photos at a time, so that a busy machine slows them alike."""
     import torch
 
-    regions, settings = PhotoRegions("dinov2", backbone_dtype=dtype), PhotoSettings()
+    regions = PhotoRegions("dinov2", backbone_dtype=dtype)
     backbone = Backbone.checked(str(regions.backbone), None, dtype, "cpu", regions.batch_size)
     module = backbone.load().module
     os.environ["CMIML_CACHE"] = str(folder)
@@ -55,10 +52,7 @@ def against_network(paths: list[Path], dtype: str, folder: Path) -> pd.DataFrame
             for batch in batches:
                 module(batch)
 
-    def first_pass(part: list[Path]) -> None:
-        _moments(PatchStream(part, backbone, settings.reading.max_side, None, 0), settings)
-
-    totals: dict[str, Any] = dict.fromkeys(["bare network", "PhotoRegions", "PhotoTagger's first pass"], 0)
+    totals: dict[str, Any] = dict.fromkeys(["bare network", "PhotoRegions"], 0)
     for start in range(0, len(paths), 8):
         part, batches = paths[start : start + 8], []
         for first in range(0, len(part), backbone.batch_size):
@@ -70,7 +64,7 @@ def against_network(paths: list[Path], dtype: str, folder: Path) -> pd.DataFrame
                 batches.append(
                     torch.from_numpy(np.stack([one for one in inputs if one.shape == shape])).to(module.dtype)
                 )
-        works = partial(bare, batches), partial(regions.transform, part), partial(first_pass, part)
+        works = partial(bare, batches), partial(regions.transform, part)
         for case, work in zip(totals, works, strict=True):
             os.environ["CMIML_CACHE"] = tempfile.mkdtemp(dir=folder)
             totals[case] += seconds(work)

@@ -10,6 +10,7 @@ from cmiml_numba.runtime.version import VERSION
 # For editors and type checkers only. A name that is missing here works all the same.
 if TYPE_CHECKING:
     from cmiml_numba import baselines as baselines
+    from cmiml_numba.auto.searching import search as search
     from cmiml_numba.auto.tagger import AutoTagger as AutoTagger
     from cmiml_numba.data.bags import Bags as Bags
     from cmiml_numba.data.dataset import Dataset as Dataset
@@ -88,6 +89,7 @@ _HOMES = {
     "read_decisions": "io.decisions",
     "read_documents": "io.documents",
     "read_photos": "io.photos",
+    "search": "auto.searching",
     "save_model": "persistence.model_file",
     "write_dataset": "io.files",
     "write_heat_maps": "report.slide_folder",

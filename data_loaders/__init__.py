@@ -13,6 +13,7 @@ from data_loaders import (
     abstract_paintings,
     birds,
     corel5k,
+    corel5k_blobs,
     digits,
     hallmarks,
     letter,
@@ -43,6 +44,7 @@ DATASETS = {
         reuters,
         hallmarks,
         corel5k,
+        corel5k_blobs,
         abstract_paintings,
         saiapr,
         voc2007,
@@ -128,7 +130,7 @@ def load_split(
     Parameters
     ----------
     name : str
-        "digits-sparse", "hallmarks", "msrc", "msrc-photos" or "voc2007".
+        "corel5k", "digits-sparse", "hallmarks", "msrc", "msrc-photos" or "voc2007".
     data_home, features, **options
         As in :func:`load`. A codebook of photo features is learned from all the photos, without their tags.
 
@@ -159,7 +161,8 @@ def load_marked(name: str, data_home: str | os.PathLike[str] | None = None) -> M
     Parameters
     ----------
     name : str
-        "voc2007", which has boxes; or "msrc" or "msrc-photos", which have pixel labels.
+        "voc2007", which has boxes; "msrc" or "msrc-photos", which have pixel labels; or "corel5k", which has
+        neither.
     data_home : str or path, optional
         The folder of data sets. By default ``$CMIML_DATA``, or else the user's cache.
 

@@ -1,86 +1,115 @@
-"""Corel5k in its original files: each photo is a bag of its regions, which the files call blobs."""
+"""Corel5k from its photos: 4500 to train on and 499 to test on, with the 260 words that both parts use."""
 
 from __future__ import annotations
 
-import hashlib
-from dataclasses import replace
+import zipfile
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from cmiml_numba.data.bags import Bags, offsets_of
 from cmiml_numba.data.dataset import Dataset
-from data_loaders.named_set import NamedSet
-from data_loaders.sources import Source, all_found
+from cmiml_numba.data.marked_photos import MarkedPhotos
+from cmiml_numba.data.photos import Photos
+from cmiml_numba.images.regions import PhotoRegions
+from cmiml_numba.runtime.storage import cache_folder, replacing
+from data_loaders.archives import zip_digest
+from data_loaders.named_set import FixedSplit, NamedSet
+from data_loaders.sources import DataUnavailableError, Source
 
-CREDIT = "Corel5k: Duygulu, Barnard, de Freitas and Forsyth, ECCV 2002. No open licence; cite its creators."
-_FOLDER = (
-    "https://raw.githubusercontent.com/MarcTLaw/MIMLCA/ced5d82789c41fec77542a2d424120019fb7fc7f"
-    "/UCI_Corel5K/dataset"
+CREDIT = (
+    "Corel5k: Duygulu, Barnard, de Freitas and Forsyth, ECCV 2002. "
+    "Corel holds the photos' copyright; they are used for research only. Cite the set's creators."
+)
+_LISTS = {"train": "labels/training_label", "test": "labels/test_label"}
+_WORDS = "labels/words"
+
+
+def _needed_files(names: Iterable[str]) -> dict[str, str]:
+    """From a path below the archive's top folder to the full name."""
+    below = {name.partition("/")[2]: name for name in names}
+    photos = [f"db/{part}/{Path(short).stem}.jpeg" for short in below for part in _LISTS]
+    return {short: below[short] for short in (*photos, *_LISTS.values(), _WORDS) if short in below}
+
+
+ARCHIVE = Source(
+    "corel5k/corel-5k.zip",
+    "https://github.com/corel-5k-pytorch/corel-5k/archive/6fc96e09b1922bf08a53ca44831a958337205d2b.zip",
+    "09ba88b376f6118c0742b04ff24fe097005db3ec9d8780c7f9b09fb5b905976c",
+    CREDIT,
+    lambda path: zip_digest(path, _needed_files),
 )
 
 
-def git_blob_id(path: Path) -> str:
-    """What git calls a file with these contents."""
-    content = path.read_bytes()
-    return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+def _own_folder(home: Path) -> Path | None:
+    places = [home / "corel5k", *sorted(home.glob("corel5k/corel-5k*"))]
+    return next((place for place in places if (place / _WORDS).is_file()), None)
 
 
-def _source(name: str, checksum: str) -> Source:
-    return Source(f"corel5k/{name}", f"{_FOLDER}/{name}", checksum, CREDIT)
+def unpacked(home: Path) -> Path:
+    """The folder with ``db`` and ``labels``: the user's own, or a copy in the cache."""
+    if own := _own_folder(home):
+        return own
+    folder = cache_folder() / "unpacked" / ARCHIVE.sha256[:16]
+    if not (ARCHIVE.find(home).exists() and folder.exists()):
+        archive = ARCHIVE.fetch(home)
+        if not folder.exists():
+            with replacing(folder) as draft, zipfile.ZipFile(archive) as packed:
+                for short, name in _needed_files(packed.namelist()).items():
+                    (draft / short).parent.mkdir(parents=True, exist_ok=True)
+                    (draft / short).write_bytes(packed.read(name))
+    return folder
 
 
-WORDS = _source("words", "284ff046255312cb94d84699768ff8aca877350e7cc3b6515c61caaba4a2d3ff")
-# Each part of the set has three files: the regions' features, and each photo's region count and words.
-TRAINING = (
-    # This file's SHA-256 is not known.
-    replace(_source("blobs", "8e38c5fd444f895aefba5990c86ffa60fbec815d"), digest=git_blob_id),
-    _source("blob_counts", "48c4bcfc70bcf925999ba6d428bc89bde04d0346b59d44b895a526ad87096232"),
-    _source("document_words", "6d1f2cb279aa70b9c7ba38a56fae5ee1e1ccb856e39628af36716e6c2b7cecda"),
-)
-TEST = (
-    _source("test_1_blobs", "f3d00b2fc31d811812466eb624c1363075e4637d88497b5b46a3cb00fabf8e46"),
-    _source("test_1_blob_counts", "8be66654d0c6253aa63315c7810d5b50a5447ad875df5b616bd41921c1ac4a90"),
-    _source("test_1_document_words", "4d0c2ecae6b9b7416c48ffdcbd3247cf9fec8c6c81a3e7aaef1e859ce8f2bad4"),
-)
+def _part(folder: Path, name: str, words: list[str]) -> pd.DataFrame:
+    """(n_photos, n_words) 0/1 by id. Each line has an id, and then its words' numbers from 1."""
+    path = folder / _LISTS[name]
+    lines = [line.split() for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
+    labels = np.zeros((len(lines), len(words)), np.int64)
+    for row, (photo, *numbers) in zip(labels, lines, strict=True):
+        if not all(number.isdecimal() and 1 <= int(number) <= len(words) for number in numbers):
+            raise DataUnavailableError(
+                f"{path}: the words of photo {photo} must be numbers from 1 to {len(words)}"
+            )
+        row[[int(number) - 1 for number in numbers]] = 1
+    return pd.DataFrame(labels, [f"{name}/{line[0]}" for line in lines], words)
 
 
-def _read_parts(home: Path, parts: dict[str, tuple[Source, ...]]) -> Dataset:
-    """The parts' photos in turn, labelled with the words that occur in every part."""
-    words = np.array(WORDS.fetch(home).read_text(encoding="ascii").split())
-    bags, labels, bag_ids = [], [], []
-    for name, sources in parts.items():
-        features, counts, numbers = (np.loadtxt(source.fetch(home), ndmin=2) for source in sources)
-        bags += list(Bags.from_instances(features, offsets_of(counts.ravel())))
-        # Words are numbered from 1, and rows are padded with values below that.
-        labels.append((numbers[:, :, None] == np.arange(1, len(words) + 1)).any(axis=1))
-        bag_ids += [f"{name}_{row + 1}" for row in range(len(counts))]
-    kept = np.all([part.any(axis=0) for part in labels], axis=0)
-    return Dataset(bags, np.vstack(labels)[:, kept], words[kept], bag_ids)
+def read_marked(home: Path) -> MarkedPhotos:
+    folder = unpacked(home)
+    words = (folder / _WORDS).read_text("utf-8-sig").split()
+    train, test = (_part(folder, name, words) for name in _LISTS)
+    tags = pd.concat([train, test]).loc[:, train.any() & test.any()]
+    paths = [folder / "db" / f"{name}.jpeg" for name in tags.index]
+    if absent := [path for path in paths if not path.is_file()]:
+        raise DataUnavailableError(f"{len(absent)} listed photos are absent, such as {absent[0]}")
+    return MarkedPhotos("corel5k", paths, tags, is_test(home, tags.index), np.ones(tags.shape, dtype=bool))
 
 
-def read_all(home: Path) -> Dataset:
-    return _read_parts(home, {"train": TRAINING, "test": TEST})
+def read(home: Path, features: str = "words") -> Dataset:
+    marked = read_marked(home)
+    tags = marked.label_frame
+    photos = Photos(marked.paths, tags.to_numpy(), marked.label_names, list(tags.index))
+    return PhotoRegions(features, verbose=1).dataset(photos)
 
 
-def read_test(home: Path) -> Dataset:
-    return _read_parts(home, {"test": TEST})
+def is_test(home: Path, bag_ids: Sequence[str]) -> np.ndarray:
+    return np.array([bag_id.startswith("test/") for bag_id in bag_ids])
 
 
 SETS = [
     NamedSet(
         "corel5k",
-        read_all,
-        "5000 photos, 260 words; regions with the 36 original features, not the CMIML paper's nine",
+        read,
+        "4999 small photos, 260 words, automatic regions; not the CMIML paper's nine features",
         CREDIT,
         published_as="Corel5k",
-        is_present=all_found(WORDS, *TRAINING, *TEST),
-    ),
-    NamedSet(
-        "corel5k-test",
-        read_test,
-        "Corel5k's 500 test photos and their 263 words; not comparable with published figures",
-        CREDIT,
-        is_present=all_found(WORDS, *TEST),
-    ),
+        takes_features=True,
+        methods=("CMIML",),
+        audits_photos=True,
+        split=FixedSplit(is_test, "The standard split: 4500 photos to train on, and 499 to test on."),
+        read_marked=read_marked,
+        is_present=lambda home: _own_folder(home) is not None or ARCHIVE.find(home).exists(),
+    )
 ]

@@ -39,10 +39,12 @@ class NamedSet:
     published_as: str | None = None  # the papers' name for it, under which their figures are quoted
     takes_features: bool = False  # whether it is photos, whose region features can be chosen
     experiments: tuple[str, ...] = ("annotation",)  # those run by default
+    methods: tuple[str, ...] = ()  # those run by default, if the others would take hours
+    audits_photos: bool = False  # whether the experiments on wrong and missing tags take its photos, not bags
     alignment_set: str | None = None  # another set, on which its alignment experiments run
     unseen_set: str | None = None  # another set, on which its experiments with a fixed split run
     split: FixedSplit | None = None
     variants: tuple[Variant, ...] = ()
-    read_marked: Callable[[Path], MarkedPhotos] | None = None  # its photos, if it has boxes or pixel labels
+    read_marked: Callable[[Path], MarkedPhotos] | None = None  # its photos, with any boxes or pixel labels
     # Takes the data folder, and says whether the set's files are in it. It downloads and reads nothing.
     is_present: Callable[[Path], bool] = field(kw_only=True)

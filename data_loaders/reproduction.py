@@ -20,6 +20,7 @@ from cmiml_numba.evaluation.experiment import (
     PartialExperiment,
     RunSettings,
     TagExperiment,
+    VocabularyExperiment,
 )
 from cmiml_numba.evaluation.finding import Case
 from cmiml_numba.report.page import Section
@@ -38,6 +39,8 @@ def plan(named: NamedSet, choice: str | None) -> list[tuple[str, NamedSet]]:
             kinds.add(FindingExperiment)
         if LocalizationExperiment in kinds:
             kinds.add(TagExperiment)
+        elif named.audits_photos:
+            kinds.add(VocabularyExperiment)
         names = [name for name, experiment in EXPERIMENTS.items() if type(experiment) in kinds]
 
     def source(name: str) -> str:
@@ -53,10 +56,10 @@ def plan(named: NamedSet, choice: str | None) -> list[tuple[str, NamedSet]]:
 
 
 def takes_photos(name: str, source: NamedSet) -> bool:
-    """Whether an experiment is given the photos themselves. Those on tags are, on a set made for maps."""
-    follows_the_set = isinstance(EXPERIMENTS[name], AuditExperiment | PartialExperiment)
-    names = source.experiments if follows_the_set else [name]
-    return any(isinstance(EXPERIMENTS[own], LocalizationExperiment) for own in names)
+    """Whether an experiment is given the photos themselves."""
+    if isinstance(EXPERIMENTS[name], AuditExperiment | PartialExperiment):
+        return source.audits_photos
+    return isinstance(EXPERIMENTS[name], LocalizationExperiment | VocabularyExperiment)
 
 
 def reproduce(
@@ -74,13 +77,15 @@ def reproduce(
     check_count("--seed", seed, least=0)
     check_count("--repeats", 1 if repeats is None else repeats)
     steps = plan(data_loaders.describe(dataset), experiment)
+    if experiment is None:
+        methods = methods or list(data_loaders.describe(dataset).methods)
     # Only sets of photos get ``features``. If there is none, the first set gets it, and its loader refuses.
     takers = {source.name for _, source in steps if source.takes_features} or {steps[0][1].name}
     on_photos = {name for name, source in steps if takes_photos(name, source)}
     if len(on_photos) == len(steps) and features not in (None, "dinov2"):
         raise ValueError(f"--features {features} does not apply to {steps[0][0]}, which uses dinov2")
     if on_photos:
-        check_deep("Maps of photos")
+        check_deep("Models of photos")
     report = checked_report(f"Results on {dataset}", out or Path("results", dataset), dict(steps))
     kinds = {source: features if source.name in takers else None for _, source in steps}
 

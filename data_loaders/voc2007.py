@@ -154,6 +154,7 @@ SETS = [
         CREDIT,
         takes_features=True,
         experiments=("localization",),
+        audits_photos=True,
         split=FixedSplit(
             is_test,
             "The training photos are those of train.txt, and the test photos those of val.txt. A class with "

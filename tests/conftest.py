@@ -43,24 +43,30 @@ def real_data():
     return folder
 
 
-@pytest.fixture(scope="module")
-def browser():
-    """The Chromium on the path. Once CMIML_BROWSER names a program, its absence fails a test."""
-    program = program_or_skip("chromium", "CMIML_BROWSER")
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request, tmp_path_factory):
+    """Those on the path. Once CMIML_BROWSER or CMIML_FIREFOX names a program, its absence fails a test."""
     from playwright.sync_api import sync_playwright
 
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=program) as browser,
-    ):
+    if request.param == "chromium":
+        options = {"executable_path": program_or_skip("chromium", "CMIML_BROWSER")}
+    else:
+        options = {
+            "executable_path": program_or_skip("firefox-esr", "CMIML_FIREFOX"),
+            "channel": "moz-firefox",
+        }
+    with sync_playwright() as playwright, getattr(playwright, request.param).launch(**options) as browser:
         yield browser
 
 
 @pytest.fixture
 def page(browser):
-    """A tab that has no network."""
+    """A tab that has no network, and in which no script may fail."""
+    errors = []
     with browser.new_page(offline=True) as page:
+        page.on("pageerror", lambda error: errors.append(error))
         yield page
+    assert errors == []
 
 
 @pytest.fixture(scope="session")

@@ -1,22 +1,28 @@
-"""A stand-in for DINOv2, whose features tell the example photos' colours apart."""
+"""Stand-ins for DINOv2 and SigLIP, whose features tell the example photos' colours apart."""
+
+import zlib
 
 import numpy as np
 from PIL import Image
 
-from cmiml_numba.images import network
+from cmiml_numba.images import joint_network, network
 from cmiml_numba.runtime import model_source
 from examples.make_photos import COLOURS
+
+N_OTHER = 64
 
 
 def install_network(monkeypatch, cache):
     """The result collects the size of each batch that went through the network."""
     batches = []
 
-    def nearness_to_colours(_, photos):
+    def nearness_to_colours(_, photos, resolution=network.FINE):
         batches.append(len(photos))
         outputs = []
         for photo in photos:
-            grid = Image.fromarray(photo).resize(network.patch_grid(*photo.shape[:2])[::-1], Image.BOX)
+            grid = Image.fromarray(photo).resize(
+                network.patch_grid(*photo.shape[:2], resolution)[::-1], Image.BOX
+            )
             distances = np.linalg.norm(np.asarray(grid)[:, :, None] - list(COLOURS.values()), axis=3)
             features = 0.3 + np.exp(-((distances / 60) ** 2))
             # Like DINOv2's, the class token dwells on the objects.
@@ -28,4 +34,28 @@ def install_network(monkeypatch, cache):
     monkeypatch.setattr(model_source, "hub_commit", lambda _, name: f"of {name}")
     monkeypatch.setattr(network, "load_network", lambda *_: None)
     monkeypatch.setattr(network, "run_network", nearness_to_colours)
+    install_joint_model(monkeypatch)
     return batches
+
+
+def install_joint_model(monkeypatch):
+    """It knows the colours' names. Any other text gets a direction in which no photo varies much."""
+
+    def shares_of_colours(_, photos):
+        distances = [
+            np.linalg.norm(photo[::2, ::2, None] - np.array([*COLOURS.values()]), axis=3) for photo in photos
+        ]
+        shares = np.array([(own < 40).mean(axis=(0, 1)) for own in distances])
+        noise = [
+            np.random.default_rng(zlib.crc32(photo.tobytes())).normal(0, 0.05, N_OTHER) for photo in photos
+        ]
+        return np.c_[np.sqrt(shares), noise]
+
+    def named_colours(_, texts):
+        named = np.array([[name in text for name in COLOURS] for text in texts], dtype=float)
+        others = [np.random.default_rng(zlib.crc32(text.encode())).normal(size=N_OTHER) for text in texts]
+        return np.c_[named, others * ~named.any(axis=1, keepdims=True)]
+
+    monkeypatch.setattr(joint_network, "load_network", lambda *_: None)
+    monkeypatch.setattr(joint_network, "embed_photos", shares_of_colours)
+    monkeypatch.setattr(joint_network, "embed_texts", named_colours)

@@ -24,7 +24,8 @@ from cmiml_numba.evaluation.splits import Outcome, Splits, attempt, fit_and_scor
 from cmiml_numba.linear.folds import check_groups
 from cmiml_numba.media.chain import takes
 from cmiml_numba.media.reading import medium_of
-from cmiml_numba.report.sections import diagnostic_section, evaluation_section, label_section
+from cmiml_numba.metrics.annotation import annotation_scores
+from cmiml_numba.report import evaluation_sections as sections
 from cmiml_numba.report.writer import Report
 from cmiml_numba.runtime.messages import OptionError, option
 from cmiml_numba.runtime.progress import announce
@@ -144,13 +145,26 @@ def write_evaluation(
     """``tested`` holds the items that the outcomes are about."""
     if all(outcome.error for outcome in outcomes):
         raise ValueError(f"every fit failed: {outcomes[0].error}")
-    plural = medium_of(tested).plural
+    medium = medium_of(tested)
     overall = outcome_table(name, outcomes)
     by_label = label_table(name, label_names, outcomes)
     predictions, diagnostic = held_out_tables(outcomes, label_names, tested.bag_ids, tested.groups)
+    verdicts = sections.tag_verdicts(diagnostic, by_label)
     report = Report(f"Evaluation on {name}", folder)
-    report.add(evaluation_section(overall, protocol), annotation=overall[ANNOTATION_COLUMNS])
-    report.add(label_section(by_label, plural), per_label=by_label)
-    section = diagnostic_section(diagnostic, "groups" if tested.groups else plural)
-    report.add(section, diagnostic=diagnostic, predictions=predictions)
+    report.add(sections.summary_section(verdicts, protocol, medium.noun))
+    report.add(sections.label_section(verdicts, medium.noun), per_label=by_label)
+    together = sections.overall_section(overall, _guessing(outcomes), medium.noun)
+    report.add(together, annotation=overall[ANNOTATION_COLUMNS])
+    resampled = "groups" if tested.groups else medium.plural
+    as_tests = sections.diagnostic_section(diagnostic, verdicts, resampled, medium.noun)
+    report.add(as_tests, diagnostic=diagnostic, predictions=predictions)
     report.close()
+
+
+def _guessing(outcomes: list[Outcome]) -> dict[str, float]:
+    """The measures of giving every test item each tag's rate among them."""
+    truth = np.vstack(list({outcome.repeat: outcome.labels for outcome in outcomes}.values()))
+    rates = (truth == 1).sum(axis=0) / np.maximum((~np.isnan(truth)).sum(axis=0), 1)
+    scores = dict(annotation_scores(truth, np.broadcast_to(rates - 0.5, truth.shape)))
+    # With one tag the items are ranked, and a tie would count against every one of them.
+    return scores | {"average_precision": rates[0]} if len(rates) == 1 else scores

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cmiml_numba.auto.tagger import AutoTagger
@@ -15,14 +16,18 @@ from cmiml_numba.io.decisions import Decision, applied, decisions_about
 from cmiml_numba.media.corrections import changed_cells
 from cmiml_numba.media.reading import medium_of
 from cmiml_numba.report.page import Section
-from cmiml_numba.report.review.page import write_review
-from cmiml_numba.report.review.questions import choose_questions
+from cmiml_numba.report.questions import Questions, choose_questions
+from cmiml_numba.report.review import write_review
+from cmiml_numba.report.suggestions import Tile, choose_suggestions
 from cmiml_numba.report.tables import write_result
+from cmiml_numba.report.views import View
 from cmiml_numba.report.writer import say_written
 from cmiml_numba.runtime.progress import announce
 from cmiml_numba.state.estimator import set_live
 
-CELLS, TAGS, PAIRS, PAGE = FILES = "audit.csv", "audit_tags.csv", "audit_pairs.csv", "review.html"
+CELLS, TAGS, PAIRS = "audit.csv", "audit_tags.csv", "audit_pairs.csv"
+SUGGESTIONS, PAGE = "suggestions.csv", "review.html"
+FILES = CELLS, TAGS, PAIRS, SUGGESTIONS, PAGE
 _ROWS_PRINTED = 10
 
 
@@ -66,16 +71,86 @@ def write_audit(
     _write_tables(tagger, audit, folder)
     questions = choose_questions(audit, reviewed.labels, reviewed.verified, n_questions)
     set_live(tagger, verbose=0)
-    evidence = medium_of(items).evidence(tagger._chain(), items, questions, folder)
-    decided = {decision.bag_id for decision in reviewed.decisions}
-    rows = {*questions.bags, *(row for row, bag_id in enumerate(items.bag_ids) if bag_id in decided)}
+    medium = medium_of(items)
+    probabilities = _unlisted_probabilities(tagger, items, reviewed)
+    new_tags = reviewed.labels.columns.get_indexer(items.tag_notes.get("new", [])).tolist()
+    suggestions = choose_suggestions(probabilities, medium.near_duplicates(items, tagger.n_jobs), new_tags)
+    suggested = _suggestion_table(suggestions, probabilities, reviewed.labels)
+    write_result(suggested, folder / SUGGESTIONS)
+
+    views = _views(tagger, items, questions, suggestions, folder)
+    named = {*suggested["bag_id"], *(decision.bag_id for decision in reviewed.decisions)}
+    rows = {one.bag for one in questions.asked} | {
+        row for row, own in enumerate(items.bag_ids) if own in named
+    }
     fingerprints = {decision.bag_id: decision.item for decision in reviewed.decisions}
     fingerprints |= {items.bag_ids[row]: items._fingerprint(row) for row in sorted(rows)}
-    write_review(folder / PAGE, source.name, source, questions, evidence, reviewed.decisions, fingerprints)
+    write_review(
+        folder / PAGE, source, medium.noun, questions, suggestions, views, reviewed.decisions, fingerprints
+    )
     n_likely = int((audit["suspicion"] > 0.5).sum())
     more = "; --entries shows more" if n_likely > len(questions.asked) else ""
     print(f"Likely wrong: {n_likely}. Questions on the page: {len(questions.asked)}{more}")
+    print(f"Suggestions on the page: {len(suggested)}, for {len(suggestions)} tags")
     say_written(folder / PAGE)
+
+
+def _unlisted_probabilities(tagger: AutoTagger, items: Collection, reviewed: Reviewed) -> np.ndarray:
+    """(n_items, n_labels) that an item has a tag which it lacks or which is unknown; 0 if that is
+    not asked.
+    """
+    audit = tagger._audit()
+    rules = tagger._estimator().rules_
+    marks = reviewed.labels.to_numpy()
+    probabilities = np.where(np.isnan(marks), audit.support, audit.suspicion * ~audit.verified)
+    unfitted = np.flatnonzero(np.isnan(probabilities).any(axis=1))
+    if len(unfitted):
+        probabilities[unfitted] = tagger.predict_proba(items.subset(unfitted))
+    # A parent follows from the keywords below it.
+    probabilities[(marks == 1) | reviewed.verified.to_numpy() | rules.is_withheld | rules.only_groups] = 0
+    return probabilities
+
+
+def _suggestion_table(
+    suggestions: dict[int, list[Tile]], probabilities: np.ndarray, labels: pd.DataFrame
+) -> pd.DataFrame:
+    cells = [(bag, tag) for tag, tiles in suggestions.items() for tile in tiles for bag in tile.bags]
+    bags, tags = np.array(cells, dtype=int).reshape(-1, 2).T
+    columns = {
+        "bag_id": labels.index[bags],
+        "label": labels.columns[tags],
+        "probability": probabilities[bags, tags],
+    }
+    return pd.DataFrame(columns)
+
+
+def _views(
+    tagger: AutoTagger,
+    items: Collection,
+    questions: Questions,
+    suggestions: dict[int, list[Tile]],
+    folder: Path,
+) -> dict[int, View]:
+    """A large view of each item that is asked about, and a small one of each example and each tile."""
+    shown = np.zeros(questions.labels.shape, dtype=bool)
+    for tag, bags in questions.examples.items():
+        shown[bags, tag] = True
+    for tag, tiles in suggestions.items():
+        shown[[bag for tile in tiles for bag in tile.bags], tag] = True
+    is_asked = np.zeros(len(items), dtype=bool)
+    for question in questions.asked:
+        shown[question.bag, question.tag] = is_asked[question.bag] = True
+    views: dict[int, View] = {}
+    for is_small in (False, True):
+        rows = np.flatnonzero(shown.any(axis=1) & (is_asked != is_small))
+        if len(rows):
+            # An item's other tags keep their own places from the one that is asked about.
+            tags = pd.DataFrame(
+                shown[rows] | (questions.labels.to_numpy()[rows] == 1), columns=items.label_names
+            )
+            own = medium_of(items).views(tagger._chain(), items.subset(rows), tags, folder, is_small)
+            views |= dict(zip(rows.tolist(), own, strict=True))
+    return views
 
 
 def _write_tables(tagger: AutoTagger, audit: pd.DataFrame, folder: Path) -> None:

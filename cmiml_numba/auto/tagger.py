@@ -128,7 +128,7 @@ class AutoTagger(Audited):
             Each item's patient, site or the like, which is always held out whole. By default the
             collection's own. Near-identical photos or documents form a group too.
         client : distributed.Client, optional
-            A Dask cluster on which a model of bags is fitted.
+            A Dask cluster on which photos are indexed, or a model of bags is fitted.
 
         Returns
         -------
@@ -148,7 +148,10 @@ class AutoTagger(Audited):
             fit_params |= {"verified": verified, "original": original}
         with calling_items(medium.noun):
             bags = items if encoder is None else encoder.fit_transform(items, Y)
-            if client is not None:
+            Y = medium.with_seeds(encoder, bags, Y)
+            if client is not None and takes(model) != "bags":
+                fit_params["client"] = client
+            elif client is not None:
                 bags = Partitions._spread(client, Dataset(getattr(bags, "bags", bags), with_classes(Y)))
                 Y = None
             if model is None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from cmiml_numba.cli.flags import GALLERY_SIZE
-from cmiml_numba.cli.inputs import data_medium, part_options, read_tagged, readable, taggers
+from cmiml_numba.auto.showing import write_alignment
+from cmiml_numba.cli.flags import MASKS
+from cmiml_numba.cli.inputs import data_medium, given, part_options, read_tagged, readable, refuse, taggers
 from cmiml_numba.cli.outputs import check_output
 from cmiml_numba.media.medium import Medium
 from cmiml_numba.registry import AUTO, METHODS, Can
-from cmiml_numba.report.writer import Report
 from cmiml_numba.state.estimator import set_live
 
 
@@ -18,6 +18,8 @@ def run(args: Namespace) -> None:
     method = _method(args, medium)
     _check_allow_none(method, args.allow_none)
     [tagger] = taggers(args, medium, [method]).values()
+    if args.masks and tagger.encoder is not None:
+        refuse({"masks": "a model of regions, which always writes a mask of labels for each photo"})
     check_output(args.out, args, medium.aligned_files(tagger._parts(medium)))
     items = read_tagged(args, medium, args.data, args.labels)
     medium.check_folder(args.out, args.data, items)
@@ -27,9 +29,8 @@ def run(args: Namespace) -> None:
         by_default = medium.aligns_none or len(items.label_names) == 1
         tagger.set_params(model__allow_none=by_default if args.allow_none is None else args.allow_none)
     set_live(tagger.fit(items), verbose=0)
-    report = Report(f"Alignment of {items.name}", args.out)
-    medium.write_alignment(tagger._chain(), items, report, args.gallery or GALLERY_SIZE)
-    report.close()
+    options = given(args, [MASKS]) | {"n_jobs": args.jobs}
+    write_alignment(tagger._chain(), items, args.out, args.gallery, options)
 
 
 def _method(args: Namespace, medium: Medium) -> str:

@@ -8,6 +8,7 @@ from argparse import Namespace
 from cmiml_numba.auto.reviewing import FILES, Reviewed, write_audit
 from cmiml_numba.cli.inputs import data_medium, read_tagged, readable, taggers
 from cmiml_numba.cli.outputs import check_output
+from cmiml_numba.runtime.cluster import connected
 
 
 def run(args: Namespace) -> None:
@@ -16,10 +17,12 @@ def run(args: Namespace) -> None:
     [tagger] = taggers(args, medium, [args.method]).values()
     if (saved := args.out / "decisions.csv").exists() and not args.decisions:
         warnings.warn(f"{saved} is not used unless it is named with --decisions", stacklevel=1)
-    items = read_tagged(args, medium, args.data, args.labels)
+    # An item that has no tags yet gets suggestions.
+    items = read_tagged(args, medium, args.data, args.labels, keep_unlisted=True)
     # First, since a decision may be about an item that is left out.
     reviewed = Reviewed.of(items, args.decisions or [])
     items = readable(items, args)
     reviewed = reviewed.within(items)
-    reviewed.fit(tagger, items)
+    with connected(args.scheduler) as client:
+        reviewed.fit(tagger, items, client)
     write_audit(tagger, items, reviewed, args.data.resolve(), args.entries, args.out)

@@ -58,7 +58,8 @@ def run(args: Namespace) -> None:
         repeats = args.repeats or REPEATS
         outcomes = on_random_splits(models, items, repeats, args.seed, args.jobs)
         protocol = (
-            f"Random splits: {repeats}, each with two thirds of the {len(items)} {medium.plural} to train on."
+            f"Random splits: {repeats}, each with two thirds of the {len(items)} {medium.plural} to train "
+            "on, and the others to test on."
         )
         if items.groups:
             protocol += f" Each of the {len(set(items.groups))} groups is held out whole."

@@ -20,7 +20,9 @@ def run(args: Namespace) -> None:
     medium = data_medium(args)
     [tagger] = taggers(args, medium, [args.method]).values()
     with connected(args.scheduler) as client:
-        items = read_tagged(args, medium, args.data, args.labels)
+        # Decisions and new tags may be about items that have no tags yet.
+        unlisted = {"keep_unlisted": True} if args.decisions or args.new_tags else {}
+        items = read_tagged(args, medium, args.data, args.labels, **unlisted)
         # First, since a decision may be about an item that is left out.
         reviewed = Reviewed.of(items, args.decisions or [])
         items = readable(items, args, writes_ids=False)

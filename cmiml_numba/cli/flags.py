@@ -37,12 +37,29 @@ BACKBONE_OPTIONS = (
     InputOption(
         "backbone_dtype",
         Input.PHOTOS,
-        help="bfloat16 is faster on a device that has it, and far slower on others; default: float32",
-        choices=("float32", "bfloat16"),
+        help="default: auto, which is bfloat16 on a device that has it",
+        choices=("auto", "float32", "bfloat16"),
         group="photos",
     ),
     DEVICE,
     BATCH_SIZE,
+)
+JOINT_OPTIONS = (
+    InputOption(
+        "joint_model",
+        Input.PHOTOS,
+        "MODEL",
+        "a SigLIP model's name or folder; default: google/siglip-base-patch16-224",
+        group="photos",
+    ),
+    InputOption(
+        "quick",
+        Input.PHOTOS,
+        help="do without SigLIP: a quarter of the time, but weaker on rare tags, and it knows no words",
+        value=Value.NOTHING,
+        default=False,
+        group="photos",
+    ),
 )
 # How photos are cut into regions and described.
 CUTTING_OPTIONS = (
@@ -106,15 +123,24 @@ ENCODER = InputOption(
     group="text",
 )
 ENCODER_OPTIONS = (*CUTTING_OPTIONS, *BACKBONE_OPTIONS, ENCODER)
-FEATURE_OPTIONS = (*ENCODER_OPTIONS, *KIND_OPTIONS)
+FEATURE_OPTIONS = (*ENCODER_OPTIONS, *KIND_OPTIONS, *JOINT_OPTIONS)
+MASKS = InputOption(
+    "masks",
+    Input.PHOTOS,
+    help="with the gallery, also write each tag's mask at the photo's full size",
+    value=Value.NOTHING,
+    default=False,
+    group="photos",
+)
 PLACE_OPTIONS = (
     InputOption(
         "maps",
-        Input.PHOTOS | Input.SLIDES,
+        ~Input(0),
         "DIR",
-        "also write a page of maps: masks and boxes for photos, heat maps for slides",
+        "also write a gallery that shows where each tag lies",
         value=Value.PATH,
     ),
+    MASKS,
     InputOption(
         "coco",
         Input.PHOTOS,
@@ -158,16 +184,17 @@ XMP_ALL = InputOption(
     group="photos",
 )
 OUTPUT_OPTIONS = (*PLACE_OPTIONS, *SIDECAR_OPTIONS, XMP_ALL)
-GALLERY_SIZE = 24
-GALLERY = InputOption(
-    "gallery",
+GALLERY = InputOption("gallery", ~Input(0), "N", "items on one page of the gallery", value=Value.COUNT)
+NEW_TAGS = InputOption(
+    "new_tags",
     Input.PHOTOS | Input.TEXT,
-    "N",
-    f"photos or documents shown in the report; default: {GALLERY_SIZE}",
-    value=Value.COUNT,
+    "TAG,TAG",
+    "tags to find from their names, and from the few items that have them so far",
+    value=Value.NAMES,
 )
 LEARNING_OPTIONS = (*TAG_OPTIONS, *FEATURE_OPTIONS)
-MEDIUM_OPTIONS = (*READER_OPTIONS, *TAG_OPTIONS, *FEATURE_OPTIONS, *OUTPUT_OPTIONS, GALLERY)
+SEARCH_OPTIONS = (*BACKBONE_OPTIONS, *JOINT_OPTIONS, ENCODER)
+MEDIUM_OPTIONS = (*READER_OPTIONS, *TAG_OPTIONS, *FEATURE_OPTIONS, *OUTPUT_OPTIONS, GALLERY, NEW_TAGS)
 _GROUP_NOTES = {"tables": "COLUMNS are names, or without a header positions from 0."}
 
 

@@ -11,10 +11,11 @@ from typing import Any
 from sklearn.pipeline import make_pipeline
 
 from cmiml_numba.auto.tagger import AutoTagger
-from cmiml_numba.cli.flags import BATCH_SIZE, FEATURE_OPTIONS, MEDIUM_OPTIONS
+from cmiml_numba.cli.flags import BATCH_SIZE, FEATURE_OPTIONS, MEDIUM_OPTIONS, NEW_TAGS
 from cmiml_numba.data.collection import Collection
 from cmiml_numba.data.frames.grid import listed
-from cmiml_numba.data.tag_choice import with_chosen_tags
+from cmiml_numba.data.tag_choice import with_chosen_tags, with_new_tags
+from cmiml_numba.io.decisions import with_tags_begun
 from cmiml_numba.io.options import LABELS, READER_OPTIONS, InputOption, Value
 from cmiml_numba.media.chain import Chain
 from cmiml_numba.media.medium import Medium, Parts
@@ -73,12 +74,20 @@ def check_flags(args: Namespace, medium: Medium) -> None:
     refuse(dict.fromkeys(given(args, foreign), medium.what))
 
 
+def refuse_tag_options(args: Namespace, medium: Medium, what: str, besides: Iterable[str] = ()) -> None:
+    """For a command that reads no tags."""
+    idle = given(args, READER_OPTIONS).keys() & set(medium.tag_options) - set(besides)
+    refuse(dict.fromkeys(sorted(idle), what))
+
+
 def read_tagged(args: Namespace, medium: Medium, path: Path, tags: Path | None, **changes: Any) -> Collection:
+    new_tags = getattr(args, "new_tags", None)
     items = medium.read(path, tags, reader_options(args) | changes)
-    if not items.label_names:
+    if not (items.label_names or new_tags):
         advice = items.why_untagged or "name a file of them with " + option("tags")
         raise OptionError(f"{path} has no tags: " + advice)
-    items = chosen_tags(items, args)
+    items = with_new_tags(chosen_tags(items, args), new_tags)
+    items = with_tags_begun(items, getattr(args, "decisions", None) or [])
     source = getattr(items, "tag_source", "") or (tags or path).name
     print(f"Tags from {source} ({len(items.label_names)}): {listed(items.label_names)}")
     if n_suggested := sum(len(own["suggested"]) for own in items.tag_notes.get("unchecked", {}).values()):
@@ -116,7 +125,10 @@ def taggers(args: Namespace, medium: Medium, methods: Sequence[str]) -> dict[str
     """An unfitted model for each method. A flag that none of them uses is refused."""
     options = part_options(args)
     parts = {name: medium.pick(None, _named_model(name, args, medium), options) for name in methods}
-    unused = [medium.unused(options, own) | _unused_by_model(args, own) for own in parts.values()]
+    unused = [
+        medium.unused(options | given(args, [NEW_TAGS]), own) | _unused_by_model(args, own)
+        for own in parts.values()
+    ]
     refuse({name: what for name, what in unused[0].items() if all(name in other for other in unused)})
     settings: dict[str, Any] = {"random_state": args.seed, "n_jobs": args.jobs} | _budget(args)
     built = {}
@@ -153,7 +165,10 @@ def _unused_by_model(args: Namespace, parts: Parts) -> dict[str, Text]:
     unused: dict[str, Text] = {}
     if args.memory_budget is not None and "memory_budget" not in parts.model.get_params():
         unused["memory_budget"] = name
-    if getattr(args, "scheduler", None) and not METHODS[name].can(Can.USE_CLUSTER):
+    if getattr(args, "new_tags", None) and not METHODS[name].can(Can.VERIFY):
+        unused["new_tags"] = name
+    takes_cluster = METHODS[name].can(Can.USE_CLUSTER) or METHODS[name].takes_photos
+    if getattr(args, "scheduler", None) and not takes_cluster:
         able = ", ".join(entry.name for entry in METHODS.values() if entry.can(Can.USE_CLUSTER))
         unused["scheduler"] = f"{name}: it needs one of {able}"
     return unused

@@ -24,5 +24,7 @@ def output_options(args: Namespace) -> dict[str, Any]:
     for name in ("xmp_naming", "xmp_all"):
         if getattr(args, name, None) and not args.xmp:
             raise ValueError(f"{flag_for(name)} needs --xmp")
+    if getattr(args, "masks", None) and not args.maps:
+        raise ValueError("--masks needs --maps")
     names = [entry.name for entry in OUTPUT_OPTIONS] + ["encoding"] * bool(args.xmp)
     return {name: value for name in names if (value := getattr(args, name, None)) is not None}

@@ -49,7 +49,7 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
         help="store the training items' ids, tags and results in the file too",
     )
     _add_scheduler(fit)
-    add_data(fit, flags.LEARNING_OPTIONS)
+    add_data(fit, (*flags.LEARNING_OPTIONS, flags.NEW_TAGS))
 
     predict = command("predict", "MODEL DATA --out FILE.csv", "Tag new items with a saved model.")
     predict.add_argument("model", type=Path, metavar="MODEL")
@@ -66,7 +66,9 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
     add_data(predict, (*flags.OUTPUT_OPTIONS, flags.DEVICE, flags.BATCH_SIZE))
 
     audit = command(
-        "audit", "DATA --out DIR", "Find wrong and missing tags, and write a page to review them on."
+        "audit",
+        "DATA --out DIR",
+        "Find wrong tags, suggest missing ones, and write a page to review them on.",
     )
     audit.add_argument("--out", type=Path, required=True, metavar="DIR")
     _add_method(audit, Can.AUDIT | Can.VERIFY)
@@ -74,7 +76,25 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
     audit.add_argument(
         "--entries", type=count, default=300, metavar="N", help="questions on the page; default: 300"
     )
-    add_data(audit, flags.LEARNING_OPTIONS)
+    _add_scheduler(audit)
+    add_data(audit, (*flags.LEARNING_OPTIONS, flags.NEW_TAGS))
+
+    search = command(
+        "search", "DATA [WORDS] --out DIR", "Find items by words, by likeness or by a model's tags."
+    )
+    add_data(search, flags.SEARCH_OPTIONS)
+    search.add_argument("query", nargs="?", metavar="WORDS", help='such as "foals in snow"')
+    search.add_argument("--out", type=Path, required=True, metavar="DIR")
+    search.add_argument(
+        "--like", action="append", metavar="ITEM", help="an item's id, or a file; repeat it for several"
+    )
+    search.add_argument(
+        "--model", type=Path, metavar="FILE", help="WORDS are tags of this model, with commas between them"
+    )
+    search.add_argument("--top", type=count, default=50, metavar="N", help="results; default: 50")
+    search.set_defaults(seed=0)
+    _add_jobs(search)
+    _add_scheduler(search)
 
     correct = command("correct", "DATA --decisions FILE", "Apply a review's decisions to the tags.")
     _add_decisions(correct, required=True)
@@ -98,7 +118,7 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
         help=f"let {with_none} leave an instance without a tag; "
         "default: for photos, text, slides and one label",
     )
-    add_data(align, (*flags.LEARNING_OPTIONS, flags.GALLERY))
+    add_data(align, (*flags.LEARNING_OPTIONS, flags.GALLERY, flags.MASKS))
 
     evaluate = command("evaluate", "DATA --out DIR", "Measure how well the tags can be predicted.")
     evaluate.add_argument("--out", type=Path, required=True, metavar="DIR")

@@ -6,12 +6,12 @@ from argparse import Namespace
 from itertools import permutations
 from typing import Any
 
+from cmiml_numba.auto.showing import write_predicted_maps
 from cmiml_numba.cli.console import complain
 from cmiml_numba.cli.flags import BATCH_SIZE, DEVICE
-from cmiml_numba.cli.inputs import check_flags, given, load_tagger, reader_options, refuse
+from cmiml_numba.cli.inputs import check_flags, given, load_tagger, reader_options, refuse, refuse_tag_options
 from cmiml_numba.cli.outputs import check_output, output_options
 from cmiml_numba.io.decisions import rejected_cells
-from cmiml_numba.io.options import READER_OPTIONS
 from cmiml_numba.media.chain import Chain, takes
 from cmiml_numba.media.medium import Medium
 from cmiml_numba.media.reading import failures_of, medium_for_model, without
@@ -57,6 +57,7 @@ def run(args: Namespace) -> int:
     write_result(prediction_table(items.bag_ids, scores, chain.estimator, chosen), args.out)
     say_written(args.out)
     medium.write_prediction(chain, items, chosen, outputs)
+    write_predicted_maps(chain, items, scores, chosen, outputs | {"n_jobs": args.jobs})
     if failures:
         complain(f"cmiml: error: {len(failures)} of {n_items} {medium.plural} were not scored")
     return INCOMPLETE if failures else 0
@@ -76,9 +77,8 @@ def _checked_options(args: Namespace, medium: Medium, chain: Chain) -> dict[str,
     """What is to be written beside the table. Flags that would do nothing are refused."""
     check_flags(args, medium)
     outputs = output_options(args)
-    idle = given(args, READER_OPTIONS).keys() & set(medium.tag_options) - set(outputs)
-    refuse(dict.fromkeys(sorted(idle), f"new {medium.plural}, whose tags are not read"))
-    if args.scheduler and medium.takes != "bags":
+    refuse_tag_options(args, medium, f"new {medium.plural}, whose tags are not read", besides=outputs)
+    if args.scheduler and chain.encoder is not None:
         refuse({"scheduler": f"{args.model}, which makes its features on this machine"})
     if args.threshold and not hasattr(chain.estimator, "_probabilities"):
         refuse({"threshold": f"{chain.method}, which gives no probabilities"})

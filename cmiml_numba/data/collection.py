@@ -26,6 +26,7 @@ class Collection:
     # The ``attrs`` of ``label_frame``, all by the tags' names. "classes": the tags of each class column.
     # "withheld": why a tag is not to be predicted. "branches": where a keyword lies in a hierarchy.
     # "ignored": the tags that were left out on request. "unchecked": see ``Unchecked``.
+    # "new": the tags that are to be found from their names and their few examples.
     tag_notes: Mapping[str, Any] = MappingProxyType({})
     groups: list[str] | None = None  # each item's patient, case or the like
     why_untagged: Text | None = None  # if the reader would not guess which tags are meant

@@ -16,8 +16,12 @@ _JPEG, _SCAN = b"\xff\xd8", b"\xff\xda"
 def photo_fingerprint(path: Path) -> str:
     """Of the picture alone, so that an edit of its keywords does not change it."""
     from cmiml_numba.data.photo_formats import open_image  # Bags and text need no Pillow.
+    from cmiml_numba.data.raw_files import RAW_SUFFIXES, raw_preview
 
     content = path.read_bytes()
+    if path.suffix.lower() in RAW_SUFFIXES:
+        with suppress(ValueError):
+            content = raw_preview(content, path.name)
     if content.startswith(_JPEG):
         return _digest(content[max(content.rfind(_SCAN), 0) :])
     # Pillow's decoders share no base class for a damaged file, which is known by its bytes.

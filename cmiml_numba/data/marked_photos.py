@@ -13,7 +13,10 @@ import pandas as pd
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MarkedPhotos:
-    """Photos and their tags, with boxes or pixel labels. Those are for scoring only."""
+    """Photos and their tags, with a fixed split, and perhaps boxes or pixel labels.
+
+    Those are for scoring only.
+    """
 
     name: str
     paths: list[Path]

@@ -23,11 +23,17 @@ def alike_groups(vectors: Any, least_cosine: float) -> np.ndarray | None:
     n_items = vectors.shape[0]
     step = max(_CELLS_AT_ONCE // n_items, 1)
     others = vectors.T.tocsr() if sparse.issparse(vectors) else vectors.T
-    blocks = [
-        sparse.csr_array(vectors[start : start + step] @ others >= least_cosine)
-        for start in range(0, n_items, step)
-    ]
-    groups = connected_components(sparse.vstack(blocks), directed=False)[1]
+    pairs = []
+    for start in range(0, n_items, step):
+        # Dense products are the cost, and each pair needs only one.
+        first = 0 if sparse.issparse(vectors) else start
+        rows, columns = (
+            vectors[start : start + step] @ (others[:, first:] if first else others) >= least_cosine
+        ).nonzero()
+        pairs.append((rows + start, columns + first))
+    rows, columns = np.hstack(pairs)
+    edges = sparse.coo_array((np.ones(len(rows), dtype=bool), (rows, columns)), shape=(n_items, n_items))
+    groups = connected_components(edges, directed=False)[1]
     is_common = np.bincount(groups)[groups] > min(max(_LARGEST_GROUP, _LARGEST_SHARE * n_items), n_items / 3)
     groups[is_common] = n_items + np.flatnonzero(is_common)
     codes = np.unique(groups, return_inverse=True)[1]

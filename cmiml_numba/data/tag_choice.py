@@ -1,16 +1,17 @@
-"""The tags that a user asks to leave out of a collection, or to have predicted after all."""
+"""The tags that a user asks to leave out of a collection, to have predicted after all, or to begin."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import copy
 from fnmatch import fnmatchcase
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from cmiml_numba.data.frames.grid import listed, warn_of
-from cmiml_numba.data.names import tidy_name
+from cmiml_numba.data.names import match_names, tidy_name
 from cmiml_numba.runtime.messages import OptionError, option
 
 
@@ -27,6 +28,31 @@ def with_chosen_tags(
     chosen = without_tags(items, _matching(items, ignore, "ignore"))
     chosen.tag_notes["withheld"] = withheld
     return chosen
+
+
+def with_new_tags(items: Any, names: Sequence[str] | str | None) -> Any:
+    """The collection with these tags, which are unknown for every item that does not have them yet."""
+    wanted = [tidy_name(name) for name in ([names] if isinstance(names, str) else names or ())]
+    if not wanted:
+        return items
+    if not all(wanted):
+        raise OptionError(option("new_tags") + " must be names, and one is empty")
+    label_names = list(items.label_names)
+    new = []
+    for name in wanted:
+        [match] = match_names([name], label_names)
+        label_names += [name] * (match is None)
+        new.append(name if match is None else label_names[match])
+    if in_classes := set(new).intersection(chain(*items.tag_notes.get("classes", ()))):
+        raise OptionError(option("new_tags") + f" names the class {min(in_classes)!r}, which is not new")
+    labels = np.pad(items.labels.astype(float), [(0, 0), (0, len(label_names) - len(items.label_names))])
+    labels[np.isin(label_names, new) & (labels != 1)] = np.nan
+    extended = copy(items)
+    # A tag that is asked for is predicted, whatever its branch.
+    withheld = {name: why for name, why in items.tag_notes.get("withheld", {}).items() if name not in new}
+    notes = {**items.tag_notes, "new": sorted(set(new)), "withheld": withheld}
+    vars(extended).update(labels=labels, label_names=label_names, tag_notes=notes)
+    return extended
 
 
 def without_tags(items: Any, ignored: set[str]) -> Any:

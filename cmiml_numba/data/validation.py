@@ -60,6 +60,14 @@ def check_labels(Y: Any, n_bags: int | None = None, n_labels: int | None = None)
 
 def check_marks(Y: Any, n_bags: int | None = None, n_labels: int | None = None) -> np.ndarray:
     """As :func:`check_labels`, but a cell may be unknown. The result is then floats, with NaN there."""
+    present, is_unknown = decoded_marks(Y, n_bags, n_labels)
+    return np.where(is_unknown, np.nan, present) if is_unknown.any() else present.astype(np.int64)
+
+
+def decoded_marks(
+    Y: Any, n_bags: int | None = None, n_labels: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """As :func:`check_marks`, in an eighth of the memory: the masks of the present and the unknown cells."""
     if Y is None:
         raise ValueError("labels are needed, but Y is None")
     try:
@@ -78,14 +86,14 @@ def check_marks(Y: Any, n_bags: int | None = None, n_labels: int | None = None) 
     return _decode(values)
 
 
-def _decode(values: np.ndarray) -> np.ndarray:
+def _decode(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     numbers = values
     if values.dtype.kind not in "biuf":
         numbers = np.vectorize(lambda v: v if isinstance(v, Real | np.bool_) else np.nan, otypes=[float])(
             values
         )
     is_unknown = pd.isna(values)
-    is_odd = ~np.isin(numbers, (-1, 0, 1)) & ~is_unknown
+    is_odd = ~((numbers == 0) | (numbers == 1) | (numbers == -1) | is_unknown)
     if is_odd.any():
         bag, label = np.argwhere(is_odd)[0]
         raise ValueError(
@@ -98,8 +106,7 @@ def _decode(values: np.ndarray) -> np.ndarray:
             f"unknown label coding: bag {negative.argmax()} has -1 and bag {zero.argmax()} has 0; "
             "code the labels 0/1 or -1/+1, not both"
         )
-    labels = (numbers > 0).astype(np.int64, order="C")
-    return np.where(is_unknown, np.nan, labels) if is_unknown.any() else labels
+    return np.ascontiguousarray(numbers > 0), np.ascontiguousarray(is_unknown)
 
 
 def label_names_of(Y: Any, n_labels: int) -> list[str]:

@@ -13,6 +13,7 @@ from cmiml_numba.evaluation.experiment import (
     LocalizationExperiment,
     PartialExperiment,
     TagExperiment,
+    VocabularyExperiment,
 )
 from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS, BACKGROUND_METRICS
 
@@ -101,6 +102,15 @@ EXPERIMENTS: dict[str, Experiment] = {
         "Where is each tag in a photo?",
         "Each method learns from the training photos' tags alone. “Tagger-regions” is Tagger on 32 regions "
         "with DINOv2's features. “Tagging ap” is the mean over the tags of their average precision.",
+        uses_fixed_split=True,
+    ),
+    "vocabulary": VocabularyExperiment(
+        "A large vocabulary",
+        "F1 is the harmonic mean of the words' mean precision and mean recall: when each photo gets its five "
+        "best words; by “predict”, of whose words “share right” are right; and by thresholds that are "
+        "cross-validated on the training photos. Mean average precision is by word, and average precision by "
+        "photo. “New tags” is the former over all the photos, for the words on 20 to 200 of them, from their "
+        "names and three examples each. Nobody knows whether the pretrained networks saw these photos.",
         uses_fixed_split=True,
     ),
     "audit": AuditExperiment(

@@ -18,7 +18,16 @@ import pandas as pd
 
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.marked_photos import MarkedPhotos
-from cmiml_numba.evaluation import auditing, comparison, finding, grouped, localization, partial_tags, trials
+from cmiml_numba.evaluation import (
+    auditing,
+    comparison,
+    finding,
+    grouped,
+    localization,
+    partial_tags,
+    trials,
+    vocabulary,
+)
 from cmiml_numba.evaluation.results import InstanceScores, Labelling, LocalizationScores, Scores, TagScores
 from cmiml_numba.evaluation.trials import Trial
 from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS
@@ -161,6 +170,8 @@ class LocalizationExperiment(Experiment[MarkedPhotos]):
         return list(localization.LOCALIZATION_METHODS)
 
     def run(self, data: MarkedPhotos, settings: RunSettings) -> LocalizationScores:
+        if data.boxes is None and data.true_map is None:
+            raise ValueError(f"{data.name} has no boxes or pixel labels to score maps on")
         rows, by_label, examples = [], [], []
         for method in filter(settings.includes, self.method_names(data)):
             for repeat in range(settings.repeats or 1):
@@ -172,6 +183,26 @@ class LocalizationExperiment(Experiment[MarkedPhotos]):
                 examples += found.examples if repeat == 0 else []
         table, metrics = pd.DataFrame(rows), localization.LOCALIZATION_METRICS
         return LocalizationScores(self.title, self.note, table, metrics, pd.concat(by_label), examples)
+
+
+@dataclass(frozen=True)
+class VocabularyExperiment(Experiment[MarkedPhotos]):
+    """Which of many words unseen photos have."""
+
+    def method_names(self, data: MarkedPhotos) -> list[str]:
+        return list(vocabulary.VOCABULARY_METHODS)
+
+    def run(self, data: MarkedPhotos, settings: RunSettings) -> InstanceScores:
+        rows = [
+            {"dataset": data.name, "method": method, "repeat": repeat}
+            | vocabulary.run_vocabulary(method, data, settings.seed + repeat, settings.n_jobs)
+            for method in filter(settings.includes, self.method_names(data))
+            for repeat in range(settings.repeats or 1)
+        ]
+        metrics = vocabulary.VOCABULARY_METRICS
+        return InstanceScores(
+            self.title, self.note, pd.DataFrame(rows), (), metrics, "mean_average_precision"
+        )
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from cmiml_numba.runtime.feature_cache import PATCHES
 from cmiml_numba.runtime.model_source import ModelSource, find_model
 
 # A Dask worker's threads share one network, and transformers cannot load two at once.
-_loading = threading.Lock()
+LOADING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,12 @@ class Backbone:
 
     def load(self) -> network.Network:
         """The network on its device. It stays in memory for the next call."""
-        with _loading:
+        with LOADING:
             return network.load_network(self.source, self.device, self.dtype, self.own_statistics)
 
     def key_of(self, photo: Photo) -> str:
         """A digest of all that decides a photo's features."""
-        resolution = network.PATCHES, network.LEAST_PATCH_SIDE
+        resolution = tuple(network.FINE)
         return digest(content_key(photo), self.source.version, self.dtype, self.own_statistics, resolution)
 
     def patches(self, photos: Sequence[Photo]) -> list[Patches]:

@@ -14,6 +14,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from cmiml_numba.data.photo_formats import HEIF_ADVICE, open_image, reads_heif
 from cmiml_numba.data.photos import HEIF_SUFFIXES
+from cmiml_numba.data.raw_files import RAW_SUFFIXES, raw_preview
 
 # Checked before decoding, so that a small file cannot claim gigabytes. A JPEG can be decoded smaller.
 MAX_PIXELS, MAX_JPEG_PIXELS = 80_000_000, 250_000_000
@@ -27,10 +28,14 @@ def is_path(source: Any) -> bool:
 
 
 def file_content(path: Any) -> bytes:
-    """All of an image file, so that what is hashed and what is decoded cannot differ."""
+    """All of an image file, so that what is hashed and what is decoded cannot differ.
+
+    Of a RAW file, its preview.
+    """
     if (size := Path(path).stat().st_size) > MAX_BYTES:
         raise ValueError(f"{os.fspath(path)} has {size:,} bytes, but an image may have {MAX_BYTES:,}")
-    return Path(path).read_bytes()
+    content = Path(path).read_bytes()
+    return raw_preview(content, os.fspath(path)) if Path(path).suffix.lower() in RAW_SUFFIXES else content
 
 
 @contextmanager

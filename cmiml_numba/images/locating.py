@@ -98,9 +98,24 @@ def _region_maps(
         else:
             chances = labels[:, None] == np.arange(len(names))
         for bag, photo in enumerate(chunk):
-            [full], rows, located = cutter.masks([photo]), bags.rows_of([bag]), np.flatnonzero(tags[bag])
-            small = resized(full, scaled_shape(full.shape, cutter.recipe_.max_side))
-            # A pixel in no region has -1, which picks the appended value.
-            by_region = np.pad(chances[rows][:, located].T.astype(np.float32), [(0, 0), (0, 1)])
-            by_pixel = np.append(labels[rows], -1)[small]
-            yield PhotoMaps(full.shape, names, located, by_region[:, small], by_pixel)
+            rows = bags.rows_of([bag])
+            yield region_maps(cutter, photo, names, np.flatnonzero(tags[bag]), chances[rows], labels[rows])
+
+
+def region_maps(
+    cutter: PhotoRegions,
+    photo: Any,
+    label_names: list[str],
+    tags: np.ndarray,
+    probabilities: np.ndarray,
+    labels: np.ndarray | None = None,
+) -> PhotoMaps:
+    """One photo's maps of these ``tags``, from its regions' (n_regions, n_labels) probabilities and
+    labels.
+    """
+    [full] = cutter.masks([photo])
+    small = resized(full, scaled_shape(full.shape, cutter.recipe_.max_side))
+    # A pixel in no region has -1, which picks the appended value.
+    by_region = np.pad(probabilities[:, tags].T.astype(np.float32), [(0, 0), (0, 1)])
+    by_pixel = None if labels is None else np.append(labels, -1)[small]
+    return PhotoMaps(full.shape, label_names, tags, by_region[:, small], by_pixel)

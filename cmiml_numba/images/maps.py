@@ -13,6 +13,7 @@ from scipy import ndimage
 
 from cmiml_numba.data.names import match_names
 from cmiml_numba.images.masks import resized
+from cmiml_numba.images.reading import scaled_shape
 
 Box = tuple[int, float, float, float, float, float]  # label index, x, y, width, height, score
 
@@ -162,6 +163,13 @@ class PhotoMaps:
             A copy of ``boxes``.
         """
         return self.boxes.copy()
+
+    def _scaled(self, max_side: int) -> PhotoMaps:
+        """The same maps on a smaller copy of the photo."""
+        shape = scaled_shape(self.shape, max_side)
+        return PhotoMaps(
+            shape, self.label_names, self._indices, self._probabilities, self._labels, self._boxes
+        )
 
     def _enlarged(self, small: np.ndarray) -> np.ndarray:
         return np.array(Image.fromarray(small).resize(self.shape[::-1], Image.Resampling.BILINEAR))

@@ -14,6 +14,7 @@ from cmiml_numba.runtime.extras import check_deep
 from cmiml_numba.runtime.model_source import ModelSource, Role
 from cmiml_numba.runtime.pretrained import (
     WEIGHT_FILES,
+    chosen_dtype,
     lacks_bfloat16,
     load_config,
     load_json,
@@ -22,10 +23,16 @@ from cmiml_numba.runtime.pretrained import (
     on_device,
 )
 
-# A photo is resized to about this many patches, but a patch never stands for fewer pixels a side than this.
-PATCHES, LEAST_PATCH_SIDE = 600, 7
+
+class Resolution(NamedTuple):
+    n_patches: int  # about so many a photo
+    least_side: float  # but a patch never stands for fewer pixels a side
+
+
+FINE = Resolution(600, 7)  # for maps and regions
+COARSE = Resolution(256, 10.5)  # for the index
 MODEL_TYPES = ("dinov2", "dinov2_with_registers")
-DTYPES = ("float32", "bfloat16")
+DTYPES = ("auto", "float32", "bfloat16")
 _PREPROCESSOR, _PROCESSOR = "preprocessor_config.json", "processor_config.json"
 BACKBONE = Role(
     "backbone",
@@ -45,15 +52,18 @@ class Network(NamedTuple):
     statistics: np.ndarray  # (2, 3) each channel's mean and deviation, for pixels from 0 to 1
 
 
-def patch_grid(height: int, width: int) -> tuple[int, int]:
+def patch_grid(height: int, width: int, resolution: Resolution = FINE) -> tuple[int, int]:
     """The rows and columns of patches for a photo of this size."""
-    side = max((height * width / PATCHES) ** 0.5, max(height, width) / PATCHES, LEAST_PATCH_SIDE)
+    n_patches, least_side = resolution
+    side = max((height * width / n_patches) ** 0.5, max(height, width) / n_patches, least_side)
     return max(1, round(height / side)), max(1, round(width / side))
 
 
-def network_input(photo: np.ndarray, patch_size: int, statistics: np.ndarray = IMAGENET) -> np.ndarray:
+def network_input(
+    photo: np.ndarray, patch_size: int, statistics: np.ndarray = IMAGENET, resolution: Resolution = FINE
+) -> np.ndarray:
     """(3, rows * patch_size, columns * patch_size) float32 from the whole of a photo (h, w, 3)."""
-    rows, columns = patch_grid(*photo.shape[:2])
+    rows, columns = patch_grid(photo.shape[0], photo.shape[1], resolution)
     image = Image.fromarray(photo).resize((columns * patch_size, rows * patch_size), Image.Resampling.BICUBIC)
     pixels = np.asarray(image).reshape(image.height, -1)
     # NumPy is several times faster along whole rows than along a pixel's three channels.
@@ -61,17 +71,23 @@ def network_input(photo: np.ndarray, patch_size: int, statistics: np.ndarray = I
     return ((pixels / np.float32(255) - mean) / deviation).reshape(image.height, -1, 3).transpose(2, 0, 1)
 
 
-def run_network(network: Network, photos: Sequence[np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
+def run_network(
+    network: Network, photos: Sequence[np.ndarray], resolution: Resolution = FINE
+) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each photo (h, w, 3), its class token (d,) and its patch features (rows, columns, d)."""
     import torch
 
     module, statistics = network
-    grids, found = [patch_grid(*photo.shape[:2]) for photo in photos], {}
+    grids = [patch_grid(photo.shape[0], photo.shape[1], resolution) for photo in photos]
+    found = {}
     # Padding would make a photo's features depend on its batch, so only equal grids go together.
     for rows, columns in dict.fromkeys(grids):
         alike = [index for index, grid in enumerate(grids) if grid == (rows, columns)]
         batch = np.stack(
-            [network_input(photos[index], module.config.patch_size, statistics) for index in alike]
+            [
+                network_input(photos[index], module.config.patch_size, statistics, resolution)
+                for index in alike
+            ]
         )
         with torch.inference_mode():
             output = module(torch.from_numpy(batch).to(module.device, module.dtype))
@@ -97,7 +113,8 @@ def load_network(backbone: ModelSource, device: str, dtype: str, own_statistics:
         preprocessing = load_json(backbone, _PREPROCESSOR) if own_statistics and not is_known else {}
         if backbone.reads_later_files:
             preprocessing = load_json(backbone, _PROCESSOR).get("image_processor", preprocessing)
-        statistics, module = channel_statistics(preprocessing), load_weights(backbone, config, dtype)
+        statistics = channel_statistics(preprocessing)
+        module = load_weights(backbone, config, chosen_dtype(dtype, device))
     module = on_device(module, device)
     if dtype == "bfloat16" and lacks_bfloat16(module.device):
         warnings.warn(

@@ -15,14 +15,11 @@ from cmiml_numba.images.files import file_content, is_path
 from cmiml_numba.images.masks import Members, mask_name, members_of, read_mask, resized
 from cmiml_numba.images.patch_regions import patch_regions
 from cmiml_numba.images.patches import Patches
-from cmiml_numba.images.reading import decode, split_pair
+from cmiml_numba.images.reading import DECODING, decode, split_pair
 from cmiml_numba.images.segmentation import SEGMENTATIONS
 from cmiml_numba.images.words import Words
 from cmiml_numba.runtime.cache import digest
 from cmiml_numba.runtime.feature_cache import BAGS, REGIONS, FeatureCache
-
-# Raise this whenever the same file would give other pixels.
-_DECODING = 2
 
 
 class Descriptor(Protocol):
@@ -103,7 +100,7 @@ def content_key(photo: Photo) -> str:
     """A digest of the pixels that the other tasks see."""
     if not is_path(photo.source):
         return digest(photo.decoded()[0], photo.decoded()[1])
-    return digest(photo.file_digest(), photo.settings.max_side, _DECODING)
+    return digest(photo.file_digest(), photo.settings.max_side, DECODING)
 
 
 def sample_descriptors(

@@ -15,6 +15,9 @@ from cmiml_numba.data.validation import check_count
 from cmiml_numba.images.files import MAX_PIXELS, check_pixels, file_content, is_path, opened, turn_upright
 from cmiml_numba.images.greys import deep_colours, eight_bits, is_deep_grey
 
+# Raise this whenever the same file would give other pixels.
+DECODING = 2
+
 
 def split_pair(photo: Any) -> tuple[Any, Any]:
     """The path or array of a photo, and the mask that comes with it or None."""

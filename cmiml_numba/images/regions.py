@@ -22,8 +22,8 @@ from cmiml_numba.data.photos import Photos
 from cmiml_numba.data.validation import check_choice, check_count
 from cmiml_numba.images import photo_tasks, workers
 from cmiml_numba.images.backbone import Backbone
-from cmiml_numba.images.bursts import photo_bursts
 from cmiml_numba.images.files import is_path
+from cmiml_numba.images.glances import photo_bursts
 from cmiml_numba.images.network import DTYPES
 from cmiml_numba.images.photo_lists import listed_photos
 from cmiml_numba.images.reading import split_pair
@@ -112,7 +112,7 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         n_regions: int | str = "auto",
         max_side: int | None = 320,
         backbone: str | os.PathLike[str] = "facebook/dinov2-small",
-        backbone_dtype: str = "float32",
+        backbone_dtype: str = "auto",
         device: str = "cpu",
         batch_size: int = 4,
         random_state: Any = 0,
@@ -229,7 +229,7 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         if not isinstance(photos, Photos):
             raise ValueError(f"dataset takes the result of read_photos, not {type(photos).__name__}")
         fitted = copy(self) if "recipe_" in self.__dict__ else copy(self).fit(photos.paths)
-        bursts = photo_bursts(photos.paths, np.ones(len(photos), dtype=bool), self.n_jobs)
+        bursts = photo_bursts(photos.paths, self.n_jobs)
         return Dataset(
             fitted.transform(photos.paths),
             photos.label_frame,

@@ -20,6 +20,7 @@ from cmiml_numba.data.frames.ids import ID_NAME
 from cmiml_numba.data.frames.tag_lists import warn_of
 from cmiml_numba.data.keyword_tree import follow_the_tree
 from cmiml_numba.data.names import match_names, tidy_name
+from cmiml_numba.data.tag_choice import with_new_tags
 from cmiml_numba.data.unchecked import trusted
 from cmiml_numba.data.validation import check_marks
 from cmiml_numba.io.item_finder import ItemFinder
@@ -79,7 +80,9 @@ def read_decisions(paths: Paths, data: Any) -> tuple[pd.DataFrame, pd.DataFrame]
     >>> verified.sum(axis=1).tolist()
     [0, 2]
     """
-    return applied(decisions_about(data, paths), data)
+    files = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    data = with_tags_begun(data, files)
+    return applied(decisions_about(data, files), data)
 
 
 def decisions_about(data: Any, paths: Paths) -> list[Decision]:
@@ -92,6 +95,28 @@ def decisions_about(data: Any, paths: Paths) -> list[Decision]:
 def read_decision_files(paths: Paths) -> list[Decision]:
     files = [paths] if isinstance(paths, str | os.PathLike) else paths
     return [decision for path in files for decision in _read(Path(path))]
+
+
+def is_suggestion(decision: Decision) -> bool:
+    """Whether the page asked about a cell that was unknown."""
+    return bool(decision.item) and decision.given is None
+
+
+def tags_begun(decisions: Iterable[Decision], tags: Sequence[str]) -> list[str]:
+    """The new tags that the page suggested, and that are not among ``tags``.
+
+    A slip in a typed row is none.
+    """
+    names = list(dict.fromkeys(one.label for one in decisions if is_suggestion(one)))
+    return [name for name, match in zip(names, match_names(names, list(tags)), strict=True) if match is None]
+
+
+def with_tags_begun(items: Any, paths: Paths) -> Any:
+    """The collection, with a column for each new tag in these files of decisions."""
+    if not isinstance(items, Collection):
+        return items
+    known = [*items.label_names, *getattr(items, "dropped_tags", ()), *items.tag_notes.get("ignored", ())]
+    return with_new_tags(items, tags_begun(read_decision_files(paths), known))
 
 
 def located(decisions: list[Decision], data: Any) -> list[Decision]:

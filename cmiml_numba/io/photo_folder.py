@@ -10,6 +10,7 @@ from pathlib import Path
 from cmiml_numba.data.frames.tag_lists import warn_of
 from cmiml_numba.data.photo_formats import HEIF_ADVICE, open_image, pillow_suffixes, reads_heif
 from cmiml_numba.data.photos import HEIF_SUFFIXES, PHOTO_SUFFIXES
+from cmiml_numba.data.raw_files import RAW_ADVICE, RAW_SUFFIXES, reads_raw
 
 # What systems and file servers keep for themselves: previews, bins and snapshots. In lower case.
 _SYSTEM_FOLDERS = (
@@ -26,7 +27,7 @@ _COMPANIONS = (
 _OUR_FOLDERS = {
     "masks": ({"mask_legend.csv"}, {"boxes.csv", "overlays"}),
     "overlays": ({"boxes.csv", "index.html"},),
-    "pictures": ({"review.html"},),
+    "pictures": ({"review.html"}, {"boxes.csv", "index.html"}, {"search.csv", "index.html"}),
 }
 _THUMBNAIL_FOLDERS = ("thumbs", "thumbnails")
 
@@ -57,9 +58,15 @@ def _below(place: Path, ancestors: tuple[Path, ...], suffixes: set[str]) -> Iter
     # A link back to a folder above would never end.
     entries = [] if real in ancestors else _shown(place)
     names, stems = {entry.name for entry in entries}, {entry.stem for entry in entries}
+    developed = {
+        entry.stem.casefold()
+        for entry in entries
+        if entry.suffix.lower() in PHOTO_SUFFIXES and not _why_no_photo(entry, suffixes)
+    }
     for entry in entries:
         if not entry.is_dir():
-            if not _is_companion(entry):
+            is_same_shot = entry.suffix.lower() in RAW_SUFFIXES and entry.stem.casefold() in developed
+            if not (_is_companion(entry) or is_same_shot):
                 yield entry, _why_no_photo(entry, suffixes)
         elif any(beside <= names for beside in _OUR_FOLDERS.get(entry.name, ())):
             yield entry, "cmiml wrote these folders"
@@ -91,6 +98,8 @@ def _why_no_photo(path: Path, suffixes: set[str]) -> str | None:
     suffix = path.suffix.lower()
     if suffix in HEIF_SUFFIXES:
         return None if reads_heif() else HEIF_ADVICE
+    if suffix in RAW_SUFFIXES:
+        return None if reads_raw() else RAW_ADVICE
     if suffix in PHOTO_SUFFIXES and suffix != ".avif":  # An older Pillow lacks AVIF.
         return None
     if suffix not in suffixes:

@@ -21,7 +21,18 @@ from cmiml_numba.data.frames.tag_table import CLASS_MARK, KEYWORD_MARK
 from cmiml_numba.data.frames.words import says_unknown
 from cmiml_numba.data.keyword_tree import only_paths
 from cmiml_numba.data.names import tidy_name
-from cmiml_numba.io.decisions import Paths, applied, located, read_decision_files, read_decisions, settled
+from cmiml_numba.io.decisions import (
+    Decision,
+    Paths,
+    applied,
+    is_suggestion,
+    located,
+    read_decision_files,
+    read_decisions,
+    settled,
+    tags_begun,
+    with_tags_begun,
+)
 from cmiml_numba.io.files import write_dataset
 from cmiml_numba.io.tables.edits import quoted, write_text_copy, write_workbook_copy
 from cmiml_numba.io.tables.json_lines import is_json_lines
@@ -121,13 +132,20 @@ def correct_tags(
     source = _Source(medium_at(path, options), path, second, options)
     with warnings.catch_warnings(record=True, action="always") as said:
         found = source.medium.tagged_rows(path, second, options)
-    if found is not None and _can_be_copied(found[1], second or path, target):
+    decided = read_decision_files(files)
+    if (
+        found is not None
+        and _can_be_copied(found[1], second or path, target)
+        and _has_room(found[1], decided)
+    ):
         for warning in said:
             warnings.warn(warning.message, stacklevel=2)
         with suppress(NeedsMarks):  # A plain table has them.
             return _correct_copy(*found, source, files, target)
 
-    items = source.read()
+    # A suggestion may be about an item that has no tags yet.
+    unlisted = {"keep_unlisted": True} if any(map(is_suggestion, decided)) else {}
+    items = with_tags_begun(source._replace(options={**options, **unlisted}).read(), files)
     if not items.label_names:
         advice = items.why_untagged or "name a table of them with " + option("tags")
         raise OptionError(f"{path} has no tags to correct: " + advice)
@@ -148,6 +166,12 @@ def _can_be_copied(tagged: TaggedRows, table: Path, out: Path) -> bool:
     """A workbook's tags may also be asked for as a plain CSV table."""
     wants_plain = is_workbook(table) and out.suffix.lower() == ".csv"
     return tagged.table.can_be_edited and not (is_parquet(table) or is_json_lines(table) or wants_plain)
+
+
+def _has_room(tagged: TaggedRows, decisions: list[Decision]) -> bool:
+    """Whether the table has a row and a name for each of the page's suggestions."""
+    has_rows = all(one.bag_id in tagged.rows_of for one in decisions if is_suggestion(one))
+    return has_rows and not tags_begun(decisions, tagged.table.names)
 
 
 def _correct_copy(items: Any, tagged: TaggedRows, source: _Source, files: Paths, out: Path) -> pd.DataFrame:

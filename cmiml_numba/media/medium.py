@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,14 +20,14 @@ from cmiml_numba.io.options import Input
 from cmiml_numba.io.tables.retagging import TaggedRows
 from cmiml_numba.media.chain import Chain, can
 from cmiml_numba.media.found_instances import FoundInstances
+from cmiml_numba.models.likeness import SearchSpace
 from cmiml_numba.registry import Can
-from cmiml_numba.report.review.evidence import Evidence, instance_evidence
-from cmiml_numba.report.review.questions import Questions
-from cmiml_numba.report.sections import audit_sections, region_section, tag_section
+from cmiml_numba.report.gallery import PAGE, Gallery
+from cmiml_numba.report.sections import region_section
 from cmiml_numba.report.tables import probability_columns, region_table
-from cmiml_numba.report.writer import Report
+from cmiml_numba.report.views import View, instance_view
+from cmiml_numba.report.writer import Report, say_written
 from cmiml_numba.runtime.messages import Text
-from cmiml_numba.runtime.storage import remove
 
 # Keyword arguments by name, or the command's flags under those names. Only those that were given are there.
 Options = Mapping[str, Any]
@@ -61,7 +61,7 @@ class Medium:
     )
     id_column = "bag"  # of a new table of tags
     # The files and folders that --maps writes, and that the review page needs beside it.
-    map_files: Sequence[str] = ()
+    map_files: Sequence[str] = (PAGE,)
     review_files: Sequence[str] = ()
 
     @property
@@ -184,16 +184,43 @@ class Medium:
         """For each item, columns that say what its instances are."""
         return iter(())
 
-    def evidence(self, chain: Chain, items: Any, questions: Questions, folder: Path) -> Evidence:
-        """What the review page shows beside each question."""
-        return instance_evidence(questions, self.asked_probabilities(chain, items, questions), self.noun)
+    # Showing
 
-    def asked_probabilities(self, chain: Chain, items: Any, questions: Questions) -> list[np.ndarray]:
-        """(n_instances, n_labels) for each item that is asked about."""
-        if not questions.bags:
-            return []
-        located = self.locate(chain, items.subset(questions.bags), questions.tags_to_locate())
-        return [found.probabilities for found in located]
+    def view(
+        self, items: Any, row: int, found: Any, tags: Sequence[int], folder: Path, is_small: bool
+    ) -> View:
+        """What a page in ``folder`` needs to draw these ``tags`` on an item.
+
+        ``found`` is from :meth:`locate`.
+        """
+        return instance_view(found.probabilities, tags)
+
+    def views(self, chain: Chain, items: Any, Y: pd.DataFrame, folder: Path, is_small: bool) -> list[View]:
+        """Each item's view of its tags in ``Y``, whether or not it truly has them."""
+        tags = [np.flatnonzero(row).tolist() for row in Y.to_numpy()]
+        located = enumerate(self.locate(chain, items, Y))
+        return [self.view(items, row, found, tags[row], folder, is_small) for row, found in located]
+
+    def write_gallery(
+        self, gallery: Gallery, items: Any, located: Iterable[Any], folder: Path, options: Options
+    ) -> Path:
+        """The page, and whatever else this medium puts beside it."""
+        views = [
+            self.view(items, row, found, gallery.drawn(row), folder, False)
+            for row, found in enumerate(located)
+        ]
+        return gallery.write(views, folder)
+
+    # Searching
+
+    def search_space(self, items: Any, options: Options) -> SearchSpace:
+        raise ValueError(
+            f"{self.plural} can be searched only by the tags of a model, and not by words or likeness"
+        )
+
+    def with_seeds(self, encoder: Any, bags: Any, Y: Any) -> Any:
+        """``Y``, with a first guess at each new tag, if the fitted ``encoder`` knows words."""
+        return Y
 
     # Writing
 
@@ -202,7 +229,12 @@ class Medium:
 
     def check_prediction(self, chain: Chain, options: Options) -> dict[str, Text]:
         """Those ``options`` of ``cmiml predict`` that this model cannot serve, as in :meth:`unused`."""
-        return dict.fromkeys(options.keys() & {"device", "batch_size"}, "a model that has no backbone")
+        unused: dict[str, Text] = {}
+        if "maps" in options and not hasattr(chain.estimator, "predict_instance_proba"):
+            unused["maps"] = f"{chain.method}, which gives instances no probabilities"
+        if chain.encoder is None:
+            unused |= dict.fromkeys(among(options, ("device", "batch_size")), "a model that has no backbone")
+        return unused
 
     def check_items(self, items: Any, options: Options) -> None:
         """Refuse now what :meth:`write_prediction` would refuse after the long work."""
@@ -210,31 +242,45 @@ class Medium:
     def write_prediction(self, chain: Chain, items: Any, chosen: np.ndarray, options: Options) -> None:
         """Write what the ``options`` ask for beside the table. ``chosen`` is the mask of the tags in it."""
 
-    def aligned_files(self, parts: Parts) -> list[str]:
-        return ["regions.csv", "audit.csv", "report.html"]
+    def with_side_files(
+        self, chain: Chain, items: Any, located: Iterable[Any], options: Options
+    ) -> Iterator[Any]:
+        """The results of :meth:`locate`, which are written to the files in ``options`` as they pass."""
+        return iter(located)
 
-    def write_alignment(self, chain: Chain, items: Any, report: Report, n_shown: int) -> None:
-        """What the fit found in its own training ``items``."""
-        model, data = chain.estimator, self.as_bags(items, chain.encoder)
+    def aligned_files(self, parts: Parts) -> list[str]:
+        return ["regions.csv", "audit.csv", "report.html", *self.map_files]
+
+    def write_alignment(
+        self, chain: Chain, items: Any, gallery: Gallery, report: Report, options: Options
+    ) -> None:
+        """The gallery and the tables of what the fit found in its own training ``items``."""
+        model = chain.estimator
+        data = self.as_bags(items, chain.encoder)
         regions = region_table(data, model.instance_labels_)
         if can(model, Can.AUDIT):
-            probabilities, overlap = model.instance_probabilities_, can(model, Can.OVERLAP)
-            regions = regions.join(probability_columns(data, model.instance_labels_, probabilities, overlap))
-        regions = self.show_alignment(model, items, data, regions, report, n_shown)
+            overlap = can(model, Can.OVERLAP)
+            regions = regions.join(
+                probability_columns(data, model.instance_labels_, model.instance_probabilities_, overlap)
+            )
+        regions = self.show_alignment(chain, items, data, regions, report, options)
         report.add(region_section(data, model.instance_labels_, self.plural), regions=regions)
-        if not can(model, Can.AUDIT):
-            # An audit left by an earlier run would be mistaken for this run's.
-            remove(report.path("audit.csv"))
-            return
-        audit = model.audit(data.bag_ids)
-        report.add(tag_section(model.describe_tags(), self.noun), audit=audit)
-        for section in audit_sections(audit, data, model.instance_labels_, self.plural):
-            report.add(section)
+        say_written(
+            self.write_gallery(gallery, items, self.aligned(chain, items, data), report.path(), options)
+        )
+
+    def aligned(self, chain: Chain, items: Any, data: Dataset) -> Iterable[Any]:
+        """As :meth:`locate`, for the training ``items``, whose bags are ``data``."""
+        by_bag = np.split(instance_probabilities(chain.estimator), data.bags.offsets[1:-1])
+        return (
+            FoundInstances(bag_id, data.label_names, [], own)
+            for bag_id, own in zip(data.bag_ids, by_bag, strict=True)
+        )
 
     def show_alignment(
-        self, model: Any, items: Any, data: Dataset, regions: pd.DataFrame, report: Report, n_shown: int
+        self, chain: Chain, items: Any, data: Dataset, regions: pd.DataFrame, report: Report, options: Options
     ) -> pd.DataFrame:
-        """Add this medium's own view of the instances. Returns ``regions``, perhaps with more columns."""
+        """Write this medium's own files of the instances. Returns ``regions``, perhaps with more columns."""
         return regions
 
     def tagged_rows(self, path: Path, tags: Path | None, options: Options) -> tuple[Any, TaggedRows] | None:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from cmiml_numba.data.fingerprints import photo_fingerprint
 from cmiml_numba.data.photos import Photos
-from cmiml_numba.io.decisions import applied, located, read_decision_files, settled
+from cmiml_numba.io.decisions import applied, located, read_decision_files, settled, tags_begun
 from cmiml_numba.io.keywords.journal import Entry
 from cmiml_numba.io.keywords.lists import key_of, tags_of
 from cmiml_numba.io.keywords.planning import branches_for, checked_names, plan_writes
@@ -65,7 +65,8 @@ def apply_decisions(photos: Photos, files: Sequence[Path], options: Mapping[str,
     # A photo that has no keywords yet may be given one that no other has.
     is_bare = ~(frame == 1).any(axis=1)
     known = set(map(key_of, frame.columns))
-    new = {key_of(one.label): one.label for one in decisions if is_bare[one.bag_id]}
+    begun = tags_begun(decisions, list(frame.columns))
+    new = {key_of(one.label): one.label for one in decisions if is_bare[one.bag_id] or one.label in begun}
     frame = frame.reindex(columns=[*frame.columns, *(new[key] for key in new if key not in known)])
     labels, verified = applied(settled(decisions, frame), frame)
     names = checked_names(list(frame.columns))

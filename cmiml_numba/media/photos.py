@@ -6,8 +6,8 @@ import filecmp
 import os
 import re
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +18,13 @@ from sklearn.pipeline import make_pipeline
 
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.photos import PHOTO_SUFFIXES, Photos
+from cmiml_numba.data.raw_files import RAW_SUFFIXES
 from cmiml_numba.images import network
-from cmiml_numba.images.bursts import photo_bursts
-from cmiml_numba.images.locating import locate_tags, region_labeller
+from cmiml_numba.images.glances import photo_bursts, unreadable_photos
+from cmiml_numba.images.locating import locate_tags, region_labeller, region_maps
 from cmiml_numba.images.maps import PhotoMaps
 from cmiml_numba.images.photo_lists import listed_photos
 from cmiml_numba.images.regions import PhotoRegions
-from cmiml_numba.images.unreadable import unreadable_photos
 from cmiml_numba.io.document_folder import text_files
 from cmiml_numba.io.options import Input
 from cmiml_numba.io.photo_folder import has_photos
@@ -34,25 +34,29 @@ from cmiml_numba.io.slides.folder import feature_files_below
 from cmiml_numba.io.tables.retagging import TaggedRows
 from cmiml_numba.io.tables.settings import TableSettings
 from cmiml_numba.media.chain import Chain, takes
-from cmiml_numba.media.medium import Medium, Options, Parts, among
+from cmiml_numba.media.medium import Medium, Options, Parts, among, instance_probabilities
 from cmiml_numba.media.photo_keywords import add_predictions, apply_decisions, keywords_of
+from cmiml_numba.models.likeness import SearchSpace
 from cmiml_numba.models.photo_tagger.estimator import PhotoTagger
 from cmiml_numba.report.coco import coco_file
+from cmiml_numba.report.gallery import Gallery
 from cmiml_numba.report.map_folder import CONTENTS, MASKS, OVERLAYS, MapFolder
 from cmiml_numba.report.masks import mask_legend, write_masks
-from cmiml_numba.report.review.evidence import Evidence
-from cmiml_numba.report.review.photos import PICTURES, photo_evidence
-from cmiml_numba.report.review.questions import Questions
-from cmiml_numba.report.sections import gallery_section, map_section, suspect_sections, tag_section
+from cmiml_numba.report.picture_views import photo_view
+from cmiml_numba.report.tables import write_result
+from cmiml_numba.report.views import PICTURES, View
 from cmiml_numba.report.writer import Report, say_written
 from cmiml_numba.runtime.extras import install_command
 from cmiml_numba.runtime.messages import Text, option
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.storage import check_place
+from cmiml_numba.runtime.threads import map_on_threads
 
 _CUTTING = ("features", "segmentation", "n_regions")
 _NETWORK = ("backbone", "backbone_dtype", "device", "batch_size")
-_KINDS = ("things", "backdrops")
+_JOINT = ("joint_model", "quick")
+# These are PhotoTagger's alone.
+_OF_MAPS = ("things", "backdrops", *_JOINT)
 _RUNNING = ("random_state", "n_jobs", "verbose")
 
 # A folder with so many text files, and so many for each photo, holds documents.
@@ -81,7 +85,7 @@ class PhotoMedium(Medium):
 
     def recognises(self, path: Path, options: Options, is_expected: bool) -> bool:
         if not path.is_dir():
-            return path.suffix.lower() in PHOTO_SUFFIXES
+            return path.suffix.lower() in (*PHOTO_SUFFIXES, *RAW_SUFFIXES)
         # Of a folder with nothing to read, the reader of photos says best what is there.
         texts = text_files(path)
         if not has_photos(path):
@@ -130,8 +134,7 @@ class PhotoMedium(Medium):
         ]
 
     def near_duplicates(self, items: Any, n_jobs: int | None) -> np.ndarray | None:
-        photos = listed_photos(items)
-        return photo_bursts(photos, np.ones(len(photos), dtype=bool), n_jobs)
+        return photo_bursts(listed_photos(items), n_jobs)
 
     def encoder(self, options: Options) -> PhotoRegions:
         return PhotoRegions(**among(options, (*_CUTTING, *_NETWORK, *_RUNNING)))
@@ -139,7 +142,7 @@ class PhotoMedium(Medium):
     def pick(self, encoder: Any, model: Any, options: Options) -> Parts:
         advice = ""
         if encoder is None and model is None and not among(options, _CUTTING):
-            if _has_network() or among(options, ("backbone", "backbone_dtype", *_KINDS)):
+            if _has_network() or among(options, ("backbone", "backbone_dtype", *_OF_MAPS)):
                 model = PhotoTagger(**among(options, _RUNNING))
             else:
                 advice = f"PhotoTagger would be far better, and needs torch: {install_command('deep')}"
@@ -147,13 +150,13 @@ class PhotoMedium(Medium):
             return Parts(encoder or self.encoder(options), model, advice)
         if encoder is not None:
             raise ValueError(f"{type(model).__name__} takes the photos themselves, and so no encoder")
-        return Parts(None, model.set_params(**among(options, (*_NETWORK, *_KINDS, "verbose"))))
+        return Parts(None, model.set_params(**among(options, (*_NETWORK, *_OF_MAPS, "verbose"))))
 
     def unused(self, options: Options, parts: Parts) -> dict[str, Text]:
         if parts.encoder is None:
             return dict.fromkeys(among(options, _CUTTING), "PhotoTagger, which cuts no regions")
         unused: dict[str, Text] = {}
-        for name in among(options, _KINDS):
+        for name in among(options, (*_OF_MAPS, "new_tags")):
             unused[name] = "a model of regions: it needs " + option("method", "PhotoTagger")
         for name in () if _uses_network(parts.encoder) else among(options, _NETWORK):
             unused[name] = "hand-made regions: it needs " + option("features", "dinov2")
@@ -162,19 +165,54 @@ class PhotoMedium(Medium):
     def check_parts(self, chain: Chain) -> None:
         if isinstance(chain.first, PhotoTagger):
             network.check_extra()
-            chain.first._checked_backbone()
+            chain.first._networks()
 
     def locate(self, chain: Chain, items: Any, Y: Any) -> Iterator[PhotoMaps]:
         return locate_tags(_joined(chain), items, Y)
 
-    def evidence(self, chain: Chain, items: Photos, questions: Questions, folder: Path) -> Evidence:
-        maps: Any = ()
-        if questions.bags:
-            maps = self.locate(chain, items.subset(questions.bags), questions.tags_to_locate())
-        return photo_evidence(questions, items, maps, folder, chain.first.n_jobs)
+    def scores(self, chain: Chain, items: Any, client: Any) -> np.ndarray:
+        if client is not None:
+            chain.estimator._index(listed_photos(items), client)
+        return super().scores(chain, items, None)
+
+    def view(
+        self, items: Any, row: int, found: Any, tags: Sequence[int], folder: Path, is_small: bool
+    ) -> View:
+        return photo_view(items.paths[row], found, tags, folder, is_small)
+
+    def views(self, chain: Chain, items: Any, Y: pd.DataFrame, folder: Path, is_small: bool) -> list[View]:
+        """A small view has no outline, which would take the network."""
+        located = repeat(None, len(items)) if is_small else self.locate(chain, items, Y)
+        tags = [np.flatnonzero(row).tolist() for row in Y.to_numpy()]
+        return [
+            view
+            for _, view in self._viewed(
+                items, located, tags.__getitem__, folder, is_small, chain.first.n_jobs
+            )
+        ]
+
+    def write_gallery(
+        self, gallery: Gallery, items: Photos, located: Iterable[Any], folder: Path, options: Options
+    ) -> Path:
+        files = MapFolder(folder, items.bag_ids, gallery.label_names, bool(options.get("masks")))
+        views = []
+        for row, (found, view) in enumerate(
+            self._viewed(items, located, gallery.drawn, folder, False, options.get("n_jobs"))
+        ):
+            views.append(view)
+            if found is not None:
+                files.add(row, found, view["picture"])
+        if gallery.has_map.any():
+            files.close()
+        return gallery.write(views, folder)
+
+    def search_space(self, items: Any, options: Options) -> SearchSpace:
+        return PhotoTagger(**among(options, (*_NETWORK, *_JOINT, *_RUNNING)))._search_space(
+            listed_photos(items), options.get("client")
+        )
 
     def check_folder(self, folder: Path, path: Path, items: Photos) -> None:
-        places = [(folder / name).resolve() for name in (MASKS, OVERLAYS)]
+        places = [(folder / name).resolve() for name in (MASKS, OVERLAYS, PICTURES)]
         for photo in items.paths:
             # A link may lead there.
             if any(map(photo.resolve().is_relative_to, places)):
@@ -185,7 +223,8 @@ class PhotoMedium(Medium):
             return {}
         if among(options, ("maps", "coco")):
             region_labeller(_joined(chain))  # It refuses a model that cannot say where its tags are.
-        return {} if _uses_network(chain.encoder.recipe_) else super().check_prediction(chain, options)
+        idle = () if _uses_network(chain.encoder.recipe_) else among(options, ("device", "batch_size"))
+        return dict.fromkeys(idle, "a model that has no backbone")
 
     def check_items(self, items: Photos, options: Options) -> None:
         if "xmp" in options:
@@ -199,36 +238,48 @@ class PhotoMedium(Medium):
             rules = vars(chain.estimator).get("rules_")
             paths = rules.paths if rules else [""] * len(names)
             add_predictions(items, chosen, names, dict(zip(names, paths, strict=True)), options)
-        if among(options, ("maps", "coco")):
-            folder = MapFolder(options["maps"], items, names) if "maps" in options else None
-            # The scoring has left each photo's features in the cache, so the network does not run again.
-            self._write_maps(chain, items, None, folder, options.get("coco"))
-            if folder is not None:
-                say_written(folder.close(f"Tags found in {items.name}"))
+
+    def with_side_files(
+        self, chain: Chain, items: Photos, located: Iterable[Any], options: Options
+    ) -> Iterator[Any]:
+        if "coco" not in options:
+            yield from located
+            return
+        with coco_file(options["coco"], chain.estimator.label_names_) as annotations:
+            for bag_id, found in zip(items.bag_ids, located, strict=True):
+                annotations.add(bag_id, found)
+                yield found
+        say_written(options["coco"])
 
     def aligned_files(self, parts: Parts) -> list[str]:
         if parts.encoder is None:
             return [*CONTENTS, "audit.csv", "report.html"]
-        return [*super().aligned_files(parts), MASKS, "mask_legend.csv"]
+        return [*super().aligned_files(parts), "mask_legend.csv"]
 
-    def write_alignment(self, chain: Chain, items: Photos, report: Report, n_shown: int) -> None:
+    def write_alignment(
+        self, chain: Chain, items: Photos, gallery: Gallery, report: Report, options: Options
+    ) -> None:
         if chain.encoder is not None:
-            return super().write_alignment(chain, items, report, n_shown)
-        audit = chain.estimator.audit(items.bag_ids)
-        report.add(tag_section(chain.estimator.describe_tags(), self.noun), audit=audit)
-        folder = MapFolder(report.path(), items, items.label_names)
-        self._write_maps(chain, items, items.label_frame, folder, None)
-        say_written(folder.close(f"Maps of {items.name}"))
-        for section in suspect_sections(audit, items.bag_ids, folder.pictures, self.plural):
-            report.add(section)
-        report.add(map_section(chain.method, len(items), folder.pictures, n_shown))
+            return super().write_alignment(chain, items, gallery, report, options)
+        located = self.locate(chain, items, items.label_frame)
+        return say_written(self.write_gallery(gallery, items, located, report.path(), options))
+
+    def aligned(self, chain: Chain, items: Photos, data: Dataset) -> Iterable[PhotoMaps]:
+        by_bag = np.split(instance_probabilities(chain.estimator), data.bags.offsets[1:-1])
+        for path, row, probabilities in zip(items.paths, items.labels, by_bag, strict=True):
+            yield region_maps(chain.encoder, path, items.label_names, np.flatnonzero(row == 1), probabilities)
 
     def show_alignment(
-        self, model: Any, items: Photos, data: Dataset, regions: pd.DataFrame, report: Report, n_shown: int
+        self,
+        chain: Chain,
+        items: Photos,
+        data: Dataset,
+        regions: pd.DataFrame,
+        report: Report,
+        options: Options,
     ) -> pd.DataFrame:
-        section = gallery_section(data, type(model).__name__, model.instance_labels_, n_shown)
-        report.add(section, mask_legend=mask_legend(data.label_names))
-        return regions.assign(pixels=write_masks(data, model.instance_labels_, report.path(MASKS)))
+        write_result(mask_legend(data.label_names), report.path("mask_legend.csv"))
+        return regions.assign(pixels=write_masks(data, chain.estimator.instance_labels_, report.path(MASKS)))
 
     def tagged_rows(
         self, path: Path, tags: Path | None, options: Options
@@ -250,18 +301,23 @@ class PhotoMedium(Medium):
             )
         apply_decisions(items, decisions, options)
 
-    def _write_maps(
-        self, chain: Chain, photos: Photos, Y: Any, folder: MapFolder | None, coco: Path | None
-    ) -> None:
-        located = progress(self.locate(chain, photos, Y), "maps", total=len(photos), unit=self.noun)
-        with coco_file(coco, chain.estimator.label_names_) if coco else nullcontext() as annotations:
-            for position, found in enumerate(located):
-                if folder is not None:
-                    folder.add(position, found)
-                if annotations is not None:
-                    annotations.add(photos.bag_ids[position], found)
-        if coco:
-            say_written(coco)
+    def _viewed(
+        self,
+        items: Photos,
+        located: Iterable[Any],
+        tags_of: Callable[[int], Sequence[int]],
+        folder: Path,
+        is_small: bool,
+        n_jobs: int | None,
+    ) -> Iterable[tuple[Any, View]]:
+        """Each photo's maps, with its view."""
+
+        def viewed(numbered: tuple[int, Any]) -> tuple[Any, View]:
+            row, found = numbered
+            return found, self.view(items, row, found, tags_of(row), folder, is_small)
+
+        results = map_on_threads(viewed, enumerate(located), n_jobs)
+        return progress(results, "pictures", total=len(items), unit=self.noun)
 
 
 def _has_network() -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 
 from cmiml_numba.data.collection import Collection
 from cmiml_numba.data.partitions import Partitions
-from cmiml_numba.data.tag_choice import with_chosen_tags
+from cmiml_numba.data.tag_choice import with_chosen_tags, with_new_tags
 from cmiml_numba.io.options import READER_OPTIONS
 from cmiml_numba.media.medium import Medium, Options
 from cmiml_numba.registry import MEDIA
@@ -24,6 +24,7 @@ def read(
     *,
     ignore: Sequence[str] | str | None = None,
     include: Sequence[str] | str | None = None,
+    new_tags: Sequence[str] | str | None = None,
     **options: Any,
 ) -> Any:
     """Read photos, documents, slides or a data file, with their tags if they have any.
@@ -40,6 +41,9 @@ def read(
         Tags to leave out: names, or patterns such as ``Events|*``.
     include : list of str, optional
         Keywords for people, places or events that are to be predicted, given in the same way.
+    new_tags : list of str, optional
+        Tags of photos or documents that no item has yet, or only a few. For the others they are unknown,
+        and a model finds them from the name and those examples.
     **options
         Those of :func:`read_photos`, :func:`read_documents` or :func:`read_dataset`; and
         ``skip_unreadable=True``, which opens every photo or slide, and leaves out and names the bad ones.
@@ -61,7 +65,9 @@ def read(
     given = given_options(options)
     medium = medium_at(path, given)
     items = read_as(medium, path, None if tags is None else Path(tags), {"keep_unlisted": True} | given)
-    items = with_chosen_tags(items, ignore, include)
+    if new_tags and medium.takes == "bags":
+        raise OptionError(option("new_tags") + f" does not apply to {medium.what}")
+    items = with_new_tags(with_chosen_tags(items, ignore, include), new_tags)
     return usable(items, skip=True) if given.get("skip_unreadable") else items
 
 

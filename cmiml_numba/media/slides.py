@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.file_bags import BagFile, FileBags
@@ -23,11 +22,12 @@ from cmiml_numba.io.slides.folder import (
     open_feature_files,
 )
 from cmiml_numba.media.chain import Chain
-from cmiml_numba.media.medium import Medium, Options, Parts, instance_probabilities
-from cmiml_numba.report.slide_folder import CONTENTS, write_heat_maps
-from cmiml_numba.report.writer import Report, say_written
+from cmiml_numba.media.medium import Medium, Options
+from cmiml_numba.report.gallery import Gallery
+from cmiml_numba.report.picture_views import slide_view
+from cmiml_numba.report.slide_folder import CONTENTS, write_slide_folder
+from cmiml_numba.report.views import PICTURES, View
 from cmiml_numba.runtime.cluster import mapped
-from cmiml_numba.runtime.messages import Text
 from cmiml_numba.runtime.progress import progress
 
 
@@ -38,6 +38,7 @@ class SlideMedium(Medium):
     allows_none = aligns_none = True
     tag_options = (*Medium.tag_options, "bag_column", "label_columns", "sheet", "encoding")
     map_files = CONTENTS
+    review_files = (PICTURES,)
 
     def recognises(self, path: Path, options: Options, is_expected: bool) -> bool:
         # For a model that takes bags, photos beside the feature files leave no doubt.
@@ -95,34 +96,15 @@ class SlideMedium(Medium):
         if path.is_dir() and folder.resolve().is_relative_to(path.resolve()):
             raise ValueError(f"{folder} lies inside {path}, where its pictures would be taken for photos")
 
-    def check_prediction(self, chain: Chain, options: Options) -> dict[str, Text]:
-        if "maps" in options and not hasattr(chain.estimator, "predict_instance_proba"):
-            return {"maps": f"{chain.method}, which gives patches no probabilities"}
-        return {}
+    def view(
+        self, items: Any, row: int, found: Any, tags: Sequence[int], folder: Path, is_small: bool
+    ) -> View:
+        return slide_view(_bags(items).coordinates(row), found.probabilities, tags, folder)
 
-    def write_prediction(self, chain: Chain, items: Dataset, chosen: np.ndarray, options: Options) -> None:
-        if "maps" in options:
-            model, bags = chain.estimator, _bags(items)
-            by_slide = [model.predict_instance_proba(chain.encoded(bags[[k]])) for k in range(len(bags))]
-            _write_maps(items, model, np.vstack(by_slide), options["maps"])
-
-    def aligned_files(self, parts: Parts) -> list[str]:
-        return [*super().aligned_files(parts), *CONTENTS]
-
-    def show_alignment(
-        self, model: Any, items: Dataset, data: Dataset, regions: pd.DataFrame, report: Report, n_shown: int
-    ) -> pd.DataFrame:
-        _write_maps(data, model, instance_probabilities(model), report.path())
-        return regions
-
-
-def _write_maps(items: Dataset, model: Any, probabilities: np.ndarray, folder: Path) -> None:
-    """A class such as "normal" gets none."""
-    mapped_tags = (
-        np.flatnonzero(model._has_map()) if hasattr(model, "_has_map") else range(probabilities.shape[1])
-    )
-    names = [model.label_names_[tag] for tag in mapped_tags]
-    say_written(write_heat_maps(items, probabilities[:, mapped_tags], folder, names))
+    def write_gallery(
+        self, gallery: Gallery, items: Any, located: Iterable[Any], folder: Path, options: Options
+    ) -> Path:
+        return write_slide_folder(gallery, _bags(items), (found.probabilities for found in located), folder)
 
 
 def _bags(items: Any) -> FileBags:

@@ -20,12 +20,13 @@ from cmiml_numba.io.options import Input
 from cmiml_numba.io.tables.retagging import TaggedRows
 from cmiml_numba.io.tables.settings import TableSettings
 from cmiml_numba.media.chain import Chain, can
+from cmiml_numba.media.document_space import DocumentSpace
 from cmiml_numba.media.medium import Medium, Options, Parts, among, instance_probabilities
+from cmiml_numba.models.likeness import SearchSpace
+from cmiml_numba.models.tag_table.new_tags import with_seeds
 from cmiml_numba.registry import Can
-from cmiml_numba.report.review.evidence import Evidence, passage_evidence
-from cmiml_numba.report.review.questions import Questions
-from cmiml_numba.report.sections import text_section
 from cmiml_numba.report.tables import write_result
+from cmiml_numba.report.views import View, document_view
 from cmiml_numba.report.writer import Report, say_written
 from cmiml_numba.runtime.messages import Text
 from cmiml_numba.text.finding import passage_table
@@ -93,15 +94,23 @@ class TextMedium(Medium):
     def details(self, items: Any) -> Iterator[dict[str, Any]]:
         return ({"text": passages} for passages in passages_of(items))
 
-    def evidence(self, chain: Chain, items: Documents, questions: Questions, folder: Path) -> Evidence:
-        ends = np.cumsum([len(passages) for passages in items.passages])
-        fitted = np.split(chain.estimator.instance_probabilities_, ends[:-1])
-        return passage_evidence(questions, items, self.asked_probabilities(chain, items, questions), fitted)
+    def view(
+        self, items: Any, row: int, found: Any, tags: Sequence[int], folder: Path, is_small: bool
+    ) -> View:
+        probabilities = np.empty((0, 0)) if found is None else found.probabilities
+        return document_view(items.passages[row], probabilities, tags, is_small)
+
+    def search_space(self, items: Any, options: Options) -> SearchSpace:
+        encoder = self.encoder(options)
+        return DocumentSpace(encoder, encoder.fit_transform(items))
+
+    def with_seeds(self, encoder: Any, bags: Any, Y: Any) -> Any:
+        return with_seeds(Y, lambda: DocumentSpace(encoder, bags)) if isinstance(encoder, TextPassages) else Y
 
     def check_prediction(self, chain: Chain, options: Options) -> dict[str, Text]:
         if "passages" in options and not hasattr(chain.estimator, "predict_instance_proba"):
             return {"passages": f"{chain.method}, which finds none"}
-        return {}
+        return super().check_prediction(chain, options)
 
     def write_prediction(self, chain: Chain, items: Documents, chosen: np.ndarray, options: Options) -> None:
         if "passages" in options:
@@ -115,12 +124,18 @@ class TextMedium(Medium):
         return [*super().aligned_files(parts), "passages.csv"]
 
     def show_alignment(
-        self, model: Any, items: Documents, data: Dataset, regions: pd.DataFrame, report: Report, n_shown: int
+        self,
+        chain: Chain,
+        items: Documents,
+        data: Dataset,
+        regions: pd.DataFrame,
+        report: Report,
+        options: Options,
     ) -> pd.DataFrame:
-        passages = passage_table(items, instance_probabilities(model))
-        if not can(model, Can.AUDIT):
+        passages = passage_table(items, instance_probabilities(chain.estimator))
+        if not can(chain.estimator, Can.AUDIT):
             passages["probability"] = np.nan
-        report.add(text_section(items, type(model).__name__, passages, n_shown), passages=passages)
+        write_result(passages, report.path("passages.csv"))
         return regions
 
     def tagged_rows(

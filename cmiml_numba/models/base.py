@@ -28,6 +28,7 @@ from cmiml_numba.data.validation import (
     bag_ids_of_frame,
     check_bags,
     check_marks,
+    decoded_marks,
     label_names_of,
     with_classes,
 )
@@ -53,6 +54,7 @@ class Training(NamedTuple):
     classes: Sequence[list[int]] = ()  # the tags of each class column
     withheld: Mapping[int, str] = MappingProxyType({})  # the tags that are not to be predicted, and why
     paths: Sequence[str] = ()  # each keyword's, such as "Animals|bear"
+    seeds: Mapping[int, list[int]] = MappingProxyType({})  # by new tag, the rows that are guessed to have it
 
     @classmethod
     def checked(cls, items: Any, Y: Any, groups: Any = None) -> Training:
@@ -63,20 +65,20 @@ class Training(NamedTuple):
         return cls.of(bags, Y, groups_of(items, groups))
 
     @classmethod
-    def of(cls, bags: Any, Y: Any, groups: Any) -> Training:
+    def of(cls, bags: Any, Y: Any, groups: Any, dtype: type = np.int64) -> Training:
         """From items that are already checked. A collection's frame notes its classes and withheld tags."""
         Y = trusted(with_classes(Y))
-        marks = check_marks(Y, len(bags))
-        known = ~np.isnan(marks)
-        if not known.any():
-            raise ValueError(f"no {item_noun()} has a known tag")
-        names = label_names_of(Y, marks.shape[1])
-        position = {name: tag for tag, name in enumerate(names)}
+        present, is_unknown = decoded_marks(Y, len(bags))
+        known = ~is_unknown
         notes = getattr(Y, "attrs", {})
+        if not (known.any() or notes.get("seeds")):
+            raise ValueError(f"no {item_noun()} has a known tag")
+        names = label_names_of(Y, present.shape[1])
+        position = {name: tag for tag, name in enumerate(names)}
         classes = [own for own in notes.get("classes", ()) if position.keys() >= set(own)]
         return cls(
             bags,
-            (marks == 1).astype(np.int64),
+            present.astype(dtype),
             names,
             bag_ids_of_frame(Y),
             groups=check_groups(groups, len(bags)),
@@ -84,6 +86,7 @@ class Training(NamedTuple):
             known=None if known.all() else known,
             paths=only_paths(names, notes.get("branches", {})),
             classes=[[position[name] for name in own] for own in classes],
+            seeds={position[name]: rows for name, rows in notes.get("seeds", {}).items()},
             withheld={
                 position[name]: why for name, why in notes.get("withheld", {}).items() if name in position
             },
@@ -140,9 +143,9 @@ def either(Y: Any, y: Any) -> Any:
 
 def is_signed(Y: Any) -> bool:
     """Whether labels that have passed their check are coded -1/+1."""
-    return bool(
-        np.any(pd.Series((Y.tocoo().data if sparse.issparse(Y) else np.asarray(Y)).ravel()).isin([-1]))
-    )
+    values = Y.tocoo().data if sparse.issparse(Y) else np.asarray(Y)
+    # An object may be pandas's NA, which cannot be compared.
+    return bool((values[~pd.isna(values)] == -1).any() if values.dtype == object else (values == -1).any())
 
 
 class _Classes:

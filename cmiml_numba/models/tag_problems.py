@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 from scipy.stats import rankdata
 
 from cmiml_numba.data.frames.grid import listed
@@ -44,12 +45,15 @@ def are_predicted(held_out: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def are_everywhere(held_out: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """(n_labels,) whether a tag is on nearly all bags, and nothing in them shows which ones."""
-    return (labels.mean(axis=0) >= NEARLY_ALL) & ~are_predicted(held_out, labels)
+    is_common = labels.mean(axis=0) >= NEARLY_ALL
+    is_common[is_common] = ~are_predicted(held_out[:, is_common], labels[:, is_common])
+    return is_common
 
 
 def twins(labels: np.ndarray) -> list[tuple[int, int]]:
     """The pairs of tags that are nearly always given together."""
-    both = labels.T.astype(np.float64) @ labels
+    given = sparse.csr_array(labels).astype(np.float64)
+    both = (given.T @ given).toarray()
     either = np.add.outer(both.diagonal(), both.diagonal()) - both
     pairs = np.argwhere(np.triu((both >= _FEWEST_TWIN_BAGS) & (both >= _TWIN_OVERLAP * either), 1))
     return [(int(first), int(second)) for first, second in pairs]

@@ -1,40 +1,63 @@
-"""Rows of photos under the labels of their regions."""
+"""The gallery: one page on which any item can be found, with its tags and where they lie."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.report.outlines import draw_labels, fitted
-from cmiml_numba.report.page import Picture
+from cmiml_numba.report.page import write_page
+from cmiml_numba.report.views import View
 
-_SIDE = 320
-
-
-def label_map(mask: np.ndarray, region_labels: np.ndarray) -> np.ndarray:
-    """(h, w) each pixel's label, from its region's; -1 outside every region."""
-    return np.where(mask >= 0, region_labels[mask], -1)
+PAGE = "index.html"
+PAGE_SIZE = 48
+# Beside its own tags an item lists so many of the likeliest others, if they are this likely or the only ones.
+_MOST_OTHERS, _LEAST_PROBABILITY = 4, 0.1
 
 
-def gallery(data: Dataset, predicted: np.ndarray, chosen: Sequence[int]) -> list[list[Picture]]:
-    """For each chosen bag: its photo, the predicted labels and, where known, the true ones."""
-    if data.origin is None:
-        return []
-    rows = []
-    for bag in chosen:
-        photo = data.origin.photos[bag]
-        regions = data.bags.rows_of([bag])
-        [mask] = data.origin.regions.masks([photo])
-        tags = ", ".join(data.label_names[label] for label in np.flatnonzero(data.labels[bag] == 1))
-        maps = {f"{data.bag_ids[bag]}: {tags or 'no tags'}": np.full((1, 1), -1)}
-        maps["predicted"] = label_map(mask, predicted[regions])
-        if data.origin.true_map is not None:
-            maps["ground truth"] = data.origin.true_map(photo)
-        elif data.instance_labels is not None:
-            maps["ground truth"] = label_map(mask, data.instance_labels[regions])
-        pixels = fitted(photo, _SIDE)
-        images = {caption: draw_labels(pixels, labels, data.label_names) for caption, labels in maps.items()}
-        rows.append([Picture.of(caption, image) for caption, image in images.items()])
-    return rows
+@dataclass(frozen=True)
+class Gallery:
+    """The arrays are (n_items, n_labels)."""
+
+    title: str
+    explanation: str
+    noun: str
+    ids: Sequence[str]
+    label_names: Sequence[str]
+    has_tag: np.ndarray  # mask: the verdict
+    probabilities: np.ndarray  # NaN where there is none
+    has_map: np.ndarray  # (n_labels,) False for a class such as "normal"
+    page_size: int = PAGE_SIZE
+    scores: np.ndarray | None = None  # (n_items,) of a search
+
+    def listed(self, row: int) -> list[int]:
+        """The tags that the page names for an item: its own first, and the likelier before the others."""
+        order = np.argsort(-np.nan_to_num(self.probabilities[row]), kind="stable")
+        others = order[~self.has_tag[row, order]][:_MOST_OTHERS]
+        if len(self.label_names) > _MOST_OTHERS:
+            others = others[self.probabilities[row, others] >= _LEAST_PROBABILITY]
+        return [*order[self.has_tag[row, order]].tolist(), *others.tolist()]
+
+    def drawn(self, row: int) -> list[int]:
+        return [tag for tag in self.listed(row) if self.has_map[tag]]
+
+    def write(self, views: Sequence[View], folder: Path) -> Path:
+        """With the best matches of a search first, or else the items that most surely have some tag."""
+        relevance = self.scores
+        if relevance is None:
+            relevance = np.nan_to_num(self.probabilities[:, self.has_map]).max(axis=1, initial=0)
+        items = [self._item(row, views[row]) for row in np.argsort(-relevance, kind="stable").tolist()]
+        data = {"kind": self.noun, "tags": list(self.label_names), "pageSize": self.page_size, "items": items}
+        write_page("gallery.html", folder / PAGE, title=self.title, explanation=self.explanation, data=data)
+        return folder / PAGE
+
+    def _item(self, row: int, view: View) -> dict[str, Any]:
+        item: dict[str, Any] = {"id": self.ids[row], "view": view, "tags": []}
+        for tag in self.listed(row):
+            probability = float(self.probabilities[row, tag])
+            shown = None if np.isnan(probability) else round(probability, 3)
+            item["tags"].append([tag, shown, bool(self.has_tag[row, tag])])
+        return item if self.scores is None else item | {"score": round(float(self.scores[row]), 3)}

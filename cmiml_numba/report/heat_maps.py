@@ -5,13 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import maximum_filter
+from scipy.ndimage import label, maximum_filter
 from scipy.spatial import KDTree
 
 from cmiml_numba.report.plots import png_of
 
 # Fewer than the axes have, so that no patch is lost when the picture is drawn.
 MOST_PIXELS = 600
+# From 0 to 1. Grey is tissue without the tag, so that one hot patch stands out. The glass stays white.
+HEAT_COLOURS = (211, 216, 223), (253, 174, 75), (224, 48, 30), (103, 0, 13)
+_SMALL_SHARE = 0.02  # of the picture
 
 
 def patch_side(coordinates: np.ndarray) -> float:
@@ -37,6 +40,16 @@ def heat_image(coordinates: np.ndarray, values: np.ndarray, side: float) -> tupl
     return np.where(image < 0, np.nan, image), pixel
 
 
+def small_focus(image: np.ndarray) -> np.ndarray | None:
+    """The row and column of the heaviest piece of a heat image that is above ½, if all are easy to miss."""
+    is_likely = image > 0.5
+    if not 0 < is_likely.mean() < _SMALL_SHARE:
+        return None
+    pieces = label(is_likely, np.ones((3, 3)))[0]
+    heaviest = np.bincount(pieces[is_likely], image[is_likely]).argmax()
+    return np.argwhere(pieces == heaviest).mean(axis=0) + 0.5
+
+
 def heat_map(coordinates: np.ndarray, probabilities: np.ndarray, title: str) -> bytes:
     """A PNG whose axes are the slide's own coordinates, with y downwards as in a slide viewer."""
     image, pixel = heat_image(coordinates, probabilities, patch_side(coordinates))
@@ -47,8 +60,7 @@ def heat_map(coordinates: np.ndarray, probabilities: np.ndarray, title: str) -> 
         from matplotlib.ticker import MaxNLocator
         from matplotlib.transforms import Bbox
 
-        # Grey is tissue without the tag, so that one hot patch stands out. The glass stays white.
-        colours = LinearSegmentedColormap.from_list("heat", ["#d3d8df", "#fdae4b", "#e0301e", "#67000d"])
+        colours = LinearSegmentedColormap.from_list("heat", np.divide(HEAT_COLOURS, 255))
         extent = left, left + width * pixel, top + height * pixel, top
         shown = axes.imshow(image, colours, vmin=0, vmax=1, extent=extent, interpolation="nearest")
         # In inches. A fixed layout keeps the axes larger than the image, and is quicker.

@@ -12,7 +12,7 @@ from PIL import Image
 
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.frames.tag_lists import warn_of
-from cmiml_numba.report.gallery import label_map
+from cmiml_numba.report.label_pictures import label_map
 from cmiml_numba.report.outlines import label_colours
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.storage import replacing

@@ -33,7 +33,8 @@ def label_colours(n_labels: int) -> np.ndarray:
 def outlined(photo: Any, found: PhotoMaps, side: int) -> Image.Image:
     """The photo, with a longer side of ``side`` pixels, under the masks of its located tags."""
     pixels = fitted(photo, side)
-    masks = {found.label_names.index(tag): resized(found.mask(tag), pixels.shape[:2]) for tag in found.tags}
+    small = found._scaled(side)
+    masks = {found.label_names.index(tag): resized(small.mask(tag), pixels.shape[:2]) for tag in found.tags}
     return draw_masks(pixels, masks, found.label_names)
 
 
@@ -104,11 +105,6 @@ def drawn_name(names: Sequence[str], label: int) -> str:
     if not (name and is_drawable):
         return f"#{label + 1}"
     return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 6]}… #{label + 1}"
-
-
-def keyed_name(names: Sequence[str], label: int) -> str:
-    """A tag's name for a caption, with its number if the picture uses that."""
-    return names[label] if drawn_name(names, label) == names[label] else f"{names[label]} (#{label + 1})"
 
 
 def _write(

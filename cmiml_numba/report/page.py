@@ -13,7 +13,6 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
-from cmiml_numba.report.marked_text import MarkedDocument
 from cmiml_numba.runtime.storage import replacing
 
 
@@ -36,7 +35,9 @@ class Section:
     table: pd.DataFrame | None = None
     plot: bytes | None = None  # PNG
     gallery: list[list[Picture]] = field(default_factory=list)
-    documents: list[MarkedDocument] = field(default_factory=list)
+    definitions: dict[str, str] = field(default_factory=dict)  # of the table's columns
+    plot_leads: bool = False  # whether the plot comes before the table
+    link: str = ""  # to the gallery
 
     def as_text(self) -> str:
         table = [] if self.table is None else ["", self.table.to_string(index=False)]
@@ -44,13 +45,13 @@ class Section:
 
 
 def write_report(title: str, sections: Sequence[Section], path: str | Path) -> None:
-    write_page("page.html", path, title=title, sections=sections)
+    write_page("report.html", path, title=title, sections=sections)
 
 
 def write_page(template: str, path: str | Path, **values: Any) -> None:
-    """Fill one of this folder's templates, in which all text is escaped."""
+    """Fill one of the templates in ``pages``, in which all text is escaped."""
     environment = Environment(
-        loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined
+        loader=PackageLoader(__package__, "pages"), autoescape=True, undefined=StrictUndefined
     )
     environment.filters["base64"] = lambda content: b64encode(content).decode()
     with replacing(path) as draft:

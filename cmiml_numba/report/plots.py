@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+_MOST_NAMED_TAGS = 40
+
 
 def result_plot(
     results: pd.DataFrame, metric: str, varied: Sequence[str], quoted: pd.DataFrame | None
@@ -21,6 +23,35 @@ def result_plot(
             _curves(axes, results, metric, varied)
         else:
             _points(axes, results, metric, ["method", *varied], quoted)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+
+    return png_of(draw)
+
+
+def tag_plot(verdicts: pd.DataFrame) -> bytes:
+    """Each tag's average precision beside guessing's, in the table's order. Too many to name make a curve."""
+    names = list(dict.fromkeys(verdicts["label"]))
+    are_named = len(names) <= _MOST_NAMED_TAGS
+
+    def draw(axes: Any) -> None:
+        series = [
+            (method, rows, "average_precision") for method, rows in verdicts.groupby("method", sort=False)
+        ]
+        for k, (title, rows, column) in enumerate([*series, ("Guessing", series[0][1], "guessing")]):
+            places = pd.Index(names).get_indexer(rows["label"]) + 1
+            colour = "grey" if column == "guessing" else f"C{k}"
+            points = (rows[column], places) if are_named else (places, rows[column])
+            axes.plot(
+                *points, "o", markersize=5 if are_named else 2, color=colour, label=title, clip_on=False
+            )
+        if are_named:
+            axes.set_yticks(np.arange(len(names)) + 1, [name[:40] for name in names])
+            axes.set(xlim=(0, 1), ylim=(len(names) + 0.7, 0.3), xlabel="average precision")
+            axes.figure.set_figheight(1.1 + 0.22 * len(names))
+        else:
+            axes.set(ylim=(0, 1), xlabel="tags, from the best to the worst", ylabel="average precision")
+        axes.figure.legend(loc="outside upper center", ncols=4, frameon=False)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
 

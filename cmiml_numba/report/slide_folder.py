@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import compress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -16,25 +18,17 @@ from cmiml_numba.data.file_bags import FileBags
 from cmiml_numba.data.frames.tag_lists import warn_of
 from cmiml_numba.metrics.matching import SCORE_PREFIX
 from cmiml_numba.report.file_names import file_names
+from cmiml_numba.report.gallery import PAGE, Gallery
 from cmiml_numba.report.geojson import feature_collection, grid_step
 from cmiml_numba.report.heat_maps import heat_map
-from cmiml_numba.report.page import write_page
+from cmiml_numba.report.picture_views import slide_view
 from cmiml_numba.report.tables import write_result
+from cmiml_numba.report.views import PICTURES
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.storage import replacing
 
-SCORES, PICTURES, OUTLINES, PAGE = CONTENTS = "scores", "heat_maps", "outlines", "index.html"
-
-
-class _Entry(NamedTuple):
-    """One tag on one slide."""
-
-    n_likely: int
-    highest: float
-    n_instances: int
-    bag_id: str
-    table: str
-    picture: str | None
+SCORES, HEAT_MAPS, OUTLINES = "scores", "heat_maps", "outlines"
+CONTENTS = SCORES, HEAT_MAPS, OUTLINES, PICTURES, PAGE
 
 
 def write_heat_maps(
@@ -61,7 +55,7 @@ def write_heat_maps(
     Returns
     -------
     Path
-        The page, which shows the slides for each tag, those with most of it first.
+        The gallery, in which a slide counts as its likeliest patch.
 
     Examples
     --------
@@ -76,44 +70,56 @@ def write_heat_maps(
     0,0,0,0.1
     1,256,0,0.9
     """
-    bags, root = getattr(data, "bags", None), Path(folder)
+    bags = getattr(data, "bags", None)
     if not isinstance(bags, FileBags):
         raise ValueError("heat maps need the Dataset that read_dataset gives for a folder of feature files")
     names = list(map(str, data.label_names if label_names is None else label_names))
     values = _checked(probabilities, (int(bags.offsets[-1]), len(names)))
-    entries: dict[str, list[_Entry]] = {name: [] for name in names}
-    tag_folders, unplaced = file_names(names), []
-    outlines = set()
-    slides = list(
-        zip(data.bag_ids, file_names(data.bag_ids), np.split(values, bags.offsets[1:-1]), strict=True)
-    )
-    for position, (bag_id, stem, own) in enumerate(progress(slides, "Heat maps", unit="slide")):
-        coordinates, table = bags.coordinates(position), f"{SCORES}/{stem}.csv"
-        write_result(_score_table(coordinates, own, names), root / table)
-        if coordinates is not None and (side := bags.files[position].patch_size() or grid_step(coordinates)):
-            outlines.add(root / OUTLINES / f"{stem}.geojson")
-            with replacing(root / OUTLINES / f"{stem}.geojson") as draft:
-                draft.write_text(json.dumps(feature_collection(coordinates, side, own, names)))
-        unplaced += [bag_id] * (coordinates is None)
-        for name, tag_folder, column in zip(names, tag_folders, own.T, strict=True):
-            picture = None
-            if coordinates is not None:
-                picture = f"{PICTURES}/{tag_folder}/{stem}.png"
-                with replacing(root / picture) as draft:
-                    draft.write_bytes(heat_map(coordinates, column, f"{name[:60]}\n{bag_id[:70]}"))
-            entries[name].append(
-                _Entry(int((column > 0.5).sum()), column.max(), len(own), bag_id, table, picture)
-            )
-    ranked = {
-        name: sorted(found, key=lambda entry: entry[:2], reverse=True) for name, found in entries.items()
-    }
-    write_page("heat_maps.html", root / PAGE, title=f"Heat maps of {data.name}", ranked=ranked)
-    warn_of(root, "slides with no coordinates have scores, but no heat maps", unplaced)
-    ours = {root / path for found in entries.values() for entry in found for path in entry[-2:] if path}
-    others = {*root.glob(f"{SCORES}/*.csv"), *root.glob(f"{PICTURES}/*/*.png")} - ours
-    others |= set(root.glob(f"{OUTLINES}/*.geojson")) - outlines
-    warn_of(root, "files that are not from this run", sorted(str(path.relative_to(root)) for path in others))
-    return root / PAGE
+    highest = np.maximum.reduceat(values, bags.offsets[:-1])
+    explanation = "Each tag is followed by the probability of the slide's likeliest patch."
+    has_map = np.ones(len(names), dtype=bool)
+    title = f"Heat maps of {data.name}"
+    gallery = Gallery(title, explanation, "slide", data.bag_ids, names, highest > 0.5, highest, has_map)
+    return write_slide_folder(gallery, bags, np.split(values, bags.offsets[1:-1]), Path(folder))
+
+
+def write_slide_folder(
+    gallery: Gallery, bags: FileBags, by_slide: Iterable[np.ndarray], folder: Path
+) -> Path:
+    """From each slide's (n_patches, n_labels) probabilities. A class such as "normal" gets no map."""
+    names = list(compress(gallery.label_names, gallery.has_map))
+    tag_folders = file_names(names)
+    stems = file_names(gallery.ids)
+    views, unplaced, written = [], [], set()
+
+    def write(path: str, content: bytes) -> None:
+        written.add(path)
+        with replacing(folder / path) as draft:
+            draft.write_bytes(content)
+
+    for row, probabilities in enumerate(progress(by_slide, "Heat maps", total=len(bags), unit="slide")):
+        coordinates = bags.coordinates(row)
+        mapped = probabilities[:, gallery.has_map]
+        table = f"{SCORES}/{stems[row]}.csv"
+        written.add(table)
+        write_result(_score_table(coordinates, mapped, names), folder / table)
+        views.append(
+            slide_view(coordinates, probabilities, gallery.drawn(row), folder) | {"link": quote(table)}
+        )
+        if coordinates is None:
+            unplaced.append(gallery.ids[row])
+            continue
+        if side := bags.files[row].patch_size() or grid_step(coordinates):
+            outlines = feature_collection(coordinates, side, mapped, names)
+            write(f"{OUTLINES}/{stems[row]}.geojson", json.dumps(outlines).encode())
+        for name, tag_folder, column in zip(names, tag_folders, mapped.T, strict=True):
+            picture = heat_map(coordinates, column, f"{name[:60]}\n{gallery.ids[row][:70]}")
+            write(f"{HEAT_MAPS}/{tag_folder}/{stems[row]}.png", picture)
+    warn_of(folder, "slides with no coordinates have scores, but no heat maps", unplaced)
+    patterns = f"{SCORES}/*.csv", f"{HEAT_MAPS}/*/*.png", f"{OUTLINES}/*.geojson"
+    present = {path.relative_to(folder).as_posix() for pattern in patterns for path in folder.glob(pattern)}
+    warn_of(folder, "files that are not from this run", sorted(present - written))
+    return gallery.write(views, folder)
 
 
 def _checked(probabilities: Any, shape: tuple[int, int]) -> np.ndarray:

@@ -32,7 +32,7 @@ class Report:
         if self.folder is not None:
             for name, table in tables.items():
                 write_result(table, self.folder / f"{name}.csv")
-        if section.table is not None or not (section.gallery or section.plot or section.documents):
+        if section.table is not None or not (section.gallery or section.plot):
             print(section.as_text(), flush=True)
 
     def export(self, section: Section, name: str) -> None:

@@ -12,6 +12,7 @@ _PACKAGES = {
     "deep": "torch transformers",
     "formats": "h5py openpyxl pyarrow",
     "heic": "pi-heif",
+    "raw": "rawpy",
 }
 
 

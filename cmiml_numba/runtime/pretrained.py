@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import platform
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,11 +30,15 @@ def loading(model: ModelSource) -> Iterator[None]:
     _switch(logging.disable_progress_bar)
     if had_download_bars and not is_quiet():
         _switch(hub.enable_progress_bars)
+    # It also finds fault with parts of SigLIP's own configuration that nothing reads.
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
     try:
         yield
     except Exception as error:  # The hub's client, transformers and safetensors share no base class.
         raise model.role.failure(model.location, error) from error
     finally:
+        logging.set_verbosity(verbosity)
         if had_bars:
             _switch(logging.enable_progress_bar)
         _switch(hub.enable_progress_bars if had_download_bars else hub.disable_progress_bars)
@@ -96,6 +102,18 @@ def on_device(network: Any, device: str) -> Any:
         raise ValueError(f"device {device!r} cannot be used: {first_line(error)}") from error
 
 
+def chosen_dtype(dtype: str, device: str) -> str:
+    """``dtype``; or for "auto", bfloat16 on a device that is faster in it."""
+    if dtype != "auto":
+        return dtype
+    import torch
+
+    # On Arm, torch's float32 products are often the faster ones, whatever instructions there are.
+    is_arm = device == "cpu" and platform.machine().lower() in ("arm64", "aarch64")
+    is_usable = device == "cpu" or (device.startswith("cuda") and torch.cuda.is_available())
+    return "bfloat16" if is_usable and not is_arm and not lacks_bfloat16(torch.device(device)) else "float32"
+
+
 def lacks_bfloat16(device: Any) -> bool:
     """Whether torch says that this device only emulates it."""
     import torch
@@ -107,6 +125,21 @@ def lacks_bfloat16(device: Any) -> bool:
     if hasattr(torch.cpu, "get_capabilities"):
         return not any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
     return not getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+
+
+@contextmanager
+def one_thread_a_call() -> Iterator[None]:
+    """For a loaded network. Several batches side by side take a fifth less time than each on all threads."""
+    torch = sys.modules.get("torch")
+    if torch is None:
+        yield
+        return
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _switch(bars: Any) -> None:

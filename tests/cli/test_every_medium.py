@@ -81,6 +81,13 @@ def test_every_command(plural, capsys):
     np.testing.assert_allclose(probabilities, expit(scores))
     assert ((scores > 0) == items.labels).mean() > 0.9
 
+    tag = items.label_names[0]
+    assert cmiml(f"predict m.cmiml {path} --out p.csv --maps maps") == 0
+    assert main(["search", path, tag, "--model", "m.cmiml", "--top", "3", "--out", "best"]) == 0
+    best = pd.read_csv("best/search.csv", dtype={"bag_id": str})
+    np.testing.assert_allclose(best["score"], predicted[f"probability_{tag}"].nlargest(3), atol=1e-6)
+    assert Path("maps/index.html").exists() and Path("best/index.html").exists()
+
     assert cmiml(f"evaluate {data} --repeats 1 --jobs 1 --out scores") == 0
     assert pd.read_csv("scores/annotation.csv")["method"].tolist() == ["AutoTagger"]
     assert cmiml(f"evaluate {data} --test {path} --out tested") == 0
@@ -130,10 +137,16 @@ def test_the_five_lines(plural, capsys):
         ("predict photos.cmiml photos --passages q.csv", "--passages does not apply to a folder of photos"),
         ("fit photos --keywords --label-columns a", "--label-columns needs a table of --tags"),
         ("fit photos --tags tags.csv --memory-budget 2GB", "--memory-budget does not apply to PhotoTagger"),
-        ("fit photos --tags tags.csv --scheduler tcp://x", "--scheduler does not apply to PhotoTagger"),
+        ("fit data.csv --method KISAR --scheduler tcp://x", "--scheduler does not apply to KISAR"),
         ("fit slides --tags slides.csv --encoder e", "--encoder does not apply to a folder of slides"),
         ("fit reviews.csv --things a", "--things does not apply to a table or a folder of documents"),
-        ("align data.csv --gallery 3", "--gallery does not apply to a data file"),
+        ("audit data.csv --new-tags a", "--new-tags does not apply to a data file"),
+        (
+            "audit photos --tags tags.csv --regions 3 --new-tags a",
+            "--new-tags does not apply to a model of regions",
+        ),
+        ("search photos ball --tags tags.csv", "--tags does not apply to a search"),
+        ("search slides tumor", "slides can be searched only by the tags of a model"),
         ("fit data.csv --memory-budget much", "not a number of bytes"),
     ],
 )

@@ -75,8 +75,9 @@ def test_fit_shows_the_kinds_and_passes_on_its_flags(capsys, batches):
 
 
 def test_predict_writes_what_the_model_locates(batches):
-    assert cmiml("predict m new --out p.csv --maps maps --coco found.json --batch-size 2") == 0
-    assert batches == [2, 1]
+    assert cmiml("predict m new --out p.csv --maps maps --masks --coco found.json --batch-size 2") == 0
+    # Once for the index, and once for the maps.
+    assert sorted(batches) == [1, 1, 2, 2]
     model, paths = cm.load_model("m"), sorted(Path("new").iterdir())
     predicted, boxes, coco = table("p.csv"), table("maps/boxes.csv"), COCO("found.json")
     assert_allclose(predicted.filter(like="score_"), model.decision_function(paths), atol=1e-9)
@@ -103,7 +104,7 @@ def test_odd_photos_get_maps_of_their_upright_size():
         photo.rotate(90, expand=True).save("odd/a.jpg", exif=exif, quality=95)
         photo.resize((12_000, 400)).save("odd/deeper/a.jpg")
         photo.resize((1, 1)).save("odd/=#%?.png")
-    assert cmiml("predict m odd --out p.csv --maps maps --coco found.json") == 0
+    assert cmiml("predict m odd --out p.csv --maps maps --masks --coco found.json") == 0
     shapes = {"'=#%?.png": (1, 1), "a.jpg": (90, 120), "a.png": (90, 120), "deeper/a.jpg": (400, 12_000)}
     boxes = table("maps/boxes.csv")
     assert [(image["height"], image["width"]) for image in COCO("found.json").imgs.values()] == [
@@ -123,7 +124,7 @@ def test_region_models_give_maps_too(model):
         assert cmiml("fit photos --tags tags.csv --features histograms --segmentation grid --model m") == 0
     else:
         shutil.copy(FIXTURES / model, "m")
-    assert cmiml("predict m new --out p.csv --maps maps --coco found.json --jobs 1") == 0
+    assert cmiml("predict m new --out p.csv --maps maps --masks --coco found.json --jobs 1") == 0
     boxes = table("maps/boxes.csv")
     found = boxes.groupby("bag_id")["label"].agg(set).tolist()
     assert found == [set(tags.split(";")) for tags in table("p.csv")["tags"].astype(str)]
@@ -132,7 +133,7 @@ def test_region_models_give_maps_too(model):
 
 
 def test_align_locates_the_given_tags(capsys):
-    assert cmiml(f"align {TAGGED} {KINDS} --gallery 2 --out out --quiet") == 0
+    assert cmiml(f"align {TAGGED} {KINDS} --gallery 2 --masks --out out --quiet") == 0
     photos, boxes, audit = (
         cm.read_photos("photos", "tags.csv"),
         table("out/boxes.csv"),
@@ -145,9 +146,7 @@ def test_align_locates_the_given_tags(capsys):
         overlaps.append(overlap(mask_at(f"out/{row.mask}"), truth))
     assert np.median(overlaps) > 0.7
     report = Path("out/report.html").read_text("utf-8")
-    assert all(
-        part in report for part in ("<td>backdrop</td>", "The most suspect tags", "<figcaption>029.png")
-    )
+    assert all(part in report for part in ("<td>backdrop</td>", "Nothing looks wrong", 'href="index.html"'))
     assert capsys.readouterr().err == ""
 
 
@@ -156,7 +155,7 @@ def test_align_describes_the_tags_of_a_region_model():
         cmiml("align photos --tags tags.csv --features histograms --segmentation grid --gallery 1 --out out")
         == 0
     )
-    assert "<th>account</th>" in Path("out/report.html").read_text("utf-8")
+    assert ">account</th>" in Path("out/report.html").read_text("utf-8")
 
 
 def test_evaluate_gives_every_method_the_same_splits(batches):
@@ -217,6 +216,7 @@ def test_evaluate_on_a_test_folder():
         ("predict m old/overlays --out kept.csv --maps old", "an input"),
         ("predict m linked --out kept.csv --maps old", "holds an input"),
         ("predict bags tags.csv --out kept.csv --maps maps", "--maps does not apply"),
+        ("predict m new --out kept.csv --masks", "--masks needs --maps"),
     ],
 )
 def test_a_mistake_is_refused_before_any_work(capsys, batches, line, message):
@@ -278,3 +278,13 @@ def test_pictures_of_an_earlier_run_are_named_and_kept(capsys):
     assert "pictures that are not from this run" in capsys.readouterr().err
     assert Path("maps/overlays/000.jpg").exists()
     assert set(table("maps/boxes.csv")["bag_id"]) == {"001.png", "002.png"}
+
+
+def test_full_size_masks_are_written_only_on_request():
+    assert (
+        cmiml("predict m new --out p.csv --maps with --masks")
+        == cmiml("predict m new --out p.csv --maps maps")
+        == 0
+    )
+    assert not Path("maps/masks").exists() and set(table("maps/boxes.csv")["mask"]) == {""}
+    assert table("maps/boxes.csv").drop(columns="mask").equals(table("with/boxes.csv").drop(columns="mask"))

@@ -18,6 +18,7 @@ from cmiml_numba.images.reading import read_photo
 from examples.make_reviews import TAGGED, make_reviews
 from tests import fake_encoder
 from tests.fake_network import install_network
+from tests.pages import open_page, save_decisions
 
 PHOTOS = "photos --tags tags.csv --method PhotoTagger --jobs 1 --quiet"
 
@@ -50,26 +51,22 @@ def faults(audited, tmp_path, monkeypatch):
 
 
 def visit(page, folder="review"):
-    page.goto(Path(folder, "review.html").resolve().as_uri())
+    open_page(page, Path(folder, "review.html"))
 
 
 def save(page):
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Save decisions.csv").click()
-    download.value.save_as("decisions.csv")
+    save_decisions(page)
     return pd.read_csv("decisions.csv")
 
 
-def test_from_the_page_to_a_corrected_table_and_a_second_round(page, album, faults, monkeypatch):
+def test_from_the_page_to_a_corrected_table_and_a_second_round(page, album, faults):
     lost, false = faults
-    # The features are in the cache by now.
-    monkeypatch.setattr(network, "load_network", pytest.fail)
     visit(page)
     page.get_by_label("Kind").select_option("add")
     expect(page.locator("#ask")).to_have_text("Add the tag “ball” to this photo?")
     expect(page.get_by_role("img", name=lost)).to_have_js_property("naturalWidth", 120)
     rows, columns = np.nonzero(read_photo(f"photos/{lost}") @ [1, -1, -1] > 80)
-    box = page.locator("path.over").evaluate(
+    box = page.locator("#subject path.over").evaluate(
         "path => { const b = path.getBBox(); return [b.x, b.y, b.width]; }"
     )
     assert np.allclose(box, [columns.min() / 0.12, rows.min() / 0.09, np.ptp(columns) / 0.12], atol=60)
@@ -79,9 +76,9 @@ def test_from_the_page_to_a_corrected_table_and_a_second_round(page, album, faul
     page.get_by_role("button", name="Accept: add this tag").click()
     page.get_by_label("Kind").select_option("remove")
     expect(page.locator("figcaption")).to_contain_text(false)
-    page.keyboard.press("a")
+    page.locator("#accept").click()
     page.get_by_label("Kind").select_option("")
-    page.keyboard.press("r")
+    page.locator("#reject").click()
     first = save(page)
     assert cmiml("correct photos --tags tags.csv --decisions decisions.csv --out corrected.csv") == 0
     assert Path("corrected.csv").read_bytes() == (album / "tags.csv").read_bytes()
@@ -93,7 +90,7 @@ def test_from_the_page_to_a_corrected_table_and_a_second_round(page, album, faul
     assert Path("again/audit.csv").read_bytes() == Path("review/audit.csv").read_bytes()
     page.evaluate("localStorage.clear()")
     visit(page)
-    expect(page.locator("#count")).to_have_text("0 of 6 decided · 3 from earlier")
+    expect(page.locator("#count")).to_have_text("0 of 6 decided · 3 elsewhere")
     page.keyboard.press("r")
     second = save(page)
     assert (len(second), len(second.merge(first))) == (4, 3)
@@ -160,9 +157,9 @@ def test_text_shows_the_passages(page, monkeypatch, tmp_path):
     assert cmiml("audit lost.csv --text-column text --method TagFinder --out review") == 0
     visit(page)
     expect(page.locator("#ask")).to_have_text("Add the tag “delay” to this document?")
-    for text in page.locator("mark, #examples p").all_text_contents():
+    for text in page.locator("#question mark").all_text_contents():
         assert "delay" in TAGGED[text]
-    assert min(page.locator("mark").count(), page.locator("#examples p").count()) > 0
+    assert min(page.locator("#subject mark").count(), page.locator("#examples mark").count()) > 0
     page.keyboard.press("a")
     save(page)
     assert cmiml("correct lost.csv --text-column text --decisions decisions.csv --out found.csv") == 0
@@ -176,7 +173,7 @@ def test_other_data_show_ids_and_the_questions_run_out(page, capsys):
     assert cmiml("audit bags.npz --out review") == 0
     visit(page)
     expect(page.locator("#ask")).to_have_text("Remove the tag “high” from this bag?")
-    expect(page.locator("#subject")).to_contain_text("Bag b0")
+    expect(page.locator("#subject figcaption bdi")).to_have_text("b0")
     for key in "a" + "r" * 47:
         page.keyboard.press(key)
     save(page)

@@ -2,7 +2,7 @@ import numpy as np
 from scipy import ndimage
 
 from cmiml_numba.data.near_duplicates import document_copies, named_groups
-from cmiml_numba.images.bursts import photo_bursts
+from cmiml_numba.images.glances import photo_bursts
 
 
 def test_frames_of_a_burst_share_a_group():
@@ -10,7 +10,7 @@ def test_frames_of_a_burst_share_a_group():
     scenes = ndimage.gaussian_filter(rng.normal(size=(8, 100, 100, 3)), (0, 5, 5, 0))
     scenes = np.clip(128 + 900 * scenes, 0, 255).astype(np.uint8)
     photos = [scene[:96, :96] for scene in scenes] + [scenes[0, 2:98, 1:97]]
-    groups = photo_bursts(photos, np.ones(9, dtype=bool), 1)
+    groups = photo_bursts(photos, 1)
     assert groups[8] == groups[0] and len(set(groups)) == 8
 
 

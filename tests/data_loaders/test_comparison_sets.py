@@ -10,7 +10,7 @@ from PIL import Image
 
 import data_loaders
 from cmiml_numba.cli.parser import build_parser
-from data_loaders import DataUnavailableError, abstract_paintings, corel5k
+from data_loaders import DataUnavailableError, abstract_paintings, corel5k_blobs
 from data_loaders.sources import Source
 
 
@@ -56,7 +56,7 @@ def test_corel5k_joins_its_parts_and_keeps_their_shared_words(tmp_path, no_check
         "test_1_document_words": "4 3 1 0 \n",
     }
     write(tmp_path / "corel5k", files)
-    data = data_loaders.load("corel5k", tmp_path)
+    data = data_loaders.load("corel5k-blobs", tmp_path)
     assert [bag.tolist() for bag in data.bags] == [[[1, 2], [3, 4]], [[5, 6]], [[7, 8]]]
     assert (list(data.label_names), data.labels.tolist()) == (["sky", "sun"], [[1, 0], [0, 1], [1, 1]])
     assert list(data.bag_ids) == ["train_1", "train_2", "test_1"]
@@ -65,7 +65,7 @@ def test_corel5k_joins_its_parts_and_keeps_their_shared_words(tmp_path, no_check
 
 def test_corel5k_s_training_features_are_checked_as_git_would(tmp_path):
     write(tmp_path / "corel5k", {"blobs": "hello\n"})
-    source = corel5k.TRAINING[0]
+    source = corel5k_blobs.TRAINING[0]
     assert replace(source, sha256="ce013625030ba8dba906f756967f9e9ca394464a").fetch(tmp_path).name == "blobs"
     with pytest.raises(DataUnavailableError, match="checksum differs"):
         source.fetch(tmp_path)

@@ -21,15 +21,21 @@ from cmiml_numba.runtime import model_source
 from data_loaders.reproduction import plan
 from tests.data_loaders.made_up_voc import COLOURS, write_voc
 
-# Most of VOC's classes are on none of the made-up photos.
+# Most of VOC's classes are on none of the made-up photos.from tests.fake_network import install_joint_model
+from tests.fake_network import install_joint_model
+
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 @pytest.fixture
 def colour_network(tmp_path, monkeypatch):
-    def colours(_, photos):
+    def colours(_, photos, resolution=network.FINE):
         grids = [
-            np.asarray(Image.fromarray(photo).resize(network.patch_grid(*photo.shape[:2])[::-1], Image.BOX))
+            np.asarray(
+                Image.fromarray(photo).resize(
+                    network.patch_grid(*photo.shape[:2], resolution)[::-1], Image.BOX
+                )
+            )
             for photo in photos
         ]
         return [(grid.mean(axis=(0, 1)) / 128 - 0.9, grid / 128 - 0.9) for grid in grids]
@@ -38,6 +44,7 @@ def colour_network(tmp_path, monkeypatch):
     monkeypatch.setattr(model_source, "hub_commit", lambda _, name: f"of {name}")
     monkeypatch.setattr(network, "load_network", lambda *_: None)
     monkeypatch.setattr(network, "run_network", colours)
+    install_joint_model(monkeypatch)
     monkeypatch.setattr("data_loaders.reproduction.check_deep", lambda _: None)
 
 

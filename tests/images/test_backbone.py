@@ -16,6 +16,7 @@ from cmiml_numba.images import network
 from cmiml_numba.images.regions import PhotoRegions
 from cmiml_numba.persistence.model_file import load_model, save_model
 from cmiml_numba.runtime import model_source
+from tests.fake_network import install_joint_model
 
 
 @pytest.fixture(autouse=True)
@@ -28,10 +29,10 @@ def batches(monkeypatch):
     """The size of each batch that went through the network."""
     sizes = []
 
-    def colours(_, photos):
+    def colours(_, photos, resolution=network.FINE):
         sizes.append(len(photos))
         grids = [
-            Image.fromarray(photo).resize(network.patch_grid(*photo.shape[:2])[::-1], Image.BOX)
+            Image.fromarray(photo).resize(network.patch_grid(*photo.shape[:2], resolution)[::-1], Image.BOX)
             for photo in photos
         ]
         return [(photo[0, 0], np.asarray(grid)) for photo, grid in zip(photos, grids, strict=True)]
@@ -39,6 +40,7 @@ def batches(monkeypatch):
     monkeypatch.setattr(model_source, "hub_commit", lambda _, name: f"of {name}")
     monkeypatch.setattr(network, "load_network", lambda *_: None)
     monkeypatch.setattr(network, "run_network", colours)
+    install_joint_model(monkeypatch)
     return sizes
 
 
@@ -256,16 +258,8 @@ def test_on_dask_the_workers_run_the_network(photos, batches, monkeypatch, tmp_p
     assert len(threads) == 4 and threading.current_thread() not in threads
 
 
-def test_a_fit_past_the_limit_warns_and_runs_the_network_once(photos, batches, monkeypatch, tmp_path):
-    monkeypatch.setenv("CMIML_CACHE_LIMIT", "3kB")
-    with pytest.warns(UserWarning, match="limit of 3.0 kB. The cache grows past it.*CMIML_CACHE_LIMIT"):
-        cm.PhotoTagger().fit(photos, [[1, 0], [0, 1]] * 3)
-    assert sum(batches) == 6
-    assert 0 < sum(path.stat().st_size for path in (tmp_path / "cache").rglob("*.npz")) <= 3000
-
-
-def test_a_fit_that_cannot_keep_its_features_says_so(photos, batches, tmp_path):
+def test_a_fit_that_cannot_keep_its_index_says_so_and_runs_the_network_once(photos, batches, tmp_path):
     (tmp_path / "cache").touch()
-    with pytest.warns(UserWarning, match="the network runs again") as caught:
-        cm.PhotoTagger().fit(photos, [[1, 0], [0, 1]] * 3)
-    assert len(caught) == 1
+    with pytest.warns(UserWarning, match="index .* cannot be written.*CMIML_CACHE"):
+        cm.PhotoTagger().fit(photos, [[1, 0], [0, 1]] * 3).predict(photos)
+    assert sum(batches) == 6

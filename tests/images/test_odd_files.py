@@ -16,9 +16,9 @@ from PIL import ExifTags, Image
 import cmiml_numba as cm
 from cmiml_numba.data.photo_formats import reads_heif
 from cmiml_numba.images import files
+from cmiml_numba.images.glances import unreadable_photos
 from cmiml_numba.images.masks import read_mask
 from cmiml_numba.images.reading import read_photo
-from cmiml_numba.images.unreadable import unreadable_photos
 
 GREY = np.arange(0, 240, 10, dtype=np.uint8).reshape(4, 6)
 HEIC = Path(__file__).parents[1] / "fixtures/tiny.heic"

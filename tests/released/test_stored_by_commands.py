@@ -54,7 +54,7 @@ def test_answers_in_the_browser_s_storage_are_found_again(page, monkeypatch):
     # The storage's keys hold a digest of the collection's path.
     resolve = Path.resolve
     monkeypatch.setattr(
-        "cmiml_numba.report.review.page.digest",
+        "cmiml_numba.report.review.digest",
         lambda first, *rest: digest(
             stored["folder"] if first == str(resolve(Path("photos"))) else first, *rest
         ),

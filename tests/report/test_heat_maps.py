@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 import cmiml_numba as cm
-from cmiml_numba.report.heat_maps import MOST_PIXELS, heat_image, patch_side
+from cmiml_numba.report.heat_maps import MOST_PIXELS, heat_image, patch_side, small_focus
 
 
 @pytest.mark.parametrize("n_across", [2, 7, 16, 5000])
@@ -43,3 +43,12 @@ def test_a_folder_of_maps(tmp_path):
         cm.write_heat_maps(data, np.zeros((4, 1)), maps)
     with pytest.raises(ValueError, match="between 0 and 1"):
         cm.write_heat_maps(data, np.full((4, 1), 3), maps, ["a"])
+
+
+def test_only_a_small_focus_gets_a_ring():
+    image = np.zeros((100, 100))
+    assert small_focus(image) is None
+    image[10:12, 30:32] = image[50, 50] = 0.9
+    assert small_focus(image).tolist() == [11, 31]
+    image[70:] = 0.9
+    assert small_focus(image) is None

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from cmiml_numba.report.outlines import LINE, draw_boxes, draw_masks, drawn_name, keyed_name, label_colours
+from cmiml_numba.report.outlines import LINE, draw_boxes, draw_masks, drawn_name, label_colours
 
 GREY, NAMES = np.full((120, 160, 3), 128, dtype=np.uint8), ["jet", "plane"]
 
@@ -30,6 +30,5 @@ def test_boxes_are_scaled_and_cross_no_name():
 @pytest.mark.parametrize(
     ("name", "drawn"), [("Café", "Café"), ("猫", "#1"), ("חתול", "#1"), ("x" * 40, "x" * 22 + "… #1")]
 )
-def test_a_name_that_cannot_be_drawn_gets_a_number_that_the_caption_explains(name, drawn):
+def test_a_name_that_cannot_be_drawn_gets_a_number(name, drawn):
     assert drawn_name([name], 0) == drawn
-    assert keyed_name([name], 0) == (name if name == drawn else f"{name} (#1)")

@@ -39,16 +39,15 @@ def test_a_user_s_plot_settings_change_nothing():
         assert matplotlib.rcParams["text.usetex"]
 
 
-def test_only_a_supported_tag_seems_to_be_missing():
+def test_only_what_is_likelier_wrong_than_right_is_listed():
     audit = pd.DataFrame(
-        {"bag_id": list("abc"), "label": "cat", "given": [True, False, False], "support": [0.9, 0.8, 0.01]}
+        {
+            "bag_id": list("abcd"),
+            "label": "cat",
+            "given": [True, True, False, False],
+            "suspicion": [0.9, 0.1, 0.8, 0.01],
+        }
     )
-
-    def shown(rows):
-        return [
-            part.table["bag_id"].tolist()
-            for part in suspect_sections(rows, list("abc"), lambda _: [], "bags")
-        ]
-
-    assert shown(audit) == [["a"], ["b"]]
-    assert shown(audit.drop(index=1)) == [["a"]]
+    assert [part.table["bag_id"].tolist() for part in suspect_sections(audit, "bags")] == [["a"], ["c"]]
+    [clean] = suspect_sections(audit.iloc[[1, 3]], "bags")
+    assert clean.table is None and "Nothing looks wrong" in clean.notes[0]

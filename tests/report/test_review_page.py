@@ -12,22 +12,19 @@ import cmiml_numba as cm
 from cmiml_numba.data.documents import Documents
 from cmiml_numba.data.photos import Photos
 from cmiml_numba.io.decisions import applied, decisions_about
-from cmiml_numba.report.review.evidence import instance_evidence, passage_evidence
-from cmiml_numba.report.review.page import write_review
-from cmiml_numba.report.review.photos import photo_evidence
-from cmiml_numba.report.review.questions import choose_questions
+from cmiml_numba.report.picture_views import photo_view
+from cmiml_numba.report.questions import choose_questions
+from cmiml_numba.report.review import write_review
+from cmiml_numba.report.views import document_view, instance_view
+from tests.pages import PHONE, double_click, open_page, press, save_decisions
 
 PETS = pd.DataFrame({"cat": [1, 0], "dog": [0, 1]}, index=["a", "b"])
 HEADER = "bag_id,label,present\n"
 
 
 @pytest.fixture(autouse=True)
-def errors(page, tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    found = []
-    page.on("pageerror", lambda error: found.append(error))
-    yield
-    assert found == []
 
 
 def questions_on(labels, decisions=(), swaps=None):
@@ -42,29 +39,23 @@ def questions_on(labels, decisions=(), swaps=None):
 def visit(page, labels=PETS, source="pets", earlier=(), swaps=None):
     decisions = decisions_about(labels, earlier)
     questions = questions_on(labels, decisions, swaps)
-    evidence = instance_evidence(questions, [np.ones((1, labels.shape[1]))] * len(questions.bags))
-    write_review(Path("review.html"), source, Path(source), questions, evidence, decisions, {})
-    page.goto(Path("review.html").resolve().as_uri())
+    view = instance_view(np.ones((1, labels.shape[1])), range(labels.shape[1]))
+    show(page, questions, dict.fromkeys(range(len(labels)), view), "bag", source, decisions)
 
 
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
+def show(page, questions, views, noun, source="pets", decisions=()):
+    write_review(Path("review.html"), Path(source), noun, questions, {}, views, decisions, {})
+    open_page(page, "review.html")
 
 
 def saved(page):
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Save decisions.csv").click()
-    download.value.save_as("decisions.csv")
     # These pages know no fingerprints.
-    return [line.removesuffix(",") for line in Path("decisions.csv").read_text("utf-8-sig").splitlines()[1:]]
+    return [line.removesuffix(",") for line in save_decisions(page).splitlines()[1:]]
 
 
 def load(page, text):
     Path("mine.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-    with page.expect_file_chooser() as chooser:
-        page.get_by_role("button", name="Load").click()
-    chooser.value.set_files("mine.csv")
+    page.set_input_files("#file", "mine.csv")
 
 
 @pytest.mark.parametrize("by_mouse", [False, True])
@@ -98,9 +89,74 @@ def test_a_held_key_or_a_double_click_answers_once_and_keys_can_be_turned_off(pa
     page.keyboard.up("a")
     press(page, "Control+a")
     page.get_by_label("Use keys").uncheck()
+    page.locator("#ask").click()
     press(page, "r")
-    page.locator("#accept").dblclick()
+    double_click(page, "#accept")
     expect(page.locator("#count")).to_have_text("2 of 4 decided")
+    page.reload()
+    expect(page.get_by_label("Use keys")).not_to_be_checked()
+
+
+def test_a_held_enter_or_a_double_skip_acts_once_and_an_undo_can_be_redone(page):
+    visit(page)
+    page.locator("#accept").focus()
+    for _ in range(3):
+        page.keyboard.down("Enter")
+    page.keyboard.up("Enter")
+    double_click(page, "#skip")
+    expect(page.locator("#count")).to_have_text("1 of 4 decided · 1 skipped")
+    press(page, "Control+z", "Control+z", "Control+Shift+Z")
+    expect(page.locator("#count")).to_have_text("1 of 4 decided")
+
+
+def test_typing_in_a_filter_answers_nothing_and_progress_follows_the_filter(page):
+    visit(page)
+    page.locator("#tag").focus()
+    page.keyboard.type("cat")
+    page.locator("#tag").select_option("cat")
+    expect(page.locator("#count")).to_have_text("0 of 2 decided")
+    page.locator("#accept").click()
+    page.reload()
+    expect(page.locator("#count")).to_have_text("1 of 2 decided")
+    expect(page.locator("#tag option:checked")).to_have_text("cat (1)")
+
+
+def test_an_answer_that_is_taken_back_after_saving_is_not_called_saved(page):
+    visit(page)
+    press(page, "a", "a")
+    saved(page)
+    press(page, "u")
+    page.reload()
+    expect(page.locator("#unsaved")).to_have_text("1 not saved")
+    press(page, "ArrowLeft", "x")
+    expect(page.locator("#count")).to_have_text("0 of 4 decided")
+    assert saved(page) == []
+    expect(page.locator("#unsaved")).to_have_text("")
+
+
+def test_on_a_phone_the_buttons_stay_and_the_marked_passage_is_in_view(page):
+    page.set_viewport_size(PHONE)
+    documents = Documents(
+        [["Short."], ["word " * 150] * 9 + ["The one."]], np.eye(2), ["t", "W" * 90], ["a", "b"]
+    )
+    views = {
+        row: document_view(own, np.eye(len(own))[:, [-1, -1]], [0, 1], False)
+        for row, own in enumerate(documents.passages)
+    }
+    show(page, questions_on(documents.label_frame), views, "document")
+    place = page.locator("#reject").bounding_box()
+    for _ in range(4):
+        expect(page.locator("#subject mark")).to_be_in_viewport(ratio=0.9)
+        page.mouse.click(place["x"] + 9, place["y"] + 9)
+        assert page.locator("#reject").bounding_box() == place
+    expect(page.locator("#count")).to_have_text("4 of 4 decided")
+
+
+def test_a_decision_about_a_tag_that_has_changed_is_named_and_left_out(page):
+    visit(page)
+    load(page, "bag_id,label,given,present\na,cat,no,no\nb,cat,no,yes\n")
+    expect(page.get_by_role("alert")).to_contain_text("1 decision, such as “cat” on a")
+    assert saved(page) == ["b,cat,no,yes"]
 
 
 def test_an_answer_can_be_changed(page):
@@ -125,10 +181,10 @@ def test_filters(page):
     assert listed(kind="Swapped tags") == ["cat", "a", "dog", "a"]
     assert listed(kind="Tags to add") == ["dog", "a", "cat", "b"]
     assert listed(tag="cat (2)") == ["cat", "b"]
-    press(page, "s")
+    page.locator("#skip").click()
     assert listed(tag="All", kind="All", state="Skipped") == ["cat", "b"]
     assert listed(state="Decided") == []
-    press(page, "u")
+    page.locator("#undo").click()
     expect(page.locator("#position")).to_have_text("3 of 4")
 
 
@@ -150,7 +206,7 @@ def test_a_later_round_keeps_unsaved_decisions_and_obeys_an_edited_file(page):
     press(page, "a", "a", "s")
     Path("edited.csv").write_text(HEADER + "a,cat,yes\n")
     visit(page, earlier="edited.csv")
-    expect(page.locator("#count")).to_have_text("1 of 3 decided · 1 from earlier")
+    expect(page.locator("#count")).to_have_text("1 of 3 decided · 1 elsewhere")
     assert saved(page) == ["a,cat,,yes", "a,dog,no,yes"]
 
 
@@ -218,13 +274,12 @@ def test_odd_names_stay_text_and_go_round_exactly(page):
     for path in photos.paths:
         Image.new("RGB", (30, 20)).save(path)
     questions = questions_on(photos.label_frame)
-    maps = [cm.PhotoMaps((20, 30), tags, [0], np.ones((1, 4, 6)))] * 2
-    evidence = photo_evidence(questions, photos, maps, Path(), 1)
-    write_review(Path("review.html"), tags[0], Path(), questions, evidence, [], {})
+    found = cm.PhotoMaps((20, 30), tags, [0], np.ones((1, 4, 6)))
+    views = {row: photo_view(path, found, [0], Path(), False) for row, path in enumerate(photos.paths)}
     page.set_viewport_size({"width": 340, "height": 640})
-    page.goto(Path("review.html").resolve().as_uri())
+    show(page, questions, views, "photo", "<img src=x onerror=alert(1)>")
     for bag_id in ids:
-        expect(page.locator(".photo img")).to_have_js_property("naturalWidth", 30)
+        expect(page.locator("#subject img")).to_have_js_property("naturalWidth", 30)
         assert page.locator("figcaption a").evaluate("link => link.href") == Path(bag_id).resolve().as_uri()
         for tag in tags:
             assert page.locator("#ask bdi, figcaption bdi").all_text_contents() == [tag, bag_id]
@@ -246,10 +301,8 @@ def test_a_long_document_shows_its_best_passage_first(page):
     documents = Documents(
         [[f"<i>{k}</i> " + "word " * 40 for k in range(500)]], np.ones((1, 1)), ["t"], ["a"]
     )
-    questions, chances = questions_on(documents.label_frame), [np.eye(500)[:, [400]]]
-    evidence = passage_evidence(questions, documents, chances, chances)
-    write_review(Path("review.html"), "long", Path(), questions, evidence, [], {})
-    page.goto(Path("review.html").resolve().as_uri())
+    view = document_view(documents.passages[0], np.eye(500)[:, [400]], [0], False)
+    show(page, questions_on(documents.label_frame), {0: view}, "document")
     expect(page.locator(".text").first).to_have_text(f"[…] {documents.passages[0][400]} […]")
     page.get_by_text("The start of the document (500 passages)").click()
     expect(page.get_by_text("<i>0</i>")).to_be_visible()

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from PIL import Image, IptcImagePlugin, PngImagePlugin, TiffImagePlugin
 
 from cmiml_numba.data.photo_formats import open_image
+from cmiml_numba.data.raw_files import RAW_SUFFIXES
 from cmiml_numba.io.keywords.lists import FLAT, Lists, joined, key_of, states_tags, tags_of
 from cmiml_numba.io.keywords.xmp import Packet
 from cmiml_numba.runtime.messages import OptionError, option
@@ -57,6 +58,8 @@ def read_embedded(path: Path, encoding: str) -> Lists:
 
 
 def read_metadata(path: Path) -> Metadata:
+    if path.suffix.lower() in RAW_SUFFIXES:
+        return _raw_metadata(path)
     with _naming(path), path.open("rb") as file, open_image(file) as image:
         info = _png_text(path) if image.format == "PNG" else image.info
         packets = [_xmp(info), _extended_xmp(image)]
@@ -69,6 +72,21 @@ def read_metadata(path: Path) -> Metadata:
         with suppress(Exception), warnings.catch_warnings(action="ignore"):
             exif = {} if image.format == "PNG" else dict(image.getexif())
     return Metadata([Packet(data, path) for data in packets if data], record, exif)
+
+
+def _raw_metadata(path: Path) -> Metadata:
+    """Programs keep a RAW file's keywords in its sidecar, except that they write into a DNG, which
+    is a TIFF.
+    """
+    with _naming(path), path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        header = file.read(8)
+        if header[:4] not in (b"II*\0", b"MM\0*"):
+            return Metadata([], {}, {})
+        directory = TiffImagePlugin.ImageFileDirectory_v2(header)
+        file.seek(directory.next)
+        directory.load(file)
+        xmp = directory.get(TiffImagePlugin.XMP)
+    return Metadata([Packet(bytes(xmp), path)] if xmp else [], {}, {})
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.frames.tag_lists import warn_of
 from cmiml_numba.data.keyword_tree import provenance_tags
 from cmiml_numba.data.names import tidy_name
+from cmiml_numba.data.raw_files import RAW_SUFFIXES
 from cmiml_numba.data.unchecked import Unchecked
 from cmiml_numba.io.keywords.embedded import DamagedPhoto, read_embedded
 from cmiml_numba.io.keywords.history import Histories, History
@@ -28,7 +29,7 @@ from cmiml_numba.io.keywords.lists import (
     states_tags,
     tags_of,
 )
-from cmiml_numba.io.keywords.sidecars import RAW_SUFFIXES, Folder
+from cmiml_numba.io.keywords.sidecars import Folder
 from cmiml_numba.io.keywords.xmp import Packet, read_sidecar
 from cmiml_numba.runtime.limits import check_dense_size
 from cmiml_numba.runtime.messages import text_of, value_error

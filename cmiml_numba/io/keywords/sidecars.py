@@ -7,11 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from cmiml_numba.data.photos import PHOTO_SUFFIXES
-
-RAW_SUFFIXES = (
-    *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".iiq", ".mef", ".mos", ".mrw", ".nef", ".nrw"),
-    *(".orf", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f"),
-)
+from cmiml_numba.data.raw_files import RAW_SUFFIXES
 
 
 class Folder:
@@ -20,6 +16,13 @@ class Folder:
     def __init__(self, path: Path) -> None:
         files = sorted(path.iterdir(), reverse=True)  # a.xmp before a.XMP
         photos = [file for file in files if file.suffix.lower() in PHOTO_SUFFIXES]
+        # A RAW file beside a photo of its name is the same shot, and the photo stands for both.
+        developed = {_folded(photo.stem) for photo in photos}
+        photos += [
+            file
+            for file in files
+            if file.suffix.lower() in RAW_SUFFIXES and _folded(file.stem) not in developed
+        ]
         self.spellings = {name for photo in photos for name in (photo.name, photo.stem)}
         self.names = {_folded(photo.name) for photo in photos}
         self.stems = Counter(_folded(photo.stem) for photo in photos)
@@ -43,7 +46,8 @@ class Folder:
     def of_raw_file(self, photo: Path) -> list[Path]:
         """Such as a.NEF.xmp for a.jpg, which is the same shot."""
         suffixes = RAW_SUFFIXES if self._has_own_stem(photo) else ()
-        return [path for suffix in suffixes for path in self._called(photo.stem + suffix)]
+        others = [suffix for suffix in suffixes if suffix != photo.suffix.lower()]
+        return [path for suffix in others for path in self._called(photo.stem + suffix)]
 
     def new_for(self, photo: Path, naming: str) -> Path:
         by_stem = (self.usual_naming if naming == "auto" else naming) == "stem" and self._has_own_stem(photo)
@@ -51,7 +55,7 @@ class Folder:
         return photo.with_name(f"{photo.stem if by_stem else photo.name}.xmp")
 
     def _has_own_stem(self, photo: Path) -> bool:
-        others = self.stems[_folded(photo.stem)] - (photo.suffix.lower() in PHOTO_SUFFIXES)
+        others = self.stems[_folded(photo.stem)] - (_folded(photo.name) in self.names)
         return others < 1 and _folded(photo.stem) not in self.names
 
     def _called(self, name: str) -> list[Path]:

@@ -44,10 +44,13 @@ class Audit:
         verified: np.ndarray,
         blocks: Iterable[tuple[slice, np.ndarray, Beliefs]],
         swaps: np.ndarray,
+        dtype: Any,
     ) -> Audit:
         """From blocks of bags with their support and beliefs, and the rates of ``swaps``."""
-        support, suspicion = np.empty(tags.shape), np.empty(tags.shape)
-        partners, counts = np.full(tags.shape, -1, dtype=np.int32), np.zeros(swaps.shape)
+        support = np.empty(tags.shape, dtype)
+        suspicion = np.empty(tags.shape, dtype)
+        partners = np.full(tags.shape, -1, np.min_scalar_type(-tags.shape[1]))
+        counts = np.zeros(swaps.shape)
         for rows, supported, found in blocks:
             support[rows], suspicion[rows] = supported, np.abs(tags[rows] - found.present)
             bags, labels = np.nonzero(
@@ -70,6 +73,8 @@ class Audit:
 
     def within(self, tags: np.ndarray, rows: np.ndarray) -> Audit:
         """This audit as the ``rows`` of a larger table of ``tags``. The other rows have no support."""
+        if len(rows) == len(tags):
+            return replace(self, tags=tags)
 
         def widened(values: np.ndarray, fill: Any) -> np.ndarray:
             table = np.full(tags.shape, fill, dtype=values.dtype)

@@ -73,7 +73,9 @@ def fit_audit(
         state.enrich()
         for remaining in reversed(range(settings.n_final_rounds)):
             state.advance(state.blocks if remaining < settings.n_full_rounds else sample)
-        return Audit.of(tags, review.verified, state.judged(), state.rates.noise.swaps)
+        # A table that is not worked on at once keeps its results in half the memory.
+        dtype = np.float64 if len(state.blocks) == 1 else np.float32
+        return Audit.of(tags, review.verified, state.judged(), state.rates.noise.swaps, dtype)
 
 
 class _State:
@@ -101,7 +103,7 @@ class _State:
         # Each block takes bags from all over the table, so that the first can stand for the rest.
         n_blocks = min(-(-tags.size // settings.most_cells), len(tags))
         self.blocks = [slice(first, None, n_blocks) for first in range(n_blocks)]
-        sample = evidence[self.blocks[0]]
+        sample = evidence[self.blocks[0]].astype(np.float64)
         self.centre, self.spread = sample.mean(axis=(0, 1)), sample.std(axis=(0, 1)) + 1e-9
         self.rates = NoiseRates(self.tags)
         self.context: TagContext | None = None

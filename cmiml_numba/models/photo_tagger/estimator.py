@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,40 +21,47 @@ from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.label_rows import check_photo_rows
 from cmiml_numba.data.names import match_names
 from cmiml_numba.data.near_duplicates import merged_groups
+from cmiml_numba.data.unchecked import trusted
 from cmiml_numba.images.backbone import Backbone
-from cmiml_numba.images.bursts import photo_bursts
+from cmiml_numba.images.bursts import N_DETAILS, bursts_of
 from cmiml_numba.images.files import is_path
+from cmiml_numba.images.index import JointModel, Networks, PhotoIndex
+from cmiml_numba.images.joint_network import DEFAULT_JOINT_MODEL
 from cmiml_numba.images.maps import PhotoMaps
-from cmiml_numba.images.patch_stream import PatchStream
 from cmiml_numba.images.photo_lists import listed_photos
-from cmiml_numba.linear.logistic import calibrated_logits
 from cmiml_numba.metrics.annotation import average_precision
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.base import Training, either
+from cmiml_numba.models.photo_tagger.fine_patches import FinePhoto, map_fine_photos
+from cmiml_numba.models.photo_tagger.fitting import fit_photo_tagger
 from cmiml_numba.models.photo_tagger.kinds import BACKDROP, THING
 from cmiml_numba.models.photo_tagger.predictor import PhotoPredictor
-from cmiml_numba.models.photo_tagger.settings import PhotoSettings
-from cmiml_numba.models.photo_tagger.solver import fit_photo_tagger
+from cmiml_numba.models.photo_tagger.search_space import PhotoSearchSpace
 from cmiml_numba.models.review import Review
 from cmiml_numba.models.tag_problems import warn_of_tags
 from cmiml_numba.models.tag_table.estimator import TableLearner
+from cmiml_numba.models.tag_table.fitting import rows_to_learn_from
 from cmiml_numba.models.tag_table.learned import Learned
+from cmiml_numba.models.tag_table.new_tags import with_seeds
 from cmiml_numba.models.tag_table.rules import TagRules
 from cmiml_numba.runtime.messages import calling_items
 from cmiml_numba.runtime.model_source import is_folder_version
+from cmiml_numba.runtime.progress import progress
 from cmiml_numba.state.fields import OF_TRAINING_ITEMS, Alias
+
+_LOCATED_AT_ONCE = 16
 
 
 class PhotoTagger(TableLearner):
     """Tag photos, and draw each tag's map, mask and boxes, learned from the photos' tags alone.
 
-    A pretrained DINOv2 network describes about 600 patches of each photo, and is not trained. Each tag's map
-    is a ridge regression on those. It starts from the photos' tags, and is then fitted again on the patches
-    that the tag claims. A *thing* claims only patches that look like things do in the photos without it, so
-    that "boat" does not take the water. A *backdrop* claims only what no thing does. Masks follow the photo's
-    edges, and those of two tags of one kind may overlap.
+    Two pretrained networks describe each photo, and are not trained. A tag is judged by three kinds of
+    evidence: the whole photo, the regions where the tag's map is highest, and how well the tag's name fits.
+    Each map is a ridge regression on the regions that the tag claims in its photos. A *thing* claims only
+    regions that look like objects, so that "boat" does not take the water. A *backdrop* claims only what no
+    thing does. Masks follow the photo's edges, and those of two tags of one kind may overlap.
 
-    A fit keeps sums and not patches, and reads the features from the cache. It needs the ``deep`` extra.
+    The networks run once for each picture, and an index keeps the result. It needs the ``deep`` extra.
 
     Parameters
     ----------
@@ -59,13 +69,16 @@ class PhotoTagger(TableLearner):
         These tags get that kind. The others' is decided from the data: see :meth:`describe_tags`.
     backbone : str or path
         A DINOv2 model: its name on the Hugging Face Hub, or a folder with its configuration and safetensors.
-    backbone_dtype : "float32" or "bfloat16"
-        The numbers that the backbone computes in. "bfloat16" changes the features slightly. It is faster on a
-        device that has it, and on others several times slower, with a warning.
+    joint_model : str or path
+        A SigLIP model, which puts photos and words in one space; given in the same way.
+    quick : bool
+        Do without the joint model. A new photo takes a quarter of the time, but rare tags are found less
+        well. backbone_dtype : "auto", "float32" or "bfloat16"
+        The numbers that the networks compute in. "auto" is bfloat16 on a device that has it.
     device : str
-        Where torch runs the backbone, such as "cpu" or "cuda".
+        Where torch runs the networks, such as "cpu" or "cuda".
     batch_size : int
-        Photos that go through the backbone at once.
+        Photos that go through a network at once.
     random_state : int, RandomState or None
         Seeds the folds on which the tags' probabilities are calibrated.
     n_jobs : int or None
@@ -108,7 +121,9 @@ class PhotoTagger(TableLearner):
         things: Sequence[str] = (),
         backdrops: Sequence[str] = (),
         backbone: str | os.PathLike[str] = "facebook/dinov2-small",
-        backbone_dtype: str = "float32",
+        joint_model: str | os.PathLike[str] = DEFAULT_JOINT_MODEL,
+        quick: bool = False,
+        backbone_dtype: str = "auto",
         device: str = "cpu",
         batch_size: int = 4,
         random_state: Any = 0,
@@ -118,6 +133,8 @@ class PhotoTagger(TableLearner):
         self.things = things
         self.backdrops = backdrops
         self.backbone = backbone
+        self.joint_model = joint_model
+        self.quick = quick
         self.backbone_dtype = backbone_dtype
         self.device = device
         self.batch_size = batch_size
@@ -134,8 +151,9 @@ class PhotoTagger(TableLearner):
         original: Any = None,
         y: Any = None,
         groups: Any = None,
+        client: Any = None,
     ) -> Self:
-        """Learn from photos and their tags. A fit that is interrupted resumes from the cached features.
+        """Learn from photos and their tags. A fit that is interrupted resumes from the index.
 
         Parameters
         ----------
@@ -151,6 +169,8 @@ class PhotoTagger(TableLearner):
             scikit-learn's name for it.
         groups : (n_photos,) array, optional
             Each photo's event or the like. A group is always held out whole. Near-identical photos form one.
+        client : distributed.Client, optional
+            A Dask cluster whose workers run the networks. They need the photos at the same paths.
 
         Returns
         -------
@@ -158,37 +178,45 @@ class PhotoTagger(TableLearner):
         """
         entries = listed_photos(photos)
         Y = tags_of(photos, either(Y, y))
-        training = Training.of(entries, Y, groups_of(photos, groups))
         check_photo_rows(entries, Y)
-        review = Review.of(verified, original, training.labels.shape, training.label_names, training.bag_ids)
-        self._overruled_kinds(training.label_names)
-        if not (is_path(self.backbone) and self.backbone):
-            raise ValueError(f"backbone must be a model's name or a folder, not {self.backbone!r}")
-        is_used = np.asarray(training.known_cells.any(axis=1))
-        groups = merged_groups(training.groups, photo_bursts(entries, is_used, self.n_jobs))
+        networks = self._networks_to_fit()
         with calling_items("photo"):
-            return self._fit_table(training._replace(review=review, groups=groups))
+            Y = with_seeds(trusted(Y), lambda: self._search_space(entries, client))
+            training = Training.of(entries, Y, groups_of(photos, groups), np.int8)
+            review = Review.of(
+                verified, original, training.labels.shape, training.label_names, training.bag_ids
+            )
+            overruled = self._overruled_kinds(training.label_names)
+            # The networks need not see a photo of which nothing is known.
+            used = rows_to_learn_from(training)
+            index = PhotoIndex([entries[row] for row in used], networks, self.n_jobs, self.verbose, client)
+            details = np.zeros((len(entries), N_DETAILS), np.int8)
+            details[used] = [glance.details for glance in index.glances]
+            groups = merged_groups(training.groups, bursts_of(details))
+            # From here on, a photo is its row in the index.
+            training = training._replace(
+                bags=np.searchsorted(used, range(len(entries))), review=review, groups=groups
+            )
+            return self._fit_table(training, partial(self._learn_from, index, overruled))
 
-    def _learn_once(self, training: Training) -> Learned:
+    def _learn_from(self, index: PhotoIndex, overruled: dict[int, str], training: Training) -> Learned:
         if len(training.bags) < 2:
             raise ValueError("a tag is learned by comparing photos, so at least 2 are needed")
-        settings = PhotoSettings()
-        backbone = os.fspath(self.backbone)
-        network = Backbone.checked(backbone, None, self.backbone_dtype, self.device, self.batch_size)
-        stream = PatchStream(training.bags, network, settings.reading.max_side, self.n_jobs, self.verbose)
-        overruled = self._overruled_kinds(training.label_names)
-        rng = check_random_state(self.random_state)
-        with stream.cache.holding():
-            fit = fit_photo_tagger(stream, backbone, training, overruled, settings, rng)
+        fit = fit_photo_tagger(index, training, overruled, check_random_state(self.random_state))
         warn_of_tags(training.labels, fit.everywhere, training.label_names)
+        backbone, joint = index.networks
+        assert backbone is not None
         predictor = replace(
-            fit.predictor, backbone_version=network.source.version, backbone_dtype=network.dtype
+            fit.predictor,
+            backbone=os.fspath(self.backbone),
+            backbone_version=backbone.source.version,
+            backbone_dtype=backbone.dtype,
+            joint_model=None if joint is None else os.fspath(self.joint_model),
+            joint_version=None if joint is None else joint.source.version,
         )
-        fields = {"predictor_": predictor, "thingness_": fit.thingness, "shares_": fit.shares}
+        fields = {"predictor_": predictor, "thingness_": fit.maps.thingness, "shares_": fit.maps.shares}
         model = self._copy_with(fields | self._label_fields(training.label_names, training.is_signed))
-        held_out = calibrated_logits(fit.evidence, predictor.mix, predictor.biases)
-        evidence = np.dstack([fit.evidence, fit.of_neighbours])
-        return Learned(model, held_out, evidence, held_out, second_opinion=fit.of_neighbours)
+        return Learned(model, fit.held_out, fit.held_out[..., None], fit.held_out)
 
     def _with_table(self, given: Training, rows: np.ndarray, rules: TagRules, audit: Audit) -> Self:
         self.bag_ids_ = given.bag_ids
@@ -207,8 +235,8 @@ class PhotoTagger(TableLearner):
         (n_photos, n_labels) array
             Log odds; positive means present.
         """
-        stream = self._new_photos(photos)
-        return self._scores(np.array(list(stream.map("photos", self.predictor_.logits))))
+        check_is_fitted(self)
+        return self._scores(self._logits(listed_photos(photos)))
 
     def predict(self, photos: Iterable[Any]) -> np.ndarray:
         """Say which tags each photo has.
@@ -283,14 +311,8 @@ class PhotoTagger(TableLearner):
         """
         entries = listed_photos(photos)
         check_photo_rows(entries, Y)
-        stream = self._new_photos(entries)
-        tags, predictor, names = self._given_tags(Y, len(stream)), self.predictor_, self.label_names_
-        batch_size = max(stream.backbone.batch_size, stream.n_threads)
-        return stream.map(
-            "maps",
-            lambda photo: predictor.locate(photo, tags[photo.position], names, self._scores),
-            batch_size,
-        )
+        check_is_fitted(self)
+        return self._maps(entries, self._given_tags(Y, len(entries)))
 
     def describe_tags(self) -> pd.DataFrame:
         """Say how each tag was understood.
@@ -328,28 +350,75 @@ class PhotoTagger(TableLearner):
                     raise ValueError(f"{name!r} is named both as a thing and as a backdrop")
         return kinds
 
-    def _new_photos(self, photos: Iterable[Any]) -> PatchStream:
-        check_is_fitted(self)
-        entries, max_side = listed_photos(photos), self.predictor_.reading.max_side
-        return PatchStream(entries, self._fitted_backbone(), max_side, self.n_jobs, self.verbose)
+    def _logits(self, photos: list[Any]) -> np.ndarray:
+        predictor = self.predictor_
+        if predictor.space is None:
+            rows = progress(
+                self._on_fine_photos(predictor.unindexed_logits, photos),
+                "photos",
+                self.verbose,
+                total=len(photos),
+                unit="photo",
+            )
+            return np.array(list(rows))
+        index = self._index(photos)
+        blocks = index.map_blocks(lambda block: predictor.logits(index, range(len(index))[block]), len(index))
+        return np.concatenate(list(blocks))
 
-    def _checked_backbone(self) -> Backbone:
-        """The fitted one if there is one. The network itself loads only when the cache lacks a photo."""
-        if "predictor_" in vars(self):
-            return self._fitted_backbone()
-        return Backbone.checked(
-            os.fspath(self.backbone), None, self.backbone_dtype, self.device, self.batch_size
+    def _maps(self, photos: list[Any], given: np.ndarray) -> Iterator[PhotoMaps]:
+        for start in range(0, len(photos), _LOCATED_AT_ONCE):
+            chunk = photos[start : start + _LOCATED_AT_ONCE]
+            probabilities = given[start : start + _LOCATED_AT_ONCE].astype(float)
+            if len(untagged := np.flatnonzero(~probabilities.any(axis=1))):
+                silent = copy(self).set_params(verbose=0)
+                probabilities[untagged] = expit(silent.decision_function([chunk[row] for row in untagged]))
+            yield from self._on_fine_photos(partial(self._photo_maps, probabilities), chunk)
+
+    def _photo_maps(self, probabilities: np.ndarray, photo: FinePhoto) -> PhotoMaps:
+        return self.predictor_.locate(photo, probabilities[photo.position], self.label_names_)
+
+    def _on_fine_photos(self, task: Callable[[FinePhoto], Any], photos: list[Any]) -> Iterator[Any]:
+        backbone = self._networks().backbone
+        assert backbone is not None
+        trims_frames = self.predictor_.space is not None
+        return map_fine_photos(
+            task, photos, backbone, self.predictor_.reading.max_side, trims_frames, self.n_jobs
         )
 
-    def _fitted_backbone(self) -> Backbone:
-        fitted, source = self.predictor_, self.predictor_.backbone
-        # ``backbone`` may say where a folder has moved to. The version proves that it is the same.
-        if (
-            is_folder_version(fitted.backbone_version)
-            and is_path(self.backbone)
-            and not Path(source).expanduser().is_dir()
-        ):
-            source = os.fspath(self.backbone)
-        return Backbone.checked(
-            source, fitted.backbone_version, fitted.backbone_dtype, self.device, self.batch_size
+    def _index(self, photos: Sequence[Any], client: Any = None) -> PhotoIndex:
+        return PhotoIndex(photos, self._networks(), self.n_jobs, self.verbose, client)
+
+    def _search_space(self, photos: Sequence[Any], client: Any) -> PhotoSearchSpace:
+        index_of = partial(PhotoIndex, n_jobs=self.n_jobs, verbose=self.verbose, client=client)
+        return PhotoSearchSpace(photos, self._networks_to_fit(), index_of)
+
+    def _networks_to_fit(self) -> Networks:
+        if not (is_path(self.backbone) and self.backbone):
+            raise ValueError(f"backbone must be a model's name or a folder, not {self.backbone!r}")
+        running = self.backbone_dtype, self.device, self.batch_size
+        backbone = Backbone.checked(os.fspath(self.backbone), None, *running)
+        return Networks(
+            backbone, None if self.quick else JointModel.checked(self.joint_model, None, *running)
         )
+
+    def _networks(self) -> Networks:
+        """Those that it was fitted with, if it was. They load only when the index lacks a photo."""
+        if "predictor_" not in vars(self):
+            return self._networks_to_fit()
+        fitted = self.predictor_
+        running = fitted.backbone_dtype, self.device, self.batch_size
+        place = _place_now(fitted.backbone, fitted.backbone_version, self.backbone)
+        backbone = Backbone.checked(place, fitted.backbone_version, *running)
+        if fitted.joint_model is None:
+            return Networks(backbone, None)
+        place = _place_now(fitted.joint_model, fitted.joint_version, self.joint_model)
+        return Networks(backbone, JointModel.checked(place, fitted.joint_version, *running))
+
+
+def _place_now(fitted: str, version: str | None, parameter: Any) -> str:
+    """The ``parameter`` may say where a network's folder has moved to.
+
+    The version proves that it is the same.
+    """
+    has_moved = is_folder_version(version) and is_path(parameter) and not Path(fitted).expanduser().is_dir()
+    return os.fspath(parameter) if has_moved else fitted

@@ -2,80 +2,97 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from scipy.special import expit
 
+from cmiml_numba.images.index import PhotoIndex
 from cmiml_numba.images.maps import PhotoMaps, piece_boxes
-from cmiml_numba.images.photo_tasks import Photo
-from cmiml_numba.linear.logistic import calibrated_logits
+from cmiml_numba.models.photo_tagger import mixing
+from cmiml_numba.models.photo_tagger.fine_patches import FinePhoto
 from cmiml_numba.models.photo_tagger.kinds import THING, UNLOCATED
-from cmiml_numba.models.photo_tagger.patches import Linear, PhotoPatches, over_peak
+from cmiml_numba.models.photo_tagger.patches import Linear, over_peak
 from cmiml_numba.models.photo_tagger.settings import Reading
-from cmiml_numba.models.photo_tagger.witnesses import witness_scores, witnesses
+from cmiml_numba.models.photo_tagger.whole_photos import PhotoSpace
+from cmiml_numba.models.photo_tagger.witnesses import witness_scores
+from cmiml_numba.state.fields import MAY_BE_ABSENT
 
 
 @dataclass(frozen=True, eq=False)
 class PhotoPredictor:
     backbone: str
     reading: Reading
-    maps: Linear  # on a patch: one function for each tag, then one for "none of the tags"
+    maps: Linear  # on a region: one function for each tag, then one for "none of the tags"
     on_witnesses: Linear  # one function for each tag, on its own witness
-    whole: Linear  # on a whole photo: one function for each tag
+    whole: Linear  # one function for each tag, on the features of ``space``
     kinds: list[str]
     untagged_share: float  # of the training photos' area
-    mix: np.ndarray  # (5,) the weights of a map's summary, of the witness's score and of the whole photo's
+    mix: np.ndarray  # (n_labels, n_sources)
     biases: np.ndarray  # (n_labels,)
     backbone_version: str | None = None
     backbone_dtype: str = "float32"
+    # A model of release 0.2.0 has none of these, and uses no index: see ``unindexed_logits``.
+    space: Annotated[PhotoSpace | None, MAY_BE_ABSENT] = None
+    names: Annotated[Linear | None, MAY_BE_ABSENT] = None  # one function for each tag, on the joint vector
+    joint_model: Annotated[str | None, MAY_BE_ABSENT] = None  # None for the quick setting
+    joint_version: Annotated[str | None, MAY_BE_ABSENT] = None
 
-    def logits(self, photo: Photo) -> np.ndarray:
-        """(n_labels,) the log odds of each tag."""
-        return self._logits(self._patches(photo))
-
-    def locate(
-        self,
-        photo: Photo,
-        given: np.ndarray,
-        label_names: list[str],
-        scores: Callable[[np.ndarray], np.ndarray],
-    ) -> PhotoMaps:
-        """The maps of the ``given`` 0/1 tags (n_labels,), or if there are none, of the predicted ones.
-
-        ``scores`` turns logits (1, n_labels) into the model's answers.
-        """
-        patches, (pixels, shape) = self._patches(photo), photo.decoded()
-        chances = given if given.any() else expit(scores(self._logits(patches)[None])[0])
-        tags = np.flatnonzero(chances > 0.5)
-        kinds = np.array(self.kinds)[tags]
-        probabilities = np.zeros((len(tags), *pixels.shape[:2]), dtype=np.float32)
-        if (known := kinds != UNLOCATED).any():
-            probabilities[known] = self._probabilities(patches, pixels, tags[known], kinds[known] == THING)
-        boxes = [
-            (*box[:5], box[5] * float(chances[tag]))
-            for tag, probability in zip(tags, probabilities, strict=True)
-            for box in piece_boxes(int(tag), probability)
+    def logits(self, index: PhotoIndex, rows: Sequence[int]) -> np.ndarray:
+        """(n_rows, n_labels) the log odds of each tag."""
+        assert self.space is not None and self.names is not None
+        joint = index.joint_vectors(rows).astype(np.float64)
+        # In float64, so that a photo's answer does not depend on the others in its block.
+        by_whole = self.whole.of(self.space.features(index.summaries(rows), joint, np.float64))
+        temperature = self.reading.witness_temperature
+        by_witness = [
+            witness_scores(own, self.maps, self.on_witnesses, temperature) for own in index.regions(rows)
         ]
-        return PhotoMaps(shape, label_names, tags, probabilities, boxes=boxes)
+        return mixing.mixed(
+            mixing.sources(by_whole, np.array(by_witness), self.names.of(joint)), self.mix, self.biases
+        )
 
-    def _patches(self, photo: Photo) -> PhotoPatches:
-        return PhotoPatches(photo.given_patches(), self.reading.temperature)
+    def unindexed_logits(self, photo: FinePhoto) -> np.ndarray:
+        """(n_labels,) for a model of release 0.2.0, whose five sources of evidence all came from
+        the full grid.
+        """
+        features = photo.patches.features
+        scores = self.maps.of(features)
+        shares_won = np.bincount(scores.argmax(axis=1), minlength=scores.shape[1]) / len(scores)
+        evidence = [
+            np.sort(scores, axis=0)[-self.reading.n_best_patches :, :-1].mean(axis=0),
+            scores[:, :-1].mean(axis=0),
+            np.sqrt(shares_won[:-1]),
+            witness_scores(photo.patches, self.maps, self.on_witnesses, self.reading.witness_temperature),
+            self.whole.of(np.r_[photo.token, features.mean(axis=0)]),
+        ]
+        return self.mix @ np.array(evidence) + self.biases
 
-    def _logits(self, patches: PhotoPatches) -> np.ndarray:
-        found, summary = witnesses(patches, self.maps, slice(-1), self.reading)
-        evidence = np.c_[summary, witness_scores(self.on_witnesses, found), self.whole.of(patches.whole())]
-        return calibrated_logits(evidence, self.mix, self.biases)
+    def locate(self, photo: FinePhoto, probabilities: np.ndarray, label_names: list[str]) -> PhotoMaps:
+        """The maps of the tags whose ``probabilities`` (n_labels,) are above ½. A frame belongs to no tag."""
+        tags = np.flatnonzero(probabilities > 0.5)
+        kinds = np.array(self.kinds)[tags]
+        maps = np.zeros((len(tags), *photo.pixels.shape[:2]), dtype=np.float32)
+        if (has_map := kinds != UNLOCATED).any():
+            maps[has_map, *photo.area] = self._maps(photo, tags[has_map], kinds[has_map] == THING)
+        boxes = [
+            (*box[:5], box[5] * float(probabilities[tag]))
+            for tag, own in zip(tags, maps, strict=True)
+            for box in piece_boxes(int(tag), own)
+        ]
+        return PhotoMaps(photo.shape, label_names, tags, maps, boxes=boxes)
 
-    def _probabilities(
-        self, patches: PhotoPatches, pixels: np.ndarray, tags: np.ndarray, is_thing: np.ndarray
-    ) -> np.ndarray:
-        """(n_tags, h, w) on the scaled photo."""
-        reading, own = self.reading, self.maps.of(patches.features, [*tags, -1])
-        scores = reading.own_weight * own + (1 - reading.own_weight) * patches.smoothed(own)
-        planes = reading.edges.apply(scores.T.reshape(-1, *patches.grid_shape), pixels)
-        scores = planes.reshape(len(planes), -1).T
-        bar = reading.claims.bar(scores[:, -1:], self.untagged_share)
-        margins = reading.claims.margins(over_peak(scores[:, :-1]), is_thing, bar)
-        return expit(reading.steepness * margins).T.reshape(-1, *pixels.shape[:2])
+    def _maps(self, photo: FinePhoto, tags: np.ndarray, is_thing: np.ndarray) -> np.ndarray:
+        """(n_tags, h, w) probabilities on the photo's picture area."""
+        reading = self.reading
+        picture = photo.pixels[photo.area]
+        own = self.maps.of(photo.patches.features, [*tags, -1])
+        smoothed = photo.patches.smoothing(reading.temperature) @ own
+        by_patch = reading.own_weight * own + (1 - reading.own_weight) * smoothed
+        planes = reading.edges.apply(by_patch[photo.patches.grid].transpose(2, 0, 1), picture)
+        by_pixel = planes.reshape(len(planes), -1).T
+        bar = reading.claims.bar(by_pixel[:, -1:], self.untagged_share)
+        margins = reading.claims.margins(over_peak(by_pixel[:, :-1]), is_thing, bar)
+        return expit(reading.steepness * margins).T.reshape(-1, *picture.shape[:2])

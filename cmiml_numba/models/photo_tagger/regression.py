@@ -1,74 +1,69 @@
-"""Ridge regression on a collection's patches, from sums over its photos. Every photo weighs the same."""
+"""Ridge regression on the regions of some photos.
+
+A region weighs its area, so every photo weighs the same.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmiml_numba.linear.left_out import left_out_residuals
+from cmiml_numba.images.patch_groups import PatchGroups
 from cmiml_numba.models.photo_tagger.patches import Linear
 
 
-class TargetSums:
-    """For some regressions, the sums over photos of the patches' mean x·t and mean t."""
+class TargetSums(NamedTuple):
+    """Over the regions, with their areas a, features x and targets t."""
 
-    def __init__(self, n_features: int, n_targets: int) -> None:
-        self.products = np.zeros((n_features, n_targets))
-        self.totals = np.zeros(n_targets)
+    products: np.ndarray  # (d, n_targets) Σ a x t
+    totals: np.ndarray  # (n_targets,) Σ a t
 
-    def add(self, columns: Any, terms: tuple[np.ndarray, np.ndarray]) -> None:
-        """Add one photo's :func:`photo_terms`. Its targets in the other columns are 0."""
-        self.products[:, columns] += terms[0]
-        self.totals[columns] += terms[1]
+    def minus(self, other: TargetSums) -> TargetSums:
+        return TargetSums(self.products - other.products, self.totals - other.totals)
 
 
-def photo_terms(features: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(d, n_targets) mean x·t and (n_targets,) mean t over one photo's patches."""
-    return features.T @ targets.astype(features.dtype) / len(features), targets.mean(axis=0)
+class RegionRidge:
+    """The regions' covariance, which every regression shares.
 
-
-class PatchRidge:
-    """The patches' covariance over the whole collection, which every regression shares.
-
-    A regression on part of the photos takes its means from that part, and this covariance for its own.
+    A regression on some of the photos takes its means from those, and this covariance for their own.
     """
 
-    def __init__(self, second_moment: np.ndarray, photo_means: np.ndarray) -> None:
-        self.photo_means = photo_means
-        mean = photo_means.mean(axis=0)
-        values, self.vectors = np.linalg.eigh(second_moment - np.outer(mean, mean))
+    def __init__(self, photos: Sequence[PatchGroups]) -> None:
+        self.photos = photos
+        self.photo_means = np.array([photo.areas @ photo.features for photo in photos], dtype=np.float64)
+        second_moment = np.zeros((self.photo_means.shape[1],) * 2)
+        for photo in photos:
+            weighted = photo.features * np.sqrt(photo.areas)[:, None]
+            second_moment += weighted.T @ weighted
+        mean = self.photo_means.mean(axis=0)
+        values, self.vectors = np.linalg.eigh(second_moment / len(photos) - np.outer(mean, mean))
         self.values = np.maximum(values, 0)
 
-    def fit(
-        self, products: np.ndarray, totals: np.ndarray, ridge: float, used: np.ndarray | None = None
-    ) -> Linear:
-        """From :class:`TargetSums` over the ``used`` photos: a mask (n_photos, n_targets or 1), or all."""
-        used = np.ones((len(self.photo_means), 1)) if used is None else used.astype(np.float64)
+    def sums(
+        self, targets: Sequence[np.ndarray], columns: Sequence[Any], n_columns: int, rows: Any = None
+    ) -> TargetSums:
+        """Over the photos at ``rows``. A photo's ``targets`` go to its ``columns``, and its others are 0."""
+        products = np.zeros((n_columns, len(self.values)))
+        totals = np.zeros(n_columns)
+        for row in range(len(self.photos)) if rows is None else rows:
+            weighted = self.photos[row].areas * targets[row].T
+            products[columns[row]] += weighted @ self.photos[row].features
+            totals[columns[row]] += weighted.sum(axis=1)
+        return TargetSums(products.T, totals)
+
+    def fit(self, sums: TargetSums, ridge: float, used: np.ndarray | None = None) -> Linear:
+        """From sums over the ``used`` photos: a mask (n_photos, n_targets or 1), or all.
+
+        ``ridge`` is a multiple of the features' mean variance.
+        """
+        used = np.ones((len(self.photos), 1)) if used is None else used.astype(np.float64)
         counts = np.maximum(used.sum(axis=0), 1)
-        feature_means, target_means = self.photo_means.T @ used / counts, totals / counts
-        covariances = self.vectors.T @ (products / counts - feature_means * target_means)
-        weights = self.vectors @ (
-            covariances / (self.values + ridge * max(self.values.mean(), 1e-9))[:, None]
-        )
-        return Linear(weights, target_means - (feature_means * weights).sum(axis=0))
-
-
-def fit_whole_photos(
-    features: np.ndarray, labels: np.ndarray, ridges: tuple[float, ...], groups: np.ndarray | None = None
-) -> tuple[Linear, np.ndarray]:
-    """The ridge regression of ``labels`` with the least left-out error, and its left-out scores."""
-    centre, base = features.mean(axis=0), labels.mean(axis=0)
-    left, singular, right = np.linalg.svd(features - centre, full_matrices=False)
-    projected, unit = left.T @ (labels - base), max((singular**2).sum() / features.shape[1], 1e-9)
-
-    def left_out(ridge: float) -> np.ndarray:
-        shrink = singular**2 / (singular**2 + ridge * unit)
-        residuals = labels - base - left @ (shrink[:, None] * projected)
-        # The first column is the intercept's. A little less, so that even all the photos can be left out.
-        hat_factor = np.c_[np.full(len(labels), (len(labels) + 1e-6) ** -0.5), left * shrink**0.5]
-        return labels - left_out_residuals(residuals, hat_factor, groups)
-
-    best = min(ridges, key=lambda ridge: np.mean((left_out(ridge) - labels) ** 2))
-    weights = right.T @ ((singular / (singular**2 + best * unit))[:, None] * projected)
-    return Linear(weights, base - centre @ weights), left_out(best)
+        feature_means = self.photo_means.T @ used / counts
+        target_means = sums.totals / counts
+        covariances = self.vectors.T @ (sums.products / counts - feature_means * target_means)
+        penalty = ridge * max(self.values.mean(), 1e-9)
+        weights = self.vectors @ (covariances / (self.values + penalty)[:, None])
+        biases = target_means - (feature_means * weights).sum(axis=0)
+        return Linear(weights.astype(np.float32), biases.astype(np.float32))

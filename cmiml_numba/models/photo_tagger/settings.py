@@ -15,7 +15,7 @@ class Reading:
     max_side: int = 320  # of the photo that the network sees and the masks are refined on
     temperature: float = 0.1  # of the softmax over a photo's similar patches
     own_weight: float = 0.3  # of a patch's own score beside that mean, in the final maps
-    n_best_patches: int = 5  # whose mean score is evidence for a tag
+    n_best_patches: int = 5  # whose mean score is evidence for a tag, in a model of release 0.2.0
     witness_temperature: float = 0.05  # of the softmax over a map's scores
     steepness: float = 15.0  # of the log odds, per unit of a claim's margin
     claims: Claims = Claims()
@@ -23,21 +23,17 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class PhotoSettings:
+class MapSettings:
     reading: Reading = Reading()
 
     # Ridge penalties, as multiples of the features' mean variance.
     first_ridge: float = 1.0
     map_ridge: float = 0.3
     objectness_ridge: float = 10.0
-    witness_ridge: float = 0.5
-    whole_photo_ridges: tuple[float, ...] = (0.1, 0.3, 1.0, 3.0, 10.0)
     # The first maps are of what a tag adds to the tags that come with it. This ridge on the tags'
     # correlations keeps two names of one thing from cancelling.
     tag_ridge: float = 0.3
 
-    # A tag is a thing if its first map's correlation with saliency, plus how far it keeps from the border,
-    # passes this.
     least_thingness: float = 0.05
     core_level: float = 0.8  # of the peak: the part of a first map whose distance from the border counts
     first_bar: float = 0.65
@@ -47,8 +43,6 @@ class PhotoSettings:
     # Objectness is learned from the other things' photos. With this many of them, it counts as much as
     # saliency.
     saliency_photos: float = 15.0
-    n_rounds: int = 3
-    n_folds: int = 5
-    # The witnesses' sums take d² numbers a tag, so more tags than this take turns.
-    tags_at_once: int = 128
-    photos_at_once: int = 128
+    small_area: float = 0.05
+    n_rounds: int = 2
+    n_folds: int = 10

@@ -26,12 +26,14 @@ def table_audit(fit: Fit, given: Training, rules: TagRules, untagged: np.ndarray
     review = fit.training.review or Review(np.zeros(held_out.shape, dtype=bool), None)
     unknown = ~given.known_cells[fit.rows]
     tags = np.where(unknown, fit.training.labels, given.labels[fit.rows]) > 0
-    log_odds = rules.log_odds(held_out)
+    log_odds = rules.log_odds(held_out) if given.classes else held_out
     if given.classes:
         # An item's other classes would give each cell away.
         audit = fit_audit(log_odds[..., None], tags, review, unknown, None, AuditSettings(uses_context=False))
     elif evidence is None:
         audit = model._audit()
+        # These two are changed below.
+        audit = replace(audit, support=audit.support.copy(), suspicion=audit.suspicion.copy())
     else:
         audit = fit_audit(evidence, tags, review, unknown, fit.training.groups)
 
@@ -44,24 +46,26 @@ def table_audit(fit: Fit, given: Training, rules: TagRules, untagged: np.ndarray
         audit.suspicion[untagged] = np.where(audit.tags[untagged], 0, support)
     signal = Signal.of(log_odds, tags, ~unknown, fit.training.group_codes)
     is_asked = given.known_cells & ~rules.is_withheld
+    is_asked[:, list(given.seeds)] = False  # The user has just chosen a new tag's examples.
     # A parent follows from its children.
     is_asked &= ~rules.only_groups & ~implied(given.labels > 0, descendants(given.label_names, rules.paths))
-    suspicion = signal.tempered(_reordered(audit) if evidence is not None else audit.suspicion) * is_asked
-    return replace(audit, suspicion=suspicion, verified=audit.verified | ~is_asked)
+    if evidence is not None:
+        _reorder(audit)
+    signal.temper(audit.suspicion)
+    audit.suspicion[~is_asked] = 0
+    return replace(audit, verified=audit.verified | ~is_asked)
 
 
-def _reordered(audit: Audit) -> np.ndarray:
-    """The same suspicions, dealt out among the given tags with more regard to their own support.
+def _reorder(audit: Audit) -> None:
+    """Hand the given tags their suspicions again, in an order with more regard to their own support.
 
     In a table that lacks many tags, a right tag beside a missing one looks like a swap, and would rank too
     high.
     """
     is_given = audit.tags & ~audit.verified
     own = audit.suspicion[is_given]
-    doubts = logit(np.clip([own, 1 - audit.support[is_given]], 1e-9, 1 - 1e-9))
+    doubts = logit(np.array([own, 1 - audit.support[is_given]], np.float64).clip(1e-9, 1 - 1e-9))
     order = np.argsort(
         np.average(doubts, axis=0, weights=[1 - _SUPPORT_WEIGHT, _SUPPORT_WEIGHT]), kind="stable"
     )
-    suspicion = audit.suspicion.copy()
-    suspicion[is_given] = np.sort(own)[np.argsort(order)]
-    return suspicion
+    audit.suspicion[is_given] = np.sort(own)[np.argsort(order)]

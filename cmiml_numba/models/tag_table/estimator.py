@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from typing import Annotated, Any, Self
 
@@ -28,8 +28,8 @@ class TableLearner(Audited):
         """A fitted copy, with its held-out scores. It must not change this estimator."""
         raise NotImplementedError
 
-    def _fit_table(self, training: Training) -> Self:
-        fitted = vars(fit_tag_table(self._learn_once, training))
+    def _fit_table(self, training: Training, learn: Callable[[Training], Learned] | None = None) -> Self:
+        fitted = vars(fit_tag_table(learn or self._learn_once, training))
         names = [field.attribute for field in declared_fields(type(self))]
         return self._replace_fit({name: fitted[name] for name in names if name in fitted})
 

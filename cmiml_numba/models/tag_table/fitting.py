@@ -38,21 +38,24 @@ def fit_tag_table(learn: Callable[[Training], Learned], given: Training) -> Any:
     why_withheld = [given.withheld.get(tag, "") for tag in range(len(given.label_names))]
     is_background = named_backgrounds(given.label_names, given.classes)
     is_taught = ~is_background & ~np.array(list(map(bool, why_withheld)))
-    known = _with_negatives(given.known_cells, given.labels)
-    fit = _fit_known(learn, given, given.labels * is_taught, known)
+    seeded = _with_seeds(given)
+    known = _with_negatives(given, seeded)
+    fit = _fit_known(learn, given, seeded * is_taught, known)
 
     first_signal = fit.learned_signal()
-    is_unseen = fit.unseen_tags()
+    is_unseen = first_signal.is_unseen
     hidden_background = _backgrounds(fit, is_background)
     is_background |= hidden_background
-    marks_untagged, untagged = _untagged_rows(fit, given, is_taught & ~is_unseen)
+    marks_untagged, untagged = _untagged_rows(fit, given, is_taught & ~is_unseen, first_signal)
     is_taught &= ~is_background & ~marks_untagged
-    labels = _guessed(fit, given, first_signal) * is_taught
+    labels = _guessed(fit, given._replace(labels=seeded), first_signal) * is_taught
     known[untagged] = False
     if len(untagged) or not np.array_equal(labels[fit.rows], fit.training.labels):
+        del fit  # Its held-out scores may be large.
         fit = _fit_known(learn, given, labels, known)
+        is_unseen |= fit.learned_signal().is_unseen
 
-    is_unseen |= fit.unseen_tags()
+    is_unseen[list(given.seeds)] = False  # The user asked for them.
     for tag in np.flatnonzero(is_unseen & is_taught):
         why_withheld[tag] = f"held-out {item_noun()}s show it no better than chance"
     for tag in np.flatnonzero(marks_untagged):
@@ -62,9 +65,27 @@ def fit_tag_table(learn: Callable[[Training], Learned], given: Training) -> Any:
     return fit.learned.model._with_table(given, fit.rows, rules, audit)
 
 
-def _with_negatives(known: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The cells to learn from. A tag that has only positives is contrasted with its unknown cells."""
-    has_negatives = (known & (labels == 0)).any(axis=0)
+def rows_to_learn_from(given: Training) -> np.ndarray:
+    """The items that :func:`fit_tag_table` may fit on. Of the others nothing is known."""
+    return np.flatnonzero(_with_negatives(given, _with_seeds(given)).any(axis=1))
+
+
+def _with_seeds(given: Training) -> np.ndarray:
+    """(n_items, n_labels) the 0/1 tags, and each new tag's seeds."""
+    labels = given.labels.copy() if given.seeds else given.labels
+    for tag, rows in given.seeds.items():
+        labels[rows, tag] = 1
+    return labels
+
+
+def _with_negatives(given: Training, seeded: np.ndarray) -> np.ndarray:
+    """The cells to learn from.
+
+    A new tag, or one that has only positives, is contrasted with its unknown cells.
+    """
+    known = given.known_cells | (seeded > given.labels)
+    has_negatives = (known & (seeded == 0)).any(axis=0)
+    has_negatives[list(given.seeds)] = False
     # Items of which nothing is known serve for that only if no others can.
     rows = known.any(axis=1) | ~has_negatives.any()
     return known | np.outer(rows, ~has_negatives)
@@ -93,7 +114,9 @@ def _backgrounds(fit: Fit, is_named: np.ndarray) -> np.ndarray:
     return is_background
 
 
-def _untagged_rows(fit: Fit, given: Training, is_seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _untagged_rows(
+    fit: Fit, given: Training, is_seen: np.ndarray, signal: Signal
+) -> tuple[np.ndarray, np.ndarray]:
     """(n_labels,) mask of the tags that only mark untagged items; and the rows of all untagged items."""
     held_out = fit.learned.held_out
     marks = fit.training.marks
@@ -101,6 +124,8 @@ def _untagged_rows(fit: Fit, given: Training, is_seen: np.ndarray) -> tuple[np.n
     # An item with a class, or with a verified cell, has been looked at.
     in_classes = [tag for tags in given.classes for tag in tags]
     was_seen = given.labels[fit.rows][:, in_classes].any(axis=1)
+    # Nor is a row empty if only new tags are in question.
+    was_seen |= given.seeds.keys() >= set(np.flatnonzero(is_seen))
     if fit.training.review is not None:
         was_seen |= fit.training.review.verified.any(axis=1)
 
@@ -108,7 +133,7 @@ def _untagged_rows(fit: Fit, given: Training, is_seen: np.ndarray) -> tuple[np.n
     n_tags = present.sum(axis=1)
     n_alone = present[n_tags == 1].sum(axis=0)
     stands_alone = n_alone >= np.maximum(_ALONE_SHARE * present.sum(axis=0), _FEWEST_MARKED)
-    for tag in np.flatnonzero(stands_alone & (fit.learned_signal().auc < _PLAIN_TO_SEE)):
+    for tag in np.flatnonzero(stands_alone & (signal.auc < _PLAIN_TO_SEE)):
         of_others = n_tags[(n_tags > 0) & ~present[:, tag]]
         if tag not in in_classes and len(of_others) and of_others.mean() >= _TAGS_OF_OTHERS:
             others = is_seen & (np.arange(len(is_seen)) != tag)
@@ -117,12 +142,16 @@ def _untagged_rows(fit: Fit, given: Training, is_seen: np.ndarray) -> tuple[np.n
 
     telling = is_seen & ~is_marker
     is_empty = ~present[:, telling].any(axis=1) & ~was_seen
+    if not is_empty.any():
+        return is_marker, fit.rows[is_empty]
     return is_marker, fit.rows[hidden_tags(held_out[:, telling], marks[:, telling], is_empty).rows]
 
 
 def _guessed(fit: Fit, given: Training, signal: Signal) -> np.ndarray:
     """(n_items, n_labels) the 0/1 tags, with the likelier value in the unknown cells of the fitted rows."""
     is_unknown = ~given.known_cells[fit.rows]
+    if not is_unknown.any():
+        return given.labels
     probabilities = expit(fit.learned.held_out)
     likely = (probabilities > 0.5) & (not fit.learned.masks_unknown)
     for tag in np.flatnonzero((is_unknown & fit.training.known_cells).any(axis=0)):
@@ -132,6 +161,7 @@ def _guessed(fit: Fit, given: Training, signal: Signal) -> np.ndarray:
         c = positives.mean() if len(positives) else 1.0
         stands_out = signal.is_learned[tag] and c > 1.2 * probabilities[:, tag].mean()
         likely[:, tag] = stands_out & (probabilities[:, tag] > c / 2)
+    likely[:, list(given.seeds)] = False  # Those have had their guess.
     labels = given.labels.copy()
     labels[fit.rows] |= likely & is_unknown
     return labels
@@ -142,10 +172,10 @@ def _rules(fit: Fit, given: Training, why_withheld: list[str], is_background: np
     class_column = np.full(n_labels, -1)
     slopes = np.ones(n_labels)
     biases = np.zeros(n_labels)
-    logits = fit.learned.held_out * ~is_background
     for column, tags in enumerate(given.classes):
         class_column[tags] = column
-        slopes[tags], biases[tags] = fit_classes(logits[:, tags], given.marks[fit.rows][:, tags])
+        logits = fit.learned.held_out[:, tags] * ~is_background[tags]
+        slopes[tags], biases[tags] = fit_classes(logits, given.marks[fit.rows][:, tags])
     slopes[is_background] = 0
     paths = list(given.paths or [""] * n_labels)
     below = descendants(given.label_names, paths)

@@ -20,7 +20,6 @@ class Learned(NamedTuple):
     masks_unknown: bool = False  # whether it ignores an unknown cell, and so needs no guess for it
     # A second stage, fitted on held-out scores, can make noise look learned. These are from before it.
     first_stage: np.ndarray | None = None
-    second_opinion: np.ndarray | None = None  # other held-out scores, which may show a tag that these do not
 
 
 class Fit(NamedTuple):
@@ -34,7 +33,3 @@ class Fit(NamedTuple):
     def learned_signal(self) -> Signal:
         first_stage = self.learned.first_stage
         return self.signal(self.learned.held_out if first_stage is None else first_stage)
-
-    def unseen_tags(self) -> np.ndarray:
-        other = self.learned.second_opinion
-        return self.learned_signal().is_unseen & (other is None or self.signal(other).is_unseen)

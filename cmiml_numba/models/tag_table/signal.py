@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
-from scipy.stats import poisson, rankdata
+from scipy.stats import poisson
 
 # A ranking is better than chance from this many standard errors.
 _TELLING_Z = 2.5
@@ -19,6 +19,7 @@ _TRUSTED_AUC = 0.55, 0.8
 _MANY_GROUPS = 20
 # A tag is learned too if chance would so seldom put as many of its groups at the top.
 _TELLING_P = 0.002
+_CELLS_AT_ONCE = 1 << 20
 
 
 class Signal(NamedTuple):
@@ -33,15 +34,23 @@ class Signal(NamedTuple):
     def of(cls, held_out: np.ndarray, labels: np.ndarray, known: np.ndarray, groups: np.ndarray) -> Signal:
         """From three arrays (n_items, n_labels), and each item's group."""
         rows = []
-        for scores, tagged, used in zip(held_out.T, labels.T > 0, known.T, strict=True):
-            tagged = tagged[used]
-            n_tagged = int(tagged.sum())
-            n_pairs = n_tagged * (len(tagged) - n_tagged)
-            wins = rankdata(scores[used])[tagged].sum() - n_tagged * (n_tagged + 1) / 2
-            sides = (len(np.unique(groups[used][side])) for side in (tagged, ~tagged))
-            top = np.flatnonzero(rankdata(-scores[used], "max") <= n_tagged)
-            n_on_top = len(np.unique(groups[used][top[tagged[top]]]))
-            rows.append((wins / n_pairs if n_pairs else 0.5, *sides, n_on_top))
+        for column, labelled, used in zip(held_out.T, labels.T, known.T, strict=True):
+            scores = column[used]
+            tagged = labelled[used] > 0
+            own_groups = groups[used]
+            with_tag = scores[tagged]
+            without = np.sort(scores[~tagged])
+            n_pairs = len(with_tag) * len(without)
+            # A tie counts half.
+            n_below = np.searchsorted(without, with_tag)
+            wins = (n_below + np.searchsorted(without, with_tag, "right")).sum() / 2
+            n_as_high = len(scores) - n_below - np.searchsorted(np.sort(with_tag), with_tag)
+            on_top = own_groups[tagged][n_as_high <= len(with_tag)]
+            counts = [
+                np.count_nonzero(np.bincount(own))
+                for own in (own_groups[tagged], own_groups[~tagged], on_top)
+            ]
+            rows.append((wins / n_pairs if n_pairs else 0.5, *counts))
         return cls(*np.array(rows, dtype=float).T)
 
     @property
@@ -62,15 +71,14 @@ class Signal(NamedTuple):
         has_examples = np.minimum(self.n_with, self.n_without) >= _FEWEST_GROUPS
         return has_examples & ~self.is_learned & (self.auc < _POOR_AUC)
 
-    def tempered(self, suspicion: np.ndarray) -> np.ndarray:
-        """(n_items, n_labels) lower where a disagreement with the scores is weak evidence that a
-        cell is wrong.
-        """
+    def temper(self, suspicion: np.ndarray) -> None:
+        """Lower ``suspicion`` (n_items, n_labels) where a disagreement with the scores is weak evidence."""
         strength = np.clip((self.auc - _TRUSTED_AUC[0]) / (_TRUSTED_AUC[1] - _TRUSTED_AUC[0]), 0.02, 1)
         trust = strength * expit(3 * (self.z - _TELLING_Z))
         # A rare tag is trusted as the whole table is. Its cells keep their order, but stay below ½ unless it
         # has shown itself that it was learned.
         of_table = min(np.average(trust, weights=self.n_with + 1e-9) / 0.8, 1)
         shown = trust * (self.n_with >= _FEWEST_GROUPS)
-        if_rare = np.minimum(of_table * suspicion, 0.45 + 0.55 * shown + 0.04 * suspicion)
-        return np.where(self.n_with < _MANY_GROUPS, if_rare, trust * suspicion)
+        for block in np.array_split(suspicion, suspicion.size // _CELLS_AT_ONCE + 1):
+            if_rare = np.minimum(of_table * block, 0.45 + 0.55 * shown + 0.04 * block)
+            block[:] = np.where(self.n_with < _MANY_GROUPS, if_rare, trust * block)

@@ -1,7 +1,6 @@
 """PhotoTagger on flat colours: a backdrop, and one or two squares that lie on it."""
 
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,10 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import cmiml_numba as cm
-from cmiml_numba.images import network
-from cmiml_numba.models.photo_tagger import estimator
-from cmiml_numba.models.photo_tagger.settings import PhotoSettings
-from examples.make_photos import COLOURS
+from cmiml_numba.images import index, network
+from cmiml_numba.models.photo_tagger import witnesses
+from examples.make_photos import COLOURS, draw
 from tests.fake_network import install_network
 
 THINGS, BACKDROPS = ["ball", "stone"], ["sky", "grass", "sand"]
@@ -112,9 +110,8 @@ def test_photos_of_any_shape(model, shape):
 
 def test_threads_and_turns_change_nothing(model, monkeypatch):
     assert_array_equal(clone(model).set_params(n_jobs=2).fit(PHOTOS, TAGS).support_, model.support_)
-    monkeypatch.setattr(
-        estimator, "PhotoSettings", lambda: replace(PhotoSettings(), tags_at_once=2, photos_at_once=7)
-    )
+    monkeypatch.setattr(witnesses, "_TAGS_AT_ONCE", 2)
+    monkeypatch.setattr(index, "_READ_AT_ONCE", 7)
     assert_allclose(clone(model).fit(PHOTOS, TAGS).support_, model.support_, atol=1e-4)
 
 
@@ -142,3 +139,67 @@ def test_an_interrupted_fit_changes_nothing_and_resumes(model, monkeypatch, tmp_
     assert_array_equal(again.support_, model.support_)
     again.fit(PHOTOS, TAGS)
     assert sum(batches) == len({photo.tobytes() for photo in PHOTOS})
+
+
+def test_a_frame_is_left_out_of_the_maps_and_changes_no_kind():
+    def framed(photo):
+        return np.pad(photo, [(4, 4), (4, 4), (0, 0)])
+
+    model = cm.PhotoTagger().fit(list(map(framed, PHOTOS)), TAGS)
+    assert model.kinds_ == ["thing"] * 2 + ["backdrop"] * 3
+    photo, masks = scene("grass", ("ball", 10, 9))
+    [found] = model.locate([framed(photo)])
+    assert overlap(found.mask("ball"), np.pad(masks["ball"], 4)) > 0.85
+    assert not found.mask("grass")[:4].any()
+
+
+def test_a_keyword_that_refines_another_lies_on_the_thing():
+    # Every beach ball lies on sand, and nothing else sets it apart.
+    tags = TAGS.drop(columns="sand").assign(**{"beach ball": TAGS["ball"] * TAGS["sand"]})
+    photo, masks = scene("sand", ("ball", 20, 30))
+    [found] = cm.PhotoTagger().fit(PHOTOS, tags).locate([photo], tags.iloc[[2]])
+    assert overlap(found.mask("beach ball"), masks["ball"]) > 0.9
+
+
+def test_a_parent_in_the_tree_lies_on_its_children():
+    tags = TAGS.assign(toy=TAGS["ball"] | TAGS["stone"])
+    tags.attrs["branches"] = {"ball": ["toy|ball"], "stone": ["toy|stone"]}
+    photo, masks = scene("sky", ("stone", 20, 30))
+    [found] = cm.PhotoTagger().fit(PHOTOS, tags).locate([photo])
+    assert overlap(found.mask("toy"), masks["stone"]) > 0.9
+
+
+def test_a_small_thing_beside_the_subject_keeps_its_own_place():
+    def with_moth(photo):
+        photo = photo.copy()
+        photo[:11, 73:] = COLOURS["night"]
+        return photo
+
+    has_moth = (np.arange(30) % 5 > 0) & (np.arange(30) % 4 < 2)
+    photos = [with_moth(photo) if has else photo for photo, has in zip(PHOTOS, has_moth, strict=True)]
+    model = cm.PhotoTagger().fit(photos, TAGS.assign(moth=has_moth.astype(int)))
+    [found] = model.locate([with_moth(scene("grass", ("ball", 20, 20))[0])])
+    assert model.kinds_[-1] == "thing"
+    assert found.mask("moth")[:11, 73:].mean() > 0.7 and found.mask("moth").mean() < 0.05
+
+
+def test_a_name_counts_only_as_far_as_it_fits_the_tag_s_photos(model):
+    def weights(fitted):
+        return np.linalg.norm(fitted.predictor_.names.weights, axis=0)
+
+    # Two names have changed places.
+    misnamed = cm.PhotoTagger().fit(PHOTOS, TAGS.rename(columns={"ball": "stone", "stone": "ball"}))
+    assert weights(model).min() > 0 and not weights(misnamed)[:2].any()
+    assert_array_equal(misnamed.predict(PHOTOS), TAGS)
+
+
+def test_the_quick_setting_needs_no_joint_model(monkeypatch):
+    monkeypatch.setattr(index.JointModel, "checked", pytest.fail)
+    assert_array_equal(cm.PhotoTagger(quick=True).fit(PHOTOS, TAGS).predict(PHOTOS), TAGS)
+
+
+def test_the_model_holds_no_photo_s_point():
+    photos = [np.asarray(draw(np.random.default_rng(seed))[0]) for seed in range(12)]
+    fitted = cm.PhotoTagger().fit(photos, [[1, 0], [0, 1]] * 6)
+    space = fitted.predictor_.space
+    assert len(space.centres) and (fitted._search_space(photos, None).points @ space.centres.T).max() < 0.995

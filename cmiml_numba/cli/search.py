@@ -1,0 +1,45 @@
+"""``cmiml search``."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from cmiml_numba.auto.searching import TABLE, search, write_search
+from cmiml_numba.cli.flags import SEARCH_OPTIONS
+from cmiml_numba.cli.inputs import (
+    check_flags,
+    data_medium,
+    given,
+    load_tagger,
+    reader_options,
+    refuse,
+    refuse_tag_options,
+)
+from cmiml_numba.cli.outputs import check_output
+from cmiml_numba.media.chain import takes
+from cmiml_numba.media.reading import medium_for_model, usable
+from cmiml_numba.report.gallery import PAGE
+from cmiml_numba.runtime.cluster import connected
+
+_ROWS_PRINTED = 10
+
+
+def run(args: Namespace) -> None:
+    model = load_tagger(args) if args.model else None
+    if model is None:
+        medium = data_medium(args)
+    else:
+        medium = medium_for_model(args.data, reader_options(args), takes(model._chain().first), args.model)
+        check_flags(args, medium)
+    refuse_tag_options(args, medium, "a search, which reads no tags")
+    if args.scheduler and (model or medium.takes != "photos"):
+        refuse({"scheduler": "this search: only photos are indexed on a cluster"})
+    check_output(args.out, args, [TABLE, PAGE, *medium.review_files])
+    items = medium.read(args.data, None, reader_options(args) | {"labelled": False})
+    # One bad file is named, and does not keep the others from being found.
+    items = usable(items, True, args.jobs, writes_ids=True)
+    with connected(args.scheduler) as client:
+        options = given(args, SEARCH_OPTIONS) | {"n_jobs": args.jobs, "client": client}
+        results = search(items, args.query, args.like, args.top, model=model, **options)
+        print(results.head(_ROWS_PRINTED).round(2).to_string(index=False))
+        write_search(items, results, args.query, model, args.out, options)

@@ -1,1 +1,0 @@
-"""The page on which a person accepts or rejects an audit's doubts."""

@@ -1,0 +1,230 @@
+"""From the commands to the grid, the gallery and the report, in each browser."""
+
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+import cmiml_numba as cm
+from cmiml_numba.cli.main import main
+from examples.make_photos import make_photos
+from tests.pages import DESKTOP, PHONE, double_click, open_page, press, save_decisions
+from tests.released.workspace import make_workspace
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*cells read as unknown")
+SIZES = pytest.mark.parametrize("size", [DESKTOP, PHONE], ids=["desktop", "phone"])
+AUDIT = "audit library/photos --tags part.csv --entries 5 --out review"
+
+
+def cmiml(line):
+    assert main([*line.split(), "--quiet"]) == 0
+
+
+@pytest.fixture(scope="module")
+def pages(tmp_path_factory):
+    """Among them a library in which half the photos have no tags yet, and none has "ball"."""
+    folder = tmp_path_factory.mktemp("pages")
+    with pytest.MonkeyPatch.context() as patch:
+        make_workspace(patch, folder)
+        make_photos(Path("library"), 60)
+        shutil.copy("library/photos/059.png", "library/photos/059 again.png")
+        tags = pd.read_csv("library/tags.csv")
+        tags.assign(tags=tags["tags"].str.replace(", ball", "")).head(30).to_csv("part.csv", index=False)
+        cmiml(f"{AUDIT} --new-tags ball")
+        cmiml("align photos --tags tags.csv --gallery 5 --out photo_maps")
+        cmiml("align reviews.csv --out text_maps")
+        pd.read_csv("slides.csv").assign(tumor=["normal", "tumor"] * 8).set_axis(
+            ["id", "label"], axis=1
+        ).to_csv("classes.csv", index=False)
+        cmiml("fit slides --tags classes.csv --model m")
+        cmiml("predict m slides --out p.csv --maps slide_maps")
+        cmiml("search photos ball --top 4 --out found")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def workspace(pages, tmp_path, monkeypatch):
+    make_workspace(monkeypatch, tmp_path)
+    shutil.copytree(pages, tmp_path, dirs_exist_ok=True)
+
+
+def tile_names(page):
+    return page.locator(".tile footer bdi").all_text_contents()
+
+
+@SIZES
+def test_two_rounds_of_the_grid_tag_a_library(page, size):
+    truth = cm.read_photos("library/photos", "library/tags.csv", keep_unlisted=True).label_frame.bfill()
+    page.set_viewport_size(size)
+    open_page(page, "review/review.html")
+    expect(page.locator("#grid-ask")).to_contain_text("ball")
+    seen = tile_names(page)
+    for tile, name in zip(page.locator(".tile").all(), seen, strict=True):
+        expect(tile).to_be_in_viewport(ratio=1)
+        if not truth.loc[name, "ball"]:
+            tile.click()
+    on_screen = page.locator(".tile img").evaluate_all("images => images.map(image => image.alt)")
+    place = page.locator("#grid-accept").bounding_box()
+    double_click(page, "#grid-accept")
+    assert page.locator("#grid-accept").bounding_box() == place
+    save_decisions(page)
+    first = pd.read_csv("decisions.csv")
+    assert set(first["bag_id"]) == set(on_screen)
+    assert (first["present"] == "yes").tolist() == (truth.loc[first["bag_id"], "ball"] == 1).tolist()
+
+    cmiml(f"{AUDIT} --decisions decisions.csv")
+    assert pd.read_csv("review/suggestions.csv").merge(first, on=["bag_id", "label"]).empty
+    open_page(page, "review/review.html", "#panel=grid&suggested=grass")
+    seen = tile_names(page)
+    assert truth.loc[seen[0], "grass"] == 1 and min(seen) >= "030.png"
+    expect(page.locator("#grid-accept")).to_be_enabled()
+    press(page, "ArrowRight", "ArrowRight", " ", "a")
+    save_decisions(page)
+    cmiml("correct library/photos --tags part.csv --decisions decisions.csv --out new.csv")
+    corrected = cm.read("library/photos", "new.csv").label_frame
+    assert corrected.loc[seen[:3], "grass"].tolist() == [1, 0, 1]
+    assert (
+        corrected["ball"].count() == len(first)
+        and corrected["ball"].sum() == (first["present"] == "yes").sum()
+    )
+
+
+def test_a_burst_is_one_tile_and_any_tile_can_be_reopened(page):
+    tag = pd.read_csv("library/tags.csv")["tags"].iloc[-1].split(",")[0]
+    open_page(page, "review/review.html", f"#suggested={tag}")
+    burst = page.locator(".tile", has_text="059")
+    expect(burst).to_contain_text("×2")
+    expect(burst).to_have_count(1)
+    page.locator("#grid-accept").click()
+    page.locator("#grid-tag").select_option(tag)
+    page.locator("#grid-state").select_option("decided")
+    assert save_decisions(page).count("059") == 2
+    burst.click()
+    expect(page.locator("#unsaved")).to_have_text("2 not saved")
+    assert "059" not in save_decisions(page)
+
+
+def test_a_new_tag_goes_from_the_grid_into_the_keywords(page):
+    cm.write_keywords((photos := cm.read("photos", "tags.csv", ignore="ball")).paths, photos.label_frame)
+    cmiml("audit photos --new-tags ball --out review")
+    open_page(page, "review/review.html")
+    best = tile_names(page)[0]
+    page.locator("#grid-flip").click()
+    page.locator(".tile").first.click()
+    page.locator("#grid-accept").click()
+    save_decisions(page)
+    cmiml("correct photos --decisions decisions.csv --xmp")
+    assert cm.read("photos").label_frame.query("ball == 1").index.tolist() == [best]
+
+
+def test_tiles_without_their_pictures_are_not_decided(page):
+    shutil.rmtree("review/pictures")
+    open_page(page, "review/review.html")
+    page.locator("#grid-accept").click()
+    expect(page.get_by_role("alert")).to_contain_text("Keep this page beside its folder")
+    expect(page.locator("#unsaved")).to_have_text("")
+
+
+def test_passages_are_suggested_for_a_new_tag_of_documents(page):
+    cmiml("audit reviews.csv --ignore delay --new-tags late --out review")
+    open_page(page, "review/review.html")
+    expect(page.locator(".tile mark").first).to_contain_text("late")
+    page.locator("#grid-accept").click()
+    save_decisions(page)
+    cmiml("correct reviews.csv --decisions decisions.csv --out new.csv")
+    assert cm.read("reviews.csv", "new.csv").label_frame["late"].sum() == len(pd.read_csv("decisions.csv"))
+
+
+@SIZES
+def test_the_gallery_shows_one_tag_alone_and_keeps_its_place(page, size):
+    tags = cm.read("photos", "tags.csv").label_frame
+    page.set_viewport_size(size)
+    open_page(page, "photo_maps/index.html")
+    expect(page.locator("#count")).to_have_text("1 to 5 of 12 photos")
+    first = page.locator("#cards .card").first
+    expect(first.locator("path.over")).to_have_count(
+        int(tags.loc[first.locator("figcaption").inner_text()].sum())
+    )
+    first.locator(".chips button").first.hover()
+    expect(first.locator("path.over")).to_have_count(1)
+    page.get_by_label("Tag").select_option(label=f"grass ({tags['grass'].sum()})")
+    page.mouse.move(0, 0)
+    page.reload()
+    drawn = page.locator("#cards path.over").evaluate_all("paths => paths.map(path => path.dataset.tag)")
+    assert set(drawn) == {str(list(tags).index("grass"))}
+
+    names = page.locator("#cards figcaption").all_text_contents()
+    page.locator("#cards .drawn").nth(1).scroll_into_view_if_needed()
+    scrolled = page.evaluate("scrollY")
+    page.locator("#cards .drawn").nth(1).click()
+    press(page, "ArrowRight")
+    expect(page.locator("#large figcaption")).to_have_text(names[2])
+    expect(page.locator("#large img")).to_be_in_viewport(ratio=1)
+    press(page, "Escape")
+    expect(page.locator("#viewer")).to_be_hidden()
+    assert page.evaluate("scrollY") == scrolled and page.url.endswith("#tag=grass")
+    assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
+
+
+def test_any_document_can_be_found(page):
+    documents = cm.read("reviews.csv")
+    open_page(page, "text_maps/index.html")
+    page.get_by_label("Find").fill(documents.bag_ids[-1].upper())
+    page.locator("#cards .drawn").first.click()
+    expect(page.locator("#large .text")).to_have_text(" ".join(documents.passages[-1]))
+
+
+def test_the_most_suspicious_slide_comes_first_with_its_verdict(page):
+    open_page(page, "slide_maps/index.html")
+    verdicts = page.locator("#cards .chips .given bdi").all_text_contents()
+    assert verdicts == ["tumor"] * 8 + ["normal"] * 8
+    expect(page.locator("#cards img").first).to_have_js_property("complete", True)
+    assert not Path("slide_maps/heat_maps/normal").exists()
+
+
+def test_a_search_s_page_follows_its_table(page):
+    open_page(page, "found/index.html")
+    assert (
+        page.locator("#cards figcaption").all_text_contents()
+        == pd.read_csv("found/search.csv")["bag_id"].tolist()
+    )
+
+
+def test_no_page_holds_a_path_of_this_machine(pages):
+    for path in Path().rglob("*.html"):
+        assert pages.name not in path.read_text("utf-8") and not re.search(
+            r'(src|href)="http', path.read_text("utf-8")
+        )
+
+
+@pytest.mark.parametrize("n_tags", [1, 70])
+def test_the_report_explains_itself(page, n_tags):
+    rng = np.random.default_rng(0)
+    tags = (
+        pd.DataFrame(rng.integers(2, size=(90, n_tags)))
+        .add_prefix("noise ")
+        .rename(columns={"noise 0": "plain"})
+    )
+    if n_tags > 1:
+        tags = tags.assign(rare=np.arange(90) < 2, never=0).astype(int)
+    bags = rng.normal(size=(90, 2, 3)) + 5 * tags["plain"].to_numpy()[:, None, None]
+    cm.write_dataset(cm.Dataset(bags, tags), "many.npz")
+    cmiml("evaluate many.npz --method CMIML --repeats 3 --jobs 1 --out scores")
+    page.set_viewport_size(PHONE)
+    open_page(page, "scores/report.html")
+    summary = page.locator("section").first
+    expect(summary).to_contain_text("Guessing would score 0.")
+    expect(summary).to_contain_text("Good (1): 'plain'")
+    rows = page.locator("section").nth(1).locator("tbody tr")
+    expect(rows.first).to_contain_text("plain")
+    if n_tags > 1:
+        expect(summary).to_contain_text("Too few examples to tell (2)")
+        assert not re.search(r"\d\.\d", rows.filter(has_text="never").inner_text())
+    expect(page.locator(".plot")).to_be_visible()
+    undefined = page.locator("th[title='']").all_text_contents()
+    assert set(undefined) == {"method", "label"}
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
