@@ -348,6 +348,9 @@ class AutoTagger(Audited):
         self._offered("audit")
         return self._estimator()._audit()
 
+    def _lie_together(self) -> Any:
+        return self._estimator()._lie_together()
+
     def _bag_ids(self) -> list[str | int] | None:
         return self._estimator()._bag_ids()
 

@@ -37,9 +37,12 @@ class Collection:
     @property
     def label_frame(self) -> pd.DataFrame:
         """(n_items, n_labels) the tags by id and name. A model fitted on it keeps the names."""
+        return self._frame(copy=True)
+
+    def _frame(self, copy: bool) -> pd.DataFrame:
         import pandas as pd
 
-        frame = pd.DataFrame(self.labels, index=self.bag_ids, columns=self.label_names, copy=True)
+        frame = pd.DataFrame(self.labels, index=self.bag_ids, columns=self.label_names, copy=copy)
         frame.attrs.update(self.tag_notes)
         return frame
 
@@ -76,7 +79,8 @@ def tags_of(items: Any, Y: Any) -> Any:
     if not items.label_names:
         advice = items.why_untagged or "name a file of them with " + option("tags")
         raise value_error(f"{items.name} has no tags: " + advice)
-    return items.label_frame
+    # A fit does not write to its tags, and a large table is not worth a copy.
+    return items._frame(copy=False)
 
 
 def groups_of(items: Any, groups: Any) -> Any:

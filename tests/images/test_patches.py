@@ -6,7 +6,7 @@ from scipy.spatial.distance import pdist
 
 from cmiml_numba.compiled.superpixels import fill_condensed
 from cmiml_numba.images.masks import members_of
-from cmiml_numba.images.network import PATCHES, network_input, patch_grid
+from cmiml_numba.images.network import FINE, network_input, patch_grid
 from cmiml_numba.images.patch_regions import patch_regions
 from cmiml_numba.images.patches import Patches
 
@@ -32,7 +32,7 @@ def test_features_choose_the_groups_and_colour_draws_their_border():
 
 def test_the_grid_keeps_the_photo_s_proportions_within_a_budget():
     sizes = [(213, 320), (3000, 2000), (70, 35), (1, 1), (1, 10**6)]
-    assert [patch_grid(*size) for size in sizes] == [(20, 30), (30, 20), (10, 5), (1, 1), (1, PATCHES)]
+    assert [patch_grid(*size) for size in sizes] == [(20, 30), (30, 20), (10, 5), (1, 1), (1, FINE.n_patches)]
 
 
 def test_pixels_are_standardised_as_in_training():

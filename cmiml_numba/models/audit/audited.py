@@ -63,7 +63,11 @@ class Audited(TagClassifier):
             have one alone. If ``"same spelling"``, the names differ only by case, accents, a plural or one
             letter, and so many were given the rarer.
         """
-        return self._kept_audit().pairs(self.label_names_)
+        return self._kept_audit().pairs(self.label_names_, self._lie_together())
+
+    def _lie_together(self) -> Any:
+        """(n_labels, n_labels) mask of the tags that are found in the same places; True if that is unknown."""
+        return True
 
     def _kept_audit(self) -> Audit:
         check_is_fitted(self)

@@ -126,15 +126,15 @@ class Audit:
         }
         return pd.DataFrame(columns, index=pd.Index(label_names, name="label"))
 
-    def pairs(self, label_names: Sequence[str]) -> pd.DataFrame:
-        """See :meth:`Audited.audit_pairs`."""
+    def pairs(self, label_names: Sequence[str], lie_together: np.ndarray | bool = True) -> pd.DataFrame:
+        """See :meth:`Audited.audit_pairs`. Only tags that ``lie_together`` may name the same thing."""
         present = (self.tags ^ (self.suspicion > 0.5)).astype(np.float32)
         both, n_given = present.T @ present, self.tags.sum(axis=0)
         counts = both.diagonal()
         least_shared = np.maximum(_LEAST_OVERLAP * (np.add.outer(counts, counts) - both), _FEWEST_SWAPS)
         # Tags that are on nearly every bag overlap, whatever they mean.
         is_telling = counts < _LEAST_OVERLAP * len(present)
-        same = np.triu((both >= least_shared) & np.outer(is_telling, is_telling), 1)
+        same = np.triu((both >= least_shared) & np.outer(is_telling, is_telling) & lie_together, 1)
         confused = self.swap_counts >= np.maximum(_LEAST_SWAPPED_SHARE * counts[:, None], _FEWEST_SWAPS)
         rows = [(a, b, "same spelling", min(n_given[a], n_given[b])) for a, b in alike_names(label_names)]
         rows += [(a, b, "same thing", both[a, b]) for a, b in np.argwhere(same)]

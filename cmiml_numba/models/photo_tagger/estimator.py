@@ -28,6 +28,7 @@ from cmiml_numba.images.files import is_path
 from cmiml_numba.images.index import JointModel, Networks, PhotoIndex
 from cmiml_numba.images.joint_network import DEFAULT_JOINT_MODEL
 from cmiml_numba.images.maps import PhotoMaps
+from cmiml_numba.images.patch_groups import unit
 from cmiml_numba.images.photo_lists import listed_photos
 from cmiml_numba.metrics.annotation import average_precision
 from cmiml_numba.models.audit.findings import Audit
@@ -50,6 +51,7 @@ from cmiml_numba.runtime.progress import progress
 from cmiml_numba.state.fields import OF_TRAINING_ITEMS, Alias
 
 _LOCATED_AT_ONCE = 16
+_SAME_MAP = 0.9  # the cosine between two maps' weights
 
 
 class PhotoTagger(TableLearner):
@@ -331,6 +333,10 @@ class PhotoTagger(TableLearner):
 
     def _audit(self) -> Audit:
         return self.audit_
+
+    def _lie_together(self) -> np.ndarray:
+        maps = unit(self.predictor_.maps.weights[:, :-1].T)
+        return maps @ maps.T > _SAME_MAP
 
     def _bag_ids(self) -> list[str | int] | None:
         return self.bag_ids_

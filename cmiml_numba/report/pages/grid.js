@@ -5,7 +5,7 @@ const suggestions = new Map(data.suggestions.map(({ tag, tiles }) => [
   data.tags[tag],
   tiles.map(([probability, ...cells]) => ({ probability, cells: cells.map(([bag, given]) => cellOf(bag, tag, given)) })),
 ]));
-const TILE = data.kind === "document" ? { width: 330, height: 135 } : { width: 175, height: 165 }; // at least, in pixels
+const TILE = data.kind === "document" ? { width: 330, height: 135 } : { width: 175, height: Math.min(165, innerWidth / 3) }; // at least, in pixels
 const GLANCE = 300; // milliseconds, in less than which nobody has seen a screen
 
 const marked = new Set(); // the tiles that are marked as wrong, and not decided yet

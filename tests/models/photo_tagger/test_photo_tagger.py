@@ -203,3 +203,12 @@ def test_the_model_holds_no_photo_s_point():
     fitted = cm.PhotoTagger().fit(photos, [[1, 0], [0, 1]] * 6)
     space = fitted.predictor_.space
     assert len(space.centres) and (fitted._search_space(photos, None).points @ space.centres.T).max() < 0.995
+
+
+def test_two_tags_that_always_come_together_are_one_thing_only_if_they_lie_together():
+    photos = [scene("sand", ("ball", 15, 9 + k))[0] if k % 2 else scene("sky")[0] + k for k in range(20)]
+    tags = pd.DataFrame({name: np.arange(20) % 2 for name in ("ball", "red ball", "sand")})
+    model = cm.PhotoTagger(things=["ball", "red ball"], backdrops="sand").fit(photos, tags)
+    assert model.audit_pairs().query("relation == 'same thing'")[["label", "other"]].to_numpy().tolist() == [
+        ["ball", "red ball"]
+    ]
