@@ -24,9 +24,9 @@ from cmiml_numba.evaluation import corruption
 from cmiml_numba.models.aligner.assignment import Sharing
 from cmiml_numba.models.aligner.settings import AlignerSettings
 from cmiml_numba.models.audit import noise
-from cmiml_numba.models.audit.solver import AuditSettings, fit_audit
+from cmiml_numba.models.audit.settings import AuditSettings
 from cmiml_numba.models.finder.settings import FOCUSES, FinderSettings
-from cmiml_numba.models.tag_table import auditing
+from cmiml_numba.models.tag_table import fitting
 
 Change = Callable[[], AbstractContextManager[Any]]
 Row = tuple[str, str, dict[str, float]]  # the change, the set, and the figures
@@ -43,7 +43,7 @@ def finder() -> Iterator[Row]:
             f"focus {focus.name}": default(FinderSettings, focuses=tuple(f for f in FOCUSES if f != focus))
             for focus in FOCUSES
         },
-        "damping": default(FinderSettings, memory=0.0),
+        "damping": default(FinderSettings, damping=0.0),
         "leave-one-out": default(FinderSettings, most_corrected=0),
         "final rounds": default(FinderSettings, n_final_rounds=0),
         "borrowing": default(FinderSettings, borrowing=0.0),
@@ -61,9 +61,8 @@ def finder() -> Iterator[Row]:
 def tagger() -> Iterator[Row]:
     changes: dict[str, tuple[Change, dict[str, Any]]] = {
         "nothing": (nullcontext, {}),
-        "graphs": (nullcontext, {"parts": ("instances", "pooled")}),
-        "instances": (nullcontext, {"parts": ("graphs", "pooled")}),
-        "pooled": (nullcontext, {"parts": ("graphs", "instances")}),
+        "instances": (nullcontext, {"parts": "pooled"}),
+        "pooled": (nullcontext, {"parts": "instances"}),
         "label context": (nullcontext, {"label_context": False}),
         "choice of ridge": (default(AlignerSettings, ridge_rounds=()), {}),
         "trusting rounds": (default(AlignerSettings, n_trusting_rounds=0), {}),
@@ -109,11 +108,11 @@ def audit() -> Iterator[Row]:
         for corrupt in (corruption.added, corruption.dropped, corruption.swapped):
             tags = corrupt(train.labels, np.random.default_rng(0))
             wrong = (tags != train.labels).ravel()
-            with mock.patch.object(auditing, "fit_audit", wraps=fit_audit) as recorded:
+            with mock.patch.object(fitting, "table_audit", wraps=fitting.table_audit) as recorded:
                 cm.AutoTagger(verbose=0).fit(train.bags, tags)
             for title, change in changes.items():
                 with change():
-                    suspicion = fit_audit(*recorded.call_args.args).suspicion.ravel()
+                    suspicion = fitting.table_audit(*recorded.call_args.args).suspicion.ravel()
                 f1 = 2 * np.sum(wrong & (suspicion > 0.5)) / (wrong.sum() + np.sum(suspicion > 0.5))
                 figures = {"ranking": average_precision_score(wrong, suspicion), "f1": f1}
                 yield title, f"{name}, {corrupt.__name__}", figures
@@ -126,7 +125,7 @@ def main() -> None:
     for study in parser.parse_args().studies:
         table = pd.DataFrame({(title, name): figures for title, name, figures in studies[study]()}).T
         table = table.drop(columns="seconds", errors="ignore")
-        changes = table.sub(table.loc["nothing"], level=1).drop(index="nothing")
+        changes = table.sub(table.loc["nothing"], level=1).drop(index="nothing", level=0)
         summary = changes.groupby(level=0, sort=False).agg(["mean", "min"])
         print(f"{study}, without:", summary.round(3).to_string(), sep="\n", flush=True)
 

@@ -98,7 +98,7 @@ def test_a_mistake_is_one_line(tmp_path, capsys, arguments, message):
         ("compare", "average_precision", 12),
         ("graphs", "average_precision", 4),
         ("concepts", "average_precision", 3),
-        ("tagger-parts", "average_precision", 8),
+        ("tagger-parts", "average_precision", 6),
     ],
 )
 def test_each_other_experiment(tmp_path, monkeypatch, experiment, column, n_rows):

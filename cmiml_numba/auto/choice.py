@@ -28,16 +28,13 @@ from cmiml_numba.metrics.finding import mean_average_precision
 from cmiml_numba.models.aligner.accounts import SHARED
 from cmiml_numba.models.base import Training
 from cmiml_numba.models.finder.estimator import TagFinder
+from cmiml_numba.models.finder.fitting import find_tags
 from cmiml_numba.models.finder.settings import FOCUSES, FinderSettings
-from cmiml_numba.models.finder.solver import find_tags
 from cmiml_numba.models.tag_problems import are_predicted
 from cmiml_numba.models.tag_table.fitting import fit_tag_table
 from cmiml_numba.models.tag_table.learned import Learned
 from cmiml_numba.models.tagger.estimator import Tagger
 from cmiml_numba.runtime.messages import item_noun
-
-# Without the graphs, which are training bags, and would keep a model from being shared.
-_PARTS = ("instances", "pooled")
 
 
 @dataclass(frozen=True)
@@ -90,13 +87,13 @@ def _learn_best(settings: ChoiceSettings, training: Training) -> Learned:
     if covered >= settings.most_coverage:
         # Nothing covers a bag that has no tag.
         allow_none = min(covered, training.labels.any(axis=1).mean()) < settings.full_coverage
-        return Tagger(bool(allow_none), parts=_PARTS, **shared)._learn_once(training)
+        return Tagger(bool(allow_none), **shared)._learn_once(training)
 
     for finder, is_quick in _finders(training, settings, shared):
         finding = finder._find(training, is_quick=is_quick)
         if not mean_average_precision(training.marks, finding.logits) < settings.enough_precision:
             return finder._learned(training, finding)
-    return Tagger(True, parts=_PARTS, **shared)._learn_once(training, finding)
+    return Tagger(True, **shared)._learn_once(training, finding)
 
 
 def _finders(

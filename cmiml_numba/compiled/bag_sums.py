@@ -1,7 +1,10 @@
-"""The fused sums of the bag kernel (CMIML eq. 3).
+"""The fused sums of the bag kernel (CMIML eq. 3), for each graph g and each pair of bags A and B:
 
-A tile of instance pairs is worked through in strips one vector wide. Each strip is multiplied out,
-exponentiated and pooled while it is in the first-level cache, so not even a tile is ever held.
+    out[g, A, B] = Σ_{a ∈ A} Σ_{b ∈ B} w_ga · w_gb · κ(x_a, x_b)
+
+Read :func:`bag_sums` first. It walks over blocks of bags, and cuts each block into tiles of instance pairs.
+A tile is worked through in strips one vector wide. Each strip is multiplied out, exponentiated and pooled
+while it is in the first-level cache, so not even a tile is ever held.
 
 Each lane takes a run of consecutive columns, one in each strip. So a lane adds up a bag's columns as the
 strips go by, and lanes are never added to each other.
@@ -32,6 +35,8 @@ _PAGE = 4096
 
 # Nothing here allocates. Without reference counts, the threads do not fight over the arrays' counters.
 _step = jit(_nrt=False)
+# A part of the main loop. Compiled on its own, it would have the steps that it calls optimised once more.
+_part = jit(_nrt=False, inline="always")
 
 
 class Operand(NamedTuple):
@@ -104,35 +109,30 @@ def place_points(
 
 
 @_step
-def _pack_columns(
-    points: np.ndarray,
-    halves: np.ndarray,
-    weights: np.ndarray,
-    offsets: np.ndarray,
-    d: int,
-    start: int,
-    width: int,
-    panels: np.ndarray,
-    column_weights: np.ndarray,
-    finished: np.ndarray,
-) -> None:
+def _pack_columns(side: Operand, offsets: np.ndarray, start: int, width: int, work: Scratch) -> None:
     """Deal ``width`` instances from ``start`` to the slots. ``offsets`` are those of the block's pieces."""
     lanes.keep_small()
-    n_lanes, piece = lanes.lane_count(panels), 0
+    d = side.instances.shape[1]
+    n_lanes = lanes.lane_count(work.panels)
     n_strips = (width + n_lanes - 1) // n_lanes
+    piece = 0
     for b in range(n_strips * n_lanes):
-        lane, step, column = b // n_strips, b % n_strips, start + b
-        slot, base = step * n_lanes + lane, step * n_lanes * (d + 1) + lane
-        finished[slot] = -1
+        lane = b // n_strips
+        step = b % n_strips
+        slot = step * n_lanes + lane
+        work.finished[slot] = -1
         if b < width:
-            panels[base] = halves[column]
+            column = start + b
+            base = step * n_lanes * (d + 1) + lane
+            work.panels[base] = side.halves[column]
             for feature in range(d):
-                panels[np.uint64(base + (feature + 1) * n_lanes)] = points[np.uint64(column * d + feature)]
-            for graph in range(len(weights)):
-                column_weights[graph * TILE + slot] = weights[graph, column]
+                value = side.points[np.uint64(column * d + feature)]
+                work.panels[np.uint64(base + (feature + 1) * n_lanes)] = value
+            for graph in range(len(side.weights)):
+                work.column_weights[graph * TILE + slot] = side.weights[graph, column]
             piece += column == offsets[piece + 1]
             if column + 1 == offsets[piece + 1] or step + 1 == n_strips or b + 1 == width:
-                finished[slot] = piece
+                work.finished[slot] = piece
 
 
 @_step
@@ -303,6 +303,74 @@ def _clear(values: np.ndarray, size: int) -> None:
         values[np.uint64(index)] = 0
 
 
+@_part
+def _pack_rows(left: Operand, rows: np.ndarray, top: int, height: int, work: Scratch) -> bool:
+    """Copy a tile's row weights and the bounds of its pieces. Return whether a row may need repair."""
+    for piece in range(len(rows)):
+        work.bounds[piece] = min(max(rows[piece] - top, 0), height)
+    needs_repair = False
+    for a in range(height):
+        needs_repair |= left.trusted[top + a] < np.inf
+        for graph in range(len(left.weights)):
+            work.row_weights[graph * TILE + a] = left.weights[graph, top + a]
+    return needs_repair
+
+
+@_part
+def _sum_tile(
+    left: Operand,
+    rows: np.ndarray,
+    top: int,
+    columns: np.ndarray,
+    start: int,
+    width: int,
+    rate: float,
+    near: bool,
+    work: Scratch,
+) -> None:
+    """Add to ``work.sums`` the pairs of the rows from ``top`` with the packed columns.
+
+    ``rows`` are the offsets of the block's pieces, and ``columns`` the instances of the other side.
+    """
+    n_lanes = lanes.lane_count(left.points)
+    d = left.instances.shape[1]
+    n_graphs = len(left.weights)
+    n_rows = len(rows) - 1
+    n_strips = (width + n_lanes - 1) // n_lanes
+    height = min(TILE, rows[n_rows] - top)
+    strip = work.strip
+    needs_repair = _pack_rows(left, rows, top, height, work)
+    _clear(work.running, n_rows * n_graphs * n_lanes)
+    for step in range(n_strips):
+        slot = step * n_lanes
+        _multiply_strip(left.points, left.halves, d, top, height, work.panels[slot * (d + 1) :], near, strip)
+        if needs_repair:
+            in_lanes = range(start + step, start + width, n_strips)
+            _repair_strip(left.instances, left.trusted, top, height, columns, in_lanes, rate, strip)
+        if near:
+            _exponentiate_near(strip, height)
+        else:
+            _exponentiate_any(strip, height)
+        _pool_strip(
+            strip, work.bounds, n_rows, n_graphs, work.row_weights, work.column_weights, slot, work.running
+        )
+        _collect_lanes(work.running, work.finished, slot, n_rows * n_graphs, work.sums)
+
+
+@_part
+def _of_thread(scratch: Scratch, thread: int) -> Scratch:
+    return Scratch(
+        scratch.panels[thread],
+        scratch.column_weights[thread],
+        scratch.finished[thread],
+        scratch.row_weights[thread],
+        scratch.bounds[thread],
+        scratch.strip[thread],
+        scratch.running[thread],
+        scratch.sums[thread],
+    )
+
+
 @_step
 def _first_pair(share: int, n_shares: int, n_pairs: int) -> int:
     """Shares shrink. Large ones seldom pack a column twice, and small ones let the threads end together."""
@@ -333,79 +401,40 @@ def bag_sums(
     lanes.keep_small()
     first = _first_pair(share.number, share.total, n_pairs)
     last = _first_pair(share.number + 1, share.total, n_pairs)
-    panels = scratch.panels[share.thread]
-    column_weights = scratch.column_weights[share.thread]
-    finished = scratch.finished[share.thread]
-    row_weights = scratch.row_weights[share.thread]
-    bounds = scratch.bounds[share.thread]
-    strip = scratch.strip[share.thread]
-    running = scratch.running[share.thread]
-    sums = scratch.sums[share.thread]
-    instances, points, halves, trusted, weights, offsets, blocks = left
-    n_lanes, d, n_graphs = lanes.lane_count(points), instances.shape[1], len(weights)
-    n_before, packed = 0, -1
+    work = _of_thread(scratch, share.thread)
+    n_graphs = len(left.weights)
+    n_before = 0  # the pairs in the earlier columns of blocks
+    packed = -1  # the first instance of the columns that ``work`` holds
     for j in range(len(right.blocks) - 1):
-        lowest, end = j if pairs == DIAGONAL else 0, len(blocks) - 1 if pairs == FULL else j + 1
+        lowest = j if pairs == DIAGONAL else 0
+        end = len(left.blocks) - 1 if pairs == FULL else j + 1
         columns = right.offsets[right.blocks[j] : right.blocks[j + 1] + 1]
         n_columns = len(columns) - 1
         across = columns[n_columns] - columns[0]
-        origin = n_before - across * offsets[blocks[lowest]]
-        n_before = origin + across * offsets[blocks[end]]
+        origin = n_before - across * left.offsets[left.blocks[lowest]]
+        n_before = origin + across * left.offsets[left.blocks[end]]
         for i in range(lowest, end if n_before > first else 0):
-            position = origin + across * offsets[blocks[i]]
+            rows = left.offsets[left.blocks[i] : left.blocks[i + 1] + 1]
+            n_rows = len(rows) - 1
+            position = origin + across * rows[0]
             if position >= last:
                 return
             if position < first:
                 continue
-            n_rows = blocks[i + 1] - blocks[i]
-            _clear(sums, n_columns * n_rows * n_graphs)
+
+            _clear(work.sums, n_columns * n_rows * n_graphs)
             if pairs != DIAGONAL:
-                _prefetch_block(out, blocks[i], n_rows, right.blocks[j], n_columns)
+                _prefetch_block(out, left.blocks[i], n_rows, right.blocks[j], n_columns)
             if pairs == SYMMETRIC:
-                _prefetch_block(out, right.blocks[j], n_columns, blocks[i], n_rows)
+                _prefetch_block(out, right.blocks[j], n_columns, left.blocks[i], n_rows)
             for start in range(columns[0], columns[n_columns], TILE):
                 width = min(TILE, columns[n_columns] - start)
-                n_strips = (width + n_lanes - 1) // n_lanes
                 if packed != start:
-                    _pack_columns(
-                        right.points,
-                        right.halves,
-                        right.weights,
-                        columns,
-                        d,
-                        start,
-                        width,
-                        panels,
-                        column_weights,
-                        finished,
-                    )
+                    _pack_columns(right, columns, start, width, work)
                     packed = start
-                for top in range(offsets[blocks[i]], offsets[blocks[i + 1]], TILE):
-                    height, doubtful = min(TILE, offsets[blocks[i + 1]] - top), False
-                    for piece in range(n_rows + 1):
-                        bounds[piece] = min(max(offsets[blocks[i] + piece] - top, 0), height)
-                    for a in range(height):
-                        doubtful |= trusted[top + a] < np.inf
-                        for graph in range(n_graphs):
-                            row_weights[graph * TILE + a] = weights[graph, top + a]
-                    _clear(running, n_rows * n_graphs * n_lanes)
-                    for step in range(n_strips):
-                        slot = step * n_lanes
-                        _multiply_strip(points, halves, d, top, height, panels[slot * (d + 1) :], near, strip)
-                        if doubtful:
-                            in_lanes = range(start + step, start + width, n_strips)
-                            _repair_strip(
-                                instances, trusted, top, height, right.instances, in_lanes, rate, strip
-                            )
-                        if near:
-                            _exponentiate_near(strip, height)
-                        else:
-                            _exponentiate_any(strip, height)
-                        _pool_strip(
-                            strip, bounds, n_rows, n_graphs, row_weights, column_weights, slot, running
-                        )
-                        _collect_lanes(running, finished, slot, n_rows * n_graphs, sums)
-            _write_block(sums, n_graphs, blocks[i], n_rows, right.blocks[j], n_columns, pairs, out)
+                for top in range(rows[0], rows[n_rows], TILE):
+                    _sum_tile(left, rows, top, right.instances, start, width, rate, near, work)
+            _write_block(work.sums, n_graphs, left.blocks[i], n_rows, right.blocks[j], n_columns, pairs, out)
 
 
 def count_pairs(left: Operand, right: Operand, pairs: int) -> int:

@@ -53,18 +53,3 @@ class Spectrum(NamedTuple):
         inverse = 1 / (self.values + ridge)
         residuals = self.vectors @ (inverse[:, None] * self.targets) / (self.vectors**2 @ inverse)[:, None]
         return self.vectors @ self.targets - residuals
-
-    def fold_scores(self, fold: tuple[np.ndarray, np.ndarray], shift: float) -> np.ndarray:
-        """(n_held_out, E) what the fit of :meth:`coefficients` on a fold's training bags alone predicts.
-
-        (K² + ρ)⁻¹ K is the real part of (K + i√ρ)⁻¹. So this is kernel ridge regression with an imaginary
-        penalty, whose left-out residuals are a block of that inverse solved against the block's coefficients.
-        """
-        left_out = np.union1d(np.setdiff1d(np.arange(self.n_bags), fold[0]), fold[1])
-        rows, inverse = self.vectors[left_out], 1 / (self.values + 1j * np.sqrt(shift))
-        both = np.c_[rows.T, self.targets]
-        block, coefficients = np.hsplit(
-            (rows * inverse.real) @ both + 1j * ((rows * inverse.imag) @ both), [len(rows)]
-        )
-        residuals = np.linalg.solve(block, coefficients)
-        return (rows @ self.targets - residuals.real)[np.searchsorted(left_out, fold[1])]

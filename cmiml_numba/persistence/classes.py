@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 
 from cmiml_numba.registry import COMPONENTS, METHODS, Can
 from cmiml_numba.state.fields import restored_fields
+from cmiml_numba.state.migration import current_parameters
 
 _SCIKIT_LEARN = {kind.__name__: kind for kind in (KFold, Pipeline, ShuffleSplit)}
 
@@ -30,7 +31,7 @@ def rebuilt(name: str, parameters: Mapping[str, Any], fields: Mapping[str, Any])
     kind = stored_class(name)
     if kind is None:
         raise ValueError(f"this release does not know its {name}")
-    model = kind(**parameters)
+    model = kind(**current_parameters(name, parameters))
     for attribute, value in restored_fields(kind, fields, check=True).items() if fields else ():
         setattr(model, attribute, value)
     return model

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 
 from cmiml_numba.registry import entry_of
 from cmiml_numba.state.fields import MAY_BE_ABSENT, declared_fields, restored_fields, stored_fields
-from cmiml_numba.state.migration import migrated
+from cmiml_numba.state.migration import current_parameters, migrated
 
 # These say how to run, not what to compute. Every other parameter waits for the next ``fit``.
 LIVE_SETTINGS = ("n_jobs", "verbose", "device", "batch_size")
@@ -62,7 +62,10 @@ class StoredEstimator(BaseEstimator):
         # A parameter that is newer than the pickle takes its default.
         parameters = inspect.signature(type(self)).parameters.values()
         state = {item.name: item.default for item in parameters if item.default is not item.empty} | state
-        if _FIELDS not in state and (entry := entry_of(self)):
+        entry = entry_of(self)
+        if entry:
+            state = current_parameters(entry.name, state)
+        if entry and _FIELDS not in state:
             state = migrated(entry.name, state, state)
             names = {field.stored_name for field in declared_fields(type(self))}
             state[_FIELDS] = {name: state.pop(name) for name in names & set(state)}

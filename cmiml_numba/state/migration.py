@@ -1,6 +1,6 @@
-"""From the attributes that release 0.1.0 stored, in model format 1 or in a pickle, to today's fields.
+"""From what earlier releases stored, in a model file or in a pickle, to today's parameters and fields.
 
-Records are written as dicts by stored name, so nothing here imports a model. The numbers are that release's
+Records are written as dicts by stored name, so nothing here imports a model. The numbers are release 0.1.0's
 constants: its models must keep their answers, whatever today's defaults are.
 """
 
@@ -13,6 +13,18 @@ from typing import Any
 import numpy as np
 
 State = dict[str, Any]
+
+
+def current_parameters(name: str, parameters: Mapping[str, Any]) -> State:
+    """Without Tagger's graphs and the folds that served them. A fit that has graphs still answers by them."""
+    current = dict(parameters)
+    if name == "Tagger":
+        current.pop("cv", None)
+        parts = current.get("parts", ())
+        if "graphs" in parts:
+            others = () if isinstance(parts, str) else tuple(part for part in parts if part != "graphs")
+            current["parts"] = others or ("instances", "pooled")
+    return current
 
 
 def migrated(name: str, parameters: Mapping[str, Any], attributes: Mapping[str, Any]) -> State:

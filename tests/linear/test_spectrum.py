@@ -48,14 +48,3 @@ def test_against_landmarks_the_error_counts_what_they_cannot_reach():
         return np.sum((TARGETS - hat @ TARGETS) ** 2) / (30 - 1.05 * np.trace(hat)) ** 2
 
     assert error(best) < min(error(best * 2), error(best / 2))
-
-
-def test_a_fold_s_scores_are_those_of_a_fit_on_its_training_bags():
-    rng = np.random.default_rng(0)
-    rows, targets = rng.normal(size=(12, 7)), rng.normal(size=(12, 2))
-    kernel, (train, held_out) = rows @ rows.T, (np.array([0, 2, 3, 5, 6, 9, 11]), np.array([7, 1, 10]))
-    own = kernel[np.ix_(train, train)]
-    expected = kernel[np.ix_(held_out, train)] @ np.linalg.solve(
-        own @ own + 0.3 * np.eye(7), own @ targets[train]
-    )
-    assert_allclose(Spectrum.of(kernel, targets).fold_scores((train, held_out), 0.3), expected)

@@ -79,9 +79,7 @@ def test_a_fit_sets_just_the_declared_fields(case):
 
 def test_live_settings_reach_the_parts():
     tagger = cm.Tagger().fit(BAGS, LABELS).set_params(n_jobs=1, verbose=2)
-    assert [part.n_jobs for part in (tagger.aligner_, tagger.cmiml_, tagger.pooled_, tagger.context_)] == [
-        1
-    ] * 4
+    assert [part.n_jobs for part in (tagger.aligner_, tagger.pooled_, tagger.context_)] == [1, 1, 1]
     assert tagger.aligner_.verbose == 2
     assert cm.CMIMLCV(scaling="none").fit(BAGS, LABELS).set_params(n_jobs=1).best_estimator_.n_jobs == 1
     tuned = cm.baselines.Tuned(cm.CMIML(), {"penalty": (1,)}).fit(BAGS, LABELS)

@@ -85,7 +85,7 @@ def test_metadata_routing_changes_no_score(model):
     assert_array_equal(routed, expected)
 
 
-@pytest.mark.parametrize("make", [cm.Tagger, cm.CMIMLCV, lambda cv: Tuned(cm.CMIML(), {}, cv=cv)])
+@pytest.mark.parametrize("make", [cm.CMIMLCV, lambda cv: Tuned(cm.CMIML(), {}, cv=cv)])
 def test_inner_folds_take_groups(make):
     given = list(GroupKFold(2).split(LABELS, groups=GROUPS))
     model = make(cv=GroupKFold(2)).fit(BAGS, LABELS, groups=GROUPS)

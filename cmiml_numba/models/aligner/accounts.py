@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from cmiml_numba.models.aligner.settings import AccountRules
-from cmiml_numba.models.finder.solver import Finding
+from cmiml_numba.models.finder.fitting import Finding
 from cmiml_numba.models.tag_problems import are_predicted
 
 SHARED, OWN, OVERLAPPING, EVERYWHERE = "shared", "own", "overlapping", "everywhere"

@@ -198,9 +198,8 @@ class TagAligner(TagLocator):
         return vars(self).get("audit_") or Audit.of_false_tags(self.tags_, self.support_, self.suspicion_)
 
     def _learn_once(self, training: Training) -> Learned:
-        found = locate(training.bags, training.labels, self._settings(), training.groups)
-        model = self._copy_with(self._input_fields(training) | self._fields(training, found))
-        return Learned(model, found.logits, None, found.logits)
+        location = locate(training.bags, training.labels, self._settings(), training.groups)
+        return Learned(self._fitted_as(training, location), location.logits, None, location.logits)
 
     def _with_table(self, given: Training, rows: np.ndarray, rules: TagRules, audit: Audit) -> Self:
         self._add_fit({"tags_": audit.tags, "support_": audit.support})
@@ -235,17 +234,18 @@ class TagAligner(TagLocator):
             memory_budget=check_positive("memory_budget", self.memory_budget),
         )
 
-    @staticmethod
-    def _fields(training: Training, found: Location) -> dict[str, Any]:
-        warn_of_tags(training.labels, found.locator.having(EVERYWHERE), training.label_names)
-        return {
-            "predictor_": found.locator,
-            "ridge_": found.ridge,
-            "instance_labels_": found.instance_labels,
-            "instance_probabilities_": found.probabilities,
-            "shares_": found.shares,
-            "support_": expit(found.logits),
-            "suspicion_": found.suspicion,
+    def _fitted_as(self, training: Training, location: Location) -> Self:
+        """A copy that holds this fit. Tagger's own fit gives one too."""
+        warn_of_tags(training.labels, location.locator.having(EVERYWHERE), training.label_names)
+        fields = {
+            "predictor_": location.locator,
+            "ridge_": location.ridge,
+            "instance_labels_": location.instance_labels,
+            "instance_probabilities_": location.probabilities,
+            "shares_": location.shares,
+            "support_": expit(location.logits),
+            "suspicion_": location.suspicion,
             "tags_": training.labels > 0,
             "bag_ids_": training.bag_ids,
         }
+        return self._copy_with(self._input_fields(training) | fields)

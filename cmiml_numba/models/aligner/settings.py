@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from cmiml_numba.models.aligner.assignment import Sharing
 from cmiml_numba.models.finder.settings import FinderSettings
 
@@ -65,6 +67,16 @@ class AlignerSettings:
     # surroundings.
     seed_ridge_factor: float = 10.0
     seed_ridge_per_region: float = 0.025  # its floor, which grows so that more data cannot outweigh it
-    telling_lift: float = 0.85  # a region keeps its tag with this share of the lift of its bag's best region
+    kept_lift: float = 0.85  # a region keeps its tag with this share of the lift of its bag's best region
     least_lift: float = 0.02
     least_coverage: float = 0.1  # the floor of the regression's fit of a constant, which divides its scores
+
+    def sharpness_rows(self, rows: np.ndarray, n_labels: int) -> np.ndarray:
+        """Those of the instances at ``rows`` on which the sharpness is fitted."""
+        most = min(self.sharpness_sample, self.sharpness_cells // n_labels + 1)
+        return rows[:: len(rows) // most + 1]
+
+    def doubting_rounds(self, n_cells: int) -> range:
+        """The rounds that weigh the trust in the given tags anew."""
+        gap = 1 if n_cells <= self.small_table else self.judging_gap
+        return range(min(self.n_trusting_rounds, self.n_rounds - 1), self.n_rounds, gap)

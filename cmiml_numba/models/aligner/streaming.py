@@ -14,9 +14,9 @@ from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import Block, Blocks, Terms
 from cmiml_numba.linear.left_out import gram_of, jittered
 from cmiml_numba.models.aligner.judge import TagJudge, bag_evidence, won_shares
+from cmiml_numba.models.aligner.method import Alignment
 from cmiml_numba.models.aligner.predictor import AlignerPredictor
 from cmiml_numba.models.aligner.settings import AlignerSettings
-from cmiml_numba.models.aligner.solver import Alignment
 from cmiml_numba.runtime.threads import blas_threads
 
 

@@ -66,7 +66,7 @@ class Audited(TagClassifier):
         return self._kept_audit().pairs(self.label_names_, self._lie_together())
 
     def _lie_together(self) -> Any:
-        """(n_labels, n_labels) mask of the tags that are found in the same places; True if that is unknown."""
+        """(n_labels, n_labels) mask of the tags that lie in the same places; True if that is unknown."""
         return True
 
     def _kept_audit(self) -> Audit:

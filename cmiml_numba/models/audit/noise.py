@@ -61,10 +61,13 @@ class Counts(NamedTuple):
     swaps: np.ndarray  # (n_labels, n_labels)
     swappable: np.ndarray
 
+    def plus(self, other: Counts) -> Counts:
+        return Counts(*map(np.add, self, other))
+
     @classmethod
-    def of(cls, found: Beliefs, tags: np.ndarray, verified: np.ndarray, noise: Noise) -> Counts:
-        swaps = noise.swaps * (found.lost.T @ found.gained)
-        present, absent = found.present * ~verified, (1 - found.present) * ~verified
+    def of(cls, posterior: Beliefs, tags: np.ndarray, verified: np.ndarray, noise: Noise) -> Counts:
+        swaps = noise.swaps * (posterior.lost.T @ posterior.gained)
+        present, absent = posterior.present * ~verified, (1 - posterior.present) * ~verified
         n_lost, n_gained = swaps.sum(axis=1), swaps.sum(axis=0)
         return cls(
             (present * ~tags).sum(axis=0) - n_lost,

@@ -11,9 +11,9 @@ from cmiml_numba.data.validation import check_count, check_positive
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.base import Training
 from cmiml_numba.models.defaults import positive_or_auto
+from cmiml_numba.models.finder.fitting import Finding, find_tags
 from cmiml_numba.models.finder.predictor import FinderPredictor
 from cmiml_numba.models.finder.settings import FinderSettings
-from cmiml_numba.models.finder.solver import Finding, find_tags
 from cmiml_numba.models.locating import ReviewedLocator
 from cmiml_numba.models.tag_problems import are_everywhere, warn_of_tags
 from cmiml_numba.models.tag_table.learned import Learned
@@ -128,19 +128,19 @@ class TagFinder(ReviewedLocator):
             shareable=bool(self.shareable),
         )
 
-    def _learned(self, training: Training, found: Finding) -> Learned:
-        everywhere = are_everywhere(found.logits, training.labels)
+    def _learned(self, training: Training, finding: Finding) -> Learned:
+        everywhere = are_everywhere(finding.logits, training.labels)
         warn_of_tags(training.labels, everywhere, training.label_names)
         fields = {
-            "predictor_": found.predictor,
-            "instance_labels_": found.predictor.likeliest(found.probabilities),
-            "instance_probabilities_": found.probabilities,
+            "predictor_": finding.predictor,
+            "instance_labels_": finding.predictor.likeliest(finding.probabilities),
+            "instance_probabilities_": finding.probabilities,
             "accounts_": np.where(everywhere, "everywhere", "own").tolist(),
-            "shares_": np.where(everywhere, np.nan, found.shares),
-            "ridges_": np.array([ridge for _, ridge in found.chosen]),
+            "shares_": np.where(everywhere, np.nan, finding.shares),
+            "ridges_": np.array([ridge for _, ridge in finding.chosen]),
         }
         model = self._copy_with(self._input_fields(training) | fields)
-        return Learned(model, found.logits, found.logits[..., None], found.logits, masks_unknown=True)
+        return Learned(model, finding.logits, finding.logits[..., None], finding.logits, masks_unknown=True)
 
     def _audit(self) -> Audit:
         return self.audit_

@@ -123,6 +123,7 @@ class Features:
         n_instances, n_landmarks = int(blocks.offsets[-1]), len(similarities.landmarks)
         self.dtype = _precision(n_instances * n_landmarks, settings)
         self.reference_rows = _drawn_rows(blocks, settings.reference_size, rng)
+        self.reference_bags = np.searchsorted(blocks.offsets, self.reference_rows, side="right") - 1
         self.reference = similarities.of(blocks.instances_at(self.reference_rows), self.dtype)
         # Any centre near the mean keeps float32 accurate. The true mean is taken out of the sums.
         self.centre = self.reference.mean(axis=0)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 
 class Focus(NamedTuple):
-    """One way to deal a bag's weight among its instances: in proportion to σ(slope · (score - level)).
+    """One way to share a bag's weight among its instances: in proportion to σ(slope · (score - level)).
 
     Scores are in deviations from the mean of the bags without the tag. Far below the level this is a softmax,
     which picks out a lone instance. Above it all instances count alike, so a large tag is learned whole.
@@ -48,20 +48,20 @@ class FinderSettings:
     most_float64_values: int = 1_000_000  # more features than this are held in float32
     # These follow the budget, and change no result:
     kept_bytes: float = 1e9  # of features; the others are computed again in each round
-    chains_at_once: int = 2000
+    columns_at_once: int = 2000
 
-    memory: float = 0.3  # the share of the last round's examples that a round keeps, which damps oscillation
+    damping: float = 0.3  # the share of the last round's targets that a round keeps, against oscillation
     exemplar_sharpness: float = 2.0  # on a landmark's z-score as a sign of the tag
     reference_size: int = 4096  # instances on which scores are standardised
-    # An instance's own example is taken out of its score up to this many instances a landmark. Past that it
-    # weighs too little to matter, and keeping the examples would take much memory.
+    # An instance's own target is taken out of its score up to this many instances a landmark. Past that it
+    # weighs too little to matter, and keeping the targets would take much memory.
     most_corrected: int = 100
     n_final_rounds: int = 2  # on all the bags, from the mean of the folds' models
 
     n_folds_for_few: int = 5
     n_folds_for_many: int = 3
     many_bags: int = 500
-    most_judged_bags: int = 20_000  # on which the candidates are compared and calibrated
+    most_scored_bags: int = 20_000  # on which the candidates are compared and calibrated
     search_cells: int = 200_000  # instances times tags on which every candidate is tried
     fewest_search_bags: int = 80
     is_quick: bool = False  # whether the search takes fewer instances, and fewer landmarks

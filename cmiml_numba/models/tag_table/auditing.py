@@ -9,7 +9,8 @@ from scipy.special import logit
 
 from cmiml_numba.data.keyword_tree import descendants, implied
 from cmiml_numba.models.audit.findings import Audit
-from cmiml_numba.models.audit.solver import AuditSettings, fit_audit
+from cmiml_numba.models.audit.method import fit_audit
+from cmiml_numba.models.audit.settings import AuditSettings
 from cmiml_numba.models.base import Training
 from cmiml_numba.models.review import Review
 from cmiml_numba.models.tag_table.learned import Fit

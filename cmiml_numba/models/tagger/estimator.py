@@ -4,37 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.validation import check_choice
-from cmiml_numba.linear.folds import make_folds
 from cmiml_numba.models.aligner.estimator import TagAligner
+from cmiml_numba.models.aligner.settings import AlignerSettings
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.base import Training
 from cmiml_numba.models.cmiml.estimator import CMIML
 from cmiml_numba.models.cmiml.memory import MEMORY_BUDGET
+from cmiml_numba.models.finder.fitting import Finding
 from cmiml_numba.models.finder.settings import FinderSettings
-from cmiml_numba.models.finder.solver import Finding
 from cmiml_numba.models.locating import ReviewedLocator
 from cmiml_numba.models.tag_table.learned import Learned
+from cmiml_numba.models.tagger.method import TaggerSettings, fit_tagger
 from cmiml_numba.models.tagger.pooled_ridge import PooledRidge
 from cmiml_numba.models.tagger.predictor import Mixing, TaggerPredictor
-from cmiml_numba.models.tagger.solver import TaggerSettings, fit_tagger
 from cmiml_numba.state.fields import Alias
 
-PARTS = ("graphs", "instances", "pooled")
+PARTS = ("instances", "pooled")
 
 
 class Tagger(ReviewedLocator):
     """Tag bags, locate each tag, and find the wrong ones, with nothing to tune.
 
-    Three parts score each tag: :class:`CMIML`'s graph kernels, the instances as :class:`TagAligner` has
-    learned to label them, and a kernel regression on pooled features. A logistic regression mixes them and
-    sets each tag's threshold. It is fitted on scores that each training bag got while it was held out.
-    A bag's scores are log odds.
+    Two parts score each tag: the instances as :class:`TagAligner` has learned to label them, and a kernel
+    regression on pooled features. A logistic regression mixes them and sets each tag's threshold. It is
+    fitted on scores that each training bag got while it was held out. A bag's scores are log odds.
 
     A tag that covers little of its bag, or lies on another tag's instances, is found as :class:`TagFinder`
     finds it. :meth:`describe_tags` says which those are.
@@ -43,12 +43,10 @@ class Tagger(ReviewedLocator):
     ----------
     allow_none : bool
         Let ``predict_instances`` answer -1, none of the tags.
-    parts : sequence of "graphs", "instances", "pooled"
+    parts : sequence of "instances", "pooled"
         The scores that are mixed.
     label_context : bool
         Mix in one more score, learned from all the tags' first probabilities together.
-    cv : int or splitter
-        The folds that give CMIML's held-out scores. Each bag must be held out at least once.
     memory_budget : float
         Bytes that a fit may take beside the data. It streams to keep to them, and failing that takes fewer
         landmarks and warns.
@@ -56,9 +54,8 @@ class Tagger(ReviewedLocator):
         How instances are scaled, as in :class:`CMIML`.
     shareable : bool
         Make each landmark the mean of instances from three bags, so that no training instance is kept.
-        ``parts`` must then lack the graphs, which are training bags.
     random_state : int, RandomState or None
-        Seeds the folds and the landmarks.
+        Seeds the landmarks.
     n_jobs : int, optional
         Threads; all by default.
     verbose : int
@@ -66,7 +63,7 @@ class Tagger(ReviewedLocator):
 
     Attributes
     ----------
-    cmiml_, aligner_, pooled_, context_ : the fitted parts; None for one that is not needed
+    aligner_, pooled_, context_ : the fitted parts; None for one that is not needed
     mix_ : (n_sources,) the shared tags' weights of the parts, then of the context; the instances have three
     biases_ : (n_labels,)
     instance_labels_ : (n_instances,) the training instances' labels
@@ -86,7 +83,7 @@ class Tagger(ReviewedLocator):
     """
 
     aligner_: TagAligner
-    cmiml_: CMIML | None
+    cmiml_: CMIML | None  # a third part, which only the models of releases before 0.3.0 have
     pooled_: PooledRidge | None
     context_: PooledRidge | None
     mixing_: Mixing
@@ -106,7 +103,6 @@ class Tagger(ReviewedLocator):
         label_context: bool = True,
         scaling: str = "auto",
         memory_budget: float = MEMORY_BUDGET,
-        cv: Any = 5,
         shareable: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -117,7 +113,6 @@ class Tagger(ReviewedLocator):
         self.label_context = label_context
         self.scaling = scaling
         self.memory_budget = memory_budget
-        self.cv = cv
         self.shareable = shareable
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -125,46 +120,47 @@ class Tagger(ReviewedLocator):
 
     def _learn_once(self, training: Training, finding: Finding | None = None) -> Learned:
         """With TagFinder's ``finding`` on these bags, every tag is located by it."""
-        bags, labels = training.bags, training.labels
-        given = [self.parts] if isinstance(self.parts, str) else self.parts
-        parts = [check_choice("parts", part, PARTS) for part in given or [""]]
-        if self.shareable and "graphs" in parts:
-            raise ValueError("the graphs are training bags: with shareable=True, leave them out of parts")
-        folds = make_folds(self.cv, labels, self.random_state, training.groups)
-        shared: dict[str, Any] = {
-            "scaling": self.scaling,
-            "random_state": self.random_state,
-            "n_jobs": self.n_jobs,
-        }
-        common: dict[str, Any] = shared | {"memory_budget": self.memory_budget, "verbose": self.verbose}
-        # Concepts add nothing to the label context, and take most of the time with many labels.
-        aligner, graphs = TagAligner(self.allow_none, shareable=self.shareable, **common), CMIML(0, **common)
-        locating = replace(
-            aligner._settings(),
-            finder=FinderSettings(shareable=bool(self.shareable), **common),
-            may_overlap=True,
+        aligner = TagAligner(
+            self.allow_none,
+            scaling=self.scaling,
+            memory_budget=self.memory_budget,
+            shareable=self.shareable,
+            random_state=self.random_state,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
         )
-        settings = TaggerSettings(parts, bool(self.label_context), locating, graphs._settings())
+        fit = fit_tagger(training, self._settings(aligner._settings()), finding)
 
-        fit = fit_tagger(training, folds, settings, finding)
-
-        aligner._keep(training, aligner._fields(training, fit.location))
-        pooled, context = PooledRidge(**shared), PooledRidge(**shared).set_params(scaling="none")
-        for part in (aligner, graphs, pooled):
-            part.set_params(scaling=fit.location.locator.aligner.scaling.kind)
+        aligner.set_params(scaling=fit.location.locator.aligner.scaling.kind)
+        aligner = aligner._fitted_as(training, fit.location)
+        as_part = partial(PooledRidge.holding, random_state=self.random_state, n_jobs=self.n_jobs)
+        context_training = training._replace(bags=fit.context_bags or training.bags)
         fields = {
             "aligner_": aligner,
-            "cmiml_": fit.graphs and graphs._keep(training, graphs._fields(fit.graphs)),
-            "pooled_": fit.pooled and pooled._keep(training, pooled._fields(fit.pooled)),
-            "context_": fit.context
-            and context._keep(training._replace(bags=fit.context_bags or bags), context._fields(fit.context)),
+            "cmiml_": None,
+            "pooled_": fit.pooled and as_part(fit.pooled, training),
+            "context_": fit.context and as_part(fit.context, context_training),
             "mixing_": fit.mixing,
             "audit_": None,
             "instance_labels_": aligner.instance_labels_,
         }
         model = self._copy_with(self._input_fields(training) | fields)
-        return Learned(
-            model, fit.evidence[..., 0], fit.evidence, fit.location.logits, first_stage=fit.plain_logits
+        evidence = np.dstack([fit.logits, fit.location.logits])
+        return Learned(model, fit.logits, evidence, fit.location.logits, first_stage=fit.first_logits)
+
+    def _settings(self, aligner: AlignerSettings) -> TaggerSettings:
+        given = [self.parts] if isinstance(self.parts, str) else self.parts
+        parts = [check_choice("parts", part, PARTS) for part in given or [""]]
+        finder = FinderSettings(
+            scaling=self.scaling,
+            memory_budget=self.memory_budget,
+            shareable=bool(self.shareable),
+            random_state=self.random_state,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
+        return TaggerSettings(
+            parts, bool(self.label_context), replace(aligner, finder=finder, may_overlap=True)
         )
 
     def _predictor(self) -> TaggerPredictor:

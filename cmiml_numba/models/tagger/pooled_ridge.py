@@ -1,10 +1,10 @@
-"""A view of the whole bag at once, which a sum over instance pairs cannot take."""
+"""Tagger's view of a whole bag: kernel ridge regression on its pooled features."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from scipy.spatial.distance import pdist
@@ -150,10 +150,11 @@ class PooledRidge(BagClassifier):
     def _learn(self, training: Training) -> dict[str, Any]:
         bags, labels = training.bags, training.labels
         scaling = fit_scaling(self.scaling, bags, labels, self.n_jobs)
-        return self._fields(
-            fit_pooled(bags, labels, self.n_landmarks, scaling, 1e9, self.random_state, self.n_jobs)
-        )
-
-    @staticmethod
-    def _fields(fit: PooledFit) -> dict[str, Any]:
+        fit = fit_pooled(bags, labels, self.n_landmarks, scaling, 1e9, self.random_state, self.n_jobs)
         return {"predictor_": fit.predictor, "left_out_scores_": fit.left_out}
+
+    @classmethod
+    def holding(cls, fit: PooledFit, training: Training, random_state: Any, n_jobs: int | None) -> Self:
+        """The estimator for a fit that Tagger has made."""
+        model = cls(scaling=fit.predictor.scaling.kind, random_state=random_state, n_jobs=n_jobs)
+        return model._keep(training, {"predictor_": fit.predictor, "left_out_scores_": fit.left_out})

@@ -61,7 +61,7 @@ class Mixing:
     parts: list[str]
     first: Mix | None  # of the parts alone, where there is a label context
     final: Mix  # of the parts and then the context
-    largest_bag: int | None  # the graphs see a bag thinned to this many instances
+    largest_bag: int | None  # the graphs of an older release's model see a bag thinned to this many instances
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,3 @@
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -22,8 +21,7 @@ from cmiml_numba.models.aligner.assignment import (
     fit_sharpness,
     least_regions,
 )
-from cmiml_numba.models.aligner.background import seed_background
-from cmiml_numba.models.aligner.solver import alternate
+from cmiml_numba.models.aligner.method import alternate
 from tests.odd_inputs import BAGS, LABELS
 from tests.reference.tag_aligner import naive_rounds
 
@@ -175,15 +173,6 @@ def test_calibration_is_a_stationary_point_of_its_penalised_loss():
     assert_allclose(np.tensordot(residuals, evidence, 2), -0.02 * (weights - 1), atol=1e-3)
     shared = -residuals.sum() / 0.02
     assert_allclose(residuals.sum(axis=0), -2 * (biases - shared), atol=0.05)
-
-
-def test_a_region_is_telling_by_its_lift_over_the_tag_s_frequency():
-    # Two of four bags have the tag. A lift of 0.35 is too far below the best, 0.5; one of 0.45 is not.
-    bags, trust = Bags(np.zeros((4, 3, 1))), np.array([[1.0], [1.0], [0.0], [0.0]])
-    fitted = np.c_[np.tile([1.0, 0.95, 0.85], 4), np.ones(12)]
-    regression = SimpleNamespace(scores=lambda targets, ridge: fitted)
-    seeded = seed_background(regression, bags, trust[bags.bag_index], trust, 1.0, TagAligner()._settings())
-    assert seeded[:3].tolist() == [[1, 0], [1, 0], [0, 1]]
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,9 @@ import cmiml_numba as cm
 from cmiml_numba.evaluation import corruption
 from cmiml_numba.models.audit import findings
 from cmiml_numba.models.audit.context import TagContext
+from cmiml_numba.models.audit.method import fit_audit
 from cmiml_numba.models.audit.noise import Noise, beliefs
-from cmiml_numba.models.audit.solver import AuditSettings, fit_audit
+from cmiml_numba.models.audit.settings import AuditSettings
 from cmiml_numba.models.audit.spelling import alike_names
 from cmiml_numba.models.review import Review
 from tests.reference import audit as reference

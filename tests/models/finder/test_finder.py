@@ -15,10 +15,10 @@ from cmiml_numba.compiled.parallel import run_shares
 from cmiml_numba.data.bags import offsets_of
 from cmiml_numba.data.blocks import Blocks
 from cmiml_numba.linear.bounded_logistic import Priors, fit_bounded_logistic
-from cmiml_numba.models.finder.features import Features, draw_similarities
-from cmiml_numba.models.finder.rounds import Alternation, Chain
+from cmiml_numba.models.finder.cross_validation import fit_fold_models
+from cmiml_numba.models.finder.fitting import find_tags
+from cmiml_numba.models.finder.problem import Problem
 from cmiml_numba.models.finder.settings import FOCUSES, FinderSettings
-from cmiml_numba.models.finder.solver import find_tags
 from tests.odd_inputs import BAGS, LABELS
 from tests.planted import planted
 from tests.reference import finder as reference
@@ -37,36 +37,26 @@ def test_a_bag_s_weight_is_dealt_as_by_the_naive_twin(sizes, n_jobs, seed):
     assert_allclose(logits, np.vstack(expected), rtol=1e-9)
 
 
-def test_chains_equal_their_naive_twin():
-    bags, rng = cm.Bags(BAGS), np.random.default_rng(0)
-    # Several blocks, none of them kept, and the chains in several turns.
-    settings = FinderSettings(ridges=(0.5, 2.5), n_landmarks=12, kept_bytes=0, chains_at_once=3)
+def test_the_held_out_scores_equal_their_naive_twin():
+    bags = cm.Bags(BAGS)
+    # Several blocks, none of them kept, and the columns in several turns.
+    settings = FinderSettings(ridges=(0.5, 2.5), n_landmarks=12, n_rounds=3, kept_bytes=0, columns_at_once=3)
     blocks = Blocks(bags, 20)
-    features = Features(blocks, draw_similarities(blocks, "none", settings, rng), settings, rng)
-    folds = np.arange(len(bags)) % 4
-    alternation = Alternation(features, LABELS, folds, settings)
-    chains = [Chain(1, focus, 2.5, fold) for focus in FOCUSES[:2] for fold in range(4)]
-    found = blocks.stack(
-        alternation.fold_models(alternation.run(chains, 3), np.array([2.5, 2.5])).scores, folds
-    )
+    problem = Problem(blocks, LABELS[:, 1:2], None, "none", settings, seed=0)
+    models = fit_fold_models(problem, [(focus, 2.5) for focus in FOCUSES[:2]])
+    scores = blocks.stack(models.scores, problem.folds)
 
-    explicit = blocks.stack(features.centred.of) @ features.basis
-    assert_allclose(explicit.T @ explicit, np.diag(features.values), atol=1e-8)
+    explicit = blocks.stack(problem.features.centred.of) @ problem.features.basis
+    assert_allclose(explicit.T @ explicit, np.diag(problem.features.values), atol=1e-8)
     assert explicit.var(axis=0).sum() == pytest.approx(1)
-    for chain in chains:
-        focus, is_held_out = chain.focus, (folds == chain.fold)[bags.bag_index]
-        expected = reference.naive_rounds(
-            explicit,
-            bags.sizes,
-            LABELS[:, 1] > 0,
-            folds != chain.fold,
-            2.5,
-            focus.slope,
-            focus.level,
-            focus.contrast,
-            3,
-        )
-        assert_allclose(found[is_held_out, FOCUSES.index(focus)], expected[is_held_out], atol=1e-6)
+    for column, (_, slope, level, contrast, _) in enumerate(FOCUSES[:2]):
+        for fold in range(5):
+            learns = problem.folds != fold
+            expected = reference.naive_rounds(
+                explicit, bags.sizes, LABELS[:, 1] > 0, learns, 2.5, slope, level, contrast, 3
+            )
+            is_held_out = ~learns[bags.bag_index]
+            assert_allclose(scores[is_held_out, column], expected[is_held_out], atol=1e-6)
 
 
 def test_the_bounded_logistic_regression_recovers_what_made_the_marks():
@@ -117,7 +107,7 @@ def test_neither_the_budget_nor_the_threads_change_the_result():
     bags, tags, _ = planted([3])
     settings = (
         FinderSettings(n_landmarks=50, n_jobs=1),
-        FinderSettings(n_landmarks=50, kept_bytes=0, chains_at_once=25),
+        FinderSettings(n_landmarks=50, kept_bytes=0, columns_at_once=25),
     )
     assert_allclose(*(find_tags(cm.Bags(bags), tags, own).probabilities for own in settings), atol=1e-8)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.model_selection import KFold, ShuffleSplit, cross_val_predict
+from sklearn.model_selection import KFold, cross_val_predict
 
 from cmiml_numba import CMIML, Tagger, annotation_scores
 from cmiml_numba.data.synthetic import digit_bags
@@ -56,12 +56,12 @@ def test_the_pooled_part_is_kernel_ridge_regression():
 
 
 def test_one_part_alone_ranks_as_that_part_does(digits):
-    model = Tagger(parts="graphs", label_context=False).fit(digits.bags, digits.labels)
-    expected = model.cmiml_.decision_function(digits.bags) * model.mix_ + model.biases_
+    model = Tagger(parts="pooled", label_context=False).fit(digits.bags, digits.labels)
+    expected = model.pooled_.decision_function(digits.bags) * model.mix_ + model.biases_
     assert_allclose(model.decision_function(digits.bags), expected)
 
 
-@pytest.mark.parametrize("bad", [{"parts": ()}, {"parts": ["forest"]}, {"cv": ShuffleSplit(1)}])
+@pytest.mark.parametrize("bad", [{"parts": ()}, {"parts": ["forest"]}, {"parts": "graphs"}])
 def test_a_bad_parameter_is_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         Tagger(**bad).fit(BAGS, LABELS)

@@ -1,0 +1,77 @@
+"""The audit's table, block by block: the given tags, and each cell's standardised evidence."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cmiml_numba.models.audit.context import TagContext, copies_in_group
+from cmiml_numba.models.review import Review
+
+# So that a source which hardly varies is not scaled up.
+_LEAST_CONTEXT_SPREAD = 0.01
+
+
+class Cells:
+    """Masks are (n_bags, n_labels).
+
+    The faults are those of the table before its review, if that is known. So the ones that were corrected
+    still count towards the rates, and the corrected end of a swap still points to the other.
+    """
+
+    def __init__(
+        self,
+        evidence: np.ndarray,
+        tags: np.ndarray,
+        review: Review,
+        unknown: np.ndarray,
+        groups: np.ndarray | None,
+        most_cells: int,
+    ) -> None:
+        self.corrected = tags
+        self.verified = review.verified
+        self.unknown = unknown
+        if review.original is None:
+            self.given = tags
+            self.uncounted = unknown | review.verified  # these say nothing of the rates of faults
+        else:
+            self.given = np.where(review.verified, review.original, tags)
+            self.uncounted = unknown
+        # Each block takes bags from all over the table, so that the first can stand for the rest.
+        n_blocks = min(-(-tags.size // most_cells), len(tags))
+        self.blocks = [slice(first, None, n_blocks) for first in range(n_blocks)]
+        self.sample = self.blocks[:1]
+        self.n_model_sources = evidence.shape[2]
+
+        self._evidence = evidence
+        self._n_copies = copies_in_group(tags, groups)
+        first_block = evidence[self.blocks[0]].astype(np.float64)
+        self._centre = first_block.mean(axis=(0, 1))
+        self._spread = first_block.std(axis=(0, 1)) + 1e-9
+        self._context: tuple[TagContext, np.ndarray] | None = None
+        self._last: tuple[slice, np.ndarray] | None = None
+
+    @property
+    def n_sources(self) -> int:
+        return len(self._centre)
+
+    def evidence(self, rows: slice) -> np.ndarray:
+        """(n_rows, n_labels, n_sources) of one block."""
+        if self._last is None or self._last[0] != rows:
+            evidence = self._evidence[rows]
+            if self._context is not None:
+                evidence = np.dstack([evidence, self._context_evidence(rows)])
+            self._last = rows, (evidence - self._centre) / self._spread
+        return self._last[1]
+
+    def add_context(self, present: np.ndarray) -> None:
+        """Add two sources from each bag's other tags, given the probabilities that it has them."""
+        self._context = TagContext(present), present
+        self._last = None
+        first_block = self._context_evidence(self.blocks[0])
+        self._centre = np.r_[self._centre, first_block.mean(axis=(0, 1))]
+        self._spread = np.r_[self._spread, first_block.std(axis=(0, 1)) + _LEAST_CONTEXT_SPREAD]
+
+    def _context_evidence(self, rows: slice) -> np.ndarray:
+        assert self._context is not None
+        context, present = self._context
+        return context.evidence(present[rows], self._n_copies[rows])

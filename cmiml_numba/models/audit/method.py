@@ -1,0 +1,156 @@
+"""The audit: which cells of a tag table are wrong, by expectation-maximisation.
+
+Bag b truly has tag l (t_bl = 1) with a probability that follows from held-out evidence e_bl, its *support*:
+
+    p_bl = σ(w · e_bl + bias_l)
+
+The given table y is the true one with faults: tags go missing, are added, or are swapped (noise.py).
+
+    E step   q_bl = P(t_bl = 1 | p_b, y_b, the rates of faults)      by Bayes' rule
+    M step   w, bias ← one Newton step of the logistic regression of q on e
+             each rate ← its expected faults / the cells where they could have happened
+
+A cell's suspicion is |y_bl - q_bl|. A flat support with no faults can fit as well as a steep one with some,
+so the rounds go in phases that favour the steep one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from cmiml_numba.models.audit.cells import Cells
+from cmiml_numba.models.audit.findings import Audit
+from cmiml_numba.models.audit.noise import Beliefs, Counts, Noise, NoiseRates, beliefs
+from cmiml_numba.models.audit.settings import AuditSettings
+from cmiml_numba.models.audit.support import Logistic
+from cmiml_numba.models.review import Review
+from cmiml_numba.runtime.threads import blas_threads
+
+_LARGEST_LOGIT = 25
+
+
+class Support(NamedTuple):
+    """Two regressions, which are one and the same until the last phase."""
+
+    of_absent: Logistic  # for the cells without their tag
+    of_given: Logistic
+
+
+def fit_audit(
+    evidence: np.ndarray,
+    tags: np.ndarray,
+    review: Review | None,
+    unknown: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
+    settings: AuditSettings | None = None,
+) -> Audit:
+    """From held-out ``evidence`` (n_bags, n_labels, n_sources) and the mask ``tags``, as corrected.
+
+    The ``unknown`` cells hold guesses, which serve only as the context of the others.
+    """
+    settings = settings or AuditSettings()
+    review = review or Review(np.zeros_like(tags), None)
+    unknown = np.zeros_like(tags) if unknown is None else unknown
+    cells = Cells(evidence, tags, review, unknown, groups, settings.most_cells)
+    rates = NoiseRates(cells.given)
+    with blas_threads(1):
+        support = _first_support(cells, settings)
+        for _ in range(settings.n_steep_rounds):
+            rates.update(_expected_faults(cells, cells.sample, support, rates.noise))
+
+        for remaining in reversed(range(settings.n_noise_rounds)):
+            blocks = cells.sample if remaining else cells.blocks
+            faults = _expected_faults(cells, blocks, support, rates.noise)
+            support = _newton_step(cells, blocks, support, rates, settings)
+            rates.update(faults)
+
+        # Richer regressions rank better, but would take faults for base rates if the rates could yield.
+        support = _enriched(cells, support, rates.noise, settings)
+        for remaining in reversed(range(settings.n_final_rounds)):
+            blocks = cells.blocks if remaining < settings.n_full_rounds else cells.sample
+            support = _newton_step(cells, blocks, support, rates, settings)
+
+        # A table that is not worked on at once keeps its results in half the memory.
+        dtype = np.float64 if len(cells.blocks) == 1 else np.float32
+        return Audit.of(
+            tags, review.verified, _results(cells, support, rates.noise), rates.noise.swaps, dtype
+        )
+
+
+def _first_support(cells: Cells, settings: AuditSettings) -> Support:
+    """The regression of the tags as they are given, made steeper."""
+    tags = cells.corrected
+    base_rate = (tags.sum() + 1) / (tags.size + 2)
+    flat = Logistic(np.r_[np.zeros(cells.n_sources), np.full(tags.shape[1], logit(base_rate))], 1.0)
+    support = Support(flat, flat)
+    for _ in range(settings.n_trusting_rounds):
+        support = _newton_step(cells, cells.sample, support, None, settings)
+    steep = Logistic(settings.steepening * support.of_absent.coefficients, 1.0)
+    return Support(steep, steep)
+
+
+def _posterior(cells: Cells, rows: slice, support: Support, noise: Noise) -> Beliefs:
+    """The E step for one block."""
+    evidence = cells.evidence(rows)
+    logits = support.of_absent.logits(evidence)
+    if support.of_given is not support.of_absent:
+        logits = np.where(cells.given[rows], support.of_given.logits(evidence), logits)
+    prior = expit(logits.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT))
+    prior = np.where(cells.verified[rows], cells.corrected[rows], prior)
+    return beliefs(prior, cells.given[rows], cells.uncounted[rows], noise)
+
+
+def _expected_faults(cells: Cells, blocks: list[slice], support: Support, noise: Noise) -> Counts:
+    by_block = (
+        Counts.of(_posterior(cells, rows, support, noise), cells.given[rows], cells.uncounted[rows], noise)
+        for rows in blocks
+    )
+    return reduce(Counts.plus, by_block)
+
+
+def _newton_step(
+    cells: Cells, blocks: list[slice], support: Support, rates: NoiseRates | None, settings: AuditSettings
+) -> Support:
+    """The M step of the regressions. With no ``rates``, the tags are taken as given."""
+    models = support[:1] if support.of_given is support.of_absent else support
+    sums = np.zeros(())
+    for rows in blocks:
+        targets = cells.corrected[rows]
+        if rates is not None:
+            targets = _posterior(cells, rows, support, rates.cautious(settings.cautious_share)).present
+        targets = expit(settings.sharpening * logit(np.clip(targets, 0.0, 1.0)))
+        evidence = cells.evidence(rows)
+        is_known = ~cells.unknown[rows]
+        sums = sums + [model.sums(evidence, model.logits(evidence), targets, is_known) for model in models]
+    n_context = cells.n_sources - cells.n_model_sources
+    stepped = [
+        model.stepped(total, cells.n_sources, n_context) for model, total in zip(models, sums, strict=True)
+    ]
+    return Support(stepped[0], stepped[-1])
+
+
+def _enriched(cells: Cells, support: Support, noise: Noise, settings: AuditSettings) -> Support:
+    """With each bag's other tags as evidence too, and a regression of their own for the given tags."""
+    coefficients = support.of_absent.coefficients
+    if settings.uses_context:
+        present = np.empty(cells.given.shape, np.float32)
+        for rows in cells.blocks:
+            present[rows] = _posterior(cells, rows, support, noise).present
+        coefficients = np.insert(coefficients, cells.n_sources, [0, 0])
+        cells.add_context(present)
+    return Support(Logistic(coefficients, 1.0), Logistic(coefficients, settings.tail_weight))
+
+
+def _results(cells: Cells, support: Support, noise: Noise) -> Iterator[tuple[slice, np.ndarray, Beliefs]]:
+    """Each block with its p and its posterior."""
+    for rows in cells.blocks:
+        yield (
+            rows,
+            expit(support.of_absent.logits(cells.evidence(rows))),
+            _posterior(cells, rows, support, noise),
+        )

@@ -1,0 +1,97 @@
+"""Tagger: a logistic regression that stacks two views of a bag, and then what the other tags say.
+
+For bag b and tag l, the evidence e_bl is held out: none of it comes from a fit that saw the bag.
+
+    instances   the bag's best instances for the tag, as TagAligner or TagFinder locates it
+    pooled      a kernel ridge regression on each feature's minimum, maximum and mean over the bag
+
+    p_bl = σ(w · e_bl + bias_l)                    the first guess; w is shared by the tags
+    c_b  = kernel ridge regression of y_b on p_b   the label context, again held out
+    P(bag b has tag l) = σ(w' · [e_bl, c_bl] + bias'_l)
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from cmiml_numba.data.bags import Bags
+from cmiml_numba.data.scaling import Scaling
+from cmiml_numba.models.aligner.accounts import SHARED
+from cmiml_numba.models.aligner.fitting import Location, locate, located_by
+from cmiml_numba.models.aligner.settings import AlignerSettings
+from cmiml_numba.models.base import Training
+from cmiml_numba.models.finder.fitting import Finding
+from cmiml_numba.models.tagger.memory import within_budget
+from cmiml_numba.models.tagger.pooled_ridge import PooledFit, fit_pooled
+from cmiml_numba.models.tagger.predictor import Mix, Mixing, instance_evidence
+
+_LANDMARK_BAGS = 1500
+# The label context has only one feature for each label, and needs fewer.
+_CONTEXT_LANDMARKS = 400
+_CONTEXT_LANDMARKS_A_LABEL = 4
+
+
+@dataclass(frozen=True)
+class TaggerSettings:
+    """:class:`Tagger`'s checked parameters."""
+
+    parts: list[str]
+    label_context: bool
+    aligner: AlignerSettings
+
+
+class TaggerFit(NamedTuple):
+    location: Location
+    pooled: PooledFit | None
+    context: PooledFit | None
+    context_bags: Bags | None  # p, on which the context was fitted
+    mixing: Mixing
+    logits: np.ndarray  # (n_bags, n_labels) held out
+    first_logits: np.ndarray | None  # (n_bags, n_labels) of p, if there is a label context
+
+
+def fit_tagger(training: Training, settings: TaggerSettings, finding: Finding | None = None) -> TaggerFit:
+    """With TagFinder's ``finding`` on these bags, every tag is located by it."""
+    source = training.bags
+    labels = training.labels  # with guesses in the unknown cells; ``training.marks`` has NaN there
+    aligner = settings.aligner
+    n_landmarks, kept_bytes = within_budget(source, labels.shape[1], _LANDMARK_BAGS, aligner.memory_budget)
+    regress = partial(
+        fit_pooled,
+        labels=labels,
+        kept_bytes=kept_bytes,
+        random_state=aligner.random_state,
+        n_jobs=aligner.n_jobs,
+        groups=training.groups,
+        shareable=aligner.shareable,
+    )
+
+    if finding is None:
+        location = locate(source, labels, aligner, training.groups)
+    else:
+        location = located_by(finding, source, labels, aligner)
+    is_shared = location.locator.having(SHARED)
+    views = {"instances": instance_evidence(location.evidence, location.logits, is_shared)}
+    pooled = None
+    if "pooled" in settings.parts:
+        pooled = regress(source, n_landmarks=n_landmarks, scaling=location.locator.aligner.scaling)
+        views["pooled"] = pooled.left_out
+    evidence = np.dstack([views[part] for part in settings.parts])
+
+    first = first_logits = context = context_bags = None
+    if settings.label_context:
+        first = Mix.of(evidence, training.marks, is_shared)
+        first_logits = first.logits(evidence, is_shared)
+        context_bags = first.as_bags(evidence, is_shared)
+        fewer = min(n_landmarks, _CONTEXT_LANDMARKS + _CONTEXT_LANDMARKS_A_LABEL * labels.shape[1])
+        context = regress(context_bags, n_landmarks=fewer, scaling=Scaling("none"))
+        evidence = np.dstack([evidence, context.left_out])
+
+    final = Mix.of(evidence, training.marks, is_shared)
+    mixing = Mixing(settings.parts, first, final, largest_bag=None)
+    logits = final.logits(evidence, is_shared)
+    return TaggerFit(location, pooled, context, context_bags, mixing, logits, first_logits)
