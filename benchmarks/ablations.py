@@ -9,13 +9,13 @@ import argparse
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from functools import partialmethod
+from functools import partial, partialmethod
 from typing import Any
 from unittest import mock
 
 import numpy as np
 import pandas as pd
-from development_sets import SETS
+from development_sets import SETS, word_counts
 from front_door import scores
 from sklearn.metrics import average_precision_score
 
@@ -46,13 +46,14 @@ def finder() -> Iterator[Row]:
         "damping": default(FinderSettings, damping=0.0),
         "leave-one-out": default(FinderSettings, most_corrected=0),
         "final rounds": default(FinderSettings, n_final_rounds=0),
-        "borrowing": default(FinderSettings, borrowing=0.0),
         "spread landmarks": default(FinderSettings, n_landmark_batches=1),
         "choice of ridge": lambda: mock.patch.object(FinderSettings, "ridges", (2.0,)),
     }
     names = ["digits-sparse, 1 in 200", "letter-carroll, 8 tags", "msrc, 5 tags", "hallmarks"]
-    for name in [*names, *(name for name in SETS if name.startswith("simulated"))]:
-        train, test = SETS[name]()
+    sets = {name: make for name, make in SETS.items() if name in names or name.startswith("simulated")}
+    sets |= {f"word counts {seed}": partial(word_counts, seed) for seed in range(8)}
+    for name, make in sets.items():
+        train, test = make()
         for title, change in changes.items():
             with change():
                 yield title, name, scores(cm.TagFinder(), train, test)

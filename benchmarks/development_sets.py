@@ -53,6 +53,18 @@ def simulated(n_bags: int, size: int, shares: list[float], width: int, lift: flo
     return two_thirds(cm.Dataset(bags, tags, instance_tags=truth.reshape(-1, len(shares))))
 
 
+def word_counts(seed: int) -> Split:
+    """66 training bags of 40 short posts on 20 topics. Half of the bags hold one post of the first topic."""
+    rng = np.random.default_rng(seed)
+    topics = 0.6 * rng.dirichlet(np.full(200, 0.5)) + 0.4 * rng.dirichlet(np.full(200, 0.05), 20)
+    tags = np.arange(100)[:, None] % 2
+    topic_of_post = rng.integers(1, 20, size=(100, 40))
+    topic_of_post[tags[:, 0] == 1, 0] = 0
+    counts = rng.multinomial(rng.integers(4, 30, size=(100, 40)), topics[topic_of_post])
+    bags = counts / np.linalg.norm(counts, axis=2, keepdims=True)
+    return two_thirds(cm.Dataset(bags, tags, instance_tags=topic_of_post.reshape(-1, 1) == 0))
+
+
 SETS: dict[str, Callable[[], Split]] = {
     "digits": partial(whole, "digits"),
     "digits, 8 tags": partial(some_tags, partial(whole, "digits"), 8),

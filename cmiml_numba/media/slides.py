@@ -26,7 +26,7 @@ from cmiml_numba.media.medium import Medium, Options
 from cmiml_numba.report.gallery import Gallery
 from cmiml_numba.report.picture_views import slide_view
 from cmiml_numba.report.slide_folder import CONTENTS, write_slide_folder
-from cmiml_numba.report.views import PICTURES, View
+from cmiml_numba.report.views import View
 from cmiml_numba.runtime.cluster import mapped
 from cmiml_numba.runtime.progress import progress
 
@@ -38,7 +38,6 @@ class SlideMedium(Medium):
     allows_none = aligns_none = True
     tag_options = (*Medium.tag_options, "bag_column", "label_columns", "sheet", "encoding")
     map_files = CONTENTS
-    review_files = (PICTURES,)
 
     def recognises(self, path: Path, options: Options, is_expected: bool) -> bool:
         # For a model that takes bags, photos beside the feature files leave no doubt.

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from base64 import b64encode
 from collections.abc import Iterable
+from io import BytesIO
 from pathlib import Path
 from urllib.parse import quote
 
@@ -61,13 +63,25 @@ def slide_view(
         levels = np.where(np.isnan(image), 255, np.rint(254 * image)).astype(np.uint8)
         picture = Image.fromarray(levels)
         picture.putpalette(bytes(np.rint(palette).astype(np.uint8)) + b"\xff" * 3)
-        view["heat"][tag] = f"{PICTURES}/{digest(levels)[:20]}.png"
+        view["heat"][tag] = f"{PICTURES}/{digest(levels)[:20]}.svg"
         with replacing(folder / view["heat"][tag]) as draft:
-            picture.save(draft)
+            draft.write_text(_as_svg(picture), "utf-8")
         view["ratio"] = round(picture.width / picture.height, 4)
         focus = small_focus(image)
         view["places"][tag] = "" if focus is None else _ring(focus, image.shape)
     return view
+
+
+def _as_svg(picture: Image.Image) -> str:
+    """A review may lie among the slides' feature files, where a PNG would be taken for a photo."""
+    png = BytesIO()
+    picture.save(png, "PNG")
+    size = f'width="{picture.width}" height="{picture.height}"'
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="0 0 {picture.width} {picture.height}">'
+        f'<image {size} style="image-rendering: pixelated" '
+        f'href="data:image/png;base64,{b64encode(png.getvalue()).decode()}"/></svg>'
+    )
 
 
 def outline(probability: np.ndarray) -> str:

@@ -89,7 +89,7 @@ def test_plain_lists_of_paths_and_of_texts(album, tmp_path, monkeypatch):
     fake_encoder.install(monkeypatch, tmp_path)
     make_reviews(tmp_path, 30)
     photos, reviews = cm.read(album / "photos", album / "tags.csv"), cm.read(tmp_path / "reviews.csv")
-    model = cm.AutoTagger().fit(list(map(str, photos.paths)), photos.labels)
+    model = cm.AutoTagger().fit(list(map(str, photos.paths)), photos.label_frame)
     assert_allclose(model.decision_function(photos), cm.PhotoTagger().fit(photos).decision_function(photos))
     model = cm.AutoTagger().fit([" ".join(passages) for passages in reviews.passages], reviews.label_frame)
     [found] = model.locate(["We sat near the back. The bus was two hours late."])

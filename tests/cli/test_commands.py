@@ -154,7 +154,8 @@ def test_align_photos(tmp_path):
     assert np.mean(right) > 0.9
     assert regions["probability"].between(0, 1).all()
     assert table("out/audit.csv")["given"].sum() == cm.read_photos("photos", "tags.csv").labels.sum()
-    assert (tmp_path / "out/report.html").read_text("utf-8").count("<figcaption>predicted") >= 5
+    assert 'href="index.html"' in (tmp_path / "out/report.html").read_text("utf-8")
+    assert len(list(tmp_path.glob("out/pictures/*.jpg"))) == regions["bag_id"].nunique()
 
 
 def test_masks_of_other_photos_are_named_and_kept(tmp_path, capsys):

@@ -186,7 +186,7 @@ def test_a_closed_console_loses_no_file(monkeypatch, stream):
     monkeypatch.setattr(sys, "stdout", stream)
     monkeypatch.setattr(sys, "stderr", stream)
     assert cmiml("align data.csv --out o") == 0
-    assert {path.name for path in files("o")} == {"regions.csv", "audit.csv", "report.html"}
+    assert {path.name for path in files("o")} == {"regions.csv", "audit.csv", "report.html", "index.html"}
     assert cmiml("align absent.csv --out o") == 2
 
 

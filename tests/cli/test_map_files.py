@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,14 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from PIL import Image
+from playwright.sync_api import expect
 from pycocotools import mask as rle
 from pycocotools.coco import COCO
 
 import cmiml_numba as cm
-from cmiml_numba.data.photos import Photos
 from cmiml_numba.report.coco import coco_file, polygons_of
 from cmiml_numba.report.file_names import file_names
+from cmiml_numba.report.gallery import Gallery
 from cmiml_numba.report.map_folder import MapFolder
+from tests.pages import open_page
 
 TAGS = ["cat", "Cat", "../a/b", "NUL", "猫", "قطة", "=1+1", "<img src=x onerror=alert(1)>", "long" * 90]
 # Each photo's tags. The last tag of the first photo is found, but not located.
@@ -27,14 +28,14 @@ FOUND = {"a.png": range(len(TAGS)), "a.jpg": [1], "sub/a.png": [0, 4], "50% #1 <
 
 @pytest.fixture
 def folder(tmp_path):
-    Image.new("RGB", (60, 40), "grey").save(tmp_path / "photo.png")
-    photos = Photos([tmp_path / "photo.png"] * len(FOUND), np.zeros((len(FOUND), 0)), [], list(FOUND))
+    (tmp_path / "maps").mkdir()
+    Image.new("RGB", (60, 40), "grey").save(tmp_path / "maps/photo.png")
     stripes = np.zeros((len(TAGS), 40, 60))
     for label in range(len(TAGS) - 1):
         stripes[label, 4 * label : 4 * label + 4, 10:30] = 1
-    folder = MapFolder(tmp_path / "maps", photos, TAGS)
+    folder = MapFolder(tmp_path / "maps", list(FOUND), TAGS, with_masks=True)
     for position, labels in enumerate(FOUND.values()):
-        folder.add(position, cm.PhotoMaps((40, 60), TAGS, labels, stripes[list(labels)]))
+        folder.add(position, cm.PhotoMaps((40, 60), TAGS, labels, stripes[list(labels)]), "photo.png")
     return folder
 
 
@@ -75,7 +76,7 @@ def test_an_object_within_another_s_box_is_its_own_annotation(tmp_path):
 
 
 def test_the_table_leads_to_each_tag_s_own_mask(folder):
-    folder.close("Maps")
+    folder.close()
     boxes = pd.read_csv(folder.folder / "boxes.csv", dtype=str, keep_default_na=False)
     assert boxes["label"].tolist() == [*TAGS[:6], "'=1+1", *TAGS[7:], "Cat", "cat", "猫", ""]
     assert boxes.iloc[1, 2:].tolist() == [
@@ -87,47 +88,34 @@ def test_the_table_leads_to_each_tag_s_own_mask(folder):
     for label, path in enumerate(boxes["mask"][:8]):
         with Image.open(folder.folder / path) as mask:
             assert mask.getbbox() == (10, 4 * label, 30, 4 * label + 4)
-    assert sorted(path.name for path in folder.folder.parent.iterdir()) == ["maps", "photo.png"]
+    assert sorted(path.name for path in folder.folder.parent.iterdir()) == ["maps"]
 
 
-def test_the_page_shows_filters_and_links_in_a_narrow_window(folder, page):
-    problems, shown = [], page.locator("figure:visible figcaption > bdi")
-    for event in ("pageerror", "requestfailed", "dialog"):
-        page.on(event, lambda problem: problems.append(problem))
+def test_odd_names_stay_text_in_a_narrow_window(folder, page):
+    has_tag = np.array([np.isin(range(len(TAGS)), labels) for labels in FOUND.values()])
+    has_map = np.ones(len(TAGS), dtype=bool)
+    gallery = Gallery("<i>" + "title" * 40, "", "photo", list(FOUND), TAGS, has_tag, 0.9 * has_tag, has_map)
+    views = [{"picture": "photo.png", "ratio": 1.5, "places": {}}] * len(FOUND)
+    shown = page.locator("#cards figcaption")
     page.set_viewport_size({"width": 320, "height": 2400})
-    page.goto(folder.close("<i>" + "title" * 40).as_uri())
-    page.wait_for_function("[...document.images].every((image) => image.naturalWidth > 0)")
-    assert page.evaluate("document.documentElement.scrollWidth") == 320
-    assert shown.all_text_contents() == list(FOUND)
+    open_page(page, gallery.write(views, folder.folder))
+    expect(shown).to_have_text(list(FOUND))
+    assert page.locator("#cards .card").first.locator(".given bdi").all_text_contents() == TAGS
     assert page.locator("img").count() == len(FOUND)
-    assert page.locator(".tag").nth(8).inner_text().endswith("not located")
-    for choice, names in (
-        ("none", ["50% #1 <b>é.png"]),
-        ("1", ["a.png", "a.jpg"]),
-        ("4", ["a.png", "sub/a.png"]),
-    ):
-        page.select_option("#tag", choice)
-        assert shown.all_text_contents() == names
-    page.fill("#search", "SUB/")
-    assert page.inner_text("#count") == "1 of 4 photos"
-    page.locator("figure:visible .tag", has_text="猫").click()
-    page.wait_for_function("document.images[0]?.naturalWidth === 60")
-    page.go_back()
-    page.wait_for_function("document.getElementById('count').value === '1 of 4 photos'")
-    assert problems == []
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+    page.get_by_label("Tag").select_option(label="Cat (2)")
+    expect(shown).to_have_text(["a.png", "a.jpg"])
+    page.get_by_label("Find").fill("A.JPG")
+    expect(shown).to_have_text(["a.jpg"])
 
 
-def test_the_page_of_thousands_of_photos_loads_only_those_in_sight(folder, page):
-    first, requests = folder.mapped[2], []
-    folder.mapped = {number: replace(first, bag_id=f"{number}.png") for number in range(3000)}
-    path = folder.close("Maps")
-    # A query makes each copy of one picture a request of its own.
-    numbers = iter(range(3000))
-    path.write_text(
-        re.sub(r'src="[^"]+', lambda src: f"{src[0]}?{next(numbers)}", path.read_text("utf-8")), "utf-8"
+def test_the_page_of_thousands_of_photos_holds_only_a_few_at_once(folder, page):
+    ids = [f"{number}.png" for number in range(3000)]
+    has_tag = np.ones((3000, 1), dtype=bool)
+    gallery = Gallery("Maps", "", "photo", ids, ["cat"], has_tag, 0.9 * has_tag, has_tag[0])
+    open_page(
+        page, gallery.write([{"picture": "photo.png", "ratio": 1.5, "places": {}}] * 3000, folder.folder)
     )
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto(path.as_uri())
-    page.fill("#search", "2999")
-    page.wait_for_function("document.images[2999].naturalWidth > 0")
-    assert 1 < len(requests) < 200
+    expect(page.locator("img")).to_have_count(gallery.page_size)
+    page.get_by_label("Find").fill("2999")
+    expect(page.locator("#cards figcaption")).to_have_text(["2999.png"])

@@ -183,6 +183,7 @@ def test_the_most_suspicious_slide_comes_first_with_its_verdict(page):
     verdicts = page.locator("#cards .chips .given bdi").all_text_contents()
     assert verdicts == ["tumor"] * 8 + ["normal"] * 8
     expect(page.locator("#cards img").first).to_have_js_property("complete", True)
+    assert page.locator("#cards img").first.evaluate("image => image.naturalWidth") > 0
     assert not Path("slide_maps/heat_maps/normal").exists()
 
 

@@ -12,6 +12,7 @@ from cmiml_numba.registry import Can
 from cmiml_numba.report.tables import probability_columns
 from examples.make_reviews import TAGGED, make_reviews
 from tests import fake_encoder
+from tests.pages import open_page
 
 PAGE = (Path(__file__).parents[2] / "docs/text.md").read_text("utf-8")
 
@@ -48,16 +49,18 @@ def test_the_page_s_code():
 
 
 @pytest.mark.parametrize("method", ["TagAligner", "VSCAligner"])
-def test_users_text_stays_text(method):
+def test_users_text_stays_text(method, page):
     rows = pd.read_csv("reviews.csv").replace({"text": {"^The bus": "=<script>bus"}}, regex=True)
     rows["tags"], rows["document"] = rows["tags"].str.replace("delay", '<i>"late'), "<b>" + rows["document"]
     rows.to_csv("odd.csv", index=False)
     assert cmiml(f"align odd.csv --text-column text --method {method} --gallery 90 --out out") == 0
-    page, found = Path("out/report.html").read_text("utf-8"), pd.read_csv("out/passages.csv")
-    assert not re.search("<(script|i|b)>", page)
-    assert page.count("<article>") == 90
-    assert page.count("<mark") == len(found.drop_duplicates(["document", "position"]))
-    assert re.search("=&lt;script&gt;bus was two hours late.</mark> <span[^>]*>&lt;i&gt;&#34;late", page)
+    found = pd.read_csv("out/passages.csv")
+    assert not re.search("<(script|i|b)>", Path("out/report.html").read_text("utf-8"))
+    open_page(page, "out/index.html")
+    assert page.locator("#cards .card").count() == 90
+    assert page.locator("#cards :is(script, i, b)").count() == 0
+    assert "=<script>bus was two hours late." in page.locator("#cards mark").all_text_contents()
+    assert '<i>"late' in page.locator("#cards .chips bdi").all_text_contents()
     assert "'=<script>bus was two hours late." in set(found["text"])
     assert found["probability"].isna().all() == (method == "VSCAligner")
 

@@ -75,7 +75,7 @@ def test_a_damaged_file_is_named(tmp_path, name, old, new, message):
 
 
 def test_a_set_without_marks_names_those_with_them():
-    with pytest.raises(ValueError, match="digits has no photos.*msrc-photos, voc2007"):
+    with pytest.raises(ValueError, match="digits has no photos.*msrc-photos, corel5k, voc2007"):
         data_loaders.load_marked("digits")
 
 

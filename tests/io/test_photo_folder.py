@@ -29,9 +29,9 @@ def test_whatever_pillow_opens_is_a_photo(tmp_path, suffix):
 
 def test_what_might_be_a_photo_is_named(listing):
     with pytest.warns(UserWarning) as caught:
-        assert listing("a.jpg b.CR2 x/c.cr2 d.mov cloud.pcd scan slide.h5") == ["a.jpg"]
+        assert listing("a.jpg b.XCF x/c.xcf d.mov cloud.pcd scan slide.h5") == ["a.jpg"]
     assert [str(warning.message).partition("left out, as ")[2] for warning in caught] == [
-        ".cr2 files are not read as photos (2): 'b.CR2', 'x/c.cr2'",
+        ".xcf files are not read as photos (2): 'b.XCF', 'x/c.xcf'",
         "Pillow cannot open these .pcd files (1): 'cloud.pcd'",
         ".mov files are not read as photos (1): 'd.mov'",
         "they have no suffix (1): 'scan'",
@@ -40,8 +40,8 @@ def test_what_might_be_a_photo_is_named(listing):
 
 
 def test_a_folder_without_photos_says_what_it_holds(listing):
-    with pytest.raises(ValueError, match="there are no photos.*'a.nef' is left out, as .nef files"):
-        listing("a.nef")
+    with pytest.raises(ValueError, match="there are no photos.*'a.xcf' is left out, as .xcf files"):
+        listing("a.xcf")
 
 
 def test_what_systems_and_editors_leave_is_passed_over(listing):

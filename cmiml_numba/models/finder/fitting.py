@@ -65,7 +65,8 @@ def find_tags(
         problem = Problem(blocks, labels, groups, scaling, replace(settings, ridges=ridges), seed)
         validation = cross_validate(problem, candidates)
 
-        winners = _best_candidates(validation.losses, settings)
+        # Rounded, so that a tie goes to the first on every machine.
+        winners = validation.losses.round(4).argmin(axis=0)
         chosen = [candidates[winner] for winner in winners]
         kept = winners * n_labels + np.arange(n_labels)
         models = validation.models.select(kept)
@@ -79,12 +80,6 @@ def find_tags(
         biases = biases - problem.features.centre @ weights
         predictor = FinderPredictor(problem.features.similarities, weights, biases, calibration)
         return _finding(problem, predictor, chosen, models, keeps_instances=is_in_memory)
-
-
-def _best_candidates(losses: np.ndarray, settings: FinderSettings) -> np.ndarray:
-    """(n_labels,) from ``losses`` (n_candidates, n_labels). A tag with little evidence follows the rest."""
-    # Rounded, so that a tie goes to the first on every machine.
-    return np.round(losses + settings.borrowing * losses.mean(axis=1, keepdims=True), 4).argmin(axis=0)
 
 
 def _finding(

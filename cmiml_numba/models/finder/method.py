@@ -13,7 +13,7 @@ Instance i has kernel features φ_i (features.py) and, for one tag, the score w 
 
 3. Regress.  w = argmin Σ_i (t_i - w · φ_i)² + ridge · |w|²
 
-Every tag, setting and fold is one column of the same matrix products, and all share one decomposition.
+At first r is even. Every tag, setting and fold is one column of the same matrix products.
 """
 
 from __future__ import annotations
@@ -30,7 +30,6 @@ from cmiml_numba.compiled.parallel import run_shares
 from cmiml_numba.data.blocks import Block
 from cmiml_numba.models.finder.problem import Problem
 from cmiml_numba.models.finder.settings import Focus
-from cmiml_numba.models.finder.starts import first_weights
 from cmiml_numba.models.finder.targets import LeftOut, Targets
 
 # A score whose deviation is below this is rounding noise.
@@ -76,8 +75,8 @@ def fit_columns(
     targets = Targets(features, ridges, problem.left_out(ridges))
     weights = start
     if weights is None:
-        focuses = [column.focus for column in columns]
-        weights = first_weights(targets, positive - balance * negative, focuses, problem.settings)
+        targets.update(_even_shares, (positive - balance * negative).astype(features.dtype))
+        weights = targets.regression()
     for step in range(n_rounds):
         mean, deviation = _moments(targets, weights, background)
         rule = partial(
@@ -104,6 +103,10 @@ def _moments(targets: Targets, weights: np.ndarray, background: np.ndarray) -> t
     return mean, np.where(deviation > _LEAST_DEVIATION, deviation, 1.0)
 
 
+def _even_shares(block: Block, features: np.ndarray, bag_weights: np.ndarray) -> np.ndarray:
+    return np.repeat(bag_weights / block.sizes[:, None].astype(features.dtype), block.sizes, axis=0)
+
+
 def _weighted_responsibilities(
     block: Block,
     features: np.ndarray,
@@ -114,7 +117,7 @@ def _weighted_responsibilities(
     slopes: np.ndarray,
     left_out: LeftOut,
     n_jobs: int | None,
-) -> tuple[np.ndarray]:
+) -> np.ndarray:
     """c_b · r_i (n_rows, n_columns) for one block. The thresholds and slopes are for the raw scores."""
     logits = left_out.corrected(features @ weights, block.rows)
     logits -= thresholds
@@ -125,4 +128,4 @@ def _weighted_responsibilities(
     run_shares(
         compiled.witness_weights, logits, offsets, bag_weights, work=_EXP_WORK * logits.size, n_jobs=n_jobs
     )
-    return (logits,)
+    return logits

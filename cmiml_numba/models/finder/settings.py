@@ -17,14 +17,12 @@ class Focus(NamedTuple):
     slope: float
     level: float
     contrast: float  # the untagged bags' weight against the tag, as a share of the tagged bags'
-    starts_at_exemplars: bool = False  # or else at a regression of the bags' tags on all their instances
 
 
 FOCUSES = (
     Focus("sharp", 2.0, 4.0, 0.5),
     Focus("broad", 0.5, 9.0, 1.0),
     Focus("contrasting", 3.0, 3.0, 1.0),
-    Focus("sharp, from exemplars", 2.0, 4.0, 0.5, starts_at_exemplars=True),
 )
 
 
@@ -51,7 +49,6 @@ class FinderSettings:
     columns_at_once: int = 2000
 
     damping: float = 0.3  # the share of the last round's targets that a round keeps, against oscillation
-    exemplar_sharpness: float = 2.0  # on a landmark's z-score as a sign of the tag
     reference_size: int = 4096  # instances on which scores are standardised
     # An instance's own target is taken out of its score up to this many instances a landmark. Past that it
     # weighs too little to matter, and keeping the targets would take much memory.
@@ -70,4 +67,3 @@ class FinderSettings:
     scaling_landmarks: int = 250
     scaling_focuses: int = 2
     scaling_margin: float = 3.0  # nats by which a scaling must beat none at all
-    borrowing: float = 1.0  # the weight of the other tags' mean loss in a tag's choice

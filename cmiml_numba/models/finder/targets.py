@@ -11,8 +11,7 @@ from cmiml_numba.data.blocks import Block
 from cmiml_numba.models.finder.features import Features
 
 # Gives a block's new targets (n_rows, n_columns), from the block, its features and its bags' weights.
-# Any more arrays that it returns are added up over the blocks.
-Rule = Callable[[Block, np.ndarray, np.ndarray], tuple[np.ndarray, ...]]
+Rule = Callable[[Block, np.ndarray, np.ndarray], np.ndarray]
 
 
 class LeftOut(NamedTuple):
@@ -47,23 +46,22 @@ class Targets:
         self.left_out = left_out
         self._sums = np.zeros((len(features.centre), len(ridges)))
 
-    def update(self, rule: Rule, bag_weights: np.ndarray, damping: float = 0.0) -> list[np.ndarray]:
-        """t ← ``damping`` · t + the rule's targets, in one pass. Return the rule's other totals."""
+    def update(self, rule: Rule, bag_weights: np.ndarray, damping: float = 0.0) -> None:
+        """t ← ``damping`` · t + the rule's targets, in one pass."""
         # The pass may be sent to a cluster, so it names only what it needs.
         centred = self.features.centred
         kept = self.left_out.targets
 
         def task(block: Block, bag_weights: np.ndarray) -> tuple[np.ndarray, ...]:
             features = centred.of(block)
-            targets, *others = rule(block, features, bag_weights)
+            targets = rule(block, features, bag_weights)
             if kept is not None:
                 kept[block.rows] *= damping
                 kept[block.rows] += targets
-            return (targets.T @ features).T.astype(np.float64), targets.sum(axis=0, dtype=np.float64), *others
+            return (targets.T @ features).T.astype(np.float64), targets.sum(axis=0, dtype=np.float64)
 
-        products, totals, *others = self.features.blocks.total(task, bag_weights)
+        products, totals = self.features.blocks.total(task, bag_weights)
         self._sums = damping * self._sums + products - np.outer(self.features.mean, totals)
-        return others
 
     def regression(self) -> np.ndarray:
         """(n_landmarks, n_columns) the weights that fit them best."""

@@ -75,7 +75,8 @@ class PhotoTagger(TableLearner):
         A SigLIP model, which puts photos and words in one space; given in the same way.
     quick : bool
         Do without the joint model. A new photo takes a quarter of the time, but rare tags are found less
-        well. backbone_dtype : "auto", "float32" or "bfloat16"
+        well.
+    backbone_dtype : "auto", "float32" or "bfloat16"
         The numbers that the networks compute in. "auto" is bfloat16 on a device that has it.
     device : str
         Where torch runs the networks, such as "cpu" or "cuda".
@@ -218,7 +219,13 @@ class PhotoTagger(TableLearner):
         )
         fields = {"predictor_": predictor, "thingness_": fit.maps.thingness, "shares_": fit.maps.shares}
         model = self._copy_with(fields | self._label_fields(training.label_names, training.is_signed))
-        return Learned(model, fit.held_out, fit.held_out[..., None], fit.held_out)
+        return Learned(
+            model,
+            fit.held_out,
+            fit.held_out[..., None],
+            fit.held_out,
+            logits_of=partial(_indexed_logits, predictor, index),
+        )
 
     def _with_table(self, given: Training, rows: np.ndarray, rules: TagRules, audit: Audit) -> Self:
         self.bag_ids_ = given.bag_ids
@@ -367,9 +374,7 @@ class PhotoTagger(TableLearner):
                 unit="photo",
             )
             return np.array(list(rows))
-        index = self._index(photos)
-        blocks = index.map_blocks(lambda block: predictor.logits(index, range(len(index))[block]), len(index))
-        return np.concatenate(list(blocks))
+        return _indexed_logits(predictor, self._index(photos), range(len(photos)))
 
     def _maps(self, photos: list[Any], given: np.ndarray) -> Iterator[PhotoMaps]:
         for start in range(0, len(photos), _LOCATED_AT_ONCE):
@@ -419,6 +424,11 @@ class PhotoTagger(TableLearner):
             return Networks(backbone, None)
         place = _place_now(fitted.joint_model, fitted.joint_version, self.joint_model)
         return Networks(backbone, JointModel.checked(place, fitted.joint_version, *running))
+
+
+def _indexed_logits(predictor: PhotoPredictor, index: PhotoIndex, rows: Sequence[int]) -> np.ndarray:
+    blocks = index.map_blocks(lambda block: predictor.logits(index, rows[block]), len(rows))
+    return np.concatenate(list(blocks))
 
 
 def _place_now(fitted: str, version: str | None, parameter: Any) -> str:

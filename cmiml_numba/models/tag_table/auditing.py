@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from cmiml_numba.data.keyword_tree import descendants, implied
 from cmiml_numba.models.audit.findings import Audit
@@ -40,7 +40,8 @@ def table_audit(fit: Fit, given: Training, rules: TagRules, untagged: np.ndarray
 
     audit = audit.within(given.labels > 0, fit.rows)
     if len(untagged):
-        support = model.predict_proba(given.rows(untagged).bags)
+        logits_of = fit.learned.logits_of or model.decision_function
+        support = expit(logits_of(given.rows(untagged).bags))
         # They were judged to hide some tag.
         support = support / np.maximum(1 - np.prod(1 - support, axis=1, keepdims=True), _LEAST_CHANCE_OF_ANY)
         audit.support[untagged] = support

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ class Learned(NamedTuple):
     masks_unknown: bool = False  # whether it ignores an unknown cell, and so needs no guess for it
     # A second stage, fitted on held-out scores, can make noise look learned. These are from before it.
     first_stage: np.ndarray | None = None
+    # The log odds of more items, as ``Training.bags`` holds them; None if the model itself takes those.
+    logits_of: Callable[[Any], np.ndarray] | None = None
 
 
 class Fit(NamedTuple):

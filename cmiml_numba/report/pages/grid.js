@@ -75,7 +75,7 @@ function tileButton(tile, k) {
     element("footer", {}, named(id), ...burst, percent(tile.probability)));
   // In the decided tiles, another moves under the mouse after a click.
   button.onclick = (event) => !(showsDecided() && event.detail > 1) && pressTile(tile);
-  button.onkeydown = (event) => event.repeat && event.key === "Enter" && event.preventDefault();
+  button.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault());
   return button;
 }
 

@@ -43,13 +43,13 @@ def test_the_held_out_scores_equal_their_naive_twin():
     settings = FinderSettings(ridges=(0.5, 2.5), n_landmarks=12, n_rounds=3, kept_bytes=0, columns_at_once=3)
     blocks = Blocks(bags, 20)
     problem = Problem(blocks, LABELS[:, 1:2], None, "none", settings, seed=0)
-    models = fit_fold_models(problem, [(focus, 2.5) for focus in FOCUSES[:2]])
+    models = fit_fold_models(problem, [(focus, 2.5) for focus in FOCUSES])
     scores = blocks.stack(models.scores, problem.folds)
 
     explicit = blocks.stack(problem.features.centred.of) @ problem.features.basis
     assert_allclose(explicit.T @ explicit, np.diag(problem.features.values), atol=1e-8)
     assert explicit.var(axis=0).sum() == pytest.approx(1)
-    for column, (_, slope, level, contrast, _) in enumerate(FOCUSES[:2]):
+    for column, (_, slope, level, contrast) in enumerate(FOCUSES):
         for fold in range(5):
             learns = problem.folds != fold
             expected = reference.naive_rounds(

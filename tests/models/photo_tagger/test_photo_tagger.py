@@ -89,6 +89,13 @@ def test_two_names_of_one_thing_share_its_pixels():
     assert not (found.mask("sky") & found.mask("sphere")).any()
 
 
+def test_empty_rows_that_are_not_tagged_yet_get_their_tags_in_the_audit():
+    partly = pd.concat([TAGS, TAGS * 0], ignore_index=True)
+    photos = [*PHOTOS, *(np.ascontiguousarray(photo[::-1]) for photo in PHOTOS)]
+    model = cm.PhotoTagger().fit(photos, partly)
+    assert ((model.suspicion_[30:] > 0.5) == TAGS).mean(axis=None) > 0.95
+
+
 def test_tags_on_one_photo_on_all_or_on_none_and_an_untagged_photo():
     tags = TAGS.assign(once=np.arange(30) == 3, always=1, never=0).astype(int)
     tags.iloc[4, :5] = 0
