@@ -131,9 +131,7 @@ class PhotoIndex:
         return list(map(PatchGroups.from_bytes, self._entries("regions", self.networks.backbone, rows)))
 
     def map_blocks(self, task: Callable[[slice], Result], n_rows: int) -> Iterator[Result]:
-        """``task`` of consecutive slices of so many rows, so that only a few photos' regions are in
-        memory.
-        """
+        """``task`` of consecutive slices of the rows, so that few photos' regions are in memory."""
         blocks = (slice(start, start + _READ_AT_ONCE) for start in range(0, n_rows, _READ_AT_ONCE))
         # One BLAS thread a block is faster, and gives the same bits for every n_jobs.
         with blas_threads(1):

@@ -54,7 +54,9 @@ class Training(NamedTuple):
     classes: Sequence[list[int]] = ()  # the tags of each class column
     withheld: Mapping[int, str] = MappingProxyType({})  # the tags that are not to be predicted, and why
     paths: Sequence[str] = ()  # each keyword's, such as "Animals|bear"
-    seeds: Mapping[int, list[int]] = MappingProxyType({})  # by new tag, the rows that are guessed to have it
+    seeds: Mapping[int, list[int]] = MappingProxyType(
+        {}
+    )  # by new tag, the rows guessed to have it, surest first
 
     @classmethod
     def checked(cls, items: Any, Y: Any, groups: Any = None) -> Training:
@@ -118,6 +120,10 @@ class Training(NamedTuple):
             review=self.review and self.review.rows(chosen),
             groups=None if self.groups is None else check_groups(self.groups[chosen], len(chosen)),
             known=self.known_cells[chosen],
+            seeds={
+                tag: np.searchsorted(chosen, np.extract(np.isin(rows, chosen), rows)).tolist()
+                for tag, rows in self.seeds.items()
+            },
         )
 
     def complete(self) -> Training:

@@ -32,6 +32,7 @@ from cmiml_numba.models.photo_tagger.settings import MapSettings
 from cmiml_numba.models.photo_tagger.whole_photos import fit_whole_photos
 from cmiml_numba.models.photo_tagger.witnesses import fit_witnesses, witness_scores
 from cmiml_numba.models.tag_problems import are_everywhere
+from cmiml_numba.models.tag_table.new_tags import graded
 from cmiml_numba.runtime.threads import blas_threads
 
 
@@ -56,7 +57,8 @@ def fit_photo_tagger(
     assert backbone is not None
     names, knowledge = _from_names(joint_model, joint, training, overruled)
 
-    space, whole, by_whole = fit_whole_photos(summaries, joint, tags, training.group_codes, rng)
+    targets = graded(tags, training.seeds)
+    space, whole, by_whole = fit_whole_photos(summaries, joint, targets, training.group_codes, rng)
     everywhere = are_everywhere(by_whole, tags)
 
     folds = dealt_folds(rng.permutation(len(rows)), training.groups, settings.n_folds)

@@ -38,9 +38,7 @@ def calibration_rows(shape: tuple[int, ...]) -> slice:
 
 
 def fit_mix(evidence: np.ndarray, marks: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each tag's weights and bias, from held-out :func:`sources`, 0/1 or NaN ``marks``, and the
-    tags' counts.
-    """
+    """Each tag's weights and bias, from held-out :func:`sources` and 0/1 or NaN ``marks``."""
     commonness = (np.log1p(counts) / np.log1p(max(counts.max(), 1)))[:, None]
     level = np.broadcast_to(commonness, (*marks.shape, 1))
     design = np.concatenate([evidence * (1 - commonness), evidence * commonness, level], axis=2)

@@ -22,16 +22,12 @@ _PRIOR_PHOTOS = 0.5
 
 
 def distinctive(words: np.ndarray, general: np.ndarray) -> np.ndarray:
-    """(n_words, d) less most of the mean of the ``GENERAL_NAMES``' vectors, since some photos fit
-    any caption.
-    """
+    """(n_words, d) less most of the mean ``general`` vector, since some photos fit any caption."""
     return words - _GENERAL_SHARE * general.mean(axis=0)
 
 
 def fit_names(joint: np.ndarray, words: np.ndarray, tags: np.ndarray) -> tuple[Linear, np.ndarray]:
-    """Each tag's score on a photo's joint vector, and its trust, from ``words`` (n_labels, d) and
-    the mask ``tags``.
-    """
+    """Each tag's score on a photo's joint vector, and its trust. ``words`` is (n_labels, d)."""
     compared = slice(None, None, len(joint) // _COMPARED_PHOTOS + 1)
     cosines = joint[compared].astype(np.float32) @ words.T
     rank_sums = np.zeros(len(words))

@@ -66,13 +66,19 @@ class PhotoSpace:
 
 
 def fit_whole_photos(
-    summaries: np.ndarray, joint: np.ndarray, tags: np.ndarray, groups: np.ndarray, rng: np.random.RandomState
+    summaries: np.ndarray,
+    joint: np.ndarray,
+    targets: sparse.csr_array,
+    groups: np.ndarray,
+    rng: np.random.RandomState,
 ) -> tuple[PhotoSpace, Linear, np.ndarray]:
-    """The space; each tag's function on its features; and (n_photos, n_labels) scores with each
-    group left out.
+    """The space; each tag's function on its features; and the scores with each photo's group left out.
+
+    Those are (n_photos, n_labels), as the ``targets`` are.
     """
+    n_photos, n_labels = targets.shape
     space = PhotoSpace.of(summaries, joint)
-    space = replace(space, centres=_centres(space, summaries, joint, tags, groups, rng))
+    space = replace(space, centres=_centres(space, summaries, joint, (targets > 0).toarray(), groups, rng))
 
     def design(rows: np.ndarray | slice) -> np.ndarray:
         features = space.features(summaries[rows], joint[rows])
@@ -80,24 +86,24 @@ def fit_whole_photos(
 
     # The intercept's slight penalty lets even all the photos be left out.
     gram = linalg.block_diag(_RIDGE * space.penalty(), 1e-3)
-    products = np.zeros((len(gram), tags.shape[1]))
-    for start in range(0, len(tags), _ROWS_AT_ONCE):
+    products = np.zeros((len(gram), n_labels))
+    for start in range(0, n_photos, _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
         block = design(rows)
         gram += block.T @ block
-        products += (sparse.csr_array(tags[rows].T) @ block).T
+        products += (targets[rows].T @ block).T
     factor = linalg.cholesky(gram.T, lower=True, overwrite_a=True)
     weights = linalg.cho_solve((factor, True), products).astype(np.float32)
 
     factor = factor.astype(np.float32)
     del gram
-    left_out = np.empty(tags.shape, np.float32)
+    left_out = np.empty(targets.shape, np.float32)
     for batch in rows_by_group(groups):
         members = batch.ravel()
         block = design(members)
         hat_factor = linalg.solve_triangular(factor, block.T, lower=True, check_finite=False).T
-        residuals = tags[members] - block @ weights
-        left_out[members] = tags[members] - left_out_residuals(residuals, hat_factor, groups[members])
+        wanted = targets[members].toarray()
+        left_out[members] = wanted - left_out_residuals(wanted - block @ weights, hat_factor, groups[members])
     return space, Linear(weights[:-1], weights[-1]), left_out
 
 

@@ -6,11 +6,12 @@ cells for counter-examples. So any of our models can learn the tag, and say wher
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from cmiml_numba.models.likeness import SearchSpace, new_tag_scores
 from cmiml_numba.runtime.messages import item_noun
@@ -19,6 +20,7 @@ from cmiml_numba.runtime.messages import item_noun
 _MOST_EXAMPLES = 10
 # A seed scores this many standard deviations above the mean. The best few are seeds whatever they score.
 _LEAST_SCORE, _FEWEST_SEEDS, _LARGEST_SHARE = 3.0, 4, 0.1
+_LAST_GRADE = 0.3
 
 
 def with_seeds(Y: Any, make_space: Callable[[], SearchSpace]) -> Any:
@@ -53,3 +55,18 @@ def _seeds(scores: np.ndarray, marks: np.ndarray) -> list[int]:
     ranked = unknown[np.argsort(-scores[unknown], kind="stable")]
     fewest = min(_FEWEST_SEEDS, int(np.ceil(_LARGEST_SHARE * len(marks)))) - np.count_nonzero(marks == 1)
     return ranked[: max(np.count_nonzero(scores[unknown] > _LEAST_SCORE), fewest)].tolist()
+
+
+def graded(tags: np.ndarray, seeds: Mapping[int, list[int]]) -> sparse.csr_array:
+    """(n_items, n_labels) targets for a regression: the mask ``tags``, but falling from seed to seed.
+
+    Equal targets would undo the order of the seeds. Each tag's targets still add up to its count.
+    """
+    targets = sparse.csc_array(tags).astype(np.float32)
+    for tag, rows in seeds.items():
+        grades = np.ones(len(tags), np.float32)
+        grades[rows] = np.linspace(1, _LAST_GRADE, len(rows), endpoint=False)
+        cells = slice(*targets.indptr[tag : tag + 2])
+        kept = grades[targets.indices[cells]]
+        targets.data[cells] = kept * len(kept) / max(kept.sum(), 1)
+    return targets.tocsr()

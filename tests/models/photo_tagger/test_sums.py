@@ -12,6 +12,7 @@ from cmiml_numba.models.photo_tagger.patches import Linear
 from cmiml_numba.models.photo_tagger.regression import RegionRidge
 from cmiml_numba.models.photo_tagger.sampling import sample_by_tag
 from cmiml_numba.models.photo_tagger.settings import MapSettings
+from cmiml_numba.models.tag_table.new_tags import graded
 from tests.reference.photo_tagger import kernel_ridge_left_out, next_claims, ridge
 
 
@@ -61,10 +62,18 @@ def test_whole_photos_with_each_group_left_out():
     summaries, joint = rng.normal(size=(2, 24, 8))
     tags = rng.rand(24, 3) < 0.4
     groups = np.r_[np.arange(14), np.repeat([14, 15], 5)]
-    space, _, scores = whole_photos.fit_whole_photos(summaries, joint, tags, groups, rng)
+    space, _, scores = whole_photos.fit_whole_photos(summaries, joint, graded(tags, {}), groups, rng)
     points = space.points(summaries, joint).astype(float)
     expected = kernel_ridge_left_out(points, space.centres.astype(float), tags.astype(float), 0.3, groups)
     assert_allclose(scores, expected, atol=2e-3)
+
+
+def test_a_new_tag_s_seeds_keep_their_order_below_its_examples():
+    tags = np.array([[1, 1], [1, 0], [0, 1], [1, 0], [1, 1]], dtype=bool)
+    targets = graded(tags, {0: [4, 0, 3]}).toarray()
+    assert targets[1, 0] >= targets[4, 0] > targets[0, 0] > targets[3, 0] > targets[2, 0] == 0
+    assert_allclose(targets.sum(axis=0), tags.sum(axis=0), rtol=1e-6)
+    assert_allclose(targets[:, 1], tags[:, 1])
 
 
 def test_witnesses_without_each_fold():
