@@ -66,7 +66,11 @@ def auditor(method: str, data: Dataset | MarkedPhotos, n_jobs: int | None) -> Au
     if method == REGION_MODEL:
         bags = PhotoRegions("dinov2", n_jobs=n_jobs).fit_transform(data.paths)
         return partial(_suspicion, METHODS["Tagger"].load()(allow_none=True, n_jobs=n_jobs), bags)
-    return partial(_suspicion, METHODS[method].load()(n_jobs=n_jobs), data.paths)
+    model = METHODS[method].load()(n_jobs=n_jobs)
+    # The tags' names are evidence for photos.
+    return lambda tags, seed: _suspicion(
+        model, data.paths, pd.DataFrame(tags, columns=data.label_names), seed
+    )
 
 
 def audit_scores(suspect: Auditor, labels: np.ndarray, seed: int, repeat: int) -> dict[str, float]:
@@ -103,6 +107,6 @@ def run_audit(
     return pd.DataFrame(rows)
 
 
-def _suspicion(model: Any, inputs: Any, tags: np.ndarray, seed: int) -> np.ndarray:
+def _suspicion(model: Any, inputs: Any, tags: Any, seed: int) -> np.ndarray:
     with ignoring_tag_warnings():
         return model.set_params(random_state=seed).fit(inputs, tags).suspicion_

@@ -16,7 +16,7 @@ class Reading:
     temperature: float = 0.1  # of the softmax over a photo's similar patches
     own_weight: float = 0.3  # of a patch's own score beside that mean, in the final maps
     n_best_patches: int = 5  # whose mean score is evidence for a tag, in a model of release 0.2.0
-    witness_temperature: float = 0.05  # of the softmax over a map's scores
+    witness_temperature: float = 0.02  # of the softmax over a map's scores
     steepness: float = 15.0  # of the log odds, per unit of a claim's margin
     claims: Claims = Claims()
     edges: EdgeSnapping = EdgeSnapping()

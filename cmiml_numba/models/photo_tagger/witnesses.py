@@ -19,7 +19,7 @@ from cmiml_numba.images.patch_groups import PatchGroups
 from cmiml_numba.models.photo_tagger.patches import Linear
 from cmiml_numba.runtime.threads import map_on_threads
 
-_RIDGE = 0.5  # a multiple of the witnesses' mean scatter
+_RIDGE = 3.0  # a multiple of the witnesses' mean scatter
 _TAGS_AT_ONCE = 32
 
 

@@ -91,7 +91,7 @@ def test_witnesses_without_each_fold():
                 for own, fold in pairs
             ]
         )
-        weights, bias = ridge(rows[folds != 0], tags[folds != 0, tag], 0.5 * 30 * rows.var(axis=0).mean())
+        weights, bias = ridge(rows[folds != 0], tags[folds != 0, tag], 3.0 * 30 * rows.var(axis=0).mean())
         found = witnesses.witness_scores(photos[0], by_fold[0], fitted[0], 0.05)[tag]
         assert_allclose(found, rows[0] @ weights + bias, atol=2e-3)
 
