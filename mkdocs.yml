@@ -2,14 +2,10 @@ site_name: cmiml_numba
 theme: readthedocs
 nav:
   - index.md
-  - front-door.md
-  - real-collections.md
-  - choosing.md
-  - Guides: [walkthrough.md, cleaning.md, text.md, slides.md]
-  - Your own data: [formats.md, tables.md, tag-files.md, keywords.md, photos.md]
-  - command-line.md
-  - saved-models.md
-  - Methods: [tagger.md, finder.md, maps.md, cmiml.md, alignment.md, comparing.md]
+  - Guides: [photo-library.md, text.md, slides.md, papers.md, comparing.md]
+  - Use: [front-door.md, real-collections.md, cleaning.md, choosing.md, command-line.md, saved-models.md]
+  - Your files: [photos.md, keywords.md, tables.md, tag-files.md, formats.md]
+  - Methods: [maps.md, tagger.md, finder.md, audit.md, cmiml.md, alignment.md, rivals.md, defaults.md]
   - results.md
   - performance.md
   - datasets.md

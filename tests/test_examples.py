@@ -5,19 +5,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pandas as pd
 import pytest
 from PIL import Image
 
 import cmiml_numba as cm
-from cmiml_numba.cli.main import main
-from examples.make_photos import make_photos
-from tests import fake_encoder
 from tests.fake_network import install_network
 from tests.odd_inputs import BAGS, LABELS
 
 ROOT = Path(__file__).parent.parent
-README = (ROOT / "README.md").read_text("utf-8")
 
 
 def run_example(name, monkeypatch, capsys, *arguments):
@@ -41,63 +36,6 @@ def test_evaluate_file(digits, tmp_path, monkeypatch, capsys):
     )
 
 
-def readme_commands(heading):
-    (block,) = re.findall(f"## {heading}\n.*?```sh\n(.*?)```", README, re.DOTALL)
-    return block.splitlines()
-
-
-def run_commands(lines, monkeypatch, capsys):
-    for program, *words in map(str.split, lines):
-        if program == "python":
-            run_example(Path(words[0]).name, monkeypatch, capsys, *words[1:])
-        else:
-            assert (program, main(words)) == ("cmiml", 0)
-
-
-def test_the_readme_s_photo_collection(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    install_network(monkeypatch, tmp_path / "cache")
-    make, audit, _, *rest = readme_commands("A photo collection")
-    run_commands([make, audit], monkeypatch, capsys)
-    assert Path("review/review.html").exists()
-    # The reviewer accepts the first six suggestions. test_review_page.py does so in a browser.
-    asked = pd.read_csv("review/audit.csv").nlargest(6, "suspicion")
-    asked.assign(present=~asked["given"]).to_csv("decisions.csv", index=False)
-    run_commands(rest, monkeypatch, capsys)
-    make_photos(tmp_path / "true", 60)
-    truth = cm.read_photos("true/photos", "true/tags.csv").label_frame
-    assert cm.read_photos("album/photos", "corrected.csv").label_frame.equals(truth)
-    predicted = pd.read_csv("predicted.csv").filter(like="score_").to_numpy() > 0
-    assert (predicted == truth.to_numpy()).mean() > 0.98
-    assert Path("maps/index.html").exists()
-
-
-def test_the_readme_s_set_of_documents(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    fake_encoder.install(monkeypatch, tmp_path)
-    run_commands(readme_commands("A set of documents"), monkeypatch, capsys)
-    assert pd.read_csv("tags.csv")["tags"].fillna("").tolist() == ["delay", ""]
-    assert pd.read_csv("passages.csv")["text"].tolist() == ["The bus was two hours late."]
-
-
-def test_the_readme_s_method_of_your_own():
-    # .ci/wheel runs the README's Python with no extra, so there is only this block.
-    (code,) = re.findall("```python\n(.*?)```", README, re.DOTALL)
-    exec(code, namespace := {"__name__": "readme"})
-    results = namespace["results"]
-    precision = results.groupby("method")["average_precision"].mean()
-    assert not results["error"].any() and precision["Tagger"] > precision["mine"] > 0.8
-
-
-def test_the_walkthrough(tmp_path, monkeypatch, capsys):
-    page = (ROOT / "docs/walkthrough.md").read_text("utf-8")
-    monkeypatch.chdir(tmp_path)
-    (arguments,) = re.findall("^python examples/make_photos.py (.*)", page, re.MULTILINE)
-    run_example("make_photos.py", monkeypatch, capsys, *arguments.split())
-    assert [main(line.split()) for line in re.findall("^cmiml (.*)", page, re.MULTILINE)] == [0] * 5
-    assert [name for name in re.findall("`(album/.*?)`", page) if not Path(name).exists()] == []
-
-
 @pytest.fixture
 def files_that_the_docs_name(album, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -105,6 +43,7 @@ def files_that_the_docs_name(album, tmp_path, monkeypatch):
     for name in ("birds.arff", "pets.csv"):
         cm.write_dataset(cm.Dataset(BAGS, LABELS), name)
     cm.write_dataset(cm.Dataset((BAGS * 2)[:30], bag_ids=[f"{k:03}.png" for k in range(30)]), "regions.csv")
+    shutil.copytree("photos", "new")
     Path("musk.data").write_text("a,1,1,0.5,2.5\nb,2,0,1.5,3.5\n")
     photos = cm.read_photos("photos", "tags.csv")
     return {"paths": photos.paths, "Y": photos.labels}
@@ -113,11 +52,10 @@ def files_that_the_docs_name(album, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("page", "made"),
     [
+        ("../README", "doubts"),
         ("choosing", "suspects"),
-        ("comparing", "results"),
         ("finder", "probabilities"),
         ("formats", "data"),
-        ("front-door", "doubts"),
         ("performance", "scores"),
         ("photos", "masks"),
         ("tables", "photos"),

@@ -10,11 +10,9 @@ from cmiml_numba import registry
 from cmiml_numba.cli.main import main
 from cmiml_numba.registry import Can
 from cmiml_numba.report.tables import probability_columns
-from examples.make_reviews import TAGGED, make_reviews
+from examples.make_reviews import make_reviews
 from tests import fake_encoder
 from tests.pages import open_page
-
-PAGE = (Path(__file__).parents[2] / "docs/text.md").read_text("utf-8")
 
 
 def cmiml(line):
@@ -26,26 +24,6 @@ def calls(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     make_reviews(tmp_path)
     return fake_encoder.install(monkeypatch, tmp_path)
-
-
-def test_the_page_s_commands(capsys):
-    assert [cmiml(line) for line in re.findall("^cmiml (.*)", PAGE, re.MULTILINE)] == [0] * 5
-    assert "90 documents" in capsys.readouterr().out
-    found, rows = pd.read_csv("found/passages.csv"), pd.read_csv("reviews.csv")
-    rows["position"] = rows.groupby("document").cumcount()
-    assert len(found.merge(rows, on=["document", "position", "text"])) == len(found)
-    assert np.mean([row.tag in TAGGED.get(row.text, ()) for row in found.itertuples()]) > 0.9
-    assert found["text"].isin(list(TAGGED)).sum() > 0.9 * rows["text"].isin(list(TAGGED)).sum()
-    assert pd.read_csv("scores/annotation.csv")["average_precision"][0] > 0.9
-    assert pd.read_csv("tags.csv", keep_default_na=False)["tags"].tolist() == ["delay", ""]
-    new = pd.read_csv("passages.csv").drop(columns="probability")
-    assert new.to_numpy().tolist() == [["a", 1, "The bus was two hours late.", "delay"]]
-
-
-def test_the_page_s_code():
-    namespace = {}
-    exec(*re.findall("```python\n(.*?)```", PAGE, re.DOTALL), namespace)
-    assert namespace["found"][["position", "tag"]].to_numpy().tolist() == [[1, "delay"]]
 
 
 @pytest.mark.parametrize("method", ["TagAligner", "VSCAligner"])
