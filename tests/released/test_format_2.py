@@ -13,7 +13,7 @@ from cmiml_numba.registry import Can, methods_that
 from examples.make_photos import draw
 from tests.fake_network import install_network
 from tests.planted import planted
-from tests.released.cases import FIXTURES, answers
+from tests.released.cases import FIXTURES, answers, inputs
 
 STORED = FIXTURES / "release_0_2_0"
 
@@ -44,6 +44,17 @@ def test_a_stored_model_keeps_its_answers(path, monkeypatch, tmp_path):
             assert_allclose(
                 found[key], recorded[key], atol=1e-3 if key == "PhotoTagger" else 1e-7, rtol=1e-6, err_msg=key
             )
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("release_*/Tagger.*")))
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_stored_tagger_with_graphs_can_be_saved_and_fitted_again(path, tmp_path):
+    model = cm.load_model(path) if path.suffix == ".cmiml" else joblib.load(path)
+    bags, labels = inputs("Tagger")[:2]
+    cm.save_model(model, tmp_path / "again")
+    assert_allclose(cm.load_model(tmp_path / "again").decision_function(bags), model.decision_function(bags))
+    expected = cm.Tagger().fit(bags, labels).decision_function(bags)
+    assert_allclose(model.fit(bags, labels).decision_function(bags), expected)
 
 
 def test_each_method_that_is_new_in_this_format_is_stored():
