@@ -2,6 +2,8 @@
 
     out[g, A, B] = Σ_{a ∈ A} Σ_{b ∈ B} w_ga · w_gb · κ(x_a, x_b)
 
+κ is the Gaussian kernel, and w an instance's weight in that ε-graph of its bag.
+
 Read :func:`bag_sums` first. It walks over blocks of bags, and cuts each block into tiles of instance pairs.
 A tile is worked through in strips one vector wide. Each strip is multiplied out, exponentiated and pooled
 while it is in the first-level cache, so not even a tile is ever held.
@@ -390,10 +392,10 @@ def bag_sums(
     scratch: Scratch,
     out: np.ndarray,
 ) -> None:
-    """Fill this share's blocks of ``out`` (n_graphs, left pieces, right pieces), with κ = 2^(-rate·d²).
+    """Fill this share's blocks of ``out`` (n_graphs, left pieces, right pieces), κ = 2^(-rate·distance²).
 
-    The ``n_pairs`` instance pairs are counted down the columns of blocks. A block belongs to the share that
-    has its first pair.
+    The ``n_pairs`` instance pairs are counted down the columns of blocks. They are cut into shares of
+    the threads' work, and a block belongs to the share that has its first pair.
 
     ``near`` promises that every instance is trusted and no κ is tiny, and that the left weights have been
     multiplied by 2^half. That saves three operations on each pair.
@@ -411,6 +413,7 @@ def bag_sums(
         columns = right.offsets[right.blocks[j] : right.blocks[j + 1] + 1]
         n_columns = len(columns) - 1
         across = columns[n_columns] - columns[0]
+        # The count of a block's first pair is the origin, plus ``across`` for each row above it.
         origin = n_before - across * left.offsets[left.blocks[lowest]]
         n_before = origin + across * left.offsets[left.blocks[end]]
         for i in range(lowest, end if n_before > first else 0):

@@ -64,3 +64,9 @@ def mean_over_folds(scores: Any) -> float:
     """The mean of the folds that have a score, or NaN. A fold with nothing to rank has none."""
     known = [score for score in scores if not np.isnan(score)]
     return float(np.mean(known)) if known else np.nan
+
+
+def even_parts(numbers: np.ndarray, n_parts: int) -> np.ndarray:
+    """Each whole number's part, from 0. Unlike a stride, this follows no period that the rows' order has."""
+    golden_ratio = 0.6180339887498949
+    return (numbers * golden_ratio % 1 * n_parts).astype(np.int64)

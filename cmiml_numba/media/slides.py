@@ -26,13 +26,14 @@ from cmiml_numba.media.medium import Medium, Options
 from cmiml_numba.report.gallery import Gallery
 from cmiml_numba.report.picture_views import slide_view
 from cmiml_numba.report.slide_folder import CONTENTS, write_slide_folder
-from cmiml_numba.report.views import View
+from cmiml_numba.report.views import HEAT, View
 from cmiml_numba.runtime.cluster import mapped
 from cmiml_numba.runtime.progress import progress
 
 
 class SlideMedium(Medium):
     noun = "slide"
+    review_files = (HEAT,)
     what = "a folder of slides' feature files"
     kind = Input.SLIDES
     allows_none = aligns_none = True

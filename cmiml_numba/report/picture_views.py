@@ -16,7 +16,7 @@ from skimage.measure import approximate_polygon, find_contours
 from cmiml_numba.images.maps import PhotoMaps
 from cmiml_numba.images.reading import read_photo
 from cmiml_numba.report.heat_maps import HEAT_COLOURS, heat_image, patch_side, small_focus
-from cmiml_numba.report.views import PICTURES, View, instance_view
+from cmiml_numba.report.views import HEAT, PICTURES, View, instance_view
 from cmiml_numba.runtime.cache import digest
 from cmiml_numba.runtime.storage import latest, replacing
 
@@ -63,7 +63,7 @@ def slide_view(
         levels = np.where(np.isnan(image), 255, np.rint(254 * image)).astype(np.uint8)
         picture = Image.fromarray(levels)
         picture.putpalette(bytes(np.rint(palette).astype(np.uint8)) + b"\xff" * 3)
-        view["heat"][tag] = f"{PICTURES}/{digest(levels)[:20]}.svg"
+        view["heat"][tag] = f"{HEAT}/{digest(levels)[:20]}.svg"
         with replacing(folder / view["heat"][tag]) as draft:
             draft.write_text(_as_svg(picture), "utf-8")
         view["ratio"] = round(picture.width / picture.height, 4)

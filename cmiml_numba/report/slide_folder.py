@@ -23,12 +23,12 @@ from cmiml_numba.report.geojson import feature_collection, grid_step
 from cmiml_numba.report.heat_maps import heat_map
 from cmiml_numba.report.picture_views import slide_view
 from cmiml_numba.report.tables import write_result
-from cmiml_numba.report.views import PICTURES
+from cmiml_numba.report.views import HEAT
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.storage import replacing
 
 SCORES, HEAT_MAPS, OUTLINES = "scores", "heat_maps", "outlines"
-CONTENTS = SCORES, HEAT_MAPS, OUTLINES, PICTURES, PAGE
+CONTENTS = SCORES, HEAT_MAPS, OUTLINES, HEAT, PAGE
 
 
 def write_heat_maps(

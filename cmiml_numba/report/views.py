@@ -18,6 +18,7 @@ import numpy as np
 
 View = dict[str, Any]
 PICTURES = "pictures"  # the folder beside the page
+HEAT = "heat"  # and that of the slides' heat maps
 _FEW_INSTANCES = 3
 # Of a longer document, a page holds the start and the passages that it marks.
 _MOST_CHARACTERS, _SMALL_CHARACTERS = 20_000, 400

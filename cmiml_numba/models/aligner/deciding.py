@@ -1,4 +1,14 @@
-"""Deciding each tag's account by the rules of accounts.py, with TagFinder run only on the doubtful tags."""
+"""Deciding each tag's *account*: the way in which it is located.
+
+    SHARED        it takes its part of each bag, against the bag's other tags (method.py)
+    OWN           it lies on too few instances for that, so TagFinder finds it alone
+    OVERLAPPING   it lies on another tag's instances, as "tiger" on "cat"; TagFinder finds it too
+    EVERYWHERE    it is on nearly all bags, and is not located
+
+A tag's *coverage* is its share of a bag, over that of an even split. All tags are first shared. One is
+*doubted* if that does not show it to have a high coverage. TagFinder is dear, so it is run only where it
+could change an account. The rules themselves are in accounts.py.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +26,7 @@ from cmiml_numba.models.tag_problems import NEARLY_ALL, are_everywhere
 
 
 class Examined(NamedTuple):
-    """TagFinder's results on some tags, widened to all: the others have the aligner's logits."""
+    """TagFinder's results on some tags, widened to all. The others have only the aligner's logits."""
 
     finding: Finding
     columns: np.ndarray  # (n_labels,) each tag's column in ``finding.probabilities``

@@ -15,10 +15,14 @@ A round has three steps.
 
        r_il ∝ τ_bl · u_bl · exp(β (s_il + cohesion · Σ_j a_ij r_jl))
 
-β is the sharpness under which the scores best predict the last responsibilities. a_ij is the likeness of two
-instances of one bag. u_bl ≥ 1 is the Sinkhorn scaling that gives each trusted tag its least share.
+β is the sharpness under which the scores best predict the last responsibilities. a_ij is the Gaussian
+likeness of two instances of one bag, with rows that sum to under 1, and ``cohesion`` its weight. u_bl ≥ 1 is
+the Sinkhorn scaling that gives each trusted tag at least ``share`` of an even split of the bag. Step 2 also
+weighs how careless the bag's other tags look. It is skipped in the first rounds, and in most for a large
+table.
 
-With ``allow_none``, more rounds follow in which "none" is one more tag, which every bag has.
+With ``allow_none``, more rounds follow in which "none" is one more tag, which every bag has. They keep τ and
+β, and have no cohesion.
 """
 
 from __future__ import annotations

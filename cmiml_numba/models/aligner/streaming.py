@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import Block, Blocks, Terms
+from cmiml_numba.linear.folds import even_parts
 from cmiml_numba.linear.left_out import gram_of, jittered
 from cmiml_numba.models.aligner.judge import TagJudge, bag_evidence, won_shares
 from cmiml_numba.models.aligner.method import Alignment
@@ -35,9 +36,7 @@ def extended(
 ) -> Alignment:
     """Share out every bag by the sample's model, and fit the regression on them all."""
     model, n_folds, n_jobs, n_labels = first.predictor, settings.n_folds, settings.n_jobs, labels.shape[1]
-    # The golden ratio's multiples follow no period that the bags' order could have.
-    numbers = np.arange(len(labels)) if groups is None else groups
-    folds = (numbers * 0.6180339887498949 % 1 * n_folds).astype(np.int8)
+    folds = even_parts(np.arange(len(labels)) if groups is None else groups, n_folds).astype(np.int8)
     sums = [blocks.total(_fold_sums(model, n_jobs), labels > 0, folds == fold) for fold in range(n_folds)]
     gram, products = (sum(terms[1:], terms[0]) for terms in zip(*sums, strict=True))
     gram += first.ridge * jittered(model.landmarks.own_kernel(n_jobs))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from cmiml_numba.linear.folds import even_parts
 from cmiml_numba.models.audit.context import TagContext, copies_in_group
 from cmiml_numba.models.review import Review
 
@@ -38,7 +39,8 @@ class Cells:
             self.uncounted = unknown
         # Each block takes bags from all over the table, so that the first can stand for the rest.
         n_blocks = min(-(-tags.size // most_cells), len(tags))
-        self.blocks = [slice(first, None, n_blocks) for first in range(n_blocks)]
+        parts = even_parts(np.arange(len(tags)), n_blocks)
+        self.blocks = [np.flatnonzero(parts == part) for part in np.unique(parts)]
         self.sample = self.blocks[:1]
         self.n_model_sources = evidence.shape[2]
 
@@ -48,15 +50,15 @@ class Cells:
         self._centre = first_block.mean(axis=(0, 1))
         self._spread = first_block.std(axis=(0, 1)) + 1e-9
         self._context: tuple[TagContext, np.ndarray] | None = None
-        self._last: tuple[slice, np.ndarray] | None = None
+        self._last: tuple[np.ndarray, np.ndarray] | None = None
 
     @property
     def n_sources(self) -> int:
         return len(self._centre)
 
-    def evidence(self, rows: slice) -> np.ndarray:
+    def evidence(self, rows: np.ndarray) -> np.ndarray:
         """(n_rows, n_labels, n_sources) of one block."""
-        if self._last is None or self._last[0] != rows:
+        if self._last is None or self._last[0] is not rows:
             evidence = self._evidence[rows]
             if self._context is not None:
                 evidence = np.dstack([evidence, self._context_evidence(rows)])
@@ -71,7 +73,7 @@ class Cells:
         self._centre = np.r_[self._centre, first_block.mean(axis=(0, 1))]
         self._spread = np.r_[self._spread, first_block.std(axis=(0, 1)) + _LEAST_CONTEXT_SPREAD]
 
-    def _context_evidence(self, rows: slice) -> np.ndarray:
+    def _context_evidence(self, rows: np.ndarray) -> np.ndarray:
         assert self._context is not None
         context, present = self._context
         return context.evidence(present[rows], self._n_copies[rows])

@@ -42,7 +42,7 @@ class Audit:
         cls,
         tags: np.ndarray,
         verified: np.ndarray,
-        blocks: Iterable[tuple[slice, np.ndarray, Beliefs]],
+        blocks: Iterable[tuple[np.ndarray, np.ndarray, Beliefs]],
         swaps: np.ndarray,
         dtype: Any,
     ) -> Audit:
@@ -57,7 +57,7 @@ class Audit:
                 (found.swapped > suspicion[rows] / 2) & (suspicion[rows] > _LEAST_DOUBT)
             )
             as_lost, as_gained = found.lost[bags] * swaps.T[labels], found.gained[bags] * swaps[labels]
-            partners[rows][bags, labels] = np.where(
+            partners[rows[bags], labels] = np.where(
                 tags[rows][bags, labels, None], as_lost, as_gained
             ).argmax(axis=1)
             counts += swaps * (found.lost.T @ found.gained)

@@ -10,8 +10,15 @@ The given table y is the true one with faults: tags go missing, are added, or ar
     M step   w, bias ← one Newton step of the logistic regression of q on e
              each rate ← its expected faults / the cells where they could have happened
 
-A cell's suspicion is |y_bl - q_bl|. A flat support with no faults can fit as well as a steep one with some,
-so the rounds go in phases that favour the steep one.
+A cell's suspicion is |y_bl - q_bl|. A flat support with no faults can fit as well as a steep one with some.
+To favour the steep one, the regression's targets are q under cautiously high rates, and sharpened; and the
+rounds go in four phases.
+
+1. Regress on the tags as given, and make the result steeper.
+2. Learn the rates alone.
+3. Learn both.
+4. Keep the rates. Add the bag's other tags to e, and give the cells that have their tag a second regression,
+   which attends to the low end of the evidence, where a false tag lies.
 """
 
 from __future__ import annotations
@@ -94,7 +101,7 @@ def _first_support(cells: Cells, settings: AuditSettings) -> Support:
     return Support(steep, steep)
 
 
-def _posterior(cells: Cells, rows: slice, support: Support, noise: Noise) -> Beliefs:
+def _posterior(cells: Cells, rows: np.ndarray, support: Support, noise: Noise) -> Beliefs:
     """The E step for one block."""
     evidence = cells.evidence(rows)
     logits = support.of_absent.logits(evidence)
@@ -105,7 +112,7 @@ def _posterior(cells: Cells, rows: slice, support: Support, noise: Noise) -> Bel
     return beliefs(prior, cells.given[rows], cells.uncounted[rows], noise)
 
 
-def _expected_faults(cells: Cells, blocks: list[slice], support: Support, noise: Noise) -> Counts:
+def _expected_faults(cells: Cells, blocks: list[np.ndarray], support: Support, noise: Noise) -> Counts:
     by_block = (
         Counts.of(_posterior(cells, rows, support, noise), cells.given[rows], cells.uncounted[rows], noise)
         for rows in blocks
@@ -114,7 +121,11 @@ def _expected_faults(cells: Cells, blocks: list[slice], support: Support, noise:
 
 
 def _newton_step(
-    cells: Cells, blocks: list[slice], support: Support, rates: NoiseRates | None, settings: AuditSettings
+    cells: Cells,
+    blocks: list[np.ndarray],
+    support: Support,
+    rates: NoiseRates | None,
+    settings: AuditSettings,
 ) -> Support:
     """The M step of the regressions. With no ``rates``, the tags are taken as given."""
     models = support[:1] if support.of_given is support.of_absent else support
@@ -146,7 +157,9 @@ def _enriched(cells: Cells, support: Support, noise: Noise, settings: AuditSetti
     return Support(Logistic(coefficients, 1.0), Logistic(coefficients, settings.tail_weight))
 
 
-def _results(cells: Cells, support: Support, noise: Noise) -> Iterator[tuple[slice, np.ndarray, Beliefs]]:
+def _results(
+    cells: Cells, support: Support, noise: Noise
+) -> Iterator[tuple[np.ndarray, np.ndarray, Beliefs]]:
     """Each block with its p and its posterior."""
     for rows in cells.blocks:
         yield (

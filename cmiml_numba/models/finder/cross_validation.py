@@ -1,4 +1,9 @@
-"""Fitting TagFinder's candidate settings on folds of the bags, and scoring each on the bags left out."""
+"""Fitting TagFinder's candidate settings on folds of the bags, and scoring each on the bags left out.
+
+A *candidate* is a focus with a ridge, and a *model* is a candidate for one tag. Of a model's held-out scores,
+only each bag's soft maximum and mean (its *evidence*) and a histogram are kept. ``calibrate`` gives the loss
+from those. Work that does not fit into memory at once is done in *turns*.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +16,7 @@ import numpy as np
 
 from cmiml_numba.data.bags import offsets_of
 from cmiml_numba.data.blocks import Block, Terms
+from cmiml_numba.linear.folds import even_parts
 from cmiml_numba.models.finder.calibration import calibrate, summarised
 from cmiml_numba.models.finder.features import Centred
 from cmiml_numba.models.finder.method import Column, Scorer, fit_columns
@@ -63,7 +69,7 @@ def cross_validate(problem: Problem, candidates: Sequence[Candidate]) -> Validat
     n_bags, n_labels = problem.labels.shape
     models = fit_fold_models(problem, candidates)
     n_models = len(candidates) * n_labels
-    is_scored = np.arange(n_bags) % (n_bags // problem.settings.most_scored_bags + 1) == 0
+    is_scored = even_parts(np.arange(n_bags), n_bags // problem.settings.most_scored_bags + 1) == 0
 
     n_turns = ceil(_COLUMNS_A_MODEL * n_models / problem.settings.columns_at_once)
     turns = [

@@ -25,7 +25,7 @@ from cmiml_numba.runtime.threads import blas_threads
 
 
 class Finding(NamedTuple):
-    """The predictor, and what was found on the training bags. All but the probabilities is held out."""
+    """The predictor; and from ``logits`` on, each training bag's results from the models without its fold."""
 
     predictor: FinderPredictor
     chosen: list[Candidate]  # for each tag

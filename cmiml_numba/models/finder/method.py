@@ -10,10 +10,14 @@ Instance i has kernel features φ_i (features.py) and, for one tag, the score w 
 
    c_b is 1 for a bag with the tag, so its best instances are the tag's examples. It is -contrast · n₊ / n₋
    for a bag without, whose best instances are the hard negatives; and 0 if the tag is unknown or held out.
+   n₊ and n₋ count those two kinds of bag. Damping keeps a share of the last round's targets t.
 
 3. Regress.  w = argmin Σ_i (t_i - w · φ_i)² + ridge · |w|²
 
-At first r is even. Every tag, setting and fold is one column of the same matrix products.
+At first r is even and the contrast is 1. The slope, the level and the contrast make a ``Focus``
+(settings.py). In small data, an instance's own target is taken out of its score. φ is linear in the
+similarities K to some landmarks, so the weights are kept for K. Every tag, setting and fold is one column of
+the same matrix products.
 """
 
 from __future__ import annotations

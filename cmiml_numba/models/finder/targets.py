@@ -17,7 +17,7 @@ Rule = Callable[[Block, np.ndarray, np.ndarray], np.ndarray]
 class LeftOut(NamedTuple):
     """Takes each instance's own target out of its scores: (score - leverage · target) / (1 - leverage).
 
-    Only small data have ``leverages``. In large data an instance weighs too little for this to matter.
+    The leverage is how much a target adds to its own score. Only small data have ``leverages``.
     """
 
     leverages: np.ndarray | None  # (n_instances, n_ridges)
@@ -35,7 +35,7 @@ class LeftOut(NamedTuple):
 
 
 class Targets:
-    """t (n_instances, n_columns), held as the sums Kᵀt. They are themselves kept only for ``left_out``."""
+    """t (n_instances, n_columns), held as Kᵀt for the features K. Only ``left_out`` keeps t itself."""
 
     def __init__(self, features: Features, ridges: np.ndarray, left_out: LeftOut) -> None:
         self.features = features
@@ -61,6 +61,7 @@ class Targets:
             return (targets.T @ features).T.astype(np.float64), targets.sum(axis=0, dtype=np.float64)
 
         products, totals = self.features.blocks.total(task, bag_weights)
+        # K is centred only roughly, so its true mean is taken out here.
         self._sums = damping * self._sums + products - np.outer(self.features.mean, totals)
 
     def regression(self) -> np.ndarray:

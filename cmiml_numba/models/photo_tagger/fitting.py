@@ -6,7 +6,8 @@
 4. ``names``: how well each tag's name fits the photo.
 5. ``mixing``: a logistic regression on those three kinds of evidence.
 
-The last step sees only scores for which the photo's own group was left out, and so does the audit.
+The last step, and the audit, see scores from regressions that left the photo's own group out. Only the
+regions' claims and each name's trust are fitted on all the photos.
 """
 
 from __future__ import annotations
@@ -82,7 +83,7 @@ def fit_photo_tagger(
             by_whole[chosen], np.array(by_witness), names.of(joint[chosen].astype(np.float32))
         )
 
-    calibrating = np.arange(len(rows))[mixing.calibration_rows(tags.shape)]
+    calibrating = mixing.calibration_rows(tags.shape)
     scored = np.concatenate(
         list(index.map_blocks(lambda block: evidence(calibrating[block]), len(calibrating)))
     )

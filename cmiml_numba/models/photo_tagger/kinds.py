@@ -48,9 +48,7 @@ def fit_saliency(ridge: RegionRidge, tokens: np.ndarray, settings: MapSettings) 
 
 
 def name_hints(names: np.ndarray, things: np.ndarray, backdrops: np.ndarray) -> np.ndarray:
-    """(n_labels,) from -¼ to ¼: where each name's vector lies between the mean ones of the two
-    lists above.
-    """
+    """(n_labels,) from -¼ to ¼: where each name's vector lies between the means of the two lists above."""
     thing = things.mean(axis=0)
     backdrop = backdrops.mean(axis=0)
     direction = (thing - backdrop) / max(np.sum((thing - backdrop) ** 2), 1e-9)
@@ -98,5 +96,8 @@ def small_things(
     votes = np.zeros(n_labels)
     for photo, place in zip(photos, places, strict=True):
         areas = photo.regions.areas @ place
-        votes[photo.tags] += np.where((areas > 0) & (areas < settings.small_area), 1, -1)
+        # A large backdrop may have one small part that is always its best.
+        cores = photo.regions.areas @ (photo.heights(maps) > settings.core_level)
+        is_small = (areas > 0) & (areas < settings.small_area) & (cores < settings.largest_small_core)
+        votes[photo.tags] += np.where(is_small, 1, -1)
     return votes > 0, places

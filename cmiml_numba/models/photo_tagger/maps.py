@@ -6,13 +6,17 @@ the regions r of all the photos, with areas a and some targets t:
     minimise  Σ a[r] (f(x[r]) - t[r])² + λ |w|².
 
 1. First maps: t is the photo's tag, less what its other tags predict of that.
-2. From those, each tag is a thing or a backdrop (``kinds``).
+2. From those, each tag is a *thing*, such as a boat, or a *backdrop*, such as water (``kinds``). A small
+   thing's place is fixed here.
 3. Then two steps alternate. Each of a photo's tags *claims* the regions where its map is high (``claims``),
    and for a thing where they also look like an object. The maps are fitted again with t = 1 on the claims,
    and so is a map for "none of the tags".
 4. What "looks like an object" means for a thing is regressed on the other things' claims, in the photos
    without it. There its usual surroundings are background, so "boat" does not take the water.
 5. A tag that follows another (``kinship``) takes that one's claims.
+
+A map's *heights* in a photo are its scores, averaged over like regions, as shares of their peak. The *bar* is
+the height that a claim needs. *Saliency* is a map of each photo's subject that needs no tags.
 """
 
 from __future__ import annotations
@@ -30,7 +34,7 @@ from cmiml_numba.models.photo_tagger.regression import RegionRidge, TargetSums
 from cmiml_numba.models.photo_tagger.settings import MapSettings
 
 # For each photo (n_regions, n_tags + 1): the regions that each of its tags claims, and then those of no tag.
-Claims = list[np.ndarray]
+ClaimedRegions = list[np.ndarray]
 
 
 class TagKnowledge(NamedTuple):
@@ -110,7 +114,7 @@ def learn_maps(
 
 
 def _first_maps(ridge: RegionRidge, tags: np.ndarray, settings: MapSettings) -> Linear:
-    """The targets are (C + ρ diag C)⁻¹ y, for the centred tags y and their covariance C."""
+    """The targets are (C + ρ diag C)⁻¹ y, for the centred tags y, their covariance C and the tag ridge ρ."""
     centred = tags - tags.mean(axis=0)
     covariance = centred.T @ centred / len(centred)
     covariance += np.diag(settings.tag_ridge * covariance.diagonal() + 1e-9)
@@ -130,7 +134,7 @@ class _Rounds(NamedTuple):
     saliency: list[np.ndarray]  # for each photo (n_regions, 1), from 0 to 1
     settings: MapSettings
 
-    def run(self, first_maps: Linear) -> Claims:
+    def run(self, first_maps: Linear) -> ClaimedRegions:
         # Objectness is learned from claims, so saliency stands in for it at the start.
         claims = self.first_claims(first_maps, [np.sqrt(salient) for salient in self.saliency])
         claims = self.first_claims(first_maps, self.objectness(claims))
@@ -138,10 +142,8 @@ class _Rounds(NamedTuple):
             claims = self.next_claims(claims)
         return claims
 
-    def first_claims(self, maps: Linear, objectness: list[np.ndarray]) -> Claims:
-        """There is no map of "none" yet, so the bar is fixed, and backdrops must avoid objects by
-        themselves.
-        """
+    def first_claims(self, maps: Linear, objectness: list[np.ndarray]) -> ClaimedRegions:
+        """There is no map of "none" yet, so the bar is fixed, and backdrops must avoid objects too."""
         claims = []
         for row, photo in enumerate(self.photos):
             is_thing = self.is_thing[photo.tags]
@@ -152,7 +154,7 @@ class _Rounds(NamedTuple):
             )
         return claims
 
-    def next_claims(self, earlier: Claims) -> Claims:
+    def next_claims(self, earlier: ClaimedRegions) -> ClaimedRegions:
         """Fit the maps and the objectness on the ``earlier`` claims, and claim again."""
         columns = [np.append(photo.tags, -1) for photo in self.photos]
         sums = self.ridge.sums(earlier, columns, self.tags.shape[1] + 1)
@@ -170,7 +172,7 @@ class _Rounds(NamedTuple):
             )
         return claims
 
-    def objectness(self, claims: Claims) -> list[np.ndarray]:
+    def objectness(self, claims: ClaimedRegions) -> list[np.ndarray]:
         """For each photo (n_regions, n_tags), from 0 to 1."""
         things = self.tags & self.is_thing
         on_things = [

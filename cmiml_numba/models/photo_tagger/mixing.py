@@ -1,10 +1,10 @@
 """From three kinds of evidence to the log odds of each tag, by one logistic regression for all the tags.
 
-With a tag's commonness c = log(its count) / log(the largest count), and each source's score s,
+With a tag's commonness c = log(1 + its count) / log(1 + the largest), and each of the :func:`sources` s,
 
     logit = Σ s ((1 - c) u + c v) + β c + b.
 
-The weights u, v ≥ 0 and β are shared, and each tag's b is pulled towards the others'. So a rare tag borrows
+The weights u, v, β ≥ 0 are shared, and each tag's b is pulled towards the others'. So a rare tag borrows
 its calibration from the other rare ones, and leans on its name as far as they gain from theirs.
 """
 
@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from cmiml_numba.linear.folds import even_parts
 from cmiml_numba.linear.logistic import fit_calibration
 
 _MOST_CELLS = 3_000_000
@@ -32,9 +33,9 @@ def mixed(evidence: np.ndarray, weights: np.ndarray, biases: np.ndarray) -> np.n
     return np.einsum("pls,ls->pl", evidence, weights) + biases
 
 
-def calibration_rows(shape: tuple[int, ...]) -> slice:
+def calibration_rows(shape: tuple[int, ...]) -> np.ndarray:
     """An even sample of a table's rows that is enough for :func:`fit_mix`."""
-    return slice(None, None, shape[0] * shape[1] // _MOST_CELLS + 1)
+    return np.flatnonzero(even_parts(np.arange(shape[0]), shape[0] * shape[1] // _MOST_CELLS + 1) == 0)
 
 
 def fit_mix(evidence: np.ndarray, marks: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

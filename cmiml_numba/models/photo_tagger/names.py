@@ -1,7 +1,10 @@
-"""Evidence from a tag's name: its cosine to each photo in the joint space, standardised over the photos.
+"""Evidence from a tag's name, in the *joint* space where SigLIP puts both photos and words.
 
-The score is multiplied by a trust from 0 to 1, by how high the name ranks the photos that have the tag. A
-code or a word of another language ranks them no higher than chance, and then counts for nothing.
+    score = trust · z(photo · (name - 0.7 · the mean of some general names))
+
+z standardises over the photos. The trust runs from 0 to 1, by how high the name ranks the photos that have
+the tag. A code or a foreign word ranks them no higher than chance, and loses its trust as those photos grow
+in number.
 """
 
 from __future__ import annotations

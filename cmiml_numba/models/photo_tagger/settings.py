@@ -43,6 +43,7 @@ class MapSettings:
     # Objectness is learned from the other things' photos. With this many of them, it counts as much as
     # saliency.
     saliency_photos: float = 15.0
-    small_area: float = 0.05
+    small_area: float = 0.05  # of a photo: the most that a small thing covers,
+    largest_small_core: float = 0.15  # and that the core of its blurrier first map does
     n_rounds: int = 2
     n_folds: int = 10

@@ -4,7 +4,8 @@ A map f only compares the regions of photos that have the tag. So each photo get
 
     z = Σ softmax(f(x[r]) / T) x[r],
 
-and a ridge regression of the tag on z learns what the map mistakes for it in the other photos.
+over its regions r with features x, at a temperature T. A ridge regression of the tag on z learns
+what the map mistakes for it in the other photos.
 """
 
 from __future__ import annotations

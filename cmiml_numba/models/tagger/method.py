@@ -1,13 +1,15 @@
 """Tagger: a logistic regression that stacks two views of a bag, and then what the other tags say.
 
-For bag b and tag l, the evidence e_bl is held out: none of it comes from a fit that saw the bag.
+For bag b and tag l, the evidence e_bl comes from regressions that left the bag out.
 
     instances   the bag's best instances for the tag, as TagAligner or TagFinder locates it
     pooled      a kernel ridge regression on each feature's minimum, maximum and mean over the bag
 
-    p_bl = σ(w · e_bl + bias_l)                    the first guess; w is shared by the tags
+    p_bl = σ(w · e_bl + bias_l)                    the first guess
     c_b  = kernel ridge regression of y_b on p_b   the label context, again held out
     P(bag b has tag l) = σ(w' · [e_bl, c_bl] + bias'_l)
+
+The tags that share out their bags have one w and w' between them, and the other tags another.
 """
 
 from __future__ import annotations

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 from cmiml_numba.images.patch_groups import PatchGroups
-from cmiml_numba.models.photo_tagger import maps, whole_photos, witnesses
+from cmiml_numba.models.photo_tagger import kinds, maps, whole_photos, witnesses
 from cmiml_numba.models.photo_tagger.kinds import TaggedPhoto
 from cmiml_numba.models.photo_tagger.patches import Linear
 from cmiml_numba.models.photo_tagger.regression import RegionRidge
@@ -100,3 +100,12 @@ def test_a_sample_keeps_every_rare_tag():
     tags = np.c_[np.arange(200) < 190, np.eye(200, dtype=bool)[:, 50:60]]
     rows = sample_by_tag(tags, 20, np.random.RandomState(0))
     assert len(rows) == 20 and tags[rows].any(axis=0).all() and rows.max() >= 190
+
+
+@pytest.mark.parametrize(("wide_level", "is_small"), [(0.3, True), (0.9, False)])
+def test_a_wide_map_with_one_best_spot_is_no_small_thing(wide_level, is_small):
+    grid = np.repeat([0, 1, 2], [2, 48, 50]).reshape(10, 10)
+    regions = [PatchGroups(np.eye(3, dtype=np.float32), grid)] * 4
+    photos = [kinds.TaggedPhoto(own, np.array([0]), np.eye(3)) for own in regions]
+    first_map = Linear(np.array([[1], [wide_level], [0]]), np.zeros(1))
+    assert kinds.small_things(RegionRidge(regions), photos, first_map, MapSettings())[0] == [is_small]
