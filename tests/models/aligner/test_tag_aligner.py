@@ -196,7 +196,7 @@ def test_the_rounds_equal_their_naive_twin(parameters):
     targets, ridge = naive_rounds(
         list(bags), np.split(features, bags.offsets[1:-1]), labels, 0.7, false_tags, **settings
     )
-    assert_allclose(found.targets, np.vstack(targets), atol=1e-5)
+    assert_allclose(found.responsibilities, np.vstack(targets), atol=1e-5)
     assert found.ridge == pytest.approx(ridge)
 
 
