@@ -166,7 +166,8 @@ def test_the_gallery_shows_one_tag_alone_and_keeps_its_place(page, size):
     expect(page.locator("#large img")).to_be_in_viewport(ratio=1)
     press(page, "Escape")
     expect(page.locator("#viewer")).to_be_hidden()
-    assert page.evaluate("scrollY") == scrolled and page.url.endswith("#tag=grass")
+    # Firefox scrolls by fractions of a pixel.
+    assert abs(page.evaluate("scrollY") - scrolled) < 1 and page.url.endswith("#tag=grass")
     assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
 
 
