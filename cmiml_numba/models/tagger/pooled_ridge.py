@@ -151,10 +151,14 @@ class PooledRidge(BagClassifier):
         bags, labels = training.bags, training.labels
         scaling = fit_scaling(self.scaling, bags, labels, self.n_jobs)
         fit = fit_pooled(bags, labels, self.n_landmarks, scaling, 1e9, self.random_state, self.n_jobs)
-        return {"predictor_": fit.predictor, "left_out_scores_": fit.left_out}
+        return _fields(fit)
 
     @classmethod
     def holding(cls, fit: PooledFit, training: Training, random_state: Any, n_jobs: int | None) -> Self:
         """The estimator for a fit that Tagger has made."""
         model = cls(scaling=fit.predictor.scaling.kind, random_state=random_state, n_jobs=n_jobs)
-        return model._keep(training, {"predictor_": fit.predictor, "left_out_scores_": fit.left_out})
+        return model._keep(training, _fields(fit))
+
+
+def _fields(fit: PooledFit) -> dict[str, Any]:
+    return {"predictor_": fit.predictor, "left_out_scores_": fit.left_out}
