@@ -46,7 +46,7 @@ MODELS = {
 }
 
 # Later methods, whose fresh fits are recorded too.
-NEWER_MODELS = {"TagFinder": cm.TagFinder()}
+NEWER_MODELS = {"TagFinder": cm.TagFinder(), "AutoTagger": cm.AutoTagger()}
 
 _ALIGNER = (
     "instance_labels_ instance_probabilities_ support_ suspicion_ ridge_ sharpness_ careless_ false_rate_"

@@ -1,6 +1,6 @@
-"""Model files of format 2 and pickles, as release 0.2.0 wrote them, open with the same answers.
+"""Model files and pickles, as releases 0.2.0 and 0.3.0 wrote them, open with the same answers.
 
-The files in ``fixtures/release_0_2_0`` must never be written again.
+The files in ``fixtures/release_*`` must never be written again.
 """
 
 import joblib
@@ -15,7 +15,7 @@ from tests.fake_network import install_network
 from tests.planted import planted
 from tests.released.cases import FIXTURES, answers, inputs
 
-STORED = FIXTURES / "release_0_2_0"
+STORED = sorted(path for kind in ("cmiml", "joblib") for path in FIXTURES.glob(f"release_0_[23]_0/*.{kind}"))
 
 
 def stored_answers(name, model):
@@ -29,14 +29,12 @@ def stored_answers(name, model):
     return answers(name, model)
 
 
-@pytest.mark.parametrize(
-    "path", sorted([*STORED.glob("*.cmiml"), *STORED.glob("*.joblib")]), ids=lambda path: path.name
-)
+@pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}/{path.name}")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_a_stored_model_keeps_its_answers(path, monkeypatch, tmp_path):
     install_network(monkeypatch, tmp_path)
     found = stored_answers(path.stem, cm.load_model(path) if path.suffix == ".cmiml" else joblib.load(path))
-    with np.load(STORED / "answers.npz") as recorded:
+    with np.load(path.with_name("answers.npz")) as recorded:
         keys = [key for key in recorded if key.partition(": ")[0] == path.stem]
         assert keys
         for key in keys:

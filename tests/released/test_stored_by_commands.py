@@ -1,10 +1,11 @@
-"""What the commands and the review page of release 0.2.0 saved is still understood.
+"""What the commands and the review page of earlier releases saved is still understood.
 
-That release wrote the files in ``fixtures/release_0_2_0/commands``. They must never be written again.
+The files in ``fixtures/release_*`` must never be written again.
 """
 
 import json
 import pickle
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -17,7 +18,7 @@ from cmiml_numba.runtime.cache import digest
 from tests.released.cases import FIXTURES
 from tests.released.workspace import MEDIA, make_workspace
 
-STORED = FIXTURES / "release_0_2_0/commands"
+STORED, LATER = FIXTURES / "release_0_2_0/commands", FIXTURES / "release_0_3_0/commands"
 
 
 @pytest.fixture(autouse=True)
@@ -25,11 +26,33 @@ def workspace(monkeypatch, tmp_path):
     make_workspace(monkeypatch, tmp_path)
 
 
+@pytest.mark.parametrize("stored", [STORED, LATER], ids=["0.2.0", "0.3.0"])
 @pytest.mark.parametrize("medium", MEDIA)
-def test_a_default_model_predicts_as_it_did(medium):
-    assert main(["predict", str(STORED / f"{medium}.cmiml"), MEDIA[medium][1], "--out", "p.csv"]) == 0
-    expected = pd.read_csv(STORED / f"{medium}.csv")
+def test_a_default_model_predicts_as_it_did(medium, stored):
+    assert main(["predict", str(stored / f"{medium}.cmiml"), MEDIA[medium][1], "--out", "p.csv"]) == 0
+    expected = pd.read_csv(stored / f"{medium}.csv")
     pd.testing.assert_frame_equal(pd.read_csv("p.csv")[expected.columns], expected, atol=1e-6, rtol=1e-6)
+
+
+def test_a_data_set_keeps_its_unknown_cells_groups_and_classes():
+    data = cm.read(LATER.parent / "dataset.npz")
+    assert data.groups == [f"p{bag // 2}" for bag in range(8)]
+    assert data.label_frame.isna().all(axis=1).tolist() == [False, False, False, True] * 2
+    assert cm.Tagger().fit(data).predict_proba(data).sum(axis=1) == pytest.approx(1)
+
+
+@pytest.mark.filterwarnings("ignore:.*the keywords are the tags")
+def test_a_journal_s_writes_can_be_undone():
+    def sidecars():
+        return {
+            path.relative_to("library").as_posix(): path.read_text()
+            for path in Path("library").rglob("*.xmp")
+        }
+
+    shutil.unpack_archive(LATER / "library.zip")
+    for earlier in [*json.loads(Path("earlier_sidecars.json").read_text())[::-1], {}]:
+        cm.undo_keywords("library")
+        assert sidecars() == earlier
 
 
 def test_pickled_collections_open():
