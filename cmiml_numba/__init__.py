@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from cmiml_numba.io.keywords.writing import write_keywords as write_keywords
     from cmiml_numba.io.photos import read_photos as read_photos
     from cmiml_numba.kernels.bag_kernel import bag_kernels as bag_kernels
+    from cmiml_numba.kernels.distances import pairwise_distances as pairwise_distances
+    from cmiml_numba.kernels.graphs import graph_degrees as graph_degrees
     from cmiml_numba.media.corrections import correct_tags as correct_tags
     from cmiml_numba.media.found_instances import FoundInstances as FoundInstances
     from cmiml_numba.media.reading import read as read
@@ -77,11 +79,13 @@ _HOMES = {
     "corloc": "metrics.localization",
     "correct_tags": "media.corrections",
     "find_passages": "text.finding",
+    "graph_degrees": "kernels.graphs",
     "in_box_share": "metrics.localization",
     "instance_average_precision": "metrics.finding",
     "load_model": "persistence.model_file",
     "locate_tags": "images.locating",
     "mean_iou": "metrics.localization",
+    "pairwise_distances": "kernels.distances",
     "pixel_accuracy": "metrics.localization",
     "quiet": "runtime.progress",
     "read": "media.reading",

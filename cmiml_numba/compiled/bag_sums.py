@@ -1,10 +1,6 @@
-"""The fused sums of the bag kernel (CMIML eq. 3), for each graph g and each pair of bags A and B:
+"""The sums of the bag kernel (CMIML eq. 3), fused into one pass over the instance pairs.
 
-    out[g, A, B] = Σ_{a ∈ A} Σ_{b ∈ B} w_ga · w_gb · κ(x_a, x_b)
-
-κ is the Gaussian kernel, and w an instance's weight in that ε-graph of its bag.
-
-Read :func:`bag_sums` first. It walks over blocks of bags, and cuts each block into tiles of instance pairs.
+Read :func:`bag_kernel_sums` first. It walks over blocks of bags, and cuts each into tiles of instance pairs.
 A tile is worked through in strips one vector wide. Each strip is multiplied out, exponentiated and pooled
 while it is in the first-level cache, so not even a tile is ever held.
 
@@ -17,12 +13,13 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit, prange
 
 from cmiml_numba.compiled import lanes
 from cmiml_numba.compiled.distances import squared_distance
 from cmiml_numba.compiled.lanes import add, broadcast, load, multiply_add, store
-from cmiml_numba.compiled.launch import jit, share_kernel
-from cmiml_numba.compiled.parallel import Share
+from cmiml_numba.compiled.launch import cached, jit
+from cmiml_numba.compiled.parallel import Queue, next_chunk
 
 # A multiple of ROWS and of every lane count.
 TILE = 288
@@ -94,6 +91,33 @@ class Scratch(NamedTuple):
             running=rows(n_rows * n_graphs * n_lanes),
             sums=rows(n_columns * n_rows * n_graphs),
         )
+
+
+@cached
+@njit(parallel=True, nogil=True)
+def bag_kernel_sums(
+    queue: Queue,
+    n_pairs: int,
+    left: Operand,
+    right: Operand,
+    rate: float,
+    near: bool,
+    pairs: int,
+    scratch: Scratch,
+    out: np.ndarray,
+) -> None:
+    """out[g, A, B] = Σ_{a ∈ A} Σ_{b ∈ B} w_ga · w_gb · κ(x_a, x_b),   κ = 2^(-rate · |x_a - x_b|²).
+
+    ``out`` is (n_graphs, left pieces, right pieces), and w is an instance's weight in that ε-graph of its
+    bag. ``near`` promises that every instance is trusted and no κ is tiny, and that the left weights have
+    been multiplied by 2^half. That saves three operations on each pair.
+    """
+    for thread in prange(queue.first_thread, queue.end_thread):
+        chunk = next_chunk(queue, thread)
+        while chunk < queue.end:
+            row = np.int64(thread)  # prange may count in unsigned integers
+            sum_blocks(chunk, queue.n_chunks, row, n_pairs, left, right, rate, near, pairs, scratch, out)
+            chunk = next_chunk(queue, thread)
 
 
 @jit(fastmath={"reassoc", "contract"})
@@ -374,15 +398,17 @@ def _of_thread(scratch: Scratch, thread: int) -> Scratch:
 
 
 @_step
-def _first_pair(share: int, n_shares: int, n_pairs: int) -> int:
-    """Shares shrink. Large ones seldom pack a column twice, and small ones let the threads end together."""
-    remaining = (n_shares - share) / n_shares
+def _first_pair(chunk: int, n_chunks: int, n_pairs: int) -> int:
+    """Chunks shrink. Large ones seldom pack a column twice, and small ones let the threads end together."""
+    remaining = (n_chunks - chunk) / n_chunks
     return n_pairs - int(n_pairs * remaining * remaining)
 
 
-@share_kernel(_nrt=False)
-def bag_sums(
-    share: Share,
+@jit(_nrt=False)
+def sum_blocks(
+    chunk: int,
+    n_chunks: int,
+    thread: int,
     n_pairs: int,
     left: Operand,
     right: Operand,
@@ -392,18 +418,15 @@ def bag_sums(
     scratch: Scratch,
     out: np.ndarray,
 ) -> None:
-    """Fill this share's blocks of ``out`` (n_graphs, left pieces, right pieces), κ = 2^(-rate·distance²).
+    """One chunk's blocks of :func:`bag_kernel_sums`.
 
-    The ``n_pairs`` instance pairs are counted down the columns of blocks. They are cut into shares of
-    the threads' work, and a block belongs to the share that has its first pair.
-
-    ``near`` promises that every instance is trusted and no κ is tiny, and that the left weights have been
-    multiplied by 2^half. That saves three operations on each pair.
+    The ``n_pairs`` instance pairs are counted down the columns of blocks, and a block belongs to the chunk
+    that has its first pair.
     """
     lanes.keep_small()
-    first = _first_pair(share.number, share.total, n_pairs)
-    last = _first_pair(share.number + 1, share.total, n_pairs)
-    work = _of_thread(scratch, share.thread)
+    first = _first_pair(chunk, n_chunks, n_pairs)
+    last = _first_pair(chunk + 1, n_chunks, n_pairs)
+    work = _of_thread(scratch, thread)
     n_graphs = len(left.weights)
     n_before = 0  # the pairs in the earlier columns of blocks
     packed = -1  # the first instance of the columns that ``work`` holds

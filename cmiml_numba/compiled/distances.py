@@ -1,15 +1,63 @@
-"""Euclidean distances: between two sets of instances, and within bags."""
+"""Euclidean distances: between two sets of instances, and as the ε-graphs within bags."""
 
 from __future__ import annotations
 
 import numpy as np
+from numba import njit, prange
 
-from cmiml_numba.compiled.launch import jit, share_kernel
-from cmiml_numba.compiled.parallel import Share
+from cmiml_numba.compiled.launch import cached, jit
+from cmiml_numba.compiled.parallel import Queue, next_chunk
 
 TILE = 256
-# Below this share of |x|² + |y|², the product form has lost four digits and differences take over.
+# Below this fraction of |x|² + |y|², the product form has lost four digits and differences take over.
 CANCELLATION = 1e-4
+# Instances that are dealt to a chunk together, so that threads do not write to the same cache lines.
+_RUN = 32
+
+
+@cached
+@njit(parallel=True, nogil=True)
+def pairwise_distances(
+    queue: Queue,
+    left: np.ndarray,
+    right: np.ndarray,
+    left_norms: np.ndarray,
+    right_norms: np.ndarray,
+    symmetric: bool,
+    out: np.ndarray,
+) -> None:
+    """out[a, b] = |x_a - z_b|² = |x_a|² + |z_b|² - 2 x_a · z_b, given the rows' squared norms.
+
+    ``left`` is (n_left, d), ``right`` (n_right, d) and ``out`` (n_left, n_right). If ``symmetric``, the two
+    are the same, and each pair is computed once.
+    """
+    for thread in prange(queue.first_thread, queue.end_thread):
+        chunk = next_chunk(queue, thread)
+        while chunk < queue.end:
+            distance_tiles(chunk, queue.n_chunks, left, right, left_norms, right_norms, symmetric, out)
+            chunk = next_chunk(queue, thread)
+
+
+@cached
+@njit(parallel=True, nogil=True)
+def graph_degrees(
+    queue: Queue,
+    instances: np.ndarray,
+    offsets: np.ndarray,
+    epsilons: np.ndarray,
+    degrees: np.ndarray,
+    distance_sums: np.ndarray,
+) -> None:
+    """degrees[a, g] = 1 + #{b ≠ a in the bag of a : |x_a - x_b| < ε_g}.
+
+    ``epsilons`` is (n_bags, n_graphs) and ``degrees`` (n_instances, n_graphs). The same pass fills
+    ``distance_sums`` (n_instances,) with Σ_b |x_a - x_b|.
+    """
+    for thread in prange(queue.first_thread, queue.end_thread):
+        chunk = next_chunk(queue, thread)
+        while chunk < queue.end:
+            count_neighbours(chunk, queue.n_chunks, instances, offsets, epsilons, degrees, distance_sums)
+            chunk = next_chunk(queue, thread)
 
 
 @jit(fastmath={"reassoc", "contract"}, _nrt=False)
@@ -21,47 +69,53 @@ def squared_distance(left: np.ndarray, a: int, right: np.ndarray, b: int) -> flo
     return total
 
 
-@share_kernel()
-def squared_distances(
-    share: Share,
+@jit()
+def distance_tiles(
+    chunk: int,
+    n_chunks: int,
     left: np.ndarray,
     right: np.ndarray,
     left_norms: np.ndarray,
     right_norms: np.ndarray,
+    symmetric: bool,
     out: np.ndarray,
 ) -> None:
-    """Fill this share's tiles of ``out`` (n_left, n_right), given the rows' squared norms."""
+    """One chunk's tiles of :func:`pairwise_distances`, each from one matrix product."""
+    tiles_down = (len(left) + TILE - 1) // TILE
     tiles_across = (len(right) + TILE - 1) // TILE
-    for tile in range(share.number, tiles_across * ((len(left) + TILE - 1) // TILE), share.total):
-        top, start = tile // tiles_across * TILE, tile % tiles_across * TILE
+    for tile in range(chunk, tiles_down * tiles_across, n_chunks):
+        top = tile // tiles_across * TILE
+        start = tile % tiles_across * TILE
+        if symmetric and start < top:
+            continue
         products = np.dot(left[top : top + TILE], right[start : start + TILE].T)
         for a in range(products.shape[0]):
             for b in range(products.shape[1]):
                 norms = left_norms[top + a] + right_norms[start + b]
                 value = norms - 2.0 * products[a, b]
-                if value < CANCELLATION * norms:
+                # This also holds for NaN, which norms that overflow give.
+                if not value > CANCELLATION * norms:
                     value = squared_distance(left, top + a, right, start + b)
                 out[top + a, start + b] = value
+        for column in range(start, start + products.shape[1] if symmetric else start):
+            for row in range(top, min(top + TILE, column)):
+                out[column, row] = out[row, column]
 
 
-@share_kernel(_nrt=False)
-def within_bags(
-    share: Share,
+@jit(_nrt=False)
+def count_neighbours(
+    chunk: int,
+    n_chunks: int,
     instances: np.ndarray,
     offsets: np.ndarray,
     epsilons: np.ndarray,
     degrees: np.ndarray,
     distance_sums: np.ndarray,
 ) -> None:
-    """For this share's instances, sum the distances within the bag and count those below each ε.
-
-    ``epsilons`` is (n_bags, n_graphs), ``degrees`` (n_instances, n_graphs), and ``distance_sums``
-    (n_instances,). An instance is its own neighbour. Work is dealt by instance, so that one huge bag is
-    shared too, and in runs, so that threads do not write to the same cache lines.
-    """
-    run, bag = 32, 0
-    for start in range(share.number * run, len(instances), share.total * run):
-        for a in range(start, min(start + run, len(instances))):
+    """One chunk of :func:`graph_degrees`. It is of instances, so that threads also divide one huge bag."""
+    bag = 0
+    for start in range(chunk * _RUN, len(instances), n_chunks * _RUN):
+        for a in range(start, min(start + _RUN, len(instances))):
             while a >= offsets[bag + 1]:
                 bag += 1
             total = 0.0
@@ -69,6 +123,7 @@ def within_bags(
                 degrees[a, graph] = 1
             for b in range(offsets[bag], offsets[bag + 1]):
                 if b != a:
+                    # From differences, since the rounding of the product form could flip a threshold.
                     distance = np.sqrt(squared_distance(instances, a, instances, b))
                     total += distance
                     for graph in range(epsilons.shape[1]):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
+from numba import njit, prange
 
-from cmiml_numba.compiled.launch import jit, share_kernel
-from cmiml_numba.compiled.parallel import Share
+from cmiml_numba.compiled.launch import cached, jit
+from cmiml_numba.compiled.parallel import Queue, next_chunk
 
 
 @jit()
@@ -43,9 +44,10 @@ def _bag_to_run(
         out[j] = (out[j] + back) / n_instances if average else np.sqrt(max(out[j], back))
 
 
-@share_kernel()
-def hausdorff(
-    share: Share,
+@cached
+@njit(parallel=True, nogil=True)
+def hausdorff_distances(
+    queue: Queue,
     left: np.ndarray,
     left_offsets: np.ndarray,
     right: np.ndarray,
@@ -55,17 +57,46 @@ def hausdorff(
     symmetric: bool,
     out: np.ndarray,
 ) -> None:
-    """Fill this share's columns of ``out`` (n_left_bags, n_right_bags), and mirror them if symmetric.
+    """out[A, B] = the greatest, or the mean, of each instance's distance to the other bag's nearest.
 
     ``runs`` (n_runs + 1,) cuts the right bags into runs that stay in the processor's cache.
     """
-    for run in range(share.number, len(runs) - 1, share.total):
-        first, last = runs[run], runs[run + 1]
-        columns = right[right_offsets[first] : right_offsets[last]].T.copy()
-        bounds = right_offsets[first : last + 1] - right_offsets[first]
-        for i in range(last if symmetric else len(out)):
-            bag = left[left_offsets[i] : left_offsets[i + 1]]
-            _bag_to_run(bag, columns, bounds, average, out[i, first:last])
-            if symmetric and i < first:
-                for j in range(first, last):
-                    out[j, i] = out[i, j]
+    for thread in prange(queue.first_thread, queue.end_thread):
+        chunk = next_chunk(queue, thread)
+        while chunk < queue.end:
+            for run in range(chunk, len(runs) - 1, queue.n_chunks):
+                fill_columns(
+                    runs[run],
+                    runs[run + 1],
+                    left,
+                    left_offsets,
+                    right,
+                    right_offsets,
+                    average,
+                    symmetric,
+                    out,
+                )
+            chunk = next_chunk(queue, thread)
+
+
+@jit()
+def fill_columns(
+    first: int,
+    last: int,
+    left: np.ndarray,
+    left_offsets: np.ndarray,
+    right: np.ndarray,
+    right_offsets: np.ndarray,
+    average: bool,
+    symmetric: bool,
+    out: np.ndarray,
+) -> None:
+    """The columns of ``out`` from ``first`` up to ``last``, and their mirror image if it is symmetric."""
+    columns = right[right_offsets[first] : right_offsets[last]].T.copy()
+    bounds = right_offsets[first : last + 1] - right_offsets[first]
+    for i in range(last if symmetric else len(out)):
+        bag = left[left_offsets[i] : left_offsets[i + 1]]
+        _bag_to_run(bag, columns, bounds, average, out[i, first:last])
+        if symmetric and i < first:
+            for j in range(first, last):
+                out[j, i] = out[i, j]

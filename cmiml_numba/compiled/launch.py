@@ -13,31 +13,30 @@ from cmiml_numba.compiled.disk_cache import build_checksum, keep_on_disk
 from cmiml_numba.runtime.progress import announce
 
 
+def cached(dispatcher: Any) -> Any:
+    """As ``cache=True``, but never stale after a change in another compiled module, and never an error."""
+    if not numba.config.DISABLE_JIT:
+        # The name is a part of the cache's key.
+        dispatcher.py_func.__qualname__ += f"_{build_checksum(dispatcher.py_func):08x}"
+        keep_on_disk(dispatcher)
+    return dispatcher
+
+
 def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """``numba.njit`` without the GIL, cached on disk wherever a folder is writable.
+    """``numba.njit`` for a serial function: without the GIL, and :func:`cached`.
 
     A function whose name starts with an underscore cannot be called from Python.
     """
 
     def compile_lazily(function: Callable[..., Any]) -> Any:
-        if numba.config.DISABLE_JIT:
-            return function
         settings = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
-        # The name is a part of the cache's key.
-        function.__qualname__ += f"_{build_checksum(function):08x}"
         if function.__name__.startswith("_"):
             # Only compiled code calls it, and holds a copy: wrappers for Python would be wasted time.
+            function.__qualname__ += f"_{build_checksum(function):08x}"
             return numba.njit(no_cpython_wrapper=True, **settings)(function)
-        dispatcher = numba.njit(**settings)(function)
-        keep_on_disk(dispatcher)
-        return dispatcher
+        return cached(numba.njit(**settings)(function))
 
     return compile_lazily
-
-
-def share_kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """:func:`jit` for a function that ``run_shares`` takes, whose ``prange`` loop needs its address."""
-    return jit(no_cfunc_wrapper=False, **options)
 
 
 class _CompileNotice(event.Listener):

@@ -1,78 +1,88 @@
-"""The ``parallel=True`` kernel behind pairwise distances, ε-graph degrees and bag-kernel sums.
+"""Launching the ``parallel=True`` kernels, so that they are safe within any program.
 
-Each of those is written once, as a serial function that fills one share of its output. One ``prange`` loop
-spreads the shares over Numba's threads. It takes the serial function as an argument, so that is compiled only
-once. One share owns each output cell, so the bits do not depend on the number of threads or shares.
+A kernel's work is cut into numbered chunks, and a serial function fills one chunk of the output. The kernel
+is a ``prange`` loop in which each thread takes chunks from a queue until none is left. One chunk owns each
+output cell, so the bits do not depend on the number of threads or chunks.
+
+Where Numba's threads are not worth waking, or could kill the process, the kernel's Python source runs in its
+place. It calls the same compiled serial function.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-from numba import prange, types
-from numba.extending import intrinsic
+from numba import types
+from numba.extending import intrinsic, overload, register_jitable
 
-from cmiml_numba.compiled.launch import jit
 from cmiml_numba.runtime.numba_threads import can_use_numba_threads, numba_threads
 from cmiml_numba.runtime.threads import blas_threads, map_on_threads, thread_count
 
-# Multiply-adds in one share. The least repays waking a thread.
-_LEAST_SHARE = 1e7
+# Multiply-adds in one chunk. The least repays waking a thread.
+_LEAST_CHUNK = 1e7
 # The most that a thread does in one launch. It takes a fraction of a second, and Ctrl-C waits for it.
 _MOST_A_LAUNCH = 3e9
-# With many shares each, the threads finish together even if one is held up.
-_SHARES_A_THREAD = 16
-_FEWEST_SHARES_A_LAUNCH = 8
+# With many chunks each, the threads finish together even if one is held up.
+_CHUNKS_A_THREAD = 16
+_FEWEST_CHUNKS_A_LAUNCH = 8
 
 
-class Share(NamedTuple):
-    """Part ``number`` of ``total`` parts. Shares that run at the same time differ in ``thread``."""
+class Queue(NamedTuple):
+    """The chunks of one launch, from ``cursor[0]`` up to ``end``, and the threads that work on them."""
 
-    number: int
-    total: int
-    thread: int
+    cursor: np.ndarray  # (1,) the next chunk to be taken
+    end: int
+    n_chunks: int  # of all the launches
+    first_thread: int
+    end_thread: int
+    taken: np.ndarray  # (end_thread,) each thread's latest chunk, which is past the end once it has finished
+
+    @classmethod
+    def of(cls, chunks: range, n_chunks: int, threads: range = range(1)) -> Queue:
+        cursor = np.array([chunks.start], np.int64)
+        taken = np.full(threads.stop, chunks.stop, np.int64)
+        return cls(cursor, chunks.stop, n_chunks, threads.start, threads.stop, taken)
+
+    def unfinished(self) -> list[int]:
+        """The chunks in which a thread failed, and those that no thread took."""
+        return [*self.taken[self.taken < self.end].tolist(), *range(self.cursor[0], self.end)]
+
+
+def _advance(cursor: np.ndarray) -> int:
+    """``cursor[0]``, which then grows by 1. In compiled code that is one atomic step."""
+    cursor[0] += 1
+    return int(cursor[0]) - 1
 
 
 @intrinsic
-def _take(typing_context: Any, counter: Any) -> Any:
-    """``counter[0]``, which then grows by 1 in the same atomic step."""
-
+def _atomic_increment(typing_context: Any, cursor: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = context.make_array(counter)(context, builder, arguments[0]).data
+        address = context.make_array(cursor)(context, builder, arguments[0]).data
         return builder.atomic_rmw("add", address, context.get_constant(types.int64, 1), "monotonic")
 
-    return types.int64(counter), generate
+    return types.int64(cursor), generate
 
 
-@jit(parallel=True)
-def shares_in_parallel(
-    kernel: Any, arguments: tuple, n_threads: int, next_share: np.ndarray, end: int, done: np.ndarray
-) -> None:
-    """Run the shares from ``next_share[0]`` up to ``end``, and mark them in ``done`` (n_shares,)."""
-    # Numba cannot hand nested tuples to its threads, but it can hand them a list.
-    wrapped = [arguments]
-    for thread in prange(n_threads):
-        number = _take(next_share)
-        while number < end:
-            # prange counts in unsigned integers.
-            share = Share(number, len(done), np.int64(thread))  # type: ignore[arg-type]
-            kernel(share, *wrapped[0])
-            done[number] = True
-            number = _take(next_share)
+overload(_advance, strict=False)(lambda cursor: lambda cursor: _atomic_increment(cursor))  # type: ignore[call-arg]
+
+
+@register_jitable
+def next_chunk(queue: Queue, thread: int) -> int:
+    """Take a chunk for this thread. It is ``queue.end`` or more if none is left."""
+    chunk = _advance(queue.cursor)
+    queue.taken[thread] = chunk
+    return chunk
 
 
 def threads_for(work: float, n_jobs: int | None) -> int:
-    """The threads that :func:`run_shares` uses at most, for kernels that need scratch memory for each."""
-    return int(min(thread_count(n_jobs), max(work // _LEAST_SHARE, 1)))
+    """The threads that :func:`launch` uses at most, for kernels that need scratch memory for each."""
+    return int(min(thread_count(n_jobs), max(work // _LEAST_CHUNK, 1)))
 
 
-def run_shares(kernel: Any, *arguments: Any, work: float, n_jobs: int | None) -> None:
-    """Call ``kernel(share, *arguments)`` for every :class:`Share`, on up to ``n_jobs`` threads.
+def launch(kernel: Any, *arguments: Any, work: float, n_jobs: int | None) -> None:
+    """Run ``kernel(queue, *arguments)`` over all its chunks, on up to ``n_jobs`` threads.
 
     ``work`` is a rough count of multiply-adds.
     """
@@ -80,49 +90,47 @@ def run_shares(kernel: Any, *arguments: Any, work: float, n_jobs: int | None) ->
     n_launches = int(work / (n_threads * _MOST_A_LAUNCH)) + 1
     with blas_threads(1):
         if n_threads == 1:
-            for number in range(n_launches):
-                kernel(Share(number, n_launches, 0), *arguments)
+            _in_python(kernel)(Queue.of(range(n_launches), n_launches), *arguments)
             return
-        n_shares = int(min(work // _LEAST_SHARE, _SHARES_A_THREAD * n_threads))
-        n_shares = max(n_shares, _FEWEST_SHARES_A_LAUNCH * n_threads * (n_launches - 1))
-        launch = _on_numba_threads if can_use_numba_threads() else _on_python_threads
-        done = np.zeros(n_shares, dtype=bool)
-        for numbers in np.array_split(np.arange(n_shares), n_launches):
-            launch(kernel, arguments, n_threads, numbers.tolist(), done)
-            # A share that failed runs again here, where its error can be raised.
-            for number in numbers[~done[numbers]].tolist():
-                kernel(Share(number, n_shares, 0), *arguments)
+        n_chunks = int(min(work // _LEAST_CHUNK, _CHUNKS_A_THREAD * n_threads))
+        n_chunks = max(n_chunks, _FEWEST_CHUNKS_A_LAUNCH * n_threads * (n_launches - 1))
+        run = _on_numba_threads if can_use_numba_threads() else _on_python_threads
+        for number in range(n_launches):
+            chunks = range(n_chunks * number // n_launches, n_chunks * (number + 1) // n_launches)
+            # A chunk that failed runs again here, where its error can be raised.
+            for chunk in run(kernel, arguments, chunks, n_chunks, n_threads):
+                _in_python(kernel)(Queue.of(range(chunk, chunk + 1), n_chunks), *arguments)
+
+
+def _in_python(kernel: Any) -> Any:
+    # Under NUMBA_DISABLE_JIT a kernel is its Python function.
+    return getattr(kernel, "py_func", kernel)
 
 
 def _on_numba_threads(
-    kernel: Any, arguments: tuple, n_threads: int, numbers: Sequence[int], done: np.ndarray
-) -> None:
-    compiled = _compiled_for(kernel, numba.typeof(arguments))
-    # An error within a prange loop is lost, or comes out as a SystemError. Either way its share is not done.
+    kernel: Any, arguments: tuple, chunks: range, n_chunks: int, n_threads: int
+) -> list[int]:
+    """Returns the chunks that are not done."""
+    queue = Queue.of(chunks, n_chunks, range(n_threads))
+    # An error within a prange loop is lost, or comes out as a SystemError. Either way its chunk is not done.
     with numba_threads(n_threads), suppress(SystemError):
-        compiled(kernel, arguments, n_threads, np.array(numbers[:1], np.int64), numbers[-1] + 1, done)
-
-
-@cache
-def _compiled_for(kernel: Any, argument_types: Any) -> Any:
-    """:func:`shares_in_parallel`, typed by the kernel's signature and not its identity, to be cached."""
-    kernel_type = types.FunctionType(types.none(numba.typeof(Share(0, 1, 0)), *argument_types))
-    return shares_in_parallel.compile(
-        (kernel_type, argument_types, types.int64, types.int64[::1], types.int64, types.boolean[::1])
-    )
+        kernel(queue, *arguments)
+    return queue.unfinished()
 
 
 def _on_python_threads(
-    kernel: Any, arguments: tuple, n_threads: int, numbers: Sequence[int], done: np.ndarray
-) -> None:
-    """The same shares, where Numba's threads could kill the process."""
-    waiting = iter(numbers)
+    kernel: Any, arguments: tuple, chunks: range, n_chunks: int, n_threads: int
+) -> list[int]:
+    """The same, where Numba's threads could kill the process."""
+    waiting, done = iter(chunks), set()
 
     def work(thread: int) -> None:
-        for number in waiting:
-            kernel(Share(number, len(done), thread), *arguments)
-            done[number] = True
+        for chunk in waiting:
+            queue = Queue.of(range(chunk, chunk + 1), n_chunks, range(thread, thread + 1))
+            _in_python(kernel)(queue, *arguments)
+            done.add(chunk)
 
-    # If the system refuses a thread, the caller does the shares that are left.
+    # If the system refuses a thread, the caller does the chunks that are left.
     with suppress(RuntimeError):
         list(map_on_threads(work, range(n_threads), n_threads))
+    return [chunk for chunk in chunks if chunk not in done]

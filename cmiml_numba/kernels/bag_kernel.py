@@ -9,7 +9,7 @@ import numpy as np
 from cmiml_numba.compiled import bag_sums as compiled
 from cmiml_numba.compiled.lanes import LEAST_EXPONENT, require_compiler
 from cmiml_numba.compiled.launch import frozen
-from cmiml_numba.compiled.parallel import run_shares, threads_for
+from cmiml_numba.compiled.parallel import launch, threads_for
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.validation import check_bags, check_positive
 from cmiml_numba.kernels.graphs import Epsilon, check_epsilons, instance_weights
@@ -121,7 +121,7 @@ def _sums(left: compiled.Operand, right: compiled.Operand, pairs: int, settings:
     n_threads = threads_for(work, settings.n_jobs)
     scratch = compiled.Scratch.of(left, right, n_threads)
     arguments = n_pairs, left, right, settings.rate, near, pairs, scratch, out
-    run_shares(compiled.bag_sums, *arguments, work=work, n_jobs=n_threads)
+    launch(compiled.bag_kernel_sums, *arguments, work=work, n_jobs=n_threads)
     return out
 
 

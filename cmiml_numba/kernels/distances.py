@@ -2,14 +2,48 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+from sklearn.utils import check_array
 
 from cmiml_numba.compiled import distances as compiled
 from cmiml_numba.compiled.launch import frozen
-from cmiml_numba.compiled.parallel import run_shares
+from cmiml_numba.compiled.parallel import launch
 
 # Distances held at once by the neighbour search.
 _SEARCH_BLOCK = 1 << 24
+
+
+def pairwise_distances(X: Any, Z: Any = None, *, n_jobs: int | None = None) -> np.ndarray:
+    """Euclidean distances between rows: ``D[a, b] = |x_a - z_b|``.
+
+    Parameters
+    ----------
+    X : (n, n_features) array or DataFrame
+        The points.
+    Z : (m, n_features) array or DataFrame, optional
+        Other points. Without them, the symmetric distances among ``X``, at about half the cost.
+    n_jobs : int, optional
+        Threads; all by default. The result does not depend on it.
+
+    Returns
+    -------
+    (n, m) array
+        Right to about 1e-11 of each distance, however close the points are.
+
+    Examples
+    --------
+    >>> import cmiml_numba as cm
+    >>> cm.pairwise_distances([[0, 0], [3, 4]]).tolist()
+    [[0.0, 5.0], [5.0, 0.0]]
+    """
+    left = check_array(X, dtype=np.float64, input_name="X")
+    right = left if Z is None else check_array(Z, dtype=np.float64, input_name="Z")
+    if left.shape[1] != right.shape[1]:
+        raise ValueError(f"X has {left.shape[1]} features, but Z has {right.shape[1]}")
+    squares = squared_distances(left, right, n_jobs)
+    return np.sqrt(squares, out=squares)
 
 
 def squared_distances(left: np.ndarray, right: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
@@ -17,11 +51,12 @@ def squared_distances(left: np.ndarray, right: np.ndarray, n_jobs: int | None = 
 
     Centred data are faster: pairs that are close but far from the origin are computed one by one.
     """
+    symmetric = left is right
     left, right = frozen(left), frozen(right)
     out = np.empty((len(left), len(right)))
     norms = [np.einsum("ij,ij->i", side, side) for side in (left, right)]
     work = out.size * (left.shape[1] + 30)
-    run_shares(compiled.squared_distances, left, right, *norms, out, work=work, n_jobs=n_jobs)
+    launch(compiled.pairwise_distances, left, right, *norms, symmetric, out, work=work, n_jobs=n_jobs)
     return out
 
 

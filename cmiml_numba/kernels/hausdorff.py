@@ -8,7 +8,7 @@ import numpy as np
 
 from cmiml_numba.compiled import hausdorff as compiled
 from cmiml_numba.compiled.launch import frozen
-from cmiml_numba.compiled.parallel import run_shares
+from cmiml_numba.compiled.parallel import launch
 from cmiml_numba.data.validation import check_bags, check_choice
 
 DISTANCES = ("maximal", "average")
@@ -29,8 +29,8 @@ def hausdorff_distances(
     right = left if other is None else check_bags(other, left.n_features)
     _, run_starts = np.unique(right.offsets[:-1] // _RUN, return_index=True)
     out = np.empty((len(left), len(right)))
-    run_shares(
-        compiled.hausdorff,
+    launch(
+        compiled.hausdorff_distances,
         frozen(left.instances),
         frozen(left.offsets, np.int64),
         frozen(right.instances),

@@ -15,14 +15,12 @@ BAGS = np.random.default_rng(0).normal(size=(300, 40, 8))
 
 
 def answers(n_jobs=None):
-    from cmiml_numba import Bags, bag_kernels
-    from cmiml_numba.kernels.distances import squared_distances
-    from cmiml_numba.kernels.graphs import graph_degrees
+    from cmiml_numba import bag_kernels, graph_degrees, pairwise_distances
 
     points = BAGS[:30].reshape(-1, 8)
     return (
-        squared_distances(points, points, n_jobs),
-        graph_degrees(Bags(BAGS), [3.0], n_jobs),
+        pairwise_distances(points, n_jobs=n_jobs),
+        graph_degrees(BAGS, 3.0, n_jobs=n_jobs),
         bag_kernels(BAGS[:80], None, 0.1, [0], n_jobs=n_jobs),
     )
 
@@ -44,15 +42,15 @@ def in_a_forked_child(task):
 
 
 def watch_launches(before_each):
-    """Call ``before_each(kernel, share numbers)`` whenever the prange loop is about to run."""
+    """Call ``before_each(kernel, chunks, n_chunks)`` whenever the prange loop is about to run."""
     from cmiml_numba.compiled import parallel
 
     launch = parallel._on_numba_threads
 
-    def watched(kernel, arguments, n_threads, numbers, done):
-        before_each(kernel, numbers, len(done))
-        launch(kernel, arguments, n_threads, numbers, done)
-        assert done[numbers].all()
+    def watched(kernel, arguments, chunks, n_chunks, n_threads):
+        before_each(kernel, chunks, n_chunks)
+        assert launch(kernel, arguments, chunks, n_chunks, n_threads) == []
+        return []
 
     parallel._on_numba_threads = watched
 
@@ -63,7 +61,7 @@ def default_path():
     answers(1)
     assert not names
     check(answers())
-    assert names == {"squared_distances", "within_bags", "bag_sums"}
+    assert names == {"pairwise_distances", "graph_degrees", "bag_kernel_sums"}
     assert "GOMP_SPINCOUNT" not in os.environ
     # The host can still choose how to start its children.
     multiprocessing.set_start_method("spawn")
@@ -75,6 +73,17 @@ def default_path():
     assert numba.get_num_threads() == 3
     numba.set_num_threads(1)
     assert thread_count(None) == thread_count(2) == 1
+
+
+def a_fit():
+    import cmiml_numba as cm
+
+    names = set()
+    watch_launches(lambda kernel, *_: names.add(kernel.py_func.__name__))
+    tags = BAGS[:, 0, :2] > 0
+    cm.CMIML(0).fit(BAGS, tags)
+    cm.VSCAligner(n_rounds=1).fit(BAGS[:100], tags[:100])
+    assert names == {"pairwise_distances", "graph_degrees", "bag_kernel_sums"}
 
 
 def forks():
@@ -117,9 +126,9 @@ def ctrl_c():
 
     begun = []
 
-    def interrupt_soon(kernel, numbers, n_shares):
-        if kernel.py_func.__name__ == "bag_sums":
-            begun.append(len(numbers) / n_shares)
+    def interrupt_soon(kernel, numbers, n_chunks):
+        if kernel.py_func.__name__ == "bag_kernel_sums":
+            begun.append(len(numbers) / n_chunks)
             signal.setitimer(signal.ITIMER_REAL, 0.01)
 
     signal.signal(signal.SIGALRM, lambda *_: os.kill(os.getpid(), signal.SIGINT))

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import cmiml_numba as cm
 from cmiml_numba.compiled import disk_cache
-from cmiml_numba.compiled.parallel import run_shares
+from cmiml_numba.compiled.parallel import launch
 from cmiml_numba.runtime import threads
 from cmiml_numba.runtime.threads import blas_threads, map_on_threads, thread_count
 from tests.odd_inputs import BAGS, LABELS
@@ -198,8 +198,8 @@ def blas_counts():
 
 def test_n_jobs_is_honoured_and_settings_are_restored():
     calls = []
-    run_shares(lambda share: calls.append((share, blas_counts())), work=1e9, n_jobs=1)
-    assert calls == [((0, 1, 0), {1})]
+    launch(lambda queue: calls.append((queue.end_thread, blas_counts())), work=1e9, n_jobs=1)
+    assert calls == [(1, {1})]
     with threadpool_limits(2):
         before = blas_counts(), numba.get_num_threads()
         cm.Tagger(n_jobs=1).fit(BAGS, LABELS)

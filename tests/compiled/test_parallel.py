@@ -11,8 +11,7 @@ import numba
 import numpy as np
 import pytest
 
-from cmiml_numba.compiled import parallel
-from cmiml_numba.compiled.parallel import run_shares
+from cmiml_numba.compiled import bag_sums, distances, parallel
 from tests.compiled import hosts
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="the hazards are those of POSIX systems")
@@ -50,24 +49,40 @@ def test_a_second_process_compiles_nothing():
     assert "compiling" not in run_host("default_path", "workqueue").stderr
 
 
-def test_the_loop_is_a_parallel_kernel():
-    assert parallel.shares_in_parallel.targetoptions["parallel"] is True
+def test_fits_run_the_three_kernels():
+    run_host("a_fit", "workqueue")
+
+
+@pytest.mark.parametrize(
+    "kernel", [distances.pairwise_distances, distances.graph_degrees, bag_sums.bag_kernel_sums]
+)
+def test_each_is_a_parallel_kernel(kernel):
+    assert kernel.targetoptions["parallel"] is True
 
 
 @numba.njit(nogil=True)
-def record_share(share, failing, threads):
-    if share.number == failing:
-        raise ValueError("this share fails")
-    threads[share.number] += share.thread + 1
+def record_chunk(chunk, thread, failing, threads):
+    if chunk == failing:
+        raise ValueError("this chunk fails")
+    threads[chunk] += thread + 1
+
+
+@numba.njit(parallel=True, nogil=True)
+def record_chunks(queue, failing, threads):
+    for thread in numba.prange(queue.first_thread, queue.end_thread):
+        chunk = parallel.next_chunk(queue, thread)
+        while chunk < queue.end:
+            record_chunk(chunk, np.int64(thread), failing, threads)
+            chunk = parallel.next_chunk(queue, thread)
 
 
 @pytest.mark.parametrize("on_numba_threads", [True, False])
-def test_each_share_runs_once_and_an_error_reaches_the_caller(monkeypatch, on_numba_threads):
+def test_each_chunk_runs_once_and_an_error_reaches_the_caller(monkeypatch, on_numba_threads):
     if not on_numba_threads:
         monkeypatch.setattr(parallel, "can_use_numba_threads", lambda: False)
     threads = np.zeros(10, np.int64)
-    run_shares(record_share, -1, threads, work=1e8, n_jobs=2)
+    parallel.launch(record_chunks, -1, threads, work=1e8, n_jobs=2)
     assert set(threads[: 10 if numba.config.NUMBA_NUM_THREADS > 1 else 1]) <= {1, 2}
     for failing in range(10 if numba.config.NUMBA_NUM_THREADS > 1 else 1):
-        with pytest.raises(ValueError, match="this share fails"):
-            run_shares(record_share, failing, threads, work=1e8, n_jobs=2)
+        with pytest.raises(ValueError, match="this chunk fails"):
+            parallel.launch(record_chunks, failing, threads, work=1e8, n_jobs=2)

@@ -7,12 +7,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist, pdist
 
-from cmiml_numba import Bags, bag_kernels
+from cmiml_numba import Bags, bag_kernels, graph_degrees, pairwise_distances
 from cmiml_numba.compiled import parallel
 from cmiml_numba.kernels import bag_kernel
 from cmiml_numba.kernels.bag_kernel import self_kernels
 from cmiml_numba.kernels.distances import squared_distances
-from cmiml_numba.kernels.graphs import graph_degrees
 from cmiml_numba.kernels.hausdorff import hausdorff_distances
 from tests.reference import kernels as reference
 
@@ -73,7 +72,7 @@ def test_the_bits_do_not_depend_on_the_shares_or_the_threads(gamma, monkeypatch)
 
     whole = answers(1)
     assert_allclose(whole[0][1], dense_kernel(bags, gamma), rtol=1e-10, atol=1e-280)
-    monkeypatch.setattr(parallel, "_LEAST_SHARE", 1e4)
+    monkeypatch.setattr(parallel, "_LEAST_CHUNK", 1e4)
     monkeypatch.setattr(parallel, "_MOST_A_LAUNCH", 4e6)
     found = [answers(1), answers(2)]
     monkeypatch.setattr(parallel, "can_use_numba_threads", lambda: False)
@@ -123,7 +122,7 @@ def test_the_exponential_over_its_whole_range(dtype, lowest, rtol):
 def test_an_edge_needs_a_distance_strictly_below_epsilon():
     bags = Bags([np.array([[0.0], [1], [1], [3]]) + 1e6, [[5.0]], [[0.0], [0.3]]])
     expected = [[1, 1, 1, 1, 1, 1, 1], [1, 2, 2, 1, 1, 2, 2], [3, 3, 3, 1, 1, 1, 1]]
-    assert graph_degrees(bags, (0, 1, "mean")).tolist() == expected
+    assert [graph_degrees(bags, epsilon).tolist() for epsilon in (0, 1, "mean")] == expected
 
 
 def test_one_huge_bag_needs_no_instance_matrix():
@@ -158,3 +157,33 @@ def test_distances(offset):
 def test_bad_arguments(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         bag_kernels([[[0.0]]], **bad)
+
+
+@pytest.mark.parametrize("n_points", [1, 255, 257, 900])
+@pytest.mark.parametrize("offset", [0, 1e7])
+def test_pairwise_distances_are_exactly_symmetric_and_equal_scipy_s(n_points, offset):
+    points = offset + np.random.default_rng(0).normal(size=(n_points, 7))
+    found = pairwise_distances(points)
+    assert_allclose(found, cdist(points, points), rtol=1e-10)
+    assert_array_equal(found, found.T)
+    assert_array_equal(found, pairwise_distances(points, n_jobs=1))
+    assert_allclose(pairwise_distances(points, points[:3]), found[:, :3], rtol=1e-10)
+
+
+def test_distances_between_points_whose_norms_overflow():
+    assert pairwise_distances([[1e200, 0], [1e200, 3]]).tolist() == [[0, 3], [3, 0]]
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: pairwise_distances([[0, 1]], [[0]]), "X has 2 features, but Z has 1"),
+        (lambda: pairwise_distances([[np.nan]]), "NaN"),
+        (lambda: pairwise_distances([0, 1]), "2D"),
+        (lambda: graph_degrees([[[0.0]]], [0, 1]), "one number"),
+        (lambda: graph_degrees([[[0.0]]], -1), "non-negative"),
+    ],
+)
+def test_the_public_kernels_refuse_bad_input(call, cause):
+    with pytest.raises(ValueError, match=cause):
+        call()

@@ -30,7 +30,7 @@ import numpy as np
 
 from cmiml_numba.compiled import witnesses as compiled
 from cmiml_numba.compiled.launch import frozen
-from cmiml_numba.compiled.parallel import run_shares
+from cmiml_numba.compiled.parallel import launch
 from cmiml_numba.data.blocks import Block
 from cmiml_numba.models.finder.problem import Problem
 from cmiml_numba.models.finder.settings import Focus
@@ -129,7 +129,7 @@ def _weighted_responsibilities(
     offsets = frozen(block.offsets, np.int64)
     bag_weights = frozen(bag_weights, features.dtype)
     # This overwrites the logits.
-    run_shares(
+    launch(
         compiled.witness_weights, logits, offsets, bag_weights, work=_EXP_WORK * logits.size, n_jobs=n_jobs
     )
     return logits

@@ -11,7 +11,7 @@ from scipy.special import expit
 import cmiml_numba as cm
 from cmiml_numba.compiled import witnesses
 from cmiml_numba.compiled.launch import frozen
-from cmiml_numba.compiled.parallel import run_shares
+from cmiml_numba.compiled.parallel import launch
 from cmiml_numba.data.bags import offsets_of
 from cmiml_numba.data.blocks import Blocks
 from cmiml_numba.linear.bounded_logistic import Priors, fit_bounded_logistic
@@ -33,7 +33,7 @@ def test_a_bag_s_weight_is_dealt_as_by_the_naive_twin(sizes, n_jobs, seed):
     rng, offsets = np.random.default_rng(seed), frozen(offsets_of(sizes), np.int64)
     logits, weights = 5 * rng.normal(size=(sum(sizes), 3)), rng.normal(size=(len(sizes), 3))
     expected = reference.dealt_weights(np.split(logits, offsets[1:-1]), weights)
-    run_shares(witnesses.witness_weights, logits, offsets, weights, work=1e9, n_jobs=n_jobs)
+    launch(witnesses.witness_weights, logits, offsets, weights, work=1e9, n_jobs=n_jobs)
     assert_allclose(logits, np.vstack(expected), rtol=1e-9)
 
 
