@@ -21,8 +21,8 @@ from sklearn.metrics import average_precision_score
 
 import cmiml_numba as cm
 from cmiml_numba.evaluation import corruption
-from cmiml_numba.models.aligner.assignment import Sharing
 from cmiml_numba.models.aligner.settings import AlignerSettings
+from cmiml_numba.models.assignment import Sharing
 from cmiml_numba.models.audit import noise
 from cmiml_numba.models.audit.settings import AuditSettings
 from cmiml_numba.models.finder.settings import FOCUSES, FinderSettings

@@ -159,6 +159,12 @@ def check_positive(name: str, value: Any, *, or_zero: bool = False) -> float:
     return number
 
 
+def check_fraction(name: str, value: Any) -> float:
+    if check_positive(name, value, or_zero=True) > 1:
+        raise ValueError(f"{name} must lie between 0 and 1, not {value!r}")
+    return float(value)
+
+
 def is_auto(value: Any) -> bool:
     """Whether a parameter is left to the data."""
     return isinstance(value, str) and value == "auto"

@@ -19,6 +19,8 @@ PAPER_SETTINGS: dict[str, Any] = {
     "n_candidates": 4,
     "pairwise": 1.0,
     "loss": "soft",
+    "cooccurrence_weight": 1.0,
+    "share": 0.0,
     "n_neighbors": 100,
     "n_landmarks": 0,
 }

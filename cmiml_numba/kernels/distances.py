@@ -61,22 +61,29 @@ def squared_distances(left: np.ndarray, right: np.ndarray, n_jobs: int | None = 
 
 
 def nearest_neighbours(
-    points: np.ndarray, k: int, queries: np.ndarray | None = None, n_jobs: int | None = None
+    points: np.ndarray,
+    k: int,
+    queries: np.ndarray | None = None,
+    n_jobs: int | None = None,
+    owners: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each query's k nearest points and their squared distances, both (n_queries, k), in no order.
 
-    Without ``queries``, each point's nearest other points. k is reduced to the number available.
+    Without ``queries``, each point's nearest other points, or those of other ``owners`` (n_points,), which
+    are numbered from 0. k is reduced to the number that every query has.
     """
     centre = points.mean(axis=0)
     points = points - centre
     rows = points if queries is None else queries - centre
-    k = min(k, len(points) - (queries is None))
+    owners = np.arange(len(points)) if owners is None else owners
+    n_excluded = np.bincount(owners).max() if queries is None else 0
+    k = min(k, len(points) - n_excluded)
     indices, distances = np.empty((len(rows), k), dtype=np.int64), np.empty((len(rows), k))
     step = max(_SEARCH_BLOCK // len(points), 1)
     for start in range(0, len(rows) if k else 0, step):
         block = squared_distances(rows[start : start + step], points, n_jobs)
         if queries is None:
-            np.fill_diagonal(block[:, start:], np.inf)
+            block[owners[start : start + step, None] == owners] = np.inf
         indices[start : start + step] = np.argpartition(block, k - 1, axis=1)[:, :k]
         distances[start : start + step] = np.take_along_axis(block, indices[start : start + step], axis=1)
     return indices, distances

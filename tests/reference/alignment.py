@@ -6,9 +6,13 @@ import math
 import numpy as np
 
 
-def similarity(points, sigma, k):
-    nearest = [sorted(range(len(points)), key=lambda b: math.dist(x, points[b]))[: k + 1] for x in points]
-    V = np.zeros((len(points), len(points)))
+def similarity(points, owners, sigma, k):
+    k = min(k, *((owners != owner).sum() for owner in owners))
+    nearest = [
+        sorted(np.flatnonzero(owners != owner), key=lambda b: math.dist(x, points[b]))[:k]
+        for x, owner in zip(points, owners, strict=True)
+    ]
+    V = np.eye(len(points))
     for a, b in itertools.product(range(len(points)), repeat=2):
         if b in nearest[a] or a in nearest[b]:
             V[a, b] = math.exp(-(math.dist(points[a], points[b]) ** 2) / sigma**2)

@@ -10,12 +10,12 @@ from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
 from cmiml_numba.data.bags import Bags
-from cmiml_numba.data.validation import check_count, check_positive
+from cmiml_numba.data.validation import check_count, check_fraction, check_positive
 from cmiml_numba.models.aligner.accounts import EVERYWHERE
-from cmiml_numba.models.aligner.assignment import Sharing
 from cmiml_numba.models.aligner.fitting import Location, locate
 from cmiml_numba.models.aligner.locator import Locator
 from cmiml_numba.models.aligner.settings import AlignerSettings
+from cmiml_numba.models.assignment import Sharing
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.base import Training
 from cmiml_numba.models.defaults import positive_or_auto
@@ -54,7 +54,7 @@ class TagAligner(TagLocator):
         The kernel is approximated on this many training instances.
     n_rounds : int
         Rounds of scoring, judging and sharing out.
-    scaling : {"auto", "standard", "hellinger", "unit", "none"}
+    scaling : {"auto", "standard", "hellinger", "unit", "none", "whiten"}
         How instances are scaled, as in :class:`CMIML`.
     memory_budget : float
         Bytes that a fit may take beside the data. It streams to keep to them, and failing that takes fewer
@@ -207,9 +207,7 @@ class TagAligner(TagLocator):
         return super()._with_table(given, rows, rules, audit)
 
     def _settings(self) -> AlignerSettings:
-        share = check_positive("share", self.share, or_zero=True)
-        if share > 1:
-            raise ValueError(f"share must lie between 0 and 1, not {self.share!r}")
+        share = check_fraction("share", self.share)
         n_landmarks = check_count("n_landmarks", self.n_landmarks)
         finder = FinderSettings(
             n_landmarks=min(n_landmarks, FinderSettings.n_landmarks),

@@ -10,7 +10,7 @@ from scipy.special import softmax
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.linear.logistic import calibrated_logits
 from cmiml_numba.linear.tag_noise import false_tag_probabilities, fit_noisy_calibration
-from cmiml_numba.models.aligner.assignment import Sharing
+from cmiml_numba.models.assignment import Sharing
 
 # Use the maximum score and the log count only. The maximum probability is 0 on nearly all negative bags, so
 # the fit would take false tags for the tag's base rate.

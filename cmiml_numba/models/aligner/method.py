@@ -36,11 +36,11 @@ from scipy.special import expit
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import Block
 from cmiml_numba.linear.left_out import LeftOutRidge
-from cmiml_numba.models.aligner.assignment import Cohesion, fit_sharpness, share_out
 from cmiml_numba.models.aligner.judge import TagJudge, bag_evidence, won_shares
 from cmiml_numba.models.aligner.predictor import AlignerPredictor
 from cmiml_numba.models.aligner.regression import Regression
 from cmiml_numba.models.aligner.settings import AlignerSettings
+from cmiml_numba.models.assignment import Cohesion, fit_sharpness, share_out
 from cmiml_numba.runtime.progress import progress
 
 

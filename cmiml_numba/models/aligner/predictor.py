@@ -10,8 +10,8 @@ from scipy.special import expit
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.kernels.landmarks import LandmarkFeatures
-from cmiml_numba.models.aligner.assignment import Cohesion, Sharing, share_out
 from cmiml_numba.models.aligner.judge import TagJudge, bag_evidence
+from cmiml_numba.models.assignment import Cohesion, Sharing, share_out
 from cmiml_numba.runtime.threads import blas_threads
 
 

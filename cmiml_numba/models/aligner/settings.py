@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cmiml_numba.models.aligner.assignment import Sharing
+from cmiml_numba.models.assignment import Sharing
 from cmiml_numba.models.finder.settings import FinderSettings
 
 

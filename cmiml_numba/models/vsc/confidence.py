@@ -5,6 +5,12 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
+from cmiml_numba.data.bags import Bags
+from cmiml_numba.models.assignment import Sharing, assign, least_regions
+
+# A losing tag's confidence falls geometrically. Left to underflow, the update's ratio would become infinite.
+_LEAST_CONFIDENCE = 1e-30
+
 
 def factorise_confidence(
     similarity: sparse.csr_array,
@@ -30,3 +36,14 @@ def factorise_confidence(
             return confidence, np.array(history)
         push = related @ overlap
         confidence *= np.sqrt(np.sqrt(np.divide(pull, push, out=np.zeros_like(pull), where=push > 0)))
+        np.maximum(confidence, _LEAST_CONFIDENCE, out=confidence, where=allowed)
+
+
+def with_least_shares(confidence: np.ndarray, bags: Bags, labels: np.ndarray, share: float) -> np.ndarray:
+    """R (K, L) with rows that sum to 1, scaled within each bag until each tag has ``share`` of an even split.
+
+    The factorisation alone lets a bag's commonest tag take the regions of its rare ones.
+    """
+    least = least_regions(bags, labels, share)
+    logits = np.log(np.maximum(confidence, _LEAST_CONFIDENCE))
+    return assign(bags, logits, labels, least, Sharing(share, cohesion=0, doubt_tags=False))

@@ -7,7 +7,14 @@ from typing import Annotated, Any, Self
 import numpy as np
 
 from cmiml_numba.data.bags import Bags
-from cmiml_numba.data.validation import check_choice, check_count, check_labels, check_positive, is_auto
+from cmiml_numba.data.validation import (
+    check_choice,
+    check_count,
+    check_fraction,
+    check_labels,
+    check_positive,
+    is_auto,
+)
 from cmiml_numba.models.base import InstanceClassifier, Training, allowed_labels, either, greatest_leads
 from cmiml_numba.models.defaults import positive_or_auto
 from cmiml_numba.models.vsc.candidates import LOSSES
@@ -36,16 +43,21 @@ class VSCAligner(InstanceClassifier):
         α. The paper has 1, which gives most photos a single label.
     loss : {"zero-one", "soft"}
         Eq. 3, or eq. 10, which charges less for a tag that often occurs with a candidate.
+    cooccurrence_weight : float
+        From 0 to 1, the weight of U's entries for two different tags in eq. 11. The paper has 1, which
+        takes tags that occur together to look alike.
+    share : float
+        From 0 to 1. R is scaled until each tag has this much of an even split of its bag. The paper has 0.
     n_neighbors : int or "auto"
         k of the similarity graph. The paper has 100, which reaches far beyond a rare tag's own regions.
-        ``"auto"`` is a quarter of the regions per tag, from 5 to 100.
+        ``"auto"`` is half of the regions per tag, from 5 to 100.
     n_landmarks : int
         φ approximates a Gaussian kernel on this many training regions. With 0 it is linear.
     ridge : float or "auto"
         λ. ``"auto"`` is the paper's 1 / N.
     n_rounds, n_epochs : int
         Rounds of the concave-convex procedure, and passes over the bags in each.
-    scaling : {"auto", "standard", "hellinger", "unit", "none"}
+    scaling : {"auto", "standard", "hellinger", "unit", "none", "whiten"}
         How instances are scaled, as in :class:`CMIML`.
     random_state : int, RandomState or None
         Seeds the landmarks and the order of the bags.
@@ -88,6 +100,8 @@ class VSCAligner(InstanceClassifier):
         pairwise: float = 0.0,
         *,
         loss: str = "zero-one",
+        cooccurrence_weight: float = 0.1,
+        share: float = 0.8,
         n_neighbors: int | str = "auto",
         n_landmarks: int = 500,
         ridge: float | str = "auto",
@@ -101,6 +115,8 @@ class VSCAligner(InstanceClassifier):
         self.n_candidates = n_candidates
         self.pairwise = pairwise
         self.loss = loss
+        self.cooccurrence_weight = cooccurrence_weight
+        self.share = share
         self.n_neighbors = n_neighbors
         self.n_landmarks = n_landmarks
         self.ridge = ridge
@@ -164,6 +180,8 @@ class VSCAligner(InstanceClassifier):
             n_candidates=check_count("n_candidates", self.n_candidates),
             pairwise=check_positive("pairwise", self.pairwise, or_zero=True),
             loss=check_choice("loss", self.loss, LOSSES),
+            cooccurrence_weight=check_fraction("cooccurrence_weight", self.cooccurrence_weight),
+            share=check_fraction("share", self.share),
             n_neighbors=None if is_auto(self.n_neighbors) else check_count("n_neighbors", self.n_neighbors),
             n_landmarks=check_count("n_landmarks", self.n_landmarks, least=0),
             ridge=positive_or_auto("ridge", self.ridge),

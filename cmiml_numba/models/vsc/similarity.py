@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import pdist
 
+from cmiml_numba.data.bags import Bags
 from cmiml_numba.kernels.distances import nearest_neighbours
 
 _MEDIAN_SAMPLE = 1000
@@ -18,10 +19,15 @@ def median_distance(instances: np.ndarray) -> float:
 
 
 def visual_similarity(
-    instances: np.ndarray, sigma: float, n_neighbors: int, n_jobs: int | None = None
+    bags: Bags, sigma: float, n_neighbors: int, n_jobs: int | None = None
 ) -> sparse.csr_array:
-    """V (K, K): exp(-|x - x'|² / σ²) where either region is among the other's nearest; 1 for itself."""
-    neighbours, distances = nearest_neighbours(instances, n_neighbors, n_jobs=n_jobs)
+    """V (K, K): exp(-|x - x'|² / σ²) where either region is among the other's nearest; 1 for itself.
+
+    Neighbours come from other bags. Those of one photo are alike in light and grain, whatever they show.
+    """
+    neighbours, distances = nearest_neighbours(
+        bags.instances, n_neighbors, n_jobs=n_jobs, owners=bags.bag_index
+    )
     n_regions, k = neighbours.shape
     entries = np.exp(-distances.ravel() / sigma**2), neighbours.ravel(), np.arange(n_regions + 1) * k
     directed = sparse.csr_array(entries, shape=(n_regions, n_regions))

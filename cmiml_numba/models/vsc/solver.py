@@ -14,7 +14,7 @@ from cmiml_numba.models.base import allowed_labels
 from cmiml_numba.models.defaults import default_gamma, fit_scaling
 from cmiml_numba.models.vsc.candidates import candidate_loss, label_loss, top_candidates
 from cmiml_numba.models.vsc.cccp import MarginProblem, concave_convex
-from cmiml_numba.models.vsc.confidence import factorise_confidence
+from cmiml_numba.models.vsc.confidence import factorise_confidence, with_least_shares
 from cmiml_numba.models.vsc.inference import check_pairwise_size
 from cmiml_numba.models.vsc.predictor import VSCPredictor, linear_features
 from cmiml_numba.models.vsc.similarity import median_distance, tag_cooccurrence, visual_similarity
@@ -28,6 +28,8 @@ class VSCSettings:
     n_candidates: int
     pairwise: float
     loss: str
+    cooccurrence_weight: float
+    share: float
     n_neighbors: int | None
     n_landmarks: int
     ridge: float | None
@@ -38,7 +40,7 @@ class VSCSettings:
     n_jobs: int | None
     width: float = 2.0  # the kernel's γ times the mean squared distance
     # The automatic number of neighbours is the number of regions per tag divided by this.
-    regions_per_neighbour: int = 4
+    regions_per_neighbour: int = 2
     neighbour_bounds: tuple[int, int] = (5, 100)  # the least and the most that it may be
 
 
@@ -64,10 +66,9 @@ def fit_vsc(bags: Bags, labels: np.ndarray, candidates: np.ndarray | None, setti
         if candidates is None:
             candidates = allowed_labels(bags, labels)
             allowed = candidates[rows]
-            similarity = visual_similarity(
-                training.instances, sigma, _neighbour_count(allowed, settings), settings.n_jobs
+            confidence[rows], confidence_history = _confidence(
+                training, allowed, sigma, cooccurrence, settings
             )
-            confidence[rows], confidence_history = factorise_confidence(similarity, cooccurrence, allowed)
             candidates[rows] = top_candidates(confidence[rows], allowed, settings.n_candidates)
         landmarks, centre = None, None
         if settings.n_landmarks:
@@ -88,6 +89,20 @@ def fit_vsc(bags: Bags, labels: np.ndarray, candidates: np.ndarray | None, setti
     weights, history = concave_convex(problem, anchors, settings.n_rounds, settings.n_epochs, rng)
     predictor = VSCPredictor(scaling, landmarks, centre, sigma, settings.pairwise, weights)
     return VSCFit(predictor, confidence, confidence_history, candidates, cooccurrence, history)
+
+
+def _confidence(
+    bags: Bags, allowed: np.ndarray, sigma: float, cooccurrence: np.ndarray, settings: VSCSettings
+) -> tuple[np.ndarray, np.ndarray]:
+    """R (K, L), which is zero outside ``allowed`` (K, L), and eq. 11's objective at each update."""
+    similarity = visual_similarity(bags, sigma, _neighbour_count(allowed, settings), settings.n_jobs)
+    weight = settings.cooccurrence_weight
+    related = weight * cooccurrence + (1 - weight) * np.eye(len(cooccurrence))
+    confidence, history = factorise_confidence(similarity, related, allowed)
+    if settings.share:
+        tags = allowed[bags.offsets[:-1]].astype(np.float64)
+        confidence = with_least_shares(confidence, bags, tags, settings.share)
+    return confidence, history
 
 
 def _neighbour_count(allowed: np.ndarray, settings: VSCSettings) -> int:

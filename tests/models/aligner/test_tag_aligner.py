@@ -13,14 +13,14 @@ from cmiml_numba.linear import logistic
 from cmiml_numba.linear.left_out import LeftOutRidge
 from cmiml_numba.linear.logistic import calibrated_logits, fit_calibration
 from cmiml_numba.linear.tag_noise import false_tag_probabilities, fit_noisy_calibration
-from cmiml_numba.models.aligner.assignment import (
+from cmiml_numba.models.aligner.method import alternate
+from cmiml_numba.models.assignment import (
     Cohesion,
     Sharing,
     assign,
     fit_sharpness,
     least_regions,
 )
-from cmiml_numba.models.aligner.method import alternate
 from tests.odd_inputs import BAGS, LABELS
 from tests.reference.tag_aligner import naive_rounds
 
