@@ -32,8 +32,8 @@ def build_parser() -> argparse.ArgumentParser:
         "--repeats",
         type=int,
         metavar="N",
-        help="default: 30 for annotation, 3 for alignment and finding; 1 for localization, and for finding "
-        "on a fixed split",
+        help="default: 30 for annotation, or 5 in msrc's default run; 3 for alignment and finding; 1 for "
+        "localization, and for finding on a fixed split",
     )
     add("--seed", type=int, default=0, metavar="S", help="default: 0")
     add("--jobs", type=int, default=-1, metavar="J", help="processes; default: one for each core")

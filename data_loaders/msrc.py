@@ -74,6 +74,8 @@ SETS = [
         CREDIT,
         published_as="MSRC v2",
         experiments=("annotation", "alignment"),
+        published_set="msrc-briggs",
+        default_splits=5,
         alignment_set="msrc350",
         unseen_set="msrc-photos",
         split=SPLIT,

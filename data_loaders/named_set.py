@@ -41,6 +41,8 @@ class NamedSet:
     experiments: tuple[str, ...] = ("annotation",)  # those run by default
     methods: tuple[str, ...] = ()  # those run by default, if the others would take hours
     audits_photos: bool = False  # whether the experiments on wrong and missing tags take its photos, not bags
+    published_set: str | None = None  # the same bags with the paper's features; a default run starts there
+    default_splits: int | None = None  # of a default run, if the protocol's 30 would take too long
     alignment_set: str | None = None  # another set, on which its alignment experiments run
     unseen_set: str | None = None  # another set, on which its experiments with a fixed split run
     split: FixedSplit | None = None

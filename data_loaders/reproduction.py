@@ -11,6 +11,7 @@ from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.marked_photos import MarkedPhotos
 from cmiml_numba.data.validation import check_count
 from cmiml_numba.evaluation.catalogue import EXPERIMENTS
+from cmiml_numba.evaluation.comparison import REPEATS
 from cmiml_numba.evaluation.experiment import (
     AuditExperiment,
     FindingExperiment,
@@ -52,7 +53,10 @@ def plan(named: NamedSet, choice: str | None) -> list[tuple[str, NamedSet]]:
             return named.unseen_set or named.name
         return named.alignment_set or named.name
 
-    return [(name, data_loaders.describe(source(name))) for name in names]
+    steps = [(name, source(name)) for name in names]
+    if choice is None and named.published_set:
+        steps.insert(0, ("compare", named.published_set))
+    return [(name, data_loaders.describe(set_name)) for name, set_name in steps]
 
 
 def takes_photos(name: str, source: NamedSet) -> bool:
@@ -76,9 +80,12 @@ def reproduce(
     """Print each experiment's table, and write it beside ``report.html``."""
     check_count("--seed", seed, least=0)
     check_count("--repeats", 1 if repeats is None else repeats)
-    steps = plan(data_loaders.describe(dataset), experiment)
+    named = data_loaders.describe(dataset)
+    steps = plan(named, experiment)
+    n_splits = repeats
     if experiment is None:
-        methods = methods or list(data_loaders.describe(dataset).methods)
+        methods = methods or list(named.methods)
+        n_splits = repeats or named.default_splits
     # Only sets of photos get ``features``. If there is none, the first set gets it, and its loader refuses.
     takers = {source.name for _, source in steps if source.takes_features} or {steps[0][1].name}
     on_photos = {name for name, source in steps if takes_photos(name, source)}
@@ -120,9 +127,12 @@ def reproduce(
             Case(variant.title, data_loaders.load(source.name, data_home, **variant.options), variant.flipped)
             for variant in (source.variants if isinstance(EXPERIMENTS[name], FindingExperiment) else ())
         ]
-        settings = RunSettings(repeats, seed, jobs, methods or (), is_test=is_test, cases=cases)
+        n_runs = n_splits if isinstance(EXPERIMENTS[name], TagExperiment) else repeats
+        settings = RunSettings(n_runs, seed, jobs, methods or (), is_test=is_test, cases=cases)
         run_and_report(report, name, data, settings, source.published_as)
     report.close()
+    if n_splits != repeats:
+        print(f"These are {n_splits} of the paper's {REPEATS} splits; --repeats {REPEATS} runs them all.")
 
 
 def print_listing(data_home: str | None) -> None:

@@ -45,6 +45,21 @@ def test_published_figures_are_marked(tmp_path, capsys, real_data):
     assert "CMIML (quoted) 0.071 0.251 0.188 0.071 0.750" in " ".join(capsys.readouterr().out.split())
 
 
+def test_the_default_run_on_msrc_starts_with_table_1(tmp_path, capsys, real_data):
+    steps = [(name, source.name) for name, source in plan(describe("msrc"), None)]
+    assert steps == [("compare", "msrc-briggs"), ("annotation", "msrc"), ("alignment", "msrc350")]
+    chosen = ["--method", "CMIML", "--method", "MIMLkNN"]
+    assert reproduce.main(["--dataset", "msrc", *chosen, "--out", str(tmp_path)]) == 0
+    printed = capsys.readouterr().out
+    rows = [line.split(" 0.")[0].strip() for line in printed.splitlines() if " 0." in line]
+    assert rows[:4] == ["CMIML", "CMIML (quoted)", "MIMLkNN", "MIMLkNN (quoted)"]
+    assert printed.index("== msrc-briggs") < printed.index("== msrc\n")
+    assert "5 of the paper's 30 splits; --repeats 30" in printed
+    published, own = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("compare", "annotation"))
+    assert (set(published["dataset"]), set(own["dataset"])) == ({"msrc-briggs"}, {"msrc"})
+    assert set(published["repeat"]) == set(own["repeat"]) == set(range(5))
+
+
 def test_importing_the_package_loads_nothing_heavy():
     code = "import sys, cmiml_numba; print(sorted({'numba', 'sklearn'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
@@ -95,10 +110,10 @@ def test_a_mistake_is_one_line(tmp_path, capsys, arguments, message):
         ("aligner-parts", "support_auc", 10),
         ("none", "hidden_unlabelled", 1),
         ("unseen", "region_accuracy", 3),
-        ("compare", "average_precision", 12),
+        ("compare", "average_precision", 13),
         ("graphs", "average_precision", 4),
         ("concepts", "average_precision", 3),
-        ("tagger-parts", "average_precision", 6),
+        ("tagger-parts", "average_precision", 8),
     ],
 )
 def test_each_other_experiment(tmp_path, monkeypatch, experiment, column, n_rows):

@@ -39,9 +39,8 @@ def annotation_methods(data: Dataset) -> dict[str, Any]:
 
 def comparison_methods(data: Dataset) -> dict[str, Any]:
     """Table I."""
-    ours = {name: method for name, method in annotation_methods(data).items() if "unit" not in name}
     rivals = {rival.__name__: Tuned(rival()) for rival in RIVALS}
-    return {**ours, **rivals, "LabelFrequency": LabelFrequency()}
+    return {**annotation_methods(data), **rivals, "LabelFrequency": LabelFrequency()}
 
 
 def graph_methods(data: Dataset) -> dict[str, Any]:

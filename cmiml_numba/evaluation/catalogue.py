@@ -17,7 +17,10 @@ from cmiml_numba.evaluation.experiment import (
 )
 from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS, BACKGROUND_METRICS
 
-_PAPER = "“paper” is the paper's settings: T = 4, α = 1, soft loss, 100 neighbours, linear."
+_PAPER = (
+    "“paper” is the paper's settings: T = 4, α = 1, soft loss, all of U, no least shares, 100 neighbours, "
+    "linear."
+)
 _NOISE = (
     "A share of the bags is given tags that it should not have. The AUCs say how well those are found: "
     "by a tag's support alone, and by its suspicion, which also weighs the bag's other tags."
@@ -33,7 +36,8 @@ EXPERIMENTS: dict[str, Experiment] = {
     ),
     "compare": TagExperiment(
         "The field's methods",
-        "Each rival is tuned by the same 3-fold cross-validation as CMIMLCV.",
+        "Each rival is tuned by the same 3-fold cross-validation as CMIMLCV. “unit” is held to the paper's "
+        "unit norm.",
         annotation.comparison_methods,
     ),
     "graphs": TagExperiment(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from cmiml_numba.metrics.annotation import ANNOTATION_METRICS
 
+QUOTED = " (quoted)"  # ends the name of a published row
 _ACCURACIES = ("method", "pixel_accuracy", "region_accuracy")
 
 # Ding et al., Table I. Several of its deviations are misprinted, so none is quoted.
@@ -123,7 +124,7 @@ class Quotation:
 def quotation(experiment: str, dataset: str | None) -> Quotation:
     """The figures for the data set that the papers call ``dataset``. It is empty if there are none."""
     columns, rows = _TABLES.get(experiment, (("method",), {}))
-    quoted = [(f"{method} (quoted)", *values) for method, *values in rows.get(dataset or "", [])]
+    quoted = [(method + QUOTED, *values) for method, *values in rows.get(dataset or "", [])]
     notes = [f"Quoted rows are published figures for {dataset}, and were not measured here."]
     notes += [text for (column, name), text in CAVEATS.items() if column in columns and name == dataset]
     return Quotation(pd.DataFrame(quoted, columns=list(columns)), notes if quoted else [])

@@ -12,6 +12,7 @@ import pandas as pd
 
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.frames.formulas import guarded
+from cmiml_numba.evaluation.published import QUOTED
 from cmiml_numba.io.text import spreadsheet_encoding
 from cmiml_numba.metrics.annotation import ANNOTATION_METRICS
 from cmiml_numba.metrics.matching import PROBABILITY_PREFIX, SCORE_PREFIX
@@ -49,7 +50,10 @@ def comparison_table(results: pd.DataFrame, quoted: pd.DataFrame) -> pd.DataFram
         "splits": by_method["hamming_loss"].count().astype(str).tolist(),
         "fit_seconds": [f"{value:.1f}".replace("nan", "") for value in by_method["fit_seconds"].mean()],
     }
-    return summary_table(results, ANNOTATION_METRICS, quoted).join(pd.DataFrame(extra)).fillna("")
+    table = summary_table(results, ANNOTATION_METRICS, quoted).join(pd.DataFrame(extra)).fillna("")
+    # A quoted row goes right below the same method's measured one.
+    order = pd.factorize(table["method"].str.removesuffix(QUOTED))[0]
+    return table.iloc[np.argsort(order, kind="stable")].reset_index(drop=True)
 
 
 def _mean_and_deviation(values: pd.Series) -> str:
