@@ -98,7 +98,7 @@ class BiLayer(InstanceClassifier):
         Multiplicative updates of the codes.
     width : float
         The Gaussian kernel's γ times the mean squared distance between instances.
-    scaling : {"auto", "standard", "hellinger", "unit", "none"}
+    scaling : {"auto", "standard", "hellinger", "unit", "none", "whiten"}
         How instances are scaled, as in :class:`CMIML`.
     n_jobs : int, optional
         Threads; all by default.

@@ -140,7 +140,7 @@ class DBA(BagClassifier):
         Added to each word's count in each class.
     n_rounds : int
         Rounds of variational EM.
-    scaling : {"auto", "standard", "hellinger", "unit", "none"}
+    scaling : {"auto", "standard", "hellinger", "unit", "none", "whiten"}
         How instances are scaled for the codebook, as in :class:`CMIML`.
     random_state : int, RandomState or None
         Seeds k-means.

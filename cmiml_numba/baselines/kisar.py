@@ -159,7 +159,7 @@ class KISAR(BagClassifier):
         γ times the mean squared distance between instances.
     n_rounds : int
         How often the penalty is bounded anew.
-    scaling : {"auto", "standard", "hellinger", "unit", "none"}
+    scaling : {"auto", "standard", "hellinger", "unit", "none", "whiten"}
         How instances are scaled, as in :class:`CMIML`.
     random_state : int, RandomState or None
         Seeds k-means and the order of the bags.

@@ -45,7 +45,7 @@ class KNNAligner(InstanceClassifier):
     ----------
     n_neighbors : int
         The regions that vote.
-    scaling : {"auto", "standard", "hellinger", "unit", "none"}
+    scaling : {"auto", "standard", "hellinger", "unit", "none", "whiten"}
         How instances are scaled, as in :class:`CMIML`.
     n_jobs : int, optional
         Threads; all by default.

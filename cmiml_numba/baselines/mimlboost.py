@@ -96,7 +96,7 @@ class MIMLBoost(BagClassifier):
         The Gaussian's γ times the mean squared distance between instances.
     ridge : float
         The penalty on the squares of a regression's coefficients.
-    scaling : {"auto", "standard", "hellinger", "unit", "none"}
+    scaling : {"auto", "standard", "hellinger", "unit", "none", "whiten"}
         How instances are scaled, as in :class:`CMIML`.
     random_state : int, RandomState or None
         Seeds the landmarks.

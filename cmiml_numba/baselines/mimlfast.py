@@ -125,7 +125,7 @@ class MIMLfast(InstanceClassifier):
         γ₀. Step t has the size γ₀ / (1 + 10⁻⁵ γ₀ t).
     n_epochs : int
         Passes over the pairs of a bag and one of its labels.
-    scaling : {"auto", "standard", "hellinger", "unit", "none"}
+    scaling : {"auto", "standard", "hellinger", "unit", "none", "whiten"}
         How instances are scaled, as in :class:`CMIML`.
     random_state : int, RandomState or None
         Seeds the start and the sampling.

@@ -88,7 +88,7 @@ class MIMLkNN(BagClassifier):
         r and c.
     distance : {"average", "maximal"}
         The Hausdorff distance. The original's is the average.
-    scaling : {"auto", "standard", "hellinger", "unit", "none"}
+    scaling : {"auto", "standard", "hellinger", "unit", "none", "whiten"}
         How instances are scaled, as in :class:`CMIML`.
     n_jobs : int, optional
         Threads; all by default.

@@ -95,7 +95,7 @@ class MIMLSVM(BagClassifier):
         γ times the mean squared distance between the training bags' z.
     distance : {"average", "maximal"}
         ``"maximal"`` is the original's.
-    scaling : {"auto", "standard", "hellinger", "unit", "none"}
+    scaling : {"auto", "standard", "hellinger", "unit", "none", "whiten"}
         How instances are scaled, as in :class:`CMIML`.
     random_state : int, RandomState or None
         Seeds the first medoids.

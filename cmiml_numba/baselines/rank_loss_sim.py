@@ -149,7 +149,7 @@ class RankLossSIM(InstanceClassifier):
         How often the support instances are found anew.
     n_landmarks : int
         Of the Gaussian kernel's features; 0 gives the linear model of 2012.
-    scaling : {"auto", "standard", "hellinger", "unit", "none"}
+    scaling : {"auto", "standard", "hellinger", "unit", "none", "whiten"}
         How instances are scaled, as in :class:`CMIML`.
     random_state : int, RandomState or None
         Seeds the landmarks and the order of the bags.

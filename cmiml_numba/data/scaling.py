@@ -14,7 +14,10 @@ from cmiml_numba.data.validation import check_bags, check_choice
 from cmiml_numba.state.estimator import StoredEstimator
 from cmiml_numba.state.fields import Alias
 
-SCALINGS = ("standard", "hellinger", "unit", "none")
+SCALINGS = ("standard", "hellinger", "unit", "none", "whiten")
+# Added to each variance before whitening, as a fraction of their mean, so that noise is not blown up.
+_WHITENING_FLOOR = 0.01
+_MOST_WHITENED_FEATURES = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,19 +25,23 @@ class Scaling:
     """One of ``SCALINGS``, with what it learned from the training instances."""
 
     kind: str
-    mean: np.ndarray | None = None  # (n_features,) for "standard"
-    factor: np.ndarray | None = None  # (n_features,) for "standard": 1 / deviation, or 0 if constant
+    mean: np.ndarray | None = None  # (n_features,) for "standard" and "whiten"
+    # For "standard", (n_features,) 1 / deviation, or 0 if constant. For "whiten", a square matrix.
+    factor: np.ndarray | None = None
 
     @classmethod
     def of(cls, kind: str, bags: Bags) -> Scaling:
         """Fit on the training bags."""
-        if check_choice("scaling", kind, SCALINGS) != "standard":
+        if check_choice("scaling", kind, SCALINGS) not in ("standard", "whiten"):
             return cls(kind)
         mean = bags.instances.mean(axis=0, dtype=np.float64)
         deviation = bags.instances.std(axis=0, dtype=np.float64)
         # A constant feature's deviation is rounding noise, which must not be blown up to 1.
         varies = (np.ptp(bags.instances, axis=0) > 0) & (deviation > 1e-14 * np.abs(mean))
-        return cls(kind, mean, np.divide(1.0, deviation, out=np.zeros_like(deviation), where=varies))
+        factor = np.divide(1.0, deviation, out=np.zeros_like(deviation), where=varies)
+        if kind == "whiten":
+            factor = factor[:, None] * _whitening((bags.instances - mean) * factor)
+        return cls(kind, mean, factor)
 
     def apply(self, bags: Bags) -> Bags:
         """The scaled bags: a float64 copy, or for "none" the bags themselves, in memory."""
@@ -42,11 +49,25 @@ class Scaling:
             return bags.loaded()
         instances = np.asarray(bags.instances, dtype=np.float64)
         if self.mean is not None and self.factor is not None:
-            return Bags.from_instances((instances - self.mean) * self.factor, bags.offsets)
+            multiply = np.matmul if self.kind == "whiten" else np.multiply
+            return Bags.from_instances(multiply(instances - self.mean, self.factor), bags.offsets)
         if self.kind == "hellinger":
             instances = np.copysign(np.sqrt(np.abs(instances)), instances)
         norms = np.linalg.norm(instances, axis=1, keepdims=True)
         return Bags.from_instances(instances / np.where(norms > 0, norms, 1.0), bags.offsets)
+
+
+def _whitening(standardised: np.ndarray) -> np.ndarray:
+    """(d, d) V (w + floor · mean(w))^-½ Vᵀ, where w and V are the covariance's eigenvalues and vectors.
+
+    Turning back by Vᵀ changes no distance. It frees the result from the signs and the order of the vectors.
+    """
+    n_instances, n_features = standardised.shape
+    if n_features > _MOST_WHITENED_FEATURES:
+        raise ValueError(f"whitening takes at most {_MOST_WHITENED_FEATURES} features, not {n_features}")
+    variances, vectors = np.linalg.eigh(standardised.T @ standardised / n_instances)
+    floor = _WHITENING_FLOOR * variances.mean() or 1.0
+    return vectors / np.sqrt(variances + floor) @ vectors.T
 
 
 class InstanceScaler(TransformerMixin, StoredEstimator):
@@ -54,11 +75,12 @@ class InstanceScaler(TransformerMixin, StoredEstimator):
 
     Parameters
     ----------
-    scaling : {"standard", "hellinger", "unit", "none"}
+    scaling : {"standard", "hellinger", "unit", "none", "whiten"}
         ``"standard"`` gives each feature mean 0 and variance 1 over the training instances, and
         ignores one that is constant there.
         ``"unit"`` gives each instance norm 1, as the CMIML paper does; an all-zero one stays zero.
         ``"hellinger"`` takes square roots, keeping signs, and then unit norm. It suits histograms.
+        ``"whiten"`` standardises, and then removes the features' correlations.
     """
 
     n_features_in_: int

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 
 from cmiml_numba.kernels.distances import squared_distances
 from cmiml_numba.runtime.threads import map_on_threads, thread_count
+from cmiml_numba.state.fields import MAY_BE_ABSENT
 
 _ROWS_AT_ONCE = 1024
 # Directions of the landmarks' kernel below this share of its largest eigenvalue are rounding noise.
@@ -23,7 +24,8 @@ class LandmarkFeatures:
     """Nyström features: φ(x) = κ(x, landmarks) W, with W Wᵀ the inverse of the landmarks' own kernel.
 
     The landmarks are a random sample of the training instances. With all of them, φ(x)·φ(x') is exactly
-    κ(x, x') = exp(-γ |x - x'|²) on those instances. ``manhattan`` makes it exp(-γ |x - x'|₁).
+    κ(x, x') = exp(-γ |x - x'|²) on those instances. ``manhattan`` makes it exp(-γ |x - x'|₁), and
+    ``laplace`` exp(-γ |x - x'|).
     """
 
     gamma: float
@@ -31,6 +33,7 @@ class LandmarkFeatures:
     centre: np.ndarray  # (n_features,)
     landmarks: np.ndarray  # (n_landmarks, n_features) less the centre
     whitening: np.ndarray | None  # (n_landmarks, rank) W; None where the weights take κ itself
+    laplace: Annotated[bool, MAY_BE_ABSENT] = False
 
     @classmethod
     def of(
@@ -65,6 +68,8 @@ class LandmarkFeatures:
         points = instances - self.centre
         if self.manhattan:
             exponents = _manhattan_distances(points, self.landmarks, n_jobs)
+        elif self.laplace:
+            exponents = np.sqrt(squared_distances(points, self.landmarks, n_jobs))
         elif dtype == np.float32:
             return gaussian(points * self.gamma**0.5, self.landmarks * self.gamma**0.5, dtype)
         else:

@@ -18,6 +18,7 @@ WIDTH = 3.0
 EPSILON_SHARE = 0.75
 # The scaling is chosen on at most this many bags and instances, so that its cost is bounded.
 _SAMPLE_BAGS, _SAMPLE_INSTANCES, _FEWEST_SAMPLE_BAGS = 400, 4000, 50
+_INSTANCES_A_FEATURE, _MOST_TRIED_WHITENED = 10, 256
 _TRIAL_RIDGES = (0.01, 0.1, 1.0)
 
 
@@ -45,6 +46,12 @@ def default_epsilon(bags: Bags, share: float = EPSILON_SHARE, n_jobs: int | None
     return share * float(means.mean()) if len(means) else 0.0
 
 
+def candidate_scalings(bags: Bags) -> list[str]:
+    """The scalings to choose among. Whitening needs many instances for each feature, and takes d² each."""
+    can_whiten = bags.n_features <= min(len(bags.instances) // _INSTANCES_A_FEATURE, _MOST_TRIED_WHITENED)
+    return [name for name in SCALINGS if name != "whiten" or can_whiten]
+
+
 def fit_scaling(
     scaling: str, bags: Bags, labels: np.ndarray, n_jobs: int | None = None, groups: np.ndarray | None = None
 ) -> Scaling:
@@ -59,9 +66,10 @@ def fit_scaling(
         n_fitting = np.searchsorted(np.cumsum(bags.sizes[shuffled]), _SAMPLE_INSTANCES)
         chosen = np.sort(shuffled[: max(n_fitting, _FEWEST_SAMPLE_BAGS)])
         sample = _thinned(bags[chosen])
-        errors = [_left_out_error(name, sample, labels[chosen], n_jobs) for name in SCALINGS]
+        candidates = candidate_scalings(sample)
+        errors = [_left_out_error(name, sample, labels[chosen], n_jobs) for name in candidates]
         # Rounded, so that a tie goes to the first on every machine.
-        scaling = SCALINGS[np.argmin(np.round(errors, 6))]
+        scaling = candidates[np.argmin(np.round(errors, 6))]
     return Scaling.of(scaling, bags)
 
 

@@ -17,8 +17,8 @@ from sklearn.utils.validation import check_is_fitted
 from cmiml_numba.persistence import format_1, format_2
 from cmiml_numba.runtime.storage import replacing
 
-FORMAT, VERSION = "cmiml_numba model", 3
-_READERS = {1: format_1.read, 2: format_2.read, 3: format_2.read}
+FORMAT, VERSION = "cmiml_numba model", 4
+_READERS = {1: format_1.read, 2: format_2.read, 3: format_2.read, 4: format_2.read}
 
 
 def save_model(

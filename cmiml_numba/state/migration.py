@@ -23,7 +23,7 @@ def current_parameters(name: str, parameters: Mapping[str, Any]) -> State:
         parts = current.get("parts", ())
         if "graphs" in parts:
             others = () if isinstance(parts, str) else tuple(part for part in parts if part != "graphs")
-            current["parts"] = others or ("instances", "pooled")
+            current["parts"] = others if len(others) == 1 else ("instances", "pooled", "embedding")
     return current
 
 

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.spatial.distance import pdist
 
 from cmiml_numba import Bags
 from cmiml_numba.data.pooling import pool
 from cmiml_numba.data.scaling import InstanceScaler
-from cmiml_numba.models.defaults import default_epsilon, default_gamma, fit_scaling
+from cmiml_numba.models.defaults import candidate_scalings, default_epsilon, default_gamma, fit_scaling
 
 
 @pytest.mark.parametrize(
@@ -52,3 +53,33 @@ def test_rare_labels_do_not_favour_the_flattest_kernel():
     telling = rng.normal(size=(60, 12))[tags, None] + 1.5 * rng.normal(size=(150, 3, 12))
     bags = Bags(np.dstack([telling, 1000 * rng.normal(size=(150, 3))]))
     assert fit_scaling("auto", bags, np.eye(60, dtype=int)[tags]).kind == "standard"
+
+
+def test_whitening_gives_the_distances_of_the_floored_covariance():
+    rng = np.random.default_rng(0)
+    train, new = (rng.normal(size=(n, 4)) @ np.triu(np.ones((4, 4))) * [1, 1e3, 1e-3, 0] + 5 for n in (60, 7))
+    varying, deviation = train[:, :3], train[:, :3].std(axis=0)
+    # The constant feature counts in the mean of the variances.
+    floored = np.corrcoef(varying.T) + 0.01 * 3 / 4 * np.eye(3)
+    expected = pdist(new[:, :3] / deviation, "mahalanobis", VI=np.linalg.inv(floored))
+    assert_allclose(pdist(InstanceScaler("whiten").fit([train]).transform([new]).instances), expected)
+
+
+def test_whitening_is_chosen_only_where_it_helps():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=(200, 1))
+    noise = rng.normal(size=(200, 1, 8))
+    # One strong factor moves every feature, and the label shows only in a difference between two.
+    hidden = rng.normal(size=(200, 1, 1)) + 0.05 * noise + 0.2 * labels[..., None] * np.eye(8)[0]
+    assert fit_scaling("auto", Bags(hidden), labels).kind == "whiten"
+    assert fit_scaling("auto", Bags(noise + 1.5 * labels[..., None]), labels).kind != "whiten"
+
+
+@pytest.mark.parametrize(("shape", "is_tried"), [((80, 8), True), ((79, 8), False), ((3000, 257), False)])
+def test_whitening_is_tried_with_ten_instances_a_feature(shape, is_tried):
+    assert ("whiten" in candidate_scalings(Bags([np.zeros(shape)]))) == is_tried
+
+
+def test_too_many_features_to_whiten_are_refused():
+    with pytest.raises(ValueError, match="at most 5000 features"):
+        InstanceScaler("whiten").fit([np.eye(2, 5001)])

@@ -34,9 +34,10 @@ class CMIML(BagClassifier):
     n_concepts : int, optional
         c. By default as many as there are labels. The SVD start gives no more than min(E, N): a larger
         number is reduced to that, with a warning. 0 fits the model without concepts (eq. 14).
-    scaling : {"auto", "standard", "hellinger", "unit", "none"}
-        How instances are scaled; the paper uses ``"unit"``. ``"auto"`` compares the other four by
-        leave-one-out error on a sample of the training bags.
+    scaling : {"auto", "standard", "hellinger", "unit", "none", "whiten"}
+        How instances are scaled; the paper uses ``"unit"``. ``"auto"`` compares the others by
+        leave-one-out error on a sample of the training bags. It tries ``"whiten"`` on up to 256 features,
+        if there are ten instances for each.
     gamma : float or "auto"
         γ of the instance kernel. ``"auto"`` is 3 over the mean squared distance of scaled instances.
     epsilons : sequence of float, "mean" or "auto"

@@ -21,7 +21,13 @@ from cmiml_numba.models.cmiml.estimator import CMIML
 from cmiml_numba.models.cmiml.held_out import FactorisedFold
 from cmiml_numba.models.cmiml.kernel import GraphKernels
 from cmiml_numba.models.cmiml.memory import MEMORY_BUDGET, landmark_count, most_exact_bags
-from cmiml_numba.models.defaults import EPSILON_SHARE, WIDTH, default_epsilon, default_gamma
+from cmiml_numba.models.defaults import (
+    EPSILON_SHARE,
+    WIDTH,
+    candidate_scalings,
+    default_epsilon,
+    default_gamma,
+)
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.threads import blas_threads
 
@@ -42,7 +48,7 @@ class CMIMLCV(SearchedClassifier):
     n_concepts : sequence of int, or "auto"
         ``"auto"`` is all, three quarters and half of the labels. 0 is the model without concepts.
     scaling : sequence of str, or "auto"
-        ``"auto"`` is all four; ``"unit"`` holds the model to the paper's.
+        ``"auto"`` is all that :class:`CMIML` tries; ``"unit"`` holds the model to the paper's.
     widths : sequence of float
         γ times the mean squared distance between scaled instances.
     epsilons : sequence of float, "mean" or "auto"
@@ -114,7 +120,7 @@ class CMIMLCV(SearchedClassifier):
     def _learn(self, training: Training) -> dict[str, Any]:
         bags, labels = training.bags, training.labels
         graphs = check_epsilons(self.epsilons, ("mean", "auto"))
-        grid = self._grid(min(labels.shape), search_epsilon="auto" in graphs)
+        grid = self._grid(bags, min(labels.shape), search_epsilon="auto" in graphs)
         folds = make_folds(self.cv, labels, self.random_state, training.groups)
         if not is_auto(self.n_landmarks):
             # Refuse now, and not after the search, a final fit that cannot be made.
@@ -164,7 +170,7 @@ class CMIMLCV(SearchedClassifier):
         warnings.warn(f"{n_bags} bags exceed memory_budget: the search runs on {most} of them", stacklevel=3)
         return np.sort(check_random_state(self.random_state).permutation(n_bags)[:most])
 
-    def _grid(self, most_concepts: int, search_epsilon: bool) -> dict[str, list[Any]]:
+    def _grid(self, bags: Bags, most_concepts: int, search_epsilon: bool) -> dict[str, list[Any]]:
         def listed(name: str, automatic: Iterable[Any] = ()) -> list[Any]:
             given = automatic if is_auto(getattr(self, name)) else getattr(self, name)
             values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
@@ -175,8 +181,9 @@ class CMIMLCV(SearchedClassifier):
         counts = listed("n_concepts", [int(np.ceil(share * most_concepts)) for share in (1, 0.75, 0.5)])
         counts = [most_concepts if count is None else check_count("n_concepts", count, 0) for count in counts]
         shares = [check_positive("epsilon_shares", share) for share in listed("epsilon_shares")]
+        scalings = listed("scaling", candidate_scalings(bags))
         return {
-            "scaling": [check_choice("scaling", name, SCALINGS) for name in listed("scaling", SCALINGS)],
+            "scaling": [check_choice("scaling", name, SCALINGS) for name in scalings],
             "width": [check_positive("widths", width) for width in listed("widths")],
             "epsilon_share": shares if search_epsilon else shares[:1],
             "n_concepts": list(dict.fromkeys(min(count, most_concepts) for count in counts)),

@@ -39,7 +39,7 @@ class TagFinder(ReviewedLocator):
         The kernel is approximated on this many training instances.
     n_rounds : int
         Rounds of regressing and picking examples.
-    scaling : {"auto", "standard", "hellinger", "unit", "none"}
+    scaling : {"auto", "standard", "hellinger", "unit", "none", "whiten"}
         How instances are scaled, as in :class:`CMIML`. ``"auto"`` compares them on held-out bags.
     memory_budget : float
         Bytes that a fit may take beside the data. Kernel features that do not fit are computed again in each

@@ -85,4 +85,6 @@ def _best_scaling(sample: _Sample, settings: FinderSettings, seed: int) -> str:
     # Scaling to unit norm changes nothing if the instances have it already, as embeddings often do.
     first = sample.blocks.instances_at(np.arange(min(settings.reference_size, sample.blocks.offsets[-1])))
     has_unit_norm = np.allclose(np.linalg.norm(first, axis=1), 1, atol=1e-3)
-    return min((name for name in SCALINGS if not (name == "unit" and has_unit_norm)), key=loss)
+    # Whitening serves kernels between whole bags, and here each candidate costs a fit.
+    left_out = {"whiten", "unit"} if has_unit_norm else {"whiten"}
+    return min((name for name in SCALINGS if name not in left_out), key=loss)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -24,17 +24,18 @@ from cmiml_numba.models.tag_table.learned import Learned
 from cmiml_numba.models.tagger.method import TaggerSettings, fit_tagger
 from cmiml_numba.models.tagger.pooled_ridge import PooledRidge
 from cmiml_numba.models.tagger.predictor import Mixing, TaggerPredictor
-from cmiml_numba.state.fields import Alias
+from cmiml_numba.state.fields import MAY_BE_ABSENT, Alias
 
-PARTS = ("instances", "pooled")
+PARTS = ("instances", "pooled", "embedding")
 
 
 class Tagger(ReviewedLocator):
     """Tag bags, locate each tag, and find the wrong ones, with nothing to tune.
 
-    Two parts score each tag: the instances as :class:`TagAligner` has learned to label them, and a kernel
-    regression on pooled features. A logistic regression mixes them and sets each tag's threshold. It is
-    fitted on scores that each training bag got while it was held out. A bag's scores are log odds.
+    Three parts score each tag: the instances as :class:`TagAligner` has learned to label them, and kernel
+    regressions on the bag's pooled features and on its kernel mean embedding. A logistic regression mixes
+    them and sets each tag's threshold. It is fitted on scores that each training bag got while it was held
+    out. A bag's scores are log odds.
 
     A tag that covers little of its bag, or lies on another tag's instances, is found as :class:`TagFinder`
     finds it. :meth:`describe_tags` says which those are.
@@ -43,14 +44,14 @@ class Tagger(ReviewedLocator):
     ----------
     allow_none : bool
         Let ``predict_instances`` answer -1, none of the tags.
-    parts : sequence of "instances", "pooled"
+    parts : sequence of "instances", "pooled", "embedding"
         The scores that are mixed.
     label_context : bool
         Mix in one more score, learned from all the tags' first probabilities together.
     memory_budget : float
         Bytes that a fit may take beside the data. It streams to keep to them, and failing that takes fewer
         landmarks and warns.
-    scaling : {"auto", "standard", "hellinger", "unit", "none"}
+    scaling : {"auto", "standard", "hellinger", "unit", "none", "whiten"}
         How instances are scaled, as in :class:`CMIML`.
     shareable : bool
         Make each landmark the mean of instances from three bags, so that no training instance is kept.
@@ -63,7 +64,7 @@ class Tagger(ReviewedLocator):
 
     Attributes
     ----------
-    aligner_, pooled_, context_ : the fitted parts; None for one that is not needed
+    aligner_, pooled_, embedded_, context_ : the fitted parts; None for one that is not needed
     mix_ : (n_sources,) the shared tags' weights of the parts, then of the context; the instances have three
     biases_ : (n_labels,)
     instance_labels_ : (n_instances,) the training instances' labels
@@ -85,6 +86,7 @@ class Tagger(ReviewedLocator):
     aligner_: TagAligner
     cmiml_: CMIML | None  # a third part, which only the models of releases before 0.3.0 have
     pooled_: PooledRidge | None
+    embedded_: Annotated[PooledRidge | None, MAY_BE_ABSENT]
     context_: PooledRidge | None
     mixing_: Mixing
     audit_: Audit | None  # None in a model of release 0.1.0
@@ -139,6 +141,7 @@ class Tagger(ReviewedLocator):
             "aligner_": aligner,
             "cmiml_": None,
             "pooled_": fit.pooled and as_part(fit.pooled, training),
+            "embedded_": fit.embedded and as_part(fit.embedded, training),
             "context_": fit.context and as_part(fit.context, context_training),
             "mixing_": fit.mixing,
             "audit_": None,
@@ -165,16 +168,20 @@ class Tagger(ReviewedLocator):
 
     def _predictor(self) -> TaggerPredictor:
         # Put together on demand, so that a stored model holds each part's arrays once.
+        embedded = vars(self).get("embedded_")  # which models before release 0.4.0 lack
         return TaggerPredictor(
             self.aligner_.predictor_,
             self.cmiml_ and self.cmiml_.predictor_,
             self.pooled_ and self.pooled_.predictor_,
+            embedded and embedded.predictor_,
             self.context_ and self.context_.predictor_,
             self.mixing_,
         )
 
     def _fitted_parts(self) -> list[Any]:
-        return [self.__dict__.get(name) for name in ("aligner_", "cmiml_", "pooled_", "context_")]
+        return [
+            self.__dict__.get(name) for name in ("aligner_", "cmiml_", "pooled_", "embedded_", "context_")
+        ]
 
     def _audit(self) -> Audit:
         return self.audit_ or self.aligner_._audit()

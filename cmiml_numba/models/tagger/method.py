@@ -1,9 +1,10 @@
-"""Tagger: a logistic regression that stacks two views of a bag, and then what the other tags say.
+"""Tagger: a logistic regression that stacks three views of a bag, and then what the other tags say.
 
 For bag b and tag l, the evidence e_bl comes from regressions that left the bag out.
 
     instances   the bag's best instances for the tag, as TagAligner or TagFinder locates it
     pooled      a kernel ridge regression on each feature's minimum, maximum and mean over the bag
+    embedding   the same, with a Laplace kernel on the distance between the bags' kernel mean embeddings
 
     p_bl = σ(w · e_bl + bias_l)                    the first guess
     c_b  = kernel ridge regression of y_b on p_b   the label context, again held out
@@ -22,14 +23,17 @@ import numpy as np
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.scaling import Scaling
+from cmiml_numba.kernels.landmarks import LandmarkFeatures
 from cmiml_numba.models.aligner.accounts import SHARED
 from cmiml_numba.models.aligner.fitting import Location, locate, located_by
 from cmiml_numba.models.aligner.settings import AlignerSettings
 from cmiml_numba.models.base import Training
+from cmiml_numba.models.defaults import WIDTH
 from cmiml_numba.models.finder.fitting import Finding
-from cmiml_numba.models.tagger.memory import within_budget
+from cmiml_numba.models.tagger.memory import EMBEDDING_LANDMARKS, within_budget
 from cmiml_numba.models.tagger.pooled_ridge import PooledFit, fit_pooled
 from cmiml_numba.models.tagger.predictor import Mix, Mixing, instance_evidence
+from cmiml_numba.runtime.threads import blas_threads
 
 _LANDMARK_BAGS = 1500
 # The label context has only one feature for each label, and needs fewer.
@@ -49,6 +53,7 @@ class TaggerSettings:
 class TaggerFit(NamedTuple):
     location: Location
     pooled: PooledFit | None
+    embedded: PooledFit | None
     context: PooledFit | None
     context_bags: Bags | None  # p, on which the context was fitted
     mixing: Mixing
@@ -82,6 +87,12 @@ def fit_tagger(training: Training, settings: TaggerSettings, finding: Finding | 
     if "pooled" in settings.parts:
         pooled = regress(source, n_landmarks=n_landmarks, scaling=location.locator.aligner.scaling)
         views["pooled"] = pooled.left_out
+    embedded = None
+    if "embedding" in settings.parts:
+        instances = location.locator.aligner
+        embedding = _embedding(instances.landmarks, min(n_landmarks, EMBEDDING_LANDMARKS), aligner)
+        embedded = regress(source, n_landmarks=n_landmarks, scaling=instances.scaling, embedding=embedding)
+        views["embedding"] = embedded.left_out
     evidence = np.dstack([views[part] for part in settings.parts])
 
     first = first_logits = context = context_bags = None
@@ -96,4 +107,12 @@ def fit_tagger(training: Training, settings: TaggerSettings, finding: Finding | 
     final = Mix.of(evidence, training.marks, is_shared)
     mixing = Mixing(settings.parts, first, final, largest_bag=None)
     logits = final.logits(evidence, is_shared)
-    return TaggerFit(location, pooled, context, context_bags, mixing, logits, first_logits)
+    return TaggerFit(location, pooled, embedded, context, context_bags, mixing, logits, first_logits)
+
+
+def _embedding(landmarks: LandmarkFeatures, n_landmarks: int, settings: AlignerSettings) -> LandmarkFeatures:
+    """φ on some of the aligner's ``landmarks``, so that the model keeps no further instances."""
+    gamma = landmarks.gamma * WIDTH / settings.width
+    points = landmarks.landmarks + landmarks.centre
+    with blas_threads(settings.n_jobs):
+        return LandmarkFeatures.of(points, gamma, n_landmarks, n_jobs=settings.n_jobs)

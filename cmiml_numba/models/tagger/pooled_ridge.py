@@ -1,9 +1,12 @@
-"""Tagger's view of a whole bag: kernel ridge regression on its pooled features."""
+"""Tagger's views of a whole bag: kernel ridge regression on one vector that sums it up.
+
+That is either each feature's minimum, maximum and mean, or the bag's kernel mean embedding.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
@@ -15,12 +18,13 @@ from cmiml_numba.data.blocks import Blocks, Source
 from cmiml_numba.data.pooling import pool
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.kernels.landmarks import LandmarkFeatures
+from cmiml_numba.kernels.mean_embedding import mean_embeddings
 from cmiml_numba.kernels.pooled_points import pooled_points
 from cmiml_numba.linear.left_out import RIDGES, Basis, gram_of, jittered, left_out_residuals
 from cmiml_numba.models.base import BagClassifier, Training
 from cmiml_numba.models.defaults import fit_scaling
 from cmiml_numba.runtime.threads import blas_threads
-from cmiml_numba.state.fields import OF_TRAINING_ITEMS
+from cmiml_numba.state.fields import MAY_BE_ABSENT, OF_TRAINING_ITEMS
 
 # The kernel's width comes from the distances among about this many bags.
 _WIDTH_SAMPLE = 300
@@ -35,13 +39,18 @@ class PooledPredictor:
     scaling: Scaling
     landmarks: LandmarkFeatures
     weights: np.ndarray  # (rank, n_labels)
+    embedding: Annotated[LandmarkFeatures | None, MAY_BE_ABSENT] = None  # φ of the instances
 
     def bag_scores(self, bags: Bags, n_jobs: int | None) -> np.ndarray:
         """(n_bags, n_labels) the regression's estimate of the ±1 labels."""
-        # Where each training bag was one instance, only the mean was kept.
-        pooled = pool(self.scaling.apply(bags))[:, -len(self.landmarks.centre) :]
         with blas_threads(n_jobs):
-            return self.landmarks.transform(pooled, self.weights, n_jobs)
+            pooled = _summed_up(self.scaling.apply(bags), self.embedding, n_jobs)
+            # Where each training bag was one instance, only the mean was kept.
+            return self.landmarks.transform(pooled[:, -len(self.landmarks.centre) :], self.weights, n_jobs)
+
+
+def _summed_up(scaled: Bags, embedding: LandmarkFeatures | None, n_jobs: int | None) -> np.ndarray:
+    return pool(scaled) if embedding is None else mean_embeddings(scaled, embedding, n_jobs)
 
 
 class PooledFit(NamedTuple):
@@ -59,14 +68,22 @@ def fit_pooled(
     n_jobs: int | None,
     groups: np.ndarray | None = None,
     shareable: bool = False,
+    embedding: LandmarkFeatures | None = None,
 ) -> PooledFit:
     """Fit on bags and their 0/1 ``labels`` (n_bags, n_labels), with the ridge of least left-out error.
 
-    Up to ``kept_bytes`` of the kernel are kept between the passes over the bags.
+    Up to ``kept_bytes`` of the kernel are kept between the passes over the bags. With the instances' features
+    ``embedding``, the distance is Euclidean, between mean embeddings. Otherwise it is Manhattan, between
+    pooled features.
     """
-    width = source.n_features * (3 if source.sizes.max() > 1 else 1)
-    pooled = Blocks(source).stack(lambda block: pool(scaling.apply(block.bags))[:, -width:])
-    distances = pdist(pooled[:: len(pooled) // _WIDTH_SAMPLE + 1], "cityblock")
+    is_pooled = embedding is None
+    # The minimum and the maximum of one instance only repeat its mean.
+    first_column = 2 * source.n_features if is_pooled and source.sizes.max() == 1 else 0
+    with blas_threads(n_jobs):
+        pooled = Blocks(source).stack(
+            lambda block: _summed_up(scaling.apply(block.bags), embedding, n_jobs)[:, first_column:]
+        )
+    distances = pdist(pooled[:: len(pooled) // _WIDTH_SAMPLE + 1], "cityblock" if is_pooled else "euclidean")
     owners = np.arange(len(pooled)) if groups is None else groups
     shuffled = check_random_state(random_state).permutation(len(pooled))
     drawn = shuffled[:n_landmarks]
@@ -74,9 +91,9 @@ def fit_pooled(
     if shareable:
         others = shuffled[: _POOL_A_LANDMARK * len(drawn)]
         points = pooled_points(pooled[others], owners[others], np.arange(len(drawn)))
-    landmarks = LandmarkFeatures.plain(
-        points, 1 / distances.mean() if distances.any() else 1.0, manhattan=True
-    )
+    gamma = 1 / distances.mean() if distances.any() else 1.0
+    landmarks = replace(LandmarkFeatures.plain(points, gamma, manhattan=is_pooled), laplace=not is_pooled)
+
     # Each block takes whole groups from all over, so that the first few blocks can stand for the rest.
     n_blocks = min(-(-len(pooled) // _ROWS_AT_ONCE), owners.max() + 1)
     blocks = [np.flatnonzero(owners % n_blocks == block) for block in range(n_blocks)]
@@ -119,9 +136,8 @@ def fit_pooled(
             left_out[rows] -= (
                 tried[block][best] if block < len(tried) else residuals(block, [RIDGES[best]])[0]
             )
-    return PooledFit(
-        PooledPredictor(scaling, landmarks, vectors @ (sums / (values + RIDGES[best])[:, None])), left_out
-    )
+    weights = vectors @ (sums / (values + RIDGES[best])[:, None])
+    return PooledFit(PooledPredictor(scaling, landmarks, weights, embedding), left_out)
 
 
 class PooledRidge(BagClassifier):

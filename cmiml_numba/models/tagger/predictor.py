@@ -69,6 +69,7 @@ class TaggerPredictor:
     locator: Locator
     graphs: CMIMLPredictor | None
     pooled: PooledPredictor | None
+    embedded: PooledPredictor | None
     context: PooledPredictor | None
     mixing: Mixing
 
@@ -94,7 +95,7 @@ class TaggerPredictor:
             evidence = self.locator.aligner.evidence(bags, n_jobs)
             logits = self.locator.bag_logits(bags, evidence, n_jobs)
             return instance_evidence(evidence, logits, self.locator.having(SHARED))
-        predictor = self.graphs if part == "graphs" else self.pooled
+        predictor = {"graphs": self.graphs, "pooled": self.pooled, "embedding": self.embedded}[part]
         assert predictor is not None
         return predictor.bag_scores(
             thinned(bags, self.mixing.largest_bag) if part == "graphs" else bags, n_jobs

@@ -65,3 +65,20 @@ def test_one_part_alone_ranks_as_that_part_does(digits):
 def test_a_bad_parameter_is_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         Tagger(**bad).fit(BAGS, LABELS)
+
+
+def test_the_embedding_sees_what_pooled_features_cannot():
+    # Each feature has the same values in both kinds of bag. Only the way they are paired differs.
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=(120, 1))
+    first = rng.normal(size=(120, 10))
+    first = np.c_[first, -first]
+    bags = np.dstack([first, first * (2 * labels - 1)])
+    accuracy = {
+        part: np.mean(
+            Tagger(parts=part, scaling="none").fit(bags[:80], labels[:80]).predict(bags[80:]) == labels[80:]
+        )
+        for part in ("embedding", "pooled")
+    }
+    assert accuracy["embedding"] == 1
+    assert accuracy["pooled"] < 0.75
