@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
+from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.report.gallery import Gallery
 from cmiml_numba.report.questions import Question, Questions
 from cmiml_numba.report.review import write_review
@@ -47,7 +47,7 @@ def write_pages(folder: Path) -> None:
 
     asked = [Question(bag, tag, True, 0.9, None) for bag, tag in np.argwhere(has_tag)[:N_QUESTIONS].tolist()]
     examples = {tag: np.flatnonzero(has_tag[:, tag])[:3].tolist() for tag in range(N_TAGS)}
-    questions = Questions(pd.DataFrame(has_tag * 1.0, ids, names), asked, examples)
+    questions = Questions(TagTable(has_tag * 1.0, names, ids), asked, examples)
     suggestions = choose_suggestions(probabilities * ~has_tag, None, [])
     by_row = dict(enumerate(views))
     write_review(folder / "review.html", folder, "photo", questions, suggestions, by_row, [], {})

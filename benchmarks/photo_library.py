@@ -22,6 +22,7 @@ import cmiml_numba as cm
 import data_loaders
 from cmiml_numba.cli.main import main
 from cmiml_numba.data.photos import Photos
+from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.images import index
 from cmiml_numba.images.glances import Glance
 from cmiml_numba.images.patch_groups import N_REGIONS, PatchGroups, unit
@@ -127,7 +128,7 @@ def simulated(n_photos: int = 100_000, n_tags: int = 1000) -> str:
             ),
             mock.patch.object(index.JointModel, "words", vectors),
         ):
-            photos = Photos(list(map(Path, ids)), tags, names, ids)
+            photos = Photos(list(map(Path, ids)), TagTable(tags, names, ids))
             start = time.perf_counter()
             cm.AutoTagger().fit(photos)
             fit = f"a fit in {(time.perf_counter() - start) / 60:.1f} minutes and {peak_gigabytes():.1f} GB"

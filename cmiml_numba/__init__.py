@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from cmiml_numba.data.dataset import Dataset as Dataset
     from cmiml_numba.data.file_bags import FileBags as FileBags
     from cmiml_numba.data.partitions import Partitions as Partitions
+    from cmiml_numba.data.tag_table import TagTable as TagTable
     from cmiml_numba.evaluation.comparison import compare as compare
     from cmiml_numba.images.locating import locate_tags as locate_tags
     from cmiml_numba.images.maps import PhotoMaps as PhotoMaps
@@ -71,6 +72,7 @@ _HOMES = {
     "PhotoMaps": "images.maps",
     "PhotoRegions": "images.regions",
     "TextPassages": "text.passages",
+    "TagTable": "data.tag_table",
     "TagWarning": "models.tag_problems",
     "alignment_scores": "metrics.alignment",
     "annotation_scores": "metrics.annotation",

@@ -67,10 +67,10 @@ _RIVAL = _CLASSIFIER | Can.BE_TUNED
 
 # Each kind of data, by the name that its collections give. The first that recognises a path reads it.
 MEDIA = {
-    "slides": "cmiml_numba.media.slides:SlideMedium",
-    "photos": "cmiml_numba.media.photos:PhotoMedium",
-    "text": "cmiml_numba.media.text:TextMedium",
-    "table": "cmiml_numba.media.table:TableMedium",
+    "slides": "cmiml_numba.media.slides:SLIDES",
+    "photos": "cmiml_numba.media.photos:PHOTOS",
+    "text": "cmiml_numba.media.text:DOCUMENTS",
+    "table": "cmiml_numba.media.table:BAGS",
 }
 
 # Every command's default. It takes any medium, and picks among the methods below.

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.data.dataset import Dataset
+from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.images.regions import PhotoRegions
 from cmiml_numba.io.photos import Photos
 from data_loaders.named_set import NamedSet
@@ -43,7 +44,9 @@ def read(home: Path, features: str = "words") -> Dataset:
     _required(folder, folder)
     votes = pd.read_csv(VOTES.fetch(home), index_col=0)
     paths = [_required(folder / name, folder) for name in votes.index]
-    photos = Photos(paths, labels_from_votes(votes.to_numpy()), list(votes.columns), list(votes.index))
+    photos = Photos(
+        paths, TagTable(labels_from_votes(votes.to_numpy()), list(votes.columns), list(votes.index))
+    )
     return PhotoRegions(features, verbose=1).dataset(photos)
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.marked_photos import MarkedPhotos
 from cmiml_numba.data.photos import Photos
+from cmiml_numba.data.tag_table import as_tag_table
 from cmiml_numba.images.regions import PhotoRegions
 from cmiml_numba.runtime.storage import cache_folder, replacing
 from data_loaders.archives import zip_digest
@@ -90,7 +91,7 @@ def read_marked(home: Path) -> MarkedPhotos:
 def read(home: Path, features: str = "words") -> Dataset:
     marked = read_marked(home)
     tags = marked.label_frame
-    photos = Photos(marked.paths, tags.to_numpy(), marked.label_names, list(tags.index))
+    photos = Photos(marked.paths, as_tag_table(tags))
     return PhotoRegions(features, verbose=1).dataset(photos)
 
 

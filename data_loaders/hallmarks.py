@@ -12,6 +12,7 @@ import numpy as np
 from cmiml_numba.data.bags import offsets_of
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.documents import Documents
+from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.evaluation.splits import random_split
 from cmiml_numba.text.passages import TextPassages
 from data_loaders.archives import files_in, zip_digest
@@ -55,7 +56,9 @@ def read_abstracts(home: Path) -> tuple[Documents, np.ndarray]:
     names = sorted(set().union(*labels))
     tags = np.array([[name in found for name in names] for found in labels])
     starts = offsets_of([len(abstract) for abstract in sentences])[:-1]
-    return Documents(sentences, np.maximum.reduceat(tags, starts).astype(np.int64), names, stems), tags
+    return Documents(
+        sentences, TagTable(np.maximum.reduceat(tags, starts).astype(np.int64), names, stems)
+    ), tags
 
 
 def read(home: Path, device: str = "cpu") -> Dataset:

@@ -17,6 +17,7 @@ import pooch
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.marked_photos import MarkedPhotos
 from cmiml_numba.data.photos import Photos
+from cmiml_numba.data.tag_table import as_tag_table
 from cmiml_numba.images.regions import PhotoRegions
 from cmiml_numba.runtime.storage import cache_folder, replacing
 from data_loaders.named_set import FixedSplit, NamedSet
@@ -138,7 +139,7 @@ def read_marked(home: Path) -> MarkedPhotos:
 
 def read(home: Path, features: str = "words") -> Dataset:
     marked = read_marked(home)
-    photos = Photos(marked.paths, marked.label_frame.to_numpy(), CLASSES, list(marked.label_frame.index))
+    photos = Photos(marked.paths, as_tag_table(marked.label_frame))
     return PhotoRegions(features, verbose=1).dataset(photos)
 
 

@@ -14,7 +14,7 @@ import cmiml_numba as cm
 folder, tag_table, model_file = sys.argv[1:]
 photos = cm.read_photos(folder, tags=tag_table)
 
-pipeline = make_pipeline(cm.PhotoRegions(), cm.Tagger()).fit(photos.paths, photos.label_frame)
+pipeline = make_pipeline(cm.PhotoRegions(), cm.Tagger()).fit(photos.paths, photos.tags)
 cm.save_model(pipeline, model_file)
 
 regions, model = cm.load_model(model_file)

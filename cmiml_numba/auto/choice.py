@@ -61,11 +61,8 @@ class ChoiceSettings:
     probe_landmarks: int = 400
 
 
-def choose_and_fit(
-    bags: Any, Y: Any, fit_params: dict[str, Any], settings: ChoiceSettings
-) -> tuple[TagFinder | Tagger, str]:
-    """The fitted model, and why it was chosen. ``fit_params`` are those of ``TagFinder.fit``."""
-    training = TagFinder()._reviewed_training(bags, Y, **fit_params)
+def choose_and_fit(training: Training, settings: ChoiceSettings) -> tuple[TagFinder | Tagger, str]:
+    """The fitted model, and why it was chosen."""
     n_bytes = 4 * int(training.bags.offsets[-1]) * training.bags.n_features
     if isinstance(training.bags, FileBags) and n_bytes <= settings.loaded_share * settings.memory_budget:
         training = training._replace(bags=training.bags.loaded())

@@ -12,12 +12,12 @@ import numpy as np
 from sklearn.base import clone
 
 from cmiml_numba.auto.tagger import AutoTagger
-from cmiml_numba.data.collection import Collection, compact
+from cmiml_numba.data.collection import Collection, with_fields
 from cmiml_numba.data.frames.grid import warn_of
+from cmiml_numba.data.labels import compact
 from cmiml_numba.data.names import match_names
 from cmiml_numba.data.near_duplicates import named_groups
 from cmiml_numba.data.tag_choice import without_tags
-from cmiml_numba.data.unchecked import trusted
 from cmiml_numba.evaluation.comparison import ANNOTATION_COLUMNS, label_table, outcome_table
 from cmiml_numba.evaluation.held_out import held_out_tables
 from cmiml_numba.evaluation.splits import Outcome, Splits, attempt, fit_and_score, scores_of, split_outcomes
@@ -35,12 +35,10 @@ FILES = "annotation.csv", "per_label.csv", "diagnostic.csv", "predictions.csv", 
 
 def for_evaluation(items: Any, n_jobs: int | None) -> Any:
     """The items that have a known tag, with near-identical ones in one group, and without withheld tags."""
-    items = without_tags(items, set(items.tag_notes.get("withheld", ())))
-    vars(items)["labels"] = trusted(items.label_frame).to_numpy()  # Some collections are frozen.
+    items = without_tags(items, set(items.tags.withheld))
     items = items.subset(np.flatnonzero(~np.isnan(items.labels).all(axis=1)))
-    alike = medium_of(items).near_duplicates(items, n_jobs)
-    vars(items)["groups"] = named_groups(items.groups, alike, items.bag_ids)
-    return items
+    alike = medium_of(items).encoding.near_duplicates(items, n_jobs)
+    return with_fields(items, groups=named_groups(items.groups, alike, items.bag_ids))
 
 
 def on_random_splits(
@@ -70,7 +68,7 @@ def on_random_splits(
             outcomes.append(outcome._replace(rows=test))
     if on_bags:
         outcomes += split_outcomes(
-            medium.as_bags(items, encoder), on_bags, repeats, seed, n_jobs, splits=splits
+            medium.encoding.as_bags(items, encoder), on_bags, repeats, seed, n_jobs, splits=splits
         )
     order = list(taggers)
     return sorted(outcomes, key=lambda outcome: (outcome.repeat, order.index(outcome.method)))
@@ -108,7 +106,7 @@ def apart_from(test: Collection, train: Collection, path: Path) -> Collection:
 def _tested(
     name: str, repeat: int, tagger: AutoTagger, train: Collection, test: Collection, truth: np.ndarray
 ) -> Outcome:
-    return attempt(name, repeat, truth, partial(fit_and_score, tagger, train, train.label_frame, test))
+    return attempt(name, repeat, truth, partial(fit_and_score, tagger, train, train.tags, test))
 
 
 def in_label_order(test: Collection, names: list[str], path: Path, missing: float = 0) -> np.ndarray:

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cmiml_numba.auto.tagger import AutoTagger
 from cmiml_numba.data.collection import Collection
-from cmiml_numba.io.decisions import Decision, applied, decisions_about
-from cmiml_numba.media.corrections import changed_cells
+from cmiml_numba.data.tag_table import Source
+from cmiml_numba.io.decisions import Decision, changed_cells, decisions_about, with_decisions
 from cmiml_numba.media.reading import medium_of
 from cmiml_numba.report.page import Section
 from cmiml_numba.report.questions import Questions, choose_questions
@@ -31,63 +29,47 @@ FILES = CELLS, TAGS, PAIRS, SUGGESTIONS, PAGE
 _ROWS_PRINTED = 10
 
 
-@dataclass(frozen=True)
-class Reviewed:
-    """A collection's tags with a reviewer's decisions applied. The frames are (n_items, n_labels)."""
-
-    decisions: list[Decision]
-    labels: pd.DataFrame  # corrected
-    verified: pd.DataFrame
-    original: pd.DataFrame  # before the decisions
-
-    @classmethod
-    def of(cls, items: Collection, files: Sequence[Path]) -> Reviewed:
-        decisions = decisions_about(items, files)
-        labels, verified = applied(decisions, items)
-        # The table may have been corrected since, so the decisions know best what it said.
-        undone = [replace(one, present=one.given) for one in decisions if one.given is not None]
-        before = items.label_frame
-        before.attrs.clear()  # The decisions of several rounds may have been about several classes.
-        if files:
-            announce(
-                f"Decisions: {len(decisions)}; tags changed: {len(changed_cells(items.label_frame, labels))}"
-            )
-        return cls(decisions, labels, verified, applied(undone, before)[0].fillna(labels).fillna(0))
-
-    def within(self, items: Collection) -> Reviewed:
-        """For the items that are left once the unreadable ones are dropped."""
-        frames = (frame.loc[items.bag_ids] for frame in (self.labels, self.verified, self.original))
-        return Reviewed(self.decisions, *frames)
-
-    def fit(self, tagger: AutoTagger, items: Collection, client: Any = None) -> AutoTagger:
-        return tagger.fit(items, self.labels, self.verified, original=self.original, client=client)
+def reviewed(items: Collection, files: Sequence[Path]) -> tuple[Collection, list[Decision]]:
+    """The collection with these files of decisions applied, and those of the decisions that still hold."""
+    decisions = decisions_about(items, files)
+    corrected = with_decisions(items, decisions)
+    if files:
+        announce(
+            f"Decisions: {len(decisions)}; tags changed: {len(changed_cells(items.tags, corrected.tags))}"
+        )
+    return corrected, decisions
 
 
 def write_audit(
-    tagger: AutoTagger, items: Collection, reviewed: Reviewed, source: Path, n_questions: int, folder: Path
+    tagger: AutoTagger,
+    items: Collection,
+    decisions: list[Decision],
+    source: Path,
+    n_questions: int,
+    folder: Path,
 ) -> None:
     """The tables and the review page of a model that was fitted on ``items``, which lie at ``source``."""
     audit = tagger.audit(items.bag_ids, swaps=True)
     _write_tables(tagger, audit, folder)
-    questions = choose_questions(audit, reviewed.labels, reviewed.verified, n_questions)
+    questions = choose_questions(audit, items.tags, n_questions)
     set_live(tagger, verbose=0)
     medium = medium_of(items)
-    probabilities = _unlisted_probabilities(tagger, items, reviewed)
-    new_tags = reviewed.labels.columns.get_indexer(items.tag_notes.get("new", [])).tolist()
-    suggestions = choose_suggestions(probabilities, medium.near_duplicates(items, tagger.n_jobs), new_tags)
-    suggested = _suggestion_table(suggestions, probabilities, reviewed.labels)
+    probabilities = _unlisted_probabilities(tagger, items)
+    new_tags = [items.label_names.index(name) for name in items.tags.new]
+    suggestions = choose_suggestions(
+        probabilities, medium.encoding.near_duplicates(items, tagger.n_jobs), new_tags
+    )
+    suggested = _suggestion_table(suggestions, probabilities, items.label_frame)
     write_result(suggested, folder / SUGGESTIONS)
 
     views = _views(tagger, items, questions, suggestions, folder)
-    named = {*suggested["bag_id"], *(decision.bag_id for decision in reviewed.decisions)}
+    named = {*suggested["bag_id"], *(decision.bag_id for decision in decisions)}
     rows = {one.bag for one in questions.asked} | {
         row for row, own in enumerate(items.bag_ids) if own in named
     }
-    fingerprints = {decision.bag_id: decision.item for decision in reviewed.decisions}
+    fingerprints = {decision.bag_id: decision.item for decision in decisions}
     fingerprints |= {items.bag_ids[row]: items._fingerprint(row) for row in sorted(rows)}
-    write_review(
-        folder / PAGE, source, medium.noun, questions, suggestions, views, reviewed.decisions, fingerprints
-    )
+    write_review(folder / PAGE, source, medium.noun, questions, suggestions, views, decisions, fingerprints)
     n_likely = int((audit["suspicion"] > 0.5).sum())
     more = "; --entries shows more" if n_likely > len(questions.asked) else ""
     print(f"Likely wrong: {n_likely}. Questions on the page: {len(questions.asked)}{more}")
@@ -95,19 +77,20 @@ def write_audit(
     say_written(folder / PAGE)
 
 
-def _unlisted_probabilities(tagger: AutoTagger, items: Collection, reviewed: Reviewed) -> np.ndarray:
+def _unlisted_probabilities(tagger: AutoTagger, items: Collection) -> np.ndarray:
     """(n_items, n_labels) that an item has a tag which it lacks or which is unknown; 0 if that is
     not asked.
     """
     audit = tagger._audit()
     rules = tagger._estimator().rules_
-    marks = reviewed.labels.to_numpy()
+    marks = items.labels
     probabilities = np.where(np.isnan(marks), audit.support, audit.suspicion * ~audit.verified)
     unfitted = np.flatnonzero(np.isnan(probabilities).any(axis=1))
     if len(unfitted):
         probabilities[unfitted] = tagger.predict_proba(items.subset(unfitted))
     # A parent follows from the keywords below it.
-    probabilities[(marks == 1) | reviewed.verified.to_numpy() | rules.is_withheld | rules.only_groups] = 0
+    is_settled = (marks == 1) | items.tags.having(Source.CONFIRMED)
+    probabilities[is_settled | rules.is_withheld | rules.only_groups] = 0
     return probabilities
 
 
@@ -132,7 +115,7 @@ def _views(
     folder: Path,
 ) -> dict[int, View]:
     """A large view of each item that is asked about, and a small one of each example and each tile."""
-    shown = np.zeros(questions.labels.shape, dtype=bool)
+    shown = np.zeros(items.labels.shape, dtype=bool)
     for tag, bags in questions.examples.items():
         shown[bags, tag] = True
     for tag, tiles in suggestions.items():
@@ -145,10 +128,8 @@ def _views(
         rows = np.flatnonzero(shown.any(axis=1) & (is_asked != is_small))
         if len(rows):
             # An item's other tags keep their own places from the one that is asked about.
-            tags = pd.DataFrame(
-                shown[rows] | (questions.labels.to_numpy()[rows] == 1), columns=items.label_names
-            )
-            own = medium_of(items).views(tagger._chain(), items.subset(rows), tags, folder, is_small)
+            tags = pd.DataFrame(shown[rows] | (items.labels[rows] == 1), columns=items.label_names)
+            own = medium_of(items).showing.views(tagger._chain(), items.subset(rows), tags, folder, is_small)
             views |= dict(zip(rows.tolist(), own, strict=True))
     return views
 

@@ -142,12 +142,15 @@ def write_search(
         has_tag = np.broadcast_to(
             np.isin(np.arange(len(names)), _tags_in(query or "", model)), probabilities.shape
         )
-        views = medium.views(model._chain(), best, pd.DataFrame(has_tag, columns=names), folder, False)
+        views = medium.showing.views(
+            model._chain(), best, pd.DataFrame(has_tag, columns=names), folder, False
+        )
     else:
         space = _space(items, options)
         places = (space.places(row, query) if query else None for row in rows)
         views = [
-            medium.view(best, k, found, [0] * bool(found), folder, False) for k, found in enumerate(places)
+            medium.showing.view(best, k, found, [0] * bool(found), folder, False)
+            for k, found in enumerate(places)
         ]
     title = f"“{query}” in {items.name}" if query else f"Like the examples, in {items.name}"
     explanation = f"The {len(rows)} best of {len(items)} {medium.plural}, the best first."
@@ -168,7 +171,7 @@ def write_search(
 
 def _space(items: Collection, options: Options) -> SearchSpace:
     if items not in _spaces or _spaces[items][0] != options:
-        _spaces[items] = options, medium_of(items).search_space(items, {"verbose": 1, **options})
+        _spaces[items] = options, medium_of(items).encoding.search_space(items, {"verbose": 1, **options})
     return _spaces[items][1]
 
 

@@ -16,10 +16,10 @@ from sklearn.utils.validation import check_is_fitted
 from cmiml_numba.auto.choice import ChoiceSettings, choose_and_fit
 from cmiml_numba.data.collection import Collection, groups_of, tags_of
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.frame_axes import is_frame
+from cmiml_numba.data.labels import is_frame
 from cmiml_numba.data.near_duplicates import merged_groups
 from cmiml_numba.data.partitions import Partitions
-from cmiml_numba.data.validation import check_positive, with_classes
+from cmiml_numba.data.validation import check_positive
 from cmiml_numba.linear.folds import check_groups
 from cmiml_numba.media.chain import Chain, can, takes
 from cmiml_numba.media.medium import Medium, Parts
@@ -28,6 +28,7 @@ from cmiml_numba.metrics.annotation import average_precision
 from cmiml_numba.models.audit.audited import Audited
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.base import either
+from cmiml_numba.models.locating import checked_training
 from cmiml_numba.registry import Can
 from cmiml_numba.runtime.messages import calling_items
 from cmiml_numba.runtime.progress import announce
@@ -136,29 +137,32 @@ class AutoTagger(Audited):
         """
         items = _listed(items)
         medium = medium_of(items, self._given_takes())
-        Y = tags_of(items, either(Y, y))
         encoder, model, advice = self._parts(medium)
+        if verified is not None and model is not None and not can(model, Can.VERIFY):
+            raise ValueError(f"{type(model).__name__} makes no use of verified: leave it out")
+        Y = either(Y, y)
         groups = groups_of(items, groups)
+        if isinstance(items, Partitions):
+            fit_params = {} if verified is None else {"verified": verified, "original": original}
+        else:
+            Y, fit_params = tags_of(items, Y, verified, original), {}
         if encoder is not None:
             groups = merged_groups(
-                check_groups(groups, len(items)), medium.near_duplicates(items, self.n_jobs)
+                check_groups(groups, len(items)), medium.encoding.near_duplicates(items, self.n_jobs)
             )
-        fit_params = {} if groups is None else {"groups": groups}
-        if verified is not None and (model is None or can(model, Can.VERIFY)):
-            fit_params |= {"verified": verified, "original": original}
         with calling_items(medium.noun):
             bags = items if encoder is None else encoder.fit_transform(items, Y)
-            Y = medium.with_seeds(encoder, bags, Y)
+            Y = medium.encoding.with_seeds(encoder, bags, Y)
             if client is not None and takes(model) != "bags":
                 fit_params["client"] = client
             elif client is not None:
-                bags = Partitions._spread(client, Dataset(getattr(bags, "bags", bags), with_classes(Y)))
-                Y = None
+                bags, Y = Partitions._spread(client, Dataset(getattr(bags, "bags", bags), Y)), None
             if model is None:
-                model, reason = choose_and_fit(bags, Y, fit_params, self._choice_settings())
+                training = checked_training(bags, Y, groups, **fit_params)
+                model, reason = choose_and_fit(training, self._choice_settings())
             else:
                 reason = ""
-                model.fit(bags, Y, **fit_params)
+                model.fit(bags, Y, **fit_params, **({} if groups is None else {"groups": groups}))
         choice = _described(encoder, model, f"{len(items)} {medium.plural}", reason, advice)
         announce(choice, self.verbose)
         return self._keep(model if encoder is None else make_pipeline(encoder, model), choice)
@@ -281,7 +285,9 @@ class AutoTagger(Audited):
             One for each item, in order, worked out as they are asked for. Each has ``tags`` and ``to_frame``.
         """
         items = _listed(items)
-        return self._medium(items).locate(self._chain(), items, None if Y is None else tags_of(items, Y))
+        return self._medium(items).showing.locate(
+            self._chain(), items, None if Y is None else tags_of(items, Y)
+        )
 
     def describe_tags(self) -> pd.DataFrame:
         """Say how each tag was understood.
@@ -311,7 +317,7 @@ class AutoTagger(Audited):
     def _parts(self, medium: Medium) -> Parts:
         encoder, model = (None if part is None else clone(part) for part in (self.encoder, self.model))
         running = {"random_state": self.random_state, "n_jobs": self.n_jobs, "verbose": self.verbose}
-        parts = medium.pick(encoder, model, running)
+        parts = medium.encoding.pick(encoder, model, running)
         for given, part in ((encoder, parts.encoder), (model, parts.model)):
             if given is None:
                 set_live(part, device=self.device)

@@ -88,7 +88,7 @@ class Tuned(SearchedClassifier):
                     best, best_score = best | {name: value}, found
         winner = clone(self.estimator).set_params(**best)
         return {
-            "best_estimator_": winner.fit(bags, training.label_frame(), **groups_of(slice(None))),
+            "best_estimator_": winner.fit(bags, training.tags(), **groups_of(slice(None))),
             "best_params_": best,
             "best_score_": best_score,
             "cv_results_": pd.DataFrame(rows),

@@ -20,13 +20,13 @@ def run(args: Namespace) -> None:
     [tagger] = taggers(args, medium, [method]).values()
     if args.masks and tagger.encoder is not None:
         refuse({"masks": "a model of regions, which always writes a mask of labels for each photo"})
-    check_output(args.out, args, medium.aligned_files(tagger._parts(medium)))
+    check_output(args.out, args, medium.showing.aligned_files(tagger._parts(medium)))
     items = read_tagged(args, medium, args.data, args.labels)
-    medium.check_folder(args.out, args.data, items)
+    medium.showing.check_folder(args.out, args.data, items)
     items = readable(items, args)
     if method != AUTO.name and METHODS[method].can(Can.ANSWER_NONE):
         # With one label, "none" is the only other answer.
-        by_default = medium.aligns_none or len(items.label_names) == 1
+        by_default = medium.encoding.aligns_none or len(items.label_names) == 1
         tagger.set_params(model__allow_none=by_default if args.allow_none is None else args.allow_none)
     set_live(tagger.fit(items), verbose=0)
     options = given(args, [MASKS]) | {"n_jobs": args.jobs}
@@ -37,7 +37,7 @@ def _method(args: Namespace, medium: Medium) -> str:
     """Whether an instance may have no tag is a part of AutoTagger's choice, so the flag makes that choice."""
     if args.method != AUTO.name or args.allow_none is None:
         return args.method
-    is_settled = medium.pick(None, None, part_options(args)).model is not None
+    is_settled = medium.encoding.pick(None, None, part_options(args)).model is not None
     return AUTO.name if is_settled and args.allow_none else "Tagger"
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from argparse import Namespace
 
-from cmiml_numba.auto.reviewing import FILES, Reviewed, write_audit
+from cmiml_numba.auto.reviewing import FILES, reviewed, write_audit
 from cmiml_numba.cli.inputs import data_medium, read_tagged, readable, taggers
 from cmiml_numba.cli.outputs import check_output
 from cmiml_numba.runtime.cluster import connected
@@ -13,16 +13,15 @@ from cmiml_numba.runtime.cluster import connected
 
 def run(args: Namespace) -> None:
     medium = data_medium(args)
-    check_output(args.out, args, [*FILES, *medium.review_files])
+    check_output(args.out, args, [*FILES, *medium.showing.review_files])
     [tagger] = taggers(args, medium, [args.method]).values()
     if (saved := args.out / "decisions.csv").exists() and not args.decisions:
         warnings.warn(f"{saved} is not used unless it is named with --decisions", stacklevel=1)
     # An item that has no tags yet gets suggestions.
     items = read_tagged(args, medium, args.data, args.labels, keep_unlisted=True)
     # First, since a decision may be about an item that is left out.
-    reviewed = Reviewed.of(items, args.decisions or [])
+    items, decisions = reviewed(items, args.decisions or [])
     items = readable(items, args)
-    reviewed = reviewed.within(items)
     with connected(args.scheduler) as client:
-        reviewed.fit(tagger, items, client)
-    write_audit(tagger, items, reviewed, args.data.resolve(), args.entries, args.out)
+        tagger.fit(items, client=client)
+    write_audit(tagger, items, decisions, args.data.resolve(), args.entries, args.out)

@@ -24,7 +24,9 @@ def run(args: Namespace) -> None:
     if args.xmp:
         # Rare tags are corrected too, and photos that have no keywords yet.
         options = reader_options(args) | {"min_count": 0, "keep_unlisted": True}
-        medium.correct_own_tags(medium.read(args.data, args.labels, options), args.decisions, outputs)
+        medium.writing.correct_own_tags(
+            medium.reading.read(args.data, args.labels, options), args.decisions, outputs
+        )
     else:
         n_added = int(changes["present"].sum())
         when_published(lambda: print(f"Tags added: {n_added}; removed: {len(changes) - n_added}"))

@@ -73,7 +73,7 @@ def _score_saved_model(args: Namespace) -> None:
     chain = model._chain()
     medium = medium_for_model(args.data, reader_options(args), takes(chain.first), args.model)
     check_flags(args, medium)
-    medium.check_parts(chain)
+    medium.encoding.check_parts(chain)
     items = for_evaluation(readable(read_tagged(args, medium, args.data, args.labels), args), args.jobs)
     outcomes = of_saved_model(model, chain.method, items, args.data)
     protocol = (
@@ -90,9 +90,9 @@ def _read_test(args: Namespace, medium: Medium, train: Collection) -> Collection
         raise ValueError(f"{args.labels} gives labels by position: {advice}")
     # A tag that is rare in the test data must still be scored.
     options = {name: value for name, value in reader_options(args).items() if name != "min_count"}
-    test = medium.read(args.test, args.test_tags or args.labels, options)
-    test = medium.like(readable(chosen_tags(test, args), args), train, args.test)
-    if reuses_tags and (clashes := medium.clashes(train, test, args.test)):
+    test = medium.reading.read(args.test, args.test_tags or args.labels, options)
+    test = medium.reading.like(readable(chosen_tags(test, args), args), train, args.test)
+    if reuses_tags and (clashes := medium.reading.clashes(train, test, args.test)):
         raise ValueError(
             f"one row of {args.labels} would tag both {clashes[0]} and a different training "
             f"{medium.noun}: {advice}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from cmiml_numba.auto.reviewing import Reviewed
+from cmiml_numba.auto.reviewing import reviewed
 from cmiml_numba.cli.inputs import data_medium, read_tagged, readable, reader_options, taggers
 from cmiml_numba.cli.outputs import check_output
 from cmiml_numba.persistence.model_file import save_model
@@ -24,14 +24,13 @@ def run(args: Namespace) -> None:
         unlisted = {"keep_unlisted": True} if args.decisions or args.new_tags else {}
         items = read_tagged(args, medium, args.data, args.labels, **unlisted)
         # First, since a decision may be about an item that is left out.
-        reviewed = Reviewed.of(items, args.decisions or [])
-        items = readable(items, args, writes_ids=False)
-        reviewed.within(items).fit(tagger, items, client)
+        items, _ = reviewed(items, args.decisions or [])
+        tagger.fit(readable(items, args, writes_ids=False), client=client)
     if hasattr(tagger._estimator(), "describe_tags"):
         print(tag_section(tagger.describe_tags(), medium.noun).as_text())
     set_live(tagger.model_, verbose=0)
     # Keep the bag column only if it was given by name: new files may order their columns differently.
-    keeps_column = args.bag_column and medium.has_named_columns(args.data, reader_options(args))
+    keeps_column = args.bag_column and medium.reading.has_named_columns(args.data, reader_options(args))
     bag_column = args.bag_column.strip() if keeps_column else None
     saved = tagger if args.method == AUTO.name else tagger.model_
     save_model(saved, args.model, bag_column=bag_column, keep_audit=args.keep_audit)

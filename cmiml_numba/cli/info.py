@@ -15,8 +15,8 @@ from cmiml_numba.runtime.messages import user_warning
 
 def run(args: Namespace) -> None:
     medium = data_medium(args)
-    items = chosen_tags(medium.read(args.data, args.labels, reader_options(args)), args)
-    print(*medium.describe(items), sep="\n")
+    items = chosen_tags(medium.reading.read(args.data, args.labels, reader_options(args)), args)
+    print(*medium.reading.describe(items), sep="\n")
     if items.why_untagged:
         warnings.warn(user_warning(f"{args.data} has no tags: " + items.why_untagged), stacklevel=1)
     if items.groups:
@@ -25,7 +25,7 @@ def run(args: Namespace) -> None:
     counts = is_tagged.sum(axis=1)
     n_untagged = np.count_nonzero(counts == 0)
     print(f"{len(items.label_names)} labels, {counts.mean():.2f} a {medium.noun}; {n_untagged} have none")
-    for names in items.tag_notes.get("classes", ()):
+    for names in items.tags.classes:
         print(f"Exactly one of the classes {listed(names)}")
     if items.label_names:
         table = pd.DataFrame({"label": items.label_names, medium.plural: is_tagged.sum(axis=0)})

@@ -15,6 +15,7 @@ from cmiml_numba.cli.flags import BATCH_SIZE, FEATURE_OPTIONS, MEDIUM_OPTIONS, N
 from cmiml_numba.data.collection import Collection
 from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.tag_choice import with_chosen_tags, with_new_tags
+from cmiml_numba.data.tag_table import Source
 from cmiml_numba.io.decisions import with_tags_begun
 from cmiml_numba.io.options import LABELS, READER_OPTIONS, InputOption, Value
 from cmiml_numba.media.chain import Chain
@@ -76,13 +77,13 @@ def check_flags(args: Namespace, medium: Medium) -> None:
 
 def refuse_tag_options(args: Namespace, medium: Medium, what: str, besides: Iterable[str] = ()) -> None:
     """For a command that reads no tags."""
-    idle = given(args, READER_OPTIONS).keys() & set(medium.tag_options) - set(besides)
+    idle = given(args, READER_OPTIONS).keys() & set(medium.reading.tag_options) - set(besides)
     refuse(dict.fromkeys(sorted(idle), what))
 
 
 def read_tagged(args: Namespace, medium: Medium, path: Path, tags: Path | None, **changes: Any) -> Collection:
     new_tags = getattr(args, "new_tags", None)
-    items = medium.read(path, tags, reader_options(args) | changes)
+    items = medium.reading.read(path, tags, reader_options(args) | changes)
     if not (items.label_names or new_tags):
         advice = items.why_untagged or "name a file of them with " + option("tags")
         raise OptionError(f"{path} has no tags: " + advice)
@@ -90,7 +91,7 @@ def read_tagged(args: Namespace, medium: Medium, path: Path, tags: Path | None, 
     items = with_tags_begun(items, getattr(args, "decisions", None) or [])
     source = getattr(items, "tag_source", "") or (tags or path).name
     print(f"Tags from {source} ({len(items.label_names)}): {listed(items.label_names)}")
-    if n_suggested := sum(len(own["suggested"]) for own in items.tag_notes.get("unchecked", {}).values()):
+    if n_suggested := items.tags.having(Source.GUESSED).sum():
         print(
             f"Keywords that a model added and nobody has checked, which are not learned from: {n_suggested}"
         )
@@ -124,9 +125,9 @@ def part_options(args: Namespace) -> dict[str, Any]:
 def taggers(args: Namespace, medium: Medium, methods: Sequence[str]) -> dict[str, AutoTagger]:
     """An unfitted model for each method. A flag that none of them uses is refused."""
     options = part_options(args)
-    parts = {name: medium.pick(None, _named_model(name, args, medium), options) for name in methods}
+    parts = {name: medium.encoding.pick(None, _named_model(name, args, medium), options) for name in methods}
     unused = [
-        medium.unused(options | given(args, [NEW_TAGS]), own) | _unused_by_model(args, own)
+        medium.encoding.unused(options | given(args, [NEW_TAGS]), own) | _unused_by_model(args, own)
         for own in parts.values()
     ]
     refuse({name: what for name, what in unused[0].items() if all(name in other for other in unused)})
@@ -134,7 +135,7 @@ def taggers(args: Namespace, medium: Medium, methods: Sequence[str]) -> dict[str
     built = {}
     for name, (encoder, model, advice) in parts.items():
         if model is not None:
-            medium.check_parts(Chain.of(model if encoder is None else make_pipeline(encoder, model)))
+            medium.encoding.check_parts(Chain.of(model if encoder is None else make_pipeline(encoder, model)))
         # Advice comes with a part that was picked for want of a better, and is given again by the fit.
         built[name] = AutoTagger(encoder=None if advice else encoder, model=model, **settings)
     return built
@@ -148,7 +149,7 @@ def _named_model(name: str, args: Namespace, medium: Medium) -> Any:
     if entry.takes not in ("bags", medium.takes):
         raise ValueError(f"{name} takes {entry.takes}, but {args.data} is {medium.what}")
     model = entry.load()()
-    settings = {"random_state": args.seed, "n_jobs": args.jobs, "allow_none": medium.allows_none}
+    settings = {"random_state": args.seed, "n_jobs": args.jobs, "allow_none": medium.encoding.allows_none}
     settings |= _budget(args)
     model.set_params(**{key: value for key, value in settings.items() if key in model.get_params()})
     return COMPONENTS["Tuned"].load()(model, random_state=args.seed) if entry.can(Can.BE_TUNED) else model

@@ -6,19 +6,15 @@ from argparse import Namespace
 from itertools import permutations
 from typing import Any
 
-from cmiml_numba.auto.showing import write_predicted_maps
+from cmiml_numba.auto.predicting import predict, write_prediction
 from cmiml_numba.cli.console import complain
 from cmiml_numba.cli.flags import BATCH_SIZE, DEVICE
 from cmiml_numba.cli.inputs import check_flags, given, load_tagger, reader_options, refuse, refuse_tag_options
 from cmiml_numba.cli.outputs import check_output, output_options
-from cmiml_numba.io.decisions import rejected_cells
 from cmiml_numba.media.chain import Chain, takes
 from cmiml_numba.media.medium import Medium
 from cmiml_numba.media.reading import failures_of, medium_for_model, without
-from cmiml_numba.report.tables import prediction_table, write_result
-from cmiml_numba.report.writer import say_written
 from cmiml_numba.runtime.cluster import connected
-from cmiml_numba.state.estimator import set_live
 
 INCOMPLETE = 1  # the exit status if some items were left out
 _SUFFIXES = {"out": ".csv", "passages": ".csv", "coco": ".json"}
@@ -31,12 +27,12 @@ def run(args: Namespace) -> int:
     medium = medium_for_model(args.data, reader_options(args), takes(chain.first), args.model)
     outputs = _checked_options(args, medium, chain)
 
-    items, failures = medium.read_new(args.data, _reading(args, medium, tagger), chain)
+    items, failures = medium.reading.read_new(args.data, _reading(args, medium, tagger), chain)
     n_items = len(failures)
     unreadable = {}
     if items is not None:
         if args.maps:
-            medium.check_folder(args.maps, args.data, items)
+            medium.showing.check_folder(args.maps, args.data, items)
         n_items += len(items)
         unreadable = failures_of(items, args.jobs, writes_ids=True)
     failures += unreadable.values()
@@ -46,18 +42,10 @@ def run(args: Namespace) -> int:
         raise ValueError(f"none of the {n_items} {medium.plural} could be scored")
     items = without(items, list(unreadable)) if unreadable else items
     assert items is not None
-    medium.check_items(items, outputs)
-    rejected = rejected_cells(args.decisions or [], items, chain.estimator.label_names_)
-
-    set_live(chain.first, verbose=int(takes(chain.first) != "bags"))
+    medium.writing.check_items(items, outputs)
     with connected(args.scheduler) as client:
-        scores = medium.scores(chain, items, client)
-    set_live(chain.first, verbose=0)
-    chosen = chain.chosen(scores, args.threshold, rejected)
-    write_result(prediction_table(items.bag_ids, scores, chain.estimator, chosen), args.out)
-    say_written(args.out)
-    medium.write_prediction(chain, items, chosen, outputs)
-    write_predicted_maps(chain, items, scores, chosen, outputs | {"n_jobs": args.jobs})
+        prediction = predict(chain, items, args.threshold, args.decisions or [], client)
+    write_prediction(prediction, chain, items, args.out, outputs | {"n_jobs": args.jobs})
     if failures:
         complain(f"cmiml: error: {len(failures)} of {n_items} {medium.plural} were not scored")
     return INCOMPLETE if failures else 0
@@ -80,23 +68,23 @@ def _checked_options(args: Namespace, medium: Medium, chain: Chain) -> dict[str,
     refuse_tag_options(args, medium, f"new {medium.plural}, whose tags are not read", besides=outputs)
     if args.scheduler and chain.encoder is not None:
         refuse({"scheduler": f"{args.model}, which makes its features on this machine"})
-    if args.threshold and not hasattr(chain.estimator, "_probabilities"):
+    if args.threshold and not hasattr(chain.estimator, "predict_proba"):
         refuse({"threshold": f"{chain.method}, which gives no probabilities"})
     files = [(f"--{name}", path) for name in _SUFFIXES if (path := getattr(args, name))]
-    files += [("--maps", args.maps / name) for name in medium.map_files if args.maps]
+    files += [("--maps", args.maps / name) for name in medium.showing.map_files if args.maps]
     for (flag, path), (other_flag, other) in permutations(files, 2):
         if other.resolve().is_relative_to(path.resolve()):
             raise ValueError(f"{flag} and {other_flag} both name {path}")
-    refuse(medium.check_prediction(chain, outputs | given(args, [DEVICE, BATCH_SIZE])))
+    refuse(medium.showing.check_prediction(chain, outputs | given(args, [DEVICE, BATCH_SIZE])))
     if args.maps:
-        check_output(args.maps, args, medium.map_files)
-    medium.check_parts(chain)
+        check_output(args.maps, args, medium.showing.map_files)
+    medium.encoding.check_parts(chain)
     return outputs
 
 
 def _reading(args: Namespace, medium: Medium, model: Any) -> dict[str, Any]:
     options = reader_options(args) | ({"labels": args.labels} if args.labels else {})
     remembered = getattr(model, "bag_column_", None)
-    if remembered and medium.has_named_columns(args.data, options):
+    if remembered and medium.reading.has_named_columns(args.data, options):
         options.setdefault("bag_column", remembered)
     return options

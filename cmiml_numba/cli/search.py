@@ -34,8 +34,8 @@ def run(args: Namespace) -> None:
     refuse_tag_options(args, medium, "a search, which reads no tags")
     if args.scheduler and (model or medium.takes != "photos"):
         refuse({"scheduler": "this search: only photos are indexed on a cluster"})
-    check_output(args.out, args, [TABLE, PAGE, *medium.review_files])
-    items = medium.read(args.data, None, reader_options(args) | {"labelled": False})
+    check_output(args.out, args, [TABLE, PAGE, *medium.showing.review_files])
+    items = medium.reading.read(args.data, None, reader_options(args) | {"labelled": False})
     # One bad file is named, and does not keep the others from being found.
     items = usable(items, True, args.jobs, writes_ids=True)
     with connected(args.scheduler) as client:

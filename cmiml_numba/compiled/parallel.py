@@ -65,7 +65,7 @@ def _atomic_increment(typing_context: Any, cursor: Any) -> Any:
     return types.int64(cursor), generate
 
 
-overload(_advance, strict=False)(lambda cursor: lambda cursor: _atomic_increment(cursor))  # type: ignore[call-arg]
+overload(_advance, strict=False)(lambda cursor: lambda cursor: _atomic_increment(cursor))
 
 
 @register_jitable

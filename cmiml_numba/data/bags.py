@@ -9,7 +9,7 @@ from typing import Any, overload
 import numpy as np
 from scipy import sparse
 
-from cmiml_numba.data.frame_axes import column_names, is_frame
+from cmiml_numba.data.labels import column_names, is_frame
 
 # Squared distances between larger values would overflow.
 LARGEST_FEATURE = 1e150

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
-from cmiml_numba.data.frame_axes import row_names
+from cmiml_numba.data.labels import row_names
+from cmiml_numba.data.tag_table import TagTable, as_tag_table, described_by, with_stored_notes
 from cmiml_numba.runtime.messages import Text, option, value_error
-
-if TYPE_CHECKING:
-    import pandas as pd
+from cmiml_numba.state.fields import Alias
 
 
 class Collection:
@@ -20,31 +19,21 @@ class Collection:
 
     medium: str  # its name in ``registry.MEDIA``
     name: str  # what reports call it
-    bag_ids: list[str]
-    label_names: list[str]
-    labels: np.ndarray  # (n_items, n_labels) 0/1; floats with NaN if any cell is unknown
-    # The ``attrs`` of ``label_frame``, all by the tags' names. "classes": the tags of each class column.
-    # "withheld": why a tag is not to be predicted. "branches": where a keyword lies in a hierarchy.
-    # "ignored": the tags that were left out on request. "unchecked": see ``Unchecked``.
-    # "new": the tags that are to be found from their names and their few examples.
-    tag_notes: Mapping[str, Any] = MappingProxyType({})
+    tags: TagTable
     groups: list[str] | None = None  # each item's patient, case or the like
     why_untagged: Text | None = None  # if the reader would not guess which tags are meant
 
+    bag_ids = Alias("tags.bag_ids")
+    label_names = Alias("tags.label_names")
+    labels = Alias("tags.cells")
+
     def __len__(self) -> int:
-        return len(self.bag_ids)
+        return len(self.tags)
 
     @property
     def label_frame(self) -> pd.DataFrame:
         """(n_items, n_labels) the tags by id and name. A model fitted on it keeps the names."""
-        return self._frame(copy=True)
-
-    def _frame(self, copy: bool) -> pd.DataFrame:
-        import pandas as pd
-
-        frame = pd.DataFrame(self.labels, index=self.bag_ids, columns=self.label_names, copy=copy)
-        frame.attrs.update(self.tag_notes)
-        return frame
+        return self.tags.to_frame()
 
     def subset(self, key: Any) -> Self:
         """The items at a slice, a mask or a list of positions."""
@@ -54,33 +43,42 @@ class Collection:
         """A digest of the item's content, or "" if its kind has none."""
         return ""
 
-    def _tags_at(self, rows: np.ndarray) -> dict[str, Any]:
-        """What every subset takes from these rows."""
-        return {
-            "bag_ids": [self.bag_ids[row] for row in rows],
-            "labels": compact(self.labels[rows]),
-            "groups": None if self.groups is None else [self.groups[row] for row in rows],
-        }
+    def _groups_at(self, rows: np.ndarray) -> list[str] | None:
+        return None if self.groups is None else [self.groups[row] for row in rows]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "tags" not in state:  # Releases before 0.4.0 kept the table's parts side by side.
+            table = TagTable(state.pop("labels"), state.pop("label_names"), state.pop("bag_ids"))
+            state["tags"] = with_stored_notes(table, state.pop("tag_notes", {}))
+        vars(self).update(state)
 
 
-def compact(marks: Any) -> np.ndarray:
-    """Labels as integers, unless some are NaN."""
-    marks = np.ascontiguousarray(marks)
-    return marks if np.isnan(marks).any() else marks.astype(np.int64)
+def with_fields(items: Any, **fields: Any) -> Any:
+    """A shallow copy of a collection of any kind, with other ``tags`` or the like."""
+    changed = copy(items)
+    vars(changed).update(fields)  # Some collections are frozen.
+    return changed
 
 
-def tags_of(items: Any, Y: Any) -> Any:
-    """``Y``, or without it the tags of a collection."""
-    if not isinstance(items, Collection):
-        return Y
-    if Y is not None:
-        check_rows(items.bag_ids, Y, "items")
-        return Y
-    if not items.label_names:
-        advice = items.why_untagged or "name a file of them with " + option("tags")
-        raise value_error(f"{items.name} has no tags: " + advice)
-    # A fit does not write to its tags, and a large table is not worth a copy.
-    return items._frame(copy=False)
+def tags_of(items: Any, Y: Any, verified: Any = None, original: Any = None) -> TagTable:
+    """The one table that the arguments of a ``fit`` or a ``score`` stand for.
+
+    Without ``Y`` it is the collection's own. A plain ``Y`` takes from the collection what it cannot say.
+    """
+    is_collection = isinstance(items, Collection)
+    if is_collection and Y is None:
+        if not items.label_names:
+            advice = items.why_untagged or "name a file of them with " + option("tags")
+            raise value_error(f"{items.name} has no tags: " + advice)
+        Y = items.tags
+    table = as_tag_table(Y)
+    if is_collection:
+        check_rows(items.bag_ids, table, "items")
+        if not isinstance(Y, TagTable):
+            table = described_by(table, items.tags)
+    if verified is None and original is not None:
+        raise ValueError("original gives the tags before a review, so verified must say which were checked")
+    return table if verified is None else table.with_checked(verified, original)
 
 
 def groups_of(items: Any, groups: Any) -> Any:

@@ -18,14 +18,10 @@ from cmiml_numba.data.frames.convert import frame_of, grid_of
 from cmiml_numba.data.frames.gather import gather
 from cmiml_numba.data.frames.grid import Column, Columns
 from cmiml_numba.data.frames.roles import find_roles
+from cmiml_numba.data.labels import bag_ids_of_frame, check_labels, compact
 from cmiml_numba.data.names import are_numbered, numbered_names
-from cmiml_numba.data.validation import (
-    bag_ids_of_frame,
-    check_bags,
-    check_labels,
-    check_marks,
-    label_names_of,
-)
+from cmiml_numba.data.tag_table import TagTable, as_tag_table, described_by, untagged
+from cmiml_numba.data.validation import check_bags
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,9 +43,9 @@ class Dataset(Collection):
     ----------
     bags : Bags, list of arrays of shape (n_instances_i, n_features), or one 3-D array
         The instances of each bag.
-    labels : array-like of shape (n_bags, n_labels), optional
+    labels : TagTable, or array-like of shape (n_bags, n_labels), optional
         Coded 0/1, -1/+1 or False/True, and stored as 0/1, with NaN for unknown. Unlabelled bags get an
-        array with no columns.
+        array with no columns. The attribute ``tags`` has them as a :class:`TagTable`.
     label_names : n_labels distinct strings, optional
         By default the columns of a frame of labels, or else ``label_0``, ``label_1``, ...
     bag_ids : n_bags distinct strings, optional
@@ -104,11 +100,7 @@ class Dataset(Collection):
     ) -> None:
         self.bags = check_bags(bags)
         (n_bags, n_features), n_instances = self.bags.shape, int(self.bags.offsets[-1])
-        unlabelled = labels is None or getattr(labels, "shape", None) == (n_bags, 0)
-        self.labels = np.zeros((n_bags, 0), dtype=np.int64) if unlabelled else check_marks(labels, n_bags)
-        self.tag_notes = dict(getattr(labels, "attrs", {}))
-        self.label_names = _names("label names", label_names, label_names_of(labels, self.labels.shape[1]))
-        self.bag_ids = _names("bag ids", bag_ids, list(map(str, bag_ids_of_frame(labels) or range(n_bags))))
+        self.tags = _checked_table(labels, label_names, bag_ids, n_bags)
         self.feature_names = _names(
             "feature names", feature_names, self.bags.feature_names or numbered_names(n_features)
         )
@@ -152,9 +144,6 @@ class Dataset(Collection):
             )
         return values.astype(np.int64)
 
-    def __len__(self) -> int:
-        return len(self.bags)
-
     def subset(self, key: Any) -> Dataset:
         """Take some of the bags.
 
@@ -172,17 +161,16 @@ class Dataset(Collection):
         rows = self.bags.rows_of(chosen)
         part = Dataset(
             self.bags[chosen],
-            label_names=self.label_names,
+            self.tags.subset(chosen),
             instance_labels=None if self.instance_labels is None else self.instance_labels[rows],
             feature_names=self.bags.feature_names if are_numbered(self.feature_names) else self.feature_names,
             name=self.name,
             pixel_counts=None if self.pixel_counts is None else self.pixel_counts[rows],
             origin=self.origin and replace(self.origin, photos=[self.origin.photos[bag] for bag in chosen]),
             instance_tags=None if self.instance_tags is None else self.instance_tags[rows],
-            **self._tags_at(chosen),
+            groups=self._groups_at(chosen),
         )
         part._medium = self._medium
-        part.tag_notes = dict(self.tag_notes)
         return part
 
     def to_frame(self) -> pd.DataFrame:
@@ -257,6 +245,20 @@ class Dataset(Collection):
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, {self.bags!r}, {len(self.label_names)} labels)"
+
+
+def _checked_table(
+    labels: Any, names: Iterable[Any] | None, ids: Iterable[Any] | None, n_bags: int
+) -> TagTable:
+    is_unlabelled = labels is None or getattr(getattr(labels, "cells", labels), "shape", None) == (n_bags, 0)
+    table = untagged(range(n_bags)) if is_unlabelled else as_tag_table(labels, n_bags)
+    own_ids = list(map(str, bag_ids_of_frame(labels) or range(n_bags)))
+    names = _names("label names", names, table.label_names)
+    if names != table.label_names:
+        table = described_by(TagTable(table.cells, names, None, table.sources, table.original), table)
+    return replace(
+        table, cells=compact(table.cells), bag_ids=_names("bag ids", ids, own_ids), is_signed=False
+    )
 
 
 def _checked_tags(instance_tags: Any) -> np.ndarray:

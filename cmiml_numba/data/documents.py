@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from cmiml_numba.data.collection import Collection, compact
+from cmiml_numba.data.collection import Collection
 from cmiml_numba.data.fingerprints import text_fingerprint
-from cmiml_numba.data.frame_axes import is_frame
+from cmiml_numba.data.labels import is_frame
 from cmiml_numba.data.sentences import split_sentences
+from cmiml_numba.data.tag_table import TagTable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,41 +23,27 @@ class Documents(Collection):
     ----------
     passages : list of n_documents lists of str
         Each document's passages, in order.
-    labels : ndarray of shape (n_documents, n_labels)
-        1 where a document has a tag, 0 where it lacks it, and NaN where that is unknown.
-    label_names : list of n_labels str
-        The tags.
-    bag_ids : list of n_documents str
-        The documents' ids.
+    tags : TagTable
+        Its cells, names and ids are also ``labels``, ``label_names`` and ``bag_ids``.
     groups : list of n_documents str, optional
         Each document's group.
     name : str
         What reports call the documents.
-    tag_notes : dict
-        What ``label_frame`` carries in its ``attrs``, such as the tags of each class column.
 
     Examples
     --------
-    >>> import numpy as np
-    >>> from cmiml_numba.data.documents import Documents
-    >>> Documents([["Late again.", "Nice crew."], ["Fine."]], np.array([[1], [0]]), ["delay"], ["a", "b"])
+    >>> from pathlib import Path
+    >>> import cmiml_numba as cm
+    >>> _ = Path("trips.csv").write_text("id,text,tags\\na,So late. Kind crew.,delay\\nb,Fine.,\\n")
+    >>> cm.read_documents("trips.csv")
     Documents(2 documents, 3 passages, 1 labels)
     """
 
     passages: list[list[str]]
-    labels: np.ndarray
-    label_names: list[str]
-    bag_ids: list[str]
+    tags: TagTable
     groups: list[str] | None = None
     name: str = "documents"
-    tag_notes: Mapping[str, Any] = field(default_factory=dict)
     medium = "text"
-
-    @classmethod
-    def _tagged(cls, passages: list[list[str]], frame: Any, groups: list[str] | None) -> Documents:
-        """With the labels, names and ids of a frame."""
-        labels = compact(frame.to_numpy(float))
-        return cls(passages, labels, list(frame.columns), list(frame.index), groups, tag_notes=frame.attrs)
 
     def subset(self, key: Any) -> Documents:
         """Take some of the documents.
@@ -72,7 +59,8 @@ class Documents(Collection):
             Those documents, with their tags, ids and groups.
         """
         rows = np.arange(len(self))[key]
-        return replace(self, passages=[self.passages[row] for row in rows], **self._tags_at(rows))
+        passages = [self.passages[row] for row in rows]
+        return replace(self, passages=passages, tags=self.tags.subset(rows), groups=self._groups_at(rows))
 
     def _fingerprint(self, position: int) -> str:
         return text_fingerprint(self.passages[position])

@@ -11,7 +11,7 @@ from typing import Any
 from cmiml_numba.data.collection import Collection, check_rows, misplaced_row
 from cmiml_numba.data.documents import Documents
 from cmiml_numba.data.file_bags import FileBags
-from cmiml_numba.data.frame_axes import row_names
+from cmiml_numba.data.labels import row_names
 from cmiml_numba.data.photos import PHOTO_SUFFIXES
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 # Pickles of release 0.2.0 hold feature names under this class.
 StoredNames = list
@@ -74,3 +76,39 @@ def label_order(given: Sequence[str], expected: Sequence[str]) -> list[int]:
     if unnamed and set(given) != set(expected):
         return list(range(len(given)))
     return order_by_name(given, expected, "label")
+
+
+def row_order(wanted: list[Any] | None, given: list[Any] | None, what: str) -> list[int] | slice:
+    """For each wanted id, its row among the given ones. Rows without ids go by position."""
+    by_position = slice(None)
+    if wanted is None or given is None or wanted == given:
+        return by_position
+    positions = list(range(len(wanted)))
+    # pandas numbers the rows of a bare array, so these may be positions and not ids.
+    if given == positions:
+        if set(wanted) == set(positions):
+            warnings.warn(
+                f"the {what} are matched by position, since their rows are numbered from 0, but the labels "
+                "have those numbers in another order; to match them by id, sort both by their index",
+                stacklevel=5,
+            )
+        return by_position
+    matches = pair_names(list(map(_id_text, wanted)), list(map(_id_text, given)))
+    order = [match for match in matches if match is not None]
+    if len(set(order)) == len(wanted):
+        return order
+    if wanted == positions:
+        return by_position
+    unmatched = [name for name, match in zip(wanted, matches, strict=True) if match is None]
+    cause = f"they lack the ids {unmatched[:8]}" if unmatched else "an id is repeated"
+    if any(match not in (None, position) for position, match in enumerate(matches)):
+        raise ValueError(
+            f"the rows of the {what} are in another order than the labels, and cannot be matched by id: "
+            f"{cause}; give both the same index, or give arrays to match them by position"
+        )
+    warnings.warn(f"the {what} are matched by position, since {cause}", stacklevel=5)
+    return by_position
+
+
+def _id_text(value: Any) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

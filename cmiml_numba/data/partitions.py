@@ -8,10 +8,10 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from cmiml_numba.data.bags import Bags, offsets_of
 from cmiml_numba.data.dataset import Dataset
+from cmiml_numba.data.tag_table import TagTable, joined
 from cmiml_numba.data.validation import check_count
 from cmiml_numba.runtime.extras import needing
 
@@ -162,13 +162,11 @@ class Partitions:
             self.client.gather(self.client.compute([shared.on_bags(part) for part in self.parts]))
         )
 
-    def _tags(self) -> tuple[pd.DataFrame, list[str] | None]:
-        """The tags, by id if no two are the same; and the groups, if every part has them."""
-        frames, groups = zip(*self.client.gather(self.client.map(_tags, self.parts)), strict=True)
-        frame = pd.concat(frames)
-        frame.attrs = frames[0].attrs
-        joined = None if any(own is None for own in groups) else [group for own in groups for group in own]
-        return frame if frame.index.is_unique else frame.reset_index(drop=True), joined
+    def _tags(self) -> tuple[TagTable, list[str] | None]:
+        """The tags; and the groups, if every part has them."""
+        tables, groups = zip(*self.client.gather(self.client.map(_tags, self.parts)), strict=True)
+        is_grouped = all(own is not None for own in groups)
+        return joined(tables), [group for own in groups for group in own] if is_grouped else None
 
     def _reduce(
         self,
@@ -239,8 +237,8 @@ def _layout(part: Dataset) -> tuple[np.ndarray, tuple[list[str], list[str]]]:
     return part.bags.sizes, (part.feature_names, part.label_names)
 
 
-def _tags(part: Dataset) -> tuple[pd.DataFrame, list[str] | None]:
-    return part.label_frame, part.groups
+def _tags(part: Dataset) -> tuple[TagTable, list[str] | None]:
+    return part.tags, part.groups
 
 
 def _head(part: Dataset, n_bags: int) -> Bags:

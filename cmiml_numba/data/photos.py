@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 
 from cmiml_numba.data.collection import Collection
 from cmiml_numba.data.fingerprints import photo_fingerprint
+from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.runtime.messages import Text
 
 HEIF_SUFFIXES = (".heic", ".heif", ".hif")
@@ -29,12 +29,9 @@ class Photos(Collection):
     ----------
     paths : list of n_photos Path
         The photos' files.
-    labels : ndarray of shape (n_photos, n_labels)
-        1 where a photo has a tag, 0 where it lacks it, and NaN where that is unknown.
-    label_names : list of n_labels str
-        The tags.
-    bag_ids : list of n_photos str
-        Each photo's path within the folder, with forward slashes.
+    tags : TagTable
+        Its cells, names and ids are also ``labels``, ``label_names`` and ``bag_ids``. An id is the photo's
+        path within the folder, with forward slashes.
     untagged : list of str
         The ids of photos without tags, whether they were kept or left out.
     missing : list of str
@@ -51,8 +48,6 @@ class Photos(Collection):
         "keywords", "subfolders", or the name of a file of tags.
     why_untagged : str, optional
         Why no tags were read.
-    tag_notes : dict
-        What ``label_frame`` carries in its ``attrs``, such as the tags of each class column.
 
     Examples
     --------
@@ -72,9 +67,7 @@ class Photos(Collection):
     """
 
     paths: list[Path]
-    labels: np.ndarray
-    label_names: list[str]
-    bag_ids: list[str]
+    tags: TagTable
     untagged: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     dropped_tags: list[str] = field(default_factory=list)
@@ -83,7 +76,6 @@ class Photos(Collection):
     name: str = "photos"
     tag_source: str = ""
     why_untagged: Text | None = None
-    tag_notes: Mapping[str, Any] = field(default_factory=dict)
     medium = "photos"
 
     def subset(self, key: Any) -> Photos:
@@ -100,7 +92,8 @@ class Photos(Collection):
             Those photos, with their tags, ids and groups.
         """
         rows = np.arange(len(self))[key]
-        return replace(self, paths=[self.paths[row] for row in rows], **self._tags_at(rows))
+        paths = [self.paths[row] for row in rows]
+        return replace(self, paths=paths, tags=self.tags.subset(rows), groups=self._groups_at(rows))
 
     def _fingerprint(self, position: int) -> str:
         return photo_fingerprint(self.paths[position])

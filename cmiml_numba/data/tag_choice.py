@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from copy import copy
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from cmiml_numba.data.collection import with_fields
 from cmiml_numba.data.frames.grid import listed, warn_of
 from cmiml_numba.data.names import match_names, tidy_name
+from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.runtime.messages import OptionError, option
 
 
@@ -22,12 +24,8 @@ def with_chosen_tags(
     if not items.label_names or not (ignore or include):
         return items
     included = _matching(items, include, "include")
-    withheld = {
-        name: why for name, why in items.tag_notes.get("withheld", {}).items() if name not in included
-    }
     chosen = without_tags(items, _matching(items, ignore, "ignore"))
-    chosen.tag_notes["withheld"] = withheld
-    return chosen
+    return with_fields(chosen, tags=_released(chosen.tags, included))
 
 
 def with_new_tags(items: Any, names: Sequence[str] | str | None) -> Any:
@@ -43,16 +41,16 @@ def with_new_tags(items: Any, names: Sequence[str] | str | None) -> Any:
         [match] = match_names([name], label_names)
         label_names += [name] * (match is None)
         new.append(name if match is None else label_names[match])
-    if in_classes := set(new).intersection(chain(*items.tag_notes.get("classes", ()))):
+    if in_classes := set(new).intersection(chain(*items.tags.classes)):
         raise OptionError(option("new_tags") + f" names the class {min(in_classes)!r}, which is not new")
-    labels = np.pad(items.labels.astype(float), [(0, 0), (0, len(label_names) - len(items.label_names))])
-    labels[np.isin(label_names, new) & (labels != 1)] = np.nan
-    extended = copy(items)
     # A tag that is asked for is predicted, whatever its branch.
-    withheld = {name: why for name, why in items.tag_notes.get("withheld", {}).items() if name not in new}
-    notes = {**items.tag_notes, "new": sorted(set(new)), "withheld": withheld}
-    vars(extended).update(labels=labels, label_names=label_names, tag_notes=notes)
-    return extended
+    tags = _released(items.tags.with_labels(label_names), set(new))
+    cells = np.where(np.isin(label_names, new) & (tags.cells != 1), np.nan, tags.cells)
+    return with_fields(items, tags=replace(tags, cells=cells, new=sorted(set(new))))
+
+
+def _released(tags: TagTable, names: set[str]) -> TagTable:
+    return replace(tags, withheld={name: why for name, why in tags.withheld.items() if name not in names})
 
 
 def without_tags(items: Any, ignored: set[str]) -> Any:
@@ -61,16 +59,8 @@ def without_tags(items: Any, ignored: set[str]) -> Any:
     if not kept:
         advice = option("ignore") + " leaves tags out, and " + option("include") + " brings in withheld ones"
         raise OptionError(f"none of the tags {listed(items.label_names)} is left; " + advice)
-    chosen = copy(items)
-    fields = vars(chosen)  # Some collections are frozen.
-    fields["labels"] = items.labels[:, kept]
-    fields["label_names"] = [items.label_names[tag] for tag in kept]
-    fields["tag_notes"] = dict(items.tag_notes)
-    if ignored:
-        chosen.tag_notes["ignored"] = sorted({*ignored, *items.tag_notes.get("ignored", ())})
-        chosen.tag_notes["classes"] = [
-            own for own in items.tag_notes.get("classes", ()) if ignored.isdisjoint(own)
-        ]
+    chosen = with_fields(items, tags=items.tags.with_labels([items.label_names[tag] for tag in kept]))
+    fields = vars(chosen)
     for name in ("instance_tags", "pixel_counts"):
         if fields.get(name) is not None:
             fields[name] = fields[name][:, kept]
@@ -83,7 +73,7 @@ def without_tags(items: Any, ignored: set[str]) -> Any:
 
 def _matching(items: Any, patterns: Sequence[str] | str | None, keyword: str) -> set[str]:
     """The tags that a name or a pattern means. "Events|*" means "Events" too."""
-    branches = items.tag_notes.get("branches", {})
+    branches = items.tags.branches
     spellings = {
         name: [_folded(form) for form in (name, name + "|", *branches.get(name, ()))]
         for name in items.label_names

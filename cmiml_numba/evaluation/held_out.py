@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from cmiml_numba.data.prediction import PROBABILITY_PREFIX, SCORE_PREFIX
 from cmiml_numba.evaluation.splits import Outcome
 from cmiml_numba.metrics.diagnostic import diagnostic_table
-from cmiml_numba.metrics.matching import PROBABILITY_PREFIX, SCORE_PREFIX
 
 _TRUTH_PREFIX = "truth_"
 _FIELDS = {_TRUTH_PREFIX: "labels", SCORE_PREFIX: "scores", PROBABILITY_PREFIX: "probabilities"}

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
-import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.dataset import Dataset
+from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.evaluation.workers import affordable_workers, alone, surviving
 from cmiml_numba.images.regions import PhotoRegions
 from cmiml_numba.linear.folds import check_groups
@@ -119,6 +119,8 @@ def fit_and_score(
     model, start = clone(estimator, safe=False), time.perf_counter()
     steps = getattr(model, "steps", [("", model)])
     name, last = steps[-1]
+    if not type(last).__module__.startswith("cmiml_numba."):
+        labels = np.asarray(labels)
     if not isinstance(last, TagClassifier) and np.isnan(np.asarray(labels)).any():
         # Another library's estimator cannot ignore a cell.
         rows = np.flatnonzero(~np.isnan(np.asarray(labels)).any(axis=1))
@@ -129,7 +131,7 @@ def fit_and_score(
     with ignoring_tag_warnings():
         model.fit(train, labels, **{f"{name}__groups" if name else "groups": groups} if takes_groups else {})
     seconds = time.perf_counter() - start
-    return scores_of(model, test, labels.shape[1]) | {"fit_seconds": np.array(seconds)}
+    return scores_of(model, test, np.asarray(labels).shape[1]) | {"fit_seconds": np.array(seconds)}
 
 
 def scores_of(model: Any, test: Any, n_labels: int) -> dict[str, np.ndarray]:
@@ -169,14 +171,14 @@ def _scores(model: Any, test: Any, n_labels: int) -> np.ndarray:
 def score_photo_split(
     estimator: Any,
     photos: Sequence[Any],
-    tags: pd.DataFrame,
+    tags: TagTable,
     train: np.ndarray,
     test: np.ndarray,
     groups: Any = None,
 ) -> dict[str, np.ndarray]:
     """:func:`fit_and_score` for a method that takes photos, given the positions of each part."""
     return fit_and_score(
-        estimator, [photos[k] for k in train], tags.iloc[train], [photos[k] for k in test], groups
+        estimator, [photos[k] for k in train], tags.subset(train), [photos[k] for k in test], groups
     )
 
 
@@ -257,7 +259,7 @@ class _Store(NamedTuple):
 
 
 def _keys(data: Dataset, methods: Sequence[tuple[str, Method]], splits: Splits) -> dict[str, str]:
-    keys, shared = {}, joblib.hash((_code_digest(), data.bags, data.labels, dict(data.tag_notes), splits))
+    keys, shared = {}, joblib.hash((_code_digest(), data.bags, data.tags, splits))
     for name, method in methods:
         # Plain pickling is steadier from run to run, but cannot hold a lambda or a local class.
         for form in (method, joblib.wrap_non_picklable_objects(method)):
@@ -283,8 +285,7 @@ def _run(
 ) -> list[Outcome]:
     train, test = splits.at(repeat)
     groups = splits.groups_of(train)
-    # Only a frame can carry the notes.
-    labels = data.label_frame.iloc[train] if data.tag_notes else data.labels[train]
+    labels = data.tags.subset(train)
 
     @cache
     def features(whole_photos: bool) -> Bags:
@@ -295,9 +296,7 @@ def _run(
             if (entry := entry_of(method.estimator)) and entry.takes_photos:
                 if data.origin is None:
                     raise ValueError(f"it takes photos, but the bags of {data.name} were not made from any")
-                return score_photo_split(
-                    method.estimator, data.origin.photos, data.label_frame, train, test, groups
-                )
+                return score_photo_split(method.estimator, data.origin.photos, data.tags, train, test, groups)
             bags = features(method.whole_photos)
             # One BLAS thread gives the same bits however many jobs there are.
             with blas_threads(1):

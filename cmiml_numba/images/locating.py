@@ -7,13 +7,10 @@ from copy import copy
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from cmiml_numba.data.label_rows import check_photo_rows
-from cmiml_numba.data.names import label_order
-from cmiml_numba.data.validation import check_marks, label_names_of
 from cmiml_numba.images.maps import PhotoMaps
 from cmiml_numba.images.masks import resized
 from cmiml_numba.images.photo_lists import listed_photos
@@ -57,13 +54,9 @@ def locate_tags(model: Any, photos: Iterable[Any], Y: Any = None) -> Iterator[Ph
     """
     if hasattr(model, "locate"):
         return model.locate(photos, Y)
-    labeller, entries = region_labeller(model), listed_photos(photos)
-    names, given = labeller.label_names_, None
-    if Y is not None:
-        check_photo_rows(entries, Y)
-        given = check_marks(Y, len(entries), len(names)) == 1
-        given = given[:, label_order(label_names_of(Y, len(names)), names)]
-    return _region_maps(model, labeller, entries, given)
+    entries = listed_photos(photos)
+    check_photo_rows(entries, Y)
+    return locate_in_regions(model, entries, region_labeller(model)._given_tags(Y, len(entries)))
 
 
 def region_labeller(model: Any) -> Any:
@@ -79,25 +72,28 @@ def region_labeller(model: Any) -> Any:
     return last
 
 
-def _region_maps(
-    model: Pipeline, labeller: Any, photos: list[Any], given: np.ndarray | None
+def locate_in_regions(
+    model: Pipeline, photos: list[Any], given: np.ndarray, shown: np.ndarray | None = None
 ) -> Iterator[PhotoMaps]:
+    """The model is told the ``given`` tags. The maps have just the ``shown`` ones, if that mask is there."""
+    labeller = region_labeller(model)
     cutter, names = copy(model[0]).set_params(verbose=0), labeller.label_names_
     for start in range(0, len(photos), CHUNK):
-        chunk = photos[start : start + CHUNK]
-        bags = cutter.transform(chunk)
+        run = slice(start, start + CHUNK)
+        bags = cutter.transform(photos[run])
         if len(model) > 2:
             bags = model[1:-1].transform(bags)
-        tags, Y = labeller.predict(bags), None
-        if given is not None:
-            Y = pd.DataFrame(given[start : start + CHUNK], columns=names)
-            tags = np.where(Y.to_numpy().any(axis=1, keepdims=True), Y, tags)
-        labels = labeller.predict_instances(bags, Y)
+        labels = labeller.predict_instances(bags, given[run])
         if hasattr(labeller, "predict_instance_proba"):
-            chances = labeller.predict_instance_proba(bags, Y)
+            chances = labeller.predict_instance_proba(bags, given[run])
         else:
             chances = labels[:, None] == np.arange(len(names))
-        for bag, photo in enumerate(chunk):
+        if shown is None:
+            tags = labeller._given_or_predicted(bags, given[run])
+        else:
+            tags = shown[run]
+            labels = np.where(tags[bags.bag_index, labels], labels, -1)
+        for bag, photo in enumerate(photos[run]):
             rows = bags.rows_of([bag])
             yield region_maps(cutter, photo, names, np.flatnonzero(tags[bag]), chances[rows], labels[rows])
 

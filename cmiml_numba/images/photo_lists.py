@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cmiml_numba.data.bags import Bags
-from cmiml_numba.data.frame_axes import is_frame
+from cmiml_numba.data.labels import is_frame
 from cmiml_numba.data.photos import Photos
 
 

@@ -232,9 +232,7 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         bursts = photo_bursts(photos.paths, self.n_jobs)
         return Dataset(
             fitted.transform(photos.paths),
-            photos.label_frame,
-            photos.label_names,
-            photos.bag_ids,
+            photos.tags,
             feature_names=fitted.get_feature_names_out(),
             # A worker process may have another working folder.
             origin=PhotoOrigin([path.absolute() for path in photos.paths], fitted.set_params(verbose=0)),

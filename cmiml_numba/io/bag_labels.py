@@ -5,16 +5,17 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from cmiml_numba.data.frames.formulas import unguarded
 from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.frames.groups import names_groups
 from cmiml_numba.data.frames.tag_lists import warn_of
+from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.io.tables.tags import read_tags
 
 # Where an id's parts end.
@@ -24,7 +25,7 @@ _BREAK = re.compile(r"[-_. ]")
 class BagLabels(NamedTuple):
     """For every bag."""
 
-    frame: pd.DataFrame  # all NaN for a bag that has no row
+    tags: TagTable  # all NaN for a bag that has no row
     groups: list[str] | None
     is_listed: np.ndarray
 
@@ -94,15 +95,15 @@ def read_bag_labels(
     )
 
     names = [bag_ids[owner] if isinstance(owner, int) else owner for owner in owners] + [""]
-    frame = table.frame_of(numbers, names).iloc[chosen].set_axis(bag_ids)
+    tags = replace(table.table_of(numbers, names).subset(chosen), bag_ids=list(bag_ids))
     is_listed = np.array(chosen) != nobody
     of_owner = table.groups_of(numbers, names)
     if of_owner is None and not is_by_patient and any(isinstance(owner, int) for owner in owners):
-        return BagLabels(frame, None, is_listed)
+        return BagLabels(tags, None, is_listed)
     groups = [
         (of_owner or names)[own] if own != nobody else f"({bag_ids[bag]})" for bag, own in enumerate(chosen)
     ]
-    return BagLabels(frame, groups, is_listed)
+    return BagLabels(tags, groups, is_listed)
 
 
 def _composed(text: str) -> str:

@@ -13,16 +13,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cmiml_numba.data.collection import Collection, compact
+from cmiml_numba.data.collection import Collection, with_fields
 from cmiml_numba.data.frames.formulas import unguarded
 from cmiml_numba.data.frames.grid import BLANK, OTHER, Grid, listed
 from cmiml_numba.data.frames.ids import ID_NAME
 from cmiml_numba.data.frames.tag_lists import warn_of
-from cmiml_numba.data.keyword_tree import follow_the_tree
+from cmiml_numba.data.labels import check_marks
 from cmiml_numba.data.names import match_names, tidy_name
 from cmiml_numba.data.tag_choice import with_new_tags
-from cmiml_numba.data.unchecked import trusted
-from cmiml_numba.data.validation import check_marks
+from cmiml_numba.data.tag_table import Source, TagTable
 from cmiml_numba.io.item_finder import ItemFinder
 from cmiml_numba.io.tables.cells import read_grid
 from cmiml_numba.runtime.messages import OptionError
@@ -82,14 +81,21 @@ def read_decisions(paths: Paths, data: Any) -> tuple[pd.DataFrame, pd.DataFrame]
     """
     files = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     data = with_tags_begun(data, files)
-    return applied(decisions_about(data, files), data)
+    tags = _tag_table(data)
+    corrected = applied(decisions_about(data, files), tags)
+    axes = data.axes if isinstance(data, pd.DataFrame) else [tags.bag_ids, tags.label_names]
+    return pd.DataFrame(corrected.cells, *axes), pd.DataFrame(corrected.having(Source.CONFIRMED), *axes)
 
 
 def decisions_about(data: Any, paths: Paths) -> list[Decision]:
     """The decisions in these files that still apply, one a cell, with the names spelt as in ``data``."""
-    labels = _label_frame(data)
-    # A correction may have made a tag too rare for ``min_count``.
-    return settled(located(read_decision_files(paths), data), labels, getattr(data, "dropped_tags", ()))
+    tags = _tag_table(data)
+    return settled(located(read_decision_files(paths), data), tags)
+
+
+def with_decisions(items: Collection, decisions: Sequence[Decision]) -> Any:
+    """The collection with its tags corrected by the result of :func:`decisions_about`."""
+    return with_fields(items, tags=applied(decisions, items.tags)) if decisions else items
 
 
 def read_decision_files(paths: Paths) -> list[Decision]:
@@ -115,7 +121,7 @@ def with_tags_begun(items: Any, paths: Paths) -> Any:
     """The collection, with a column for each new tag in these files of decisions."""
     if not isinstance(items, Collection):
         return items
-    known = [*items.label_names, *getattr(items, "dropped_tags", ()), *items.tag_notes.get("ignored", ())]
+    known = [*items.label_names, *items.tags.ignored]
     return with_new_tags(items, tags_begun(read_decision_files(paths), known))
 
 
@@ -145,11 +151,11 @@ def located(decisions: list[Decision], data: Any) -> list[Decision]:
     return found
 
 
-def settled(
-    decisions: list[Decision], labels: pd.DataFrame, other_tags: Sequence[str] = ()
-) -> list[Decision]:
-    """One for each cell, under the tags' own names. ``labels`` needs only the rows that they are about."""
-    tags = [*map(str, labels.columns), *other_tags, *labels.attrs.get("ignored", [])]
+def settled(decisions: list[Decision], table: TagTable) -> list[Decision]:
+    """One for each cell, under the tags' own names. ``table`` needs only the rows that they are about."""
+    # A correction may have made a tag too rare to be read.
+    tags = [*table.label_names, *table.ignored]
+    labels = table.to_frame()
     by_cell: dict[tuple[str, str], Decision] = {}
     for decision in _with_known_tags(decisions, tags, labels):
         first = by_cell.setdefault((decision.bag_id, decision.label), decision)
@@ -164,13 +170,12 @@ def settled(
 
 def _still_current(decisions: list[Decision], labels: pd.DataFrame) -> list[Decision]:
     """A decision to leave a cell as it was must not undo a later edit of that cell."""
-    named = labels.rename(index=str, columns=str)
 
     def is_stale(one: Decision) -> bool:
         return (
             one.given == one.present
-            and one.label in named
-            and named.at[one.bag_id, one.label] == (not one.given)
+            and one.label in labels
+            and labels.at[one.bag_id, one.label] == (not one.given)
         )
 
     stale = [f"{one.bag_id}, {one.label}" for one in filter(is_stale, decisions)]
@@ -192,47 +197,41 @@ def rejected_cells(paths: Paths, items: Collection, names: list[str]) -> np.ndar
     return rejected
 
 
-def applied(decisions: Sequence[Decision], data: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The result of :func:`read_decisions`, from that of :func:`decisions_about`."""
-    frame = trusted(_label_frame(data))
-    labels, verified = check_marks(frame).astype(float), np.zeros(frame.shape, dtype=bool)
-    rows, columns = ({str(name): k for k, name in enumerate(axis)} for axis in frame.axes)
-    for decision in decisions:
-        if decision.label in columns:
-            cell = rows[decision.bag_id], columns[decision.label]
-            labels[cell], verified[cell] = decision.present, True
-    follow_the_tree(labels, verified, list(columns), frame.attrs.get("branches", {}))
-    classes = []
-    for names in frame.attrs.get("classes", ()):
-        tags = [columns[name] for name in names if name in columns]
-        # A reviewer who says yes to two of them shows that they do not exclude each other.
-        if len(tags) == len(names) and (verified & (labels == 1))[:, tags].sum(axis=1).max() < 2:
-            _settle_class(labels, verified, tags)
-            classes.append(names)
-    corrected = pd.DataFrame(compact(labels), *frame.axes)
-    corrected.attrs.update(frame.attrs | {"classes": classes} if "classes" in frame.attrs else frame.attrs)
-    return corrected, pd.DataFrame(verified, *frame.axes)
+def applied(decisions: Sequence[Decision], table: TagTable) -> TagTable:
+    """The tags after the result of :func:`decisions_about`."""
+    rows = {bag_id: row for row, bag_id in enumerate(table.bag_ids or ())}
+    columns = {name: tag for tag, name in enumerate(table.label_names)}
+    answers = np.full(table.cells.shape, np.nan)
+    given = answers.copy()
+    for one in (one for one in decisions if one.label in columns):
+        cell = rows[one.bag_id], columns[one.label]
+        answers[cell] = one.present
+        given[cell] = np.nan if one.given is None else one.given
+    corrected = table.corrected(answers)
+    # The table may have been corrected since, so the decisions know best what it said.
+    return replace(corrected, original=np.where(np.isnan(given), np.asarray(corrected.original), given == 1))
 
 
-def _settle_class(labels: np.ndarray, verified: np.ndarray, tags: list[int]) -> None:
-    """A yes rules out the other classes. A no to an item's class leaves the others open, if several."""
-    for row in np.flatnonzero(verified[:, tags].any(axis=1)):
-        own, is_decided = labels[row, tags], verified[row, tags]
-        if (chosen := is_decided & (own == 1)).any():
-            labels[row, tags] = chosen
-        elif not (own == 1).any():
-            labels[row, tags] = np.where(is_decided, 0, 1 if (~is_decided).sum() == 1 else np.nan)
+def changed_cells(before: TagTable, after: TagTable) -> pd.DataFrame:
+    """One row for each cell that changed: ``bag_id``, ``label``, and whether it is now ``present``."""
+    was_present = (before.cells == 1) | before.having(Source.GUESSED)
+    bags, tags = np.nonzero((was_present != (after.cells == 1)) & ~np.isnan(after.cells))
+    frame = after.to_frame()
+    return pd.DataFrame(
+        {"bag_id": frame.index[bags], "label": frame.columns[tags], "present": after.cells[bags, tags] > 0}
+    )
 
 
-def _label_frame(data: Any) -> pd.DataFrame:
-    frame = data if isinstance(data, pd.DataFrame) else getattr(data, "label_frame", None)
-    if frame is None:
+def _tag_table(data: Any) -> TagTable:
+    if isinstance(data, Collection):
+        return data.tags
+    if not isinstance(data, pd.DataFrame):
         raise ValueError(
             f"data must be Photos, Documents, a Dataset or a DataFrame of labels, not {type(data).__name__}"
         )
-    if not (frame.index.is_unique and frame.columns.is_unique):
+    if not (data.index.is_unique and data.columns.is_unique):
         raise ValueError("decisions go by name, so the bag ids and the label names must not repeat")
-    return frame
+    return TagTable(check_marks(data), list(map(str, data.columns)), list(map(str, data.index)))
 
 
 def _read(path: Path) -> list[Decision]:
@@ -320,9 +319,8 @@ def _with_known_tags(decisions: list[Decision], tags: list[str], labels: pd.Data
 
 def _may_be_corrected(labels: pd.DataFrame, decisions: list[Decision]) -> bool:
     """False if the decisions ask for changes to these labels, and none of those has been made yet."""
-    named = labels.rename(index=str, columns=str)
-    changes = [d for d in decisions if d.given == (not d.present) and d.label in named.columns]
-    return not changes or any((named.at[d.bag_id, d.label] > 0) == d.present for d in changes)
+    changes = [d for d in decisions if d.given == (not d.present) and d.label in labels.columns]
+    return not changes or any((labels.at[d.bag_id, d.label] > 0) == d.present for d in changes)
 
 
 def _others(wrong: list[Decision]) -> str:

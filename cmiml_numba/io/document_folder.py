@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from itertools import compress
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from cmiml_numba.data.documents import Documents
 from cmiml_numba.data.frames.grid import warn_of
 from cmiml_numba.data.sentences import split_sentences
+from cmiml_numba.data.tag_table import untagged
 from cmiml_numba.io.bag_labels import read_bag_labels
 from cmiml_numba.io.tables.settings import TableSettings
 from cmiml_numba.io.text import read_text
@@ -46,13 +46,13 @@ def read_document_folder(path: Path, tags: Path | None, settings: TableSettings)
     passages = _passages_by_id(path, tags, settings)
     ids = list(passages)
     if tags is None or not settings.labelled:
-        return Documents(list(passages.values()), np.zeros((len(ids), 0), np.int64), [], ids)
+        return Documents(list(passages.values()), untagged(ids))
     table: dict[str, Any] = {name: getattr(settings, name) for name in (*_OF_THE_TAGS, "encoding")}
-    frame, groups, is_listed = read_bag_labels(tags, ids, "document", ignored=_AROUND_ID, **table)
-    documents = Documents._tagged(list(passages.values()), frame, groups)
+    listed, groups, is_listed = read_bag_labels(tags, ids, "document", ignored=_AROUND_ID, **table)
+    documents = Documents(list(passages.values()), listed, groups)
     if settings.keep_unlisted:
         return documents
-    warn_of(path, f"documents with no row in {tags.name} are left out", sorted(frame.index[~is_listed]))
+    warn_of(path, f"documents with no row in {tags.name} are left out", sorted(compress(ids, ~is_listed)))
     return documents.subset(is_listed)
 
 

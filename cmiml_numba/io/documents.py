@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from cmiml_numba.data.documents import Documents
 from cmiml_numba.data.frames.gather import bag_ids_of
 from cmiml_numba.data.frames.grid import Column, Columns, Grid, warn_of
 from cmiml_numba.data.frames.groups import groups_in
 from cmiml_numba.data.sentences import split_sentences
+from cmiml_numba.data.tag_table import untagged
 from cmiml_numba.data.validation import check_choice
 from cmiml_numba.io.document_folder import read_document_folder
 from cmiml_numba.io.options import SPLITS
@@ -178,7 +178,7 @@ def documents_and_tags(
         table = tags_in(
             grid, keys, roles.tags, separator, were_chosen=were_chosen, uncertain=settings.uncertain
         )
-    frame = table.frame_of(bag_of_key, bag_ids) if table and builds_labels else pd.DataFrame(index=bag_ids)
+    tags = table.table_of(bag_of_key, bag_ids) if table and builds_labels else untagged(bag_ids)
     groups = groups_in(grid, roles.group, bag_of_row.tolist(), bag_ids)
     if table and own_groups is None:
         groups = table.groups_of(bag_of_key, bag_ids) or groups
@@ -191,7 +191,7 @@ def documents_and_tags(
         raise grid.error(f"{grid.title(roles.text)} holds no text")
     empty = [bag_id for bag_id, found in zip(bag_ids, passages, strict=True) if not found]
     warn_of(path, "documents left out, as they have no text", empty)
-    return Documents._tagged(passages, frame, groups).subset(kept), tagged
+    return Documents(passages, tags, groups).subset(kept), tagged
 
 
 def _passages(grid: Grid, column: int, bag_of_row: np.ndarray, split: str) -> list[list[str]]:

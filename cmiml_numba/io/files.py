@@ -185,7 +185,7 @@ def write_dataset(data: Dataset, path: str | os.PathLike[str]) -> None:
         data.instance_tags = None
     if isinstance(data.bags, FileBags) and data.bags.coordinates(0) is not None:
         warnings.warn(f"{file}: this format cannot hold the instances' coordinates", stacklevel=2)
-    if file.suffix.lower() != ".npz" and (data.groups or data.tag_notes.get("classes")):
+    if file.suffix.lower() != ".npz" and (data.groups or data.tags.classes):
         warnings.warn(f"{file}: this format cannot hold groups or class columns; .npz does", stacklevel=2)
     if file.suffix.lower() == ".mat" and np.isnan(data.labels).any():
         raise ValueError(f"{file}: a MAT file cannot hold unknown labels; write .npz, .arff or .csv instead")

@@ -6,6 +6,7 @@ import io
 import json
 import math
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.dataset import Dataset
+from cmiml_numba.data.tag_table import notes_of, with_stored_notes
 from cmiml_numba.runtime.limits import check_dense_size
 
 FORMAT = "cmiml_numba dataset"
@@ -27,13 +29,16 @@ def write_npz(data: Dataset, path: Path) -> None:
         "offsets": data.bags.offsets,
         "labels": (data.labels == 1).astype(np.uint8),
         "unknown": np.isnan(data.labels) if np.isnan(data.labels).any() else None,
+        "sources": data.tags.sources,
+        "original": data.tags.original,
         "instance_labels": data.instance_labels,
         "pixel_counts": data.pixel_counts,
         "instance_tags": data.instance_tags,
     }
     arrays = {name: array for name, array in arrays.items() if array is not None}
     # Names go into JSON because NumPy's strings lose trailing NULs and are all as long as the longest.
-    added = {name: getattr(data, name) for name in ("groups", "tag_notes") if getattr(data, name)}
+    added = {"groups": data.groups, "tag_notes": notes_of(data.tags)}
+    added = {name: value for name, value in added.items() if value}
     version = VERSION if added or "unknown" in arrays else 1
     description = {"format": FORMAT, "version": version, "name": data.name, "arrays": list(arrays), **added}
     description |= {names: getattr(data, names) for names in _NAMES}
@@ -54,12 +59,13 @@ def read_npz(path: Path, *, labelled: bool = True) -> Dataset:
     description = _description(members)
     try:
         arrays = {name: members[name] for name in description["arrays"]}
+        labels = (
+            np.where(arrays["unknown"], np.nan, arrays["labels"]) if "unknown" in arrays else arrays["labels"]
+        )
         names = {kind: description[kind] for kind in _NAMES}
         data = Dataset(
             Bags.from_instances(arrays["instances"], arrays["offsets"]),
-            np.where(arrays["unknown"], np.nan, arrays["labels"])
-            if "unknown" in arrays
-            else arrays["labels"],
+            labels,
             groups=description.get("groups"),
             instance_labels=arrays.get("instance_labels"),
             pixel_counts=arrays.get("pixel_counts"),
@@ -67,10 +73,13 @@ def read_npz(path: Path, *, labelled: bool = True) -> Dataset:
             name=str(description["name"]),
             **names,
         )
-        data.tag_notes = dict(description.get("tag_notes", {}))
+        by_cell: dict[str, Any] = {
+            name: arrays[name].reshape(labels.shape) for name in ("sources", "original") if name in arrays
+        }
+        data.tags = with_stored_notes(replace(data.tags, **by_cell), description.get("tag_notes", {}))
     except KeyError as error:
         raise ValueError(f"the file is damaged: {error} is missing") from error
-    except (TypeError, ValueError) as error:
+    except (AttributeError, TypeError, ValueError) as error:
         raise ValueError(f"the file is damaged: {error}") from error
     if labelled:
         return data

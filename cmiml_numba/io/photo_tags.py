@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from cmiml_numba.data.frames.formulas import readings
 from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.frames.ids import id_key
-from cmiml_numba.data.frames.tag_table import TagTable
+from cmiml_numba.data.frames.tag_columns import TagColumns
 from cmiml_numba.io.tables.settings import TableSettings
 from cmiml_numba.io.tables.tags import read_tags
 from cmiml_numba.io.tag_files.beside import text_file_tags
@@ -26,7 +26,7 @@ _FOLDER_COLUMNS = ("relativepath", "folder", "subfolder", "directory", "dir", "d
 
 def photo_tags(
     folder: Path, ids: list[str], tags: Path, settings: TableSettings
-) -> tuple[TagTable, list[int | None]]:
+) -> tuple[TagColumns, list[int | None]]:
     """The tags, and the position in ``ids`` of each row's photo."""
     index = _PhotoIndex(folder, ids)
     if tags.is_dir() and (beside := text_file_tags(tags, ids, settings.encoding, settings.tag_separator)):
@@ -45,7 +45,7 @@ def photo_tags(
     return table, index.photo_of_each_row(_with_folders(table, index))
 
 
-def _with_folders(table: TagTable, index: _PhotoIndex) -> TagTable:
+def _with_folders(table: TagColumns, index: _PhotoIndex) -> TagColumns:
     """Cameras reuse their files' names, so a column with each row's folder is a part of its key."""
     grid = table.grid
     for column, name in enumerate(grid.plain_names):
@@ -115,7 +115,7 @@ class _PhotoIndex:
                 return found
         return self.stems.get(id_key(name), [])
 
-    def photo_of_each_row(self, table: TagTable) -> list[int | None]:
+    def photo_of_each_row(self, table: TagColumns) -> list[int | None]:
         matches = {key: self.matches(key) for key in dict.fromkeys(table.keys)}
         candidates = [matches[key] for key in table.keys]
         addresses: dict[int, str] = {}

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from cmiml_numba.data.frames.grid import Column, Columns, listed
 from cmiml_numba.data.frames.tag_lists import warn_of
+from cmiml_numba.data.labels import compact
 from cmiml_numba.data.photos import Photos
-from cmiml_numba.data.unchecked import trusted
+from cmiml_numba.data.tag_table import Source, TagTable, untagged
 from cmiml_numba.data.validation import check_count
 from cmiml_numba.io.keywords.reading import keyword_labels
 from cmiml_numba.io.photo_folder import find_photos
@@ -110,43 +111,42 @@ def read_photos(
     _check_one_source(tags, keywords, folders, settings)
     name = folder.resolve().name
     folder, ids = (folder.parent, [folder.name]) if folder.is_file() else (folder, find_photos(folder))
-    untagged = Photos([folder / own for own in ids], np.zeros((len(ids), 0), np.int64), [], ids, name=name)
+    bare = Photos([folder / own for own in ids], untagged(ids), name=name)
     if not labelled:
-        return untagged
+        return bare
     missing: list[str] = []
     photo_of_row: list[int | None] = []
     groups = None
     if tags is None:
-        tag_source, frame = _own_tags(folder, untagged, keywords, folders, encoding)
-        kept = np.flatnonzero(frame.notna().any(axis=1)).tolist()
+        tag_source, read = _own_tags(folder, bare, keywords, folders, encoding)
+        kept = np.flatnonzero((~np.isnan(read.cells) | read.having(Source.GUESSED)).any(axis=1)).tolist()
     else:
         table, photo_of_row = photo_tags(folder, ids, Path(tags), settings)
         tag_source = Path(tags).name
-        frame = table.frame_of(photo_of_row, ids)
+        read = table.table_of(photo_of_row, ids)
         groups = table.groups_of(photo_of_row, ids)
         kept = sorted({photo for photo in photo_of_row if photo is not None})
         missing = list({key: 0 for key, photo in zip(table.keys, photo_of_row, strict=True) if photo is None})
         if not kept:
             raise table.grid.error(f"no row names a photo in {folder}: {listed(missing, 3)}")
     source = tags or folder
-    is_tagged = frame.to_numpy() == 1
+    is_tagged = (read.cells == 1) | read.having(Source.GUESSED)
     common = is_tagged.sum(axis=0) >= min_count
     if not common.any():
         raise OptionError(f"{source}: no tag is on at least " + option("min_count", min_count) + " photos")
     lacks_tags = ~is_tagged[:, common].any(axis=1)
     photos = replace(
-        untagged,
-        labels=frame.to_numpy()[:, common],
-        label_names=list(frame.columns[common]),
-        untagged=list(frame.index[lacks_tags]),
+        bare,
+        tags=read.with_labels(list(compress(read.label_names, common))),
+        untagged=list(compress(ids, lacks_tags)),
         missing=missing,
-        dropped_tags=list(frame.columns[~common]),
+        dropped_tags=list(compress(read.label_names, ~common)),
         path_of_row={row: folder / ids[photo] for row, photo in enumerate(photo_of_row) if photo is not None},
         groups=groups,
         tag_source=tag_source,
-        tag_notes=frame.attrs,
     ).subset(slice(None) if keep_unlisted else kept)
-    warn_of(source, "photos kept as having no tag", list(frame.index[lacks_tags & frame.notna().all(axis=1)]))
+    is_known = ~np.isnan(read.cells).any(axis=1)
+    warn_of(source, "photos kept as having no tag", list(compress(ids, lacks_tags & is_known)))
     reason = "no row names them" if tags else _WHY_LEFT_OUT[tag_source]
     warn_of(source, f"photos left out, as {reason}", sorted(set(ids) - set(photos.bag_ids)))
     warn_of(source, "rows with no photo", photos.missing)
@@ -167,34 +167,34 @@ def _check_one_source(tags: object, keywords: bool, folders: bool, settings: Tab
 
 def _own_tags(
     folder: Path, photos: Photos, keywords: bool, folders: bool, encoding: str
-) -> tuple[str, pd.DataFrame]:
+) -> tuple[str, TagTable]:
     """The tags' source; and the labels, with a row of NaN for a photo whose tags are not known."""
     ids = photos.bag_ids
     subfolders, placed = folder_tags(ids)
     if not folders:
         try:
-            frame = keyword_labels(folder, ids, encoding, pass_damaged=not keywords)
+            table = keyword_labels(folder, ids, encoding, pass_damaged=not keywords)
         except ValueError as error:
             if keywords or not subfolders:
                 raise
             advice = "; or take the subfolders' names with " + option("folders", True)
             raise OptionError(text_of(error) + advice) from error
         # A model's own keywords do not take the place of the tags that it learned from.
-        n_keyworded = trusted(frame).notna().any(axis=1).sum()
-        if keywords and frame.empty:
+        n_keyworded = (~np.isnan(table.cells)).any(axis=1).sum()
+        if keywords and not table.label_names:
             raise ValueError(f"{folder}: no photo has keywords, in its XMP, its IPTC record or a sidecar")
         if keywords or n_keyworded >= _FEW_KEYWORDED * len(ids):
             if subfolders and not keywords and not doubt_about_folders(folder, ids, subfolders):
                 what = "the keywords are the tags; " + option("folders", True) + " would take the subfolders"
                 warn_of(folder, what, subfolders)
-            return "keywords", frame
+            return "keywords", table
         beside = None if n_keyworded else text_file_tags(folder, ids, encoding)
         if beside and len(beside.keys) >= _FEW_KEYWORDED * len(ids):
             position = {name: row for row, name in enumerate(ids)}
-            return "text files", beside.frame_of([position[key] for key in beside.keys], ids)
+            return "text files", beside.table_of([position[key] for key in beside.keys], ids)
         doubt = doubt_about_folders(folder, ids, subfolders)
-        if doubt and not frame.empty:
-            return "keywords", frame
+        if doubt and table.label_names:
+            return "keywords", table
         if n_keyworded:
             # Downloaded photos often bring a stranger's keywords along.
             doubt = (
@@ -209,6 +209,5 @@ def _own_tags(
         raise ValueError(f"{folder}: the photos are not sorted into subfolders")
     for copies in copies_of_one_photo(photos.paths):
         placed[copies] = placed[copies].max(axis=0)
-    return "subfolders", pd.DataFrame(
-        np.where(placed.any(axis=1, keepdims=True), placed, np.nan), ids, subfolders
-    )
+    cells = np.where(placed.any(axis=1, keepdims=True), placed, np.nan)
+    return "subfolders", TagTable(compact(cells), list(subfolders), ids)

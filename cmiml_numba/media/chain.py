@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import numpy as np
 from sklearn.pipeline import Pipeline
 
 from cmiml_numba.registry import Can, entry_of
@@ -39,15 +38,6 @@ class Chain(NamedTuple):
         for transformer in self.transformers:
             items = transformer.transform(items)
         return items
-
-    def chosen(self, scores: np.ndarray, threshold: float | None, rejected: np.ndarray) -> np.ndarray:
-        """(n_items, n_labels) mask of the tags to give, which are never among the ``rejected``."""
-        rules = vars(self.estimator).get("rules_")
-        if rules is not None:
-            return rules.chosen(scores, threshold, rejected)
-        return (
-            scores > 0 if threshold is None else self.estimator._probabilities(scores) > threshold
-        ) & ~rejected
 
 
 def takes(step: Any) -> str:

@@ -7,7 +7,6 @@ import re
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from copy import copy
 from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,20 +14,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from cmiml_numba.data.collection import with_fields
 from cmiml_numba.data.frames.formulas import padded
 from cmiml_numba.data.frames.separators import separator_pattern
-from cmiml_numba.data.frames.tag_table import CLASS_MARK, KEYWORD_MARK
+from cmiml_numba.data.frames.tag_columns import CLASS_MARK, KEYWORD_MARK
 from cmiml_numba.data.frames.words import says_unknown
 from cmiml_numba.data.keyword_tree import only_paths
 from cmiml_numba.data.names import tidy_name
+from cmiml_numba.data.tag_table import Source, TagTable
 from cmiml_numba.io.decisions import (
     Decision,
     Paths,
     applied,
+    changed_cells,
+    decisions_about,
     is_suggestion,
     located,
     read_decision_files,
-    read_decisions,
     settled,
     tags_begun,
     with_tags_begun,
@@ -68,11 +70,11 @@ class _Source(NamedTuple):
 
     def read(self) -> Any:
         # Rare tags are corrected too.
-        every_tag = {"min_count": 0} if "min_count" in self.medium.tag_options else {}
+        every_tag = {"min_count": 0} if "min_count" in self.medium.reading.tag_options else {}
         return read_as(self.medium, self.path, self.tags, {**self.options, **every_tag})
 
     def tagged_cells(self) -> Cells:
-        found = self.medium.tagged_rows(self.path, self.tags, self.options)
+        found = self.medium.writing.tagged_rows(self.path, self.tags, self.options)
         return set() if found is None else found[1].cells()
 
 
@@ -131,7 +133,7 @@ def correct_tags(
     options = given_options({name: value for name, value in options.items() if name != "min_count"})
     source = _Source(medium_at(path, options), path, second, options)
     with warnings.catch_warnings(record=True, action="always") as said:
-        found = source.medium.tagged_rows(path, second, options)
+        found = source.medium.writing.tagged_rows(path, second, options)
     decided = read_decision_files(files)
     if (
         found is not None
@@ -149,17 +151,15 @@ def correct_tags(
     if not items.label_names:
         advice = items.why_untagged or "name a table of them with " + option("tags")
         raise OptionError(f"{path} has no tags to correct: " + advice)
-    labels = read_decisions(files, items)[0]
-    if source.medium.is_written_whole(path, second) and not is_workbook(path):
-        corrected = copy(items)
-        corrected.labels = labels.to_numpy()
-        write_dataset(corrected, target)
+    corrected = applied(decisions_about(items, files), items.tags)
+    if source.medium.writing.is_written_whole(path, second) and not is_workbook(path):
+        write_dataset(with_fields(items, tags=corrected), target)
     else:
-        _write_new_table(source, labels, items.groups, target)
+        _write_new_table(source, corrected, items.groups, target)
         if second is not None or found is not None:
             what = f"{target} holds only the tags, as a plain table: give it as " + option("tags")
             warnings.warn(user_warning(what + ", with no options for its columns"), stacklevel=2)
-    return changed_cells(items.label_frame, labels)
+    return changed_cells(items.tags, corrected)
 
 
 def _can_be_copied(tagged: TaggedRows, table: Path, out: Path) -> bool:
@@ -178,32 +178,21 @@ def _correct_copy(items: Any, tagged: TaggedRows, source: _Source, files: Paths,
     """Only the decided items get a row of labels, since a large table's would not fit into memory."""
     decisions = located(read_decision_files(files), items)
     decided = {decision.bag_id for decision in decisions}
-    before = tagged.frame_of([bag_id for bag_id in items.bag_ids if bag_id in decided])
-    labels, verified = applied(settled(decisions, before), before)
-    changes = _changes(tagged, before, labels, verified)
-    _write_copy(tagged, changes, source, out)
-    return changed_cells(before, labels)
+    before = tagged.table_of([bag_id for bag_id in items.bag_ids if bag_id in decided])
+    after = applied(settled(decisions, before), before)
+    _write_copy(tagged, _changes(tagged, before, after), source, out)
+    return changed_cells(before, after)
 
 
-def changed_cells(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
-    """The result of :func:`correct_tags`, from two frames of labels."""
-    values = after.to_numpy()
-    bags, tags = np.nonzero(((before.to_numpy() == 1) != (values == 1)) & ~np.isnan(values))
-    return pd.DataFrame(
-        {"bag_id": after.index[bags], "label": after.columns[tags], "present": values[bags, tags] > 0}
-    )
-
-
-def _changes(
-    tagged: TaggedRows, before: pd.DataFrame, after: pd.DataFrame, verified: pd.DataFrame
-) -> Changes:
+def _changes(tagged: TaggedRows, before: TagTable, after: TagTable) -> Changes:
     """A decision also settles a cell that was blank or uncertain, even if that counted the same way."""
-    values = after.to_numpy()
-    was_unknown = before.isna().to_numpy()
-    differs = (before.to_numpy() == 1) != (values == 1)
+    values = after.cells
+    was_unknown = np.isnan(before.cells)
+    differs = (before.cells == 1) != (values == 1)
+    ids = after.bag_ids or []
     changes: dict[str, dict[int, bool]] = {}
-    for bag, tag in np.argwhere(differs | verified.to_numpy()).tolist():
-        bag_id = after.index[bag]
+    for bag, tag in np.argwhere(differs | after.having(Source.CONFIRMED)).tolist():
+        bag_id = ids[bag]
         if bag_id not in tagged.rows_of:
             raise ValueError(
                 f"{tagged.table.grid.source} has no row for {bag_id!r}; add one, with ? for its tags"
@@ -237,15 +226,16 @@ def _write_copy(tagged: TaggedRows, changes: Changes, read: _Source, out: Path) 
         _check(draft, out, expected, written.tagged_cells)
 
 
-def _write_new_table(source: _Source, labels: pd.DataFrame, groups: list[str] | None, out: Path) -> None:
+def _write_new_table(source: _Source, tags: TagTable, groups: list[str] | None, out: Path) -> None:
     if out.suffix.lower() != ".csv":
         raise ValueError(f"{out}: these tags are written as a new CSV table, so the name must end in .csv")
-    columns = _plain_columns(labels)
+    labels = tags.to_frame()
+    columns = _plain_columns(tags)
     kept = {name: value for name, value in source.options.items() if name not in _OF_THE_OLD_TAGS}
     if not is_workbook(source.path):
         kept.pop("sheet", None)
-    kept = source.medium.plain_table_options(source.path, kept)
-    key = source.medium.id_column
+    kept = source.medium.writing.plain_table_options(source.path, kept)
+    key = source.medium.writing.id_column
     # One encoding serves the data and the tags.
     encoding = kept.get("encoding", "utf-8-sig")
     columns = [[key, *labels.index], *([["group_id", *groups]] if groups else []), *columns]
@@ -257,10 +247,11 @@ def _write_new_table(source: _Source, labels: pd.DataFrame, groups: list[str] | 
         _check(draft, out, _cells(labels), lambda: _cells(written.read().label_frame))
 
 
-def _plain_columns(labels: pd.DataFrame) -> list[list[str]]:
+def _plain_columns(tags: TagTable) -> list[list[str]]:
     """Each with its title: classes, and then lists of tags, or 0/1 columns if a list would lose anything."""
     columns: list[list[str]] = []
-    for names in labels.attrs.get("classes", ()):
+    labels = tags.to_frame()
+    for names in tags.classes:
         title = names[0].partition("=")[0]
         own = [name.removeprefix(f"{title}=") for name in names]
         if not all(name.startswith(f"{title}=") for name in names):
@@ -276,7 +267,7 @@ def _plain_columns(labels: pd.DataFrame) -> list[list[str]]:
         or _LIKE_A_MARK.fullmatch(name)
         for name in names
     )
-    paths = only_paths(names, labels.attrs.get("branches", {}))
+    paths = only_paths(names, tags.branches)
     if columns or breaks_lists or any(paths) or np.isnan(values).any():
         names = [KEYWORD_MARK + path if path else name for name, path in zip(names, paths, strict=True)]
         marks = np.where(np.isnan(values), "?", np.where(values == 1, "1", "0"))

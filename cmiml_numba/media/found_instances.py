@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cmiml_numba.metrics.matching import PROBABILITY_PREFIX
+from cmiml_numba.data.prediction import PROBABILITY_PREFIX
 
 
 @dataclass(frozen=True, eq=False, repr=False)

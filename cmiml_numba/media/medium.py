@@ -13,8 +13,10 @@ import pandas as pd
 from cmiml_numba.data.blocks import Blocks
 from cmiml_numba.data.collection import Collection
 from cmiml_numba.data.dataset import Dataset
+from cmiml_numba.data.labels import bag_ids_of_frame
 from cmiml_numba.data.partitions import Partitions
-from cmiml_numba.data.validation import bag_ids_of_frame, check_bags
+from cmiml_numba.data.prediction import Prediction
+from cmiml_numba.data.validation import check_bags
 from cmiml_numba.io.files import TABLE_SUFFIXES
 from cmiml_numba.io.options import Input
 from cmiml_numba.io.tables.retagging import TaggedRows
@@ -41,15 +43,14 @@ class Parts(NamedTuple):
     advice: str = ""  # what would be better
 
 
-class Medium:
-    """Override ``recognises`` and ``read``, and whatever else differs. Then list it in ``registry.MEDIA``."""
+class _Part:
+    def __init__(self, medium: Medium) -> None:
+        self.medium = medium
 
-    noun = "bag"
-    what = "a data file"  # for messages
-    kind = Input.FILE  # selects the options that apply
-    takes = "bags"  # as in ``registry.Entry``
-    allows_none = False  # whether a named method may leave instances untagged
-    aligns_none = False  # and whether it may when it is asked only for the instances
+
+class Reading(_Part):
+    """From a path to a collection. ``cm.read`` and the commands call it."""
+
     # Options that serve only to read tags, and so do nothing for new items.
     tag_options: Sequence[str] = (
         "labels",
@@ -59,16 +60,6 @@ class Medium:
         "labels_sheet",
         "group_column",
     )
-    id_column = "bag"  # of a new table of tags
-    # The files and folders that --maps writes, and that the review page needs beside it.
-    map_files: Sequence[str] = (PAGE,)
-    review_files: Sequence[str] = ()
-
-    @property
-    def plural(self) -> str:
-        return self.noun + "s"
-
-    # Reading
 
     def recognises(self, path: Path, options: Options, is_expected: bool) -> bool:
         """Whether ``path`` is of this medium. If a model needs it, it ``is_expected``, and less will do."""
@@ -97,9 +88,9 @@ class Medium:
         """Some lines on what was read, but for the tags."""
         sizes, names = items.bags.sizes, items.feature_names
         shown = names if len(names) < 9 else [*names[:4], "...", *names[-3:]]
-        span = f"{sizes.min()} to {sizes.max()} a {self.noun}"
+        span = f"{sizes.min()} to {sizes.max()} a {self.medium.noun}"
         lines = [
-            f"{len(items)} {self.plural}, {sizes.sum()} instances ({span})",
+            f"{len(items)} {self.medium.plural}, {sizes.sum()} instances ({span})",
             f"{len(names)} features: {', '.join(shown)}",
         ]
         if items.instance_labels is not None:
@@ -116,12 +107,17 @@ class Medium:
         """The test items whose row in a shared table of tags also serves a different training item."""
         known = {name.strip(): position for position, name in enumerate(train.bag_ids)}
         return [
-            f"{self.noun} {name!r} of {path}"
+            f"{self.medium.noun} {name!r} of {path}"
             for position, name in enumerate(map(str.strip, test.bag_ids))
             if name in known and not np.array_equal(test.bags[position], train.bags[known[name]])
         ]
 
-    # Learning
+
+class Encoding(_Part):
+    """From items to what a model takes. ``AutoTagger``, the evaluation and search call it."""
+
+    allows_none = False  # whether a named method may leave instances untagged
+    aligns_none = False  # and whether it may when it is asked only for the instances
 
     def near_duplicates(self, items: Any, n_jobs: int | None) -> np.ndarray | None:
         """(n_items,) a number that near-identical items share; None if there are none."""
@@ -150,8 +146,6 @@ class Medium:
         data.name = items.name
         return data
 
-    # Answering
-
     def scores(self, chain: Chain, items: Any, client: Any) -> np.ndarray:
         """(n_items, n_labels), from a Dask ``client``'s workers if there is one."""
         if client is None:
@@ -159,8 +153,32 @@ class Medium:
         parts = Partitions._spread(client, Dataset(items.bags))
         return parts.stack(lambda bags: chain.estimator.decision_function(chain.encoded(bags)))
 
+    def search_space(self, items: Any, options: Options) -> SearchSpace:
+        raise ValueError(
+            f"{self.medium.plural} can be searched only by the tags of a model, and not by words or likeness"
+        )
+
+    def with_seeds(self, encoder: Any, bags: Any, Y: Any) -> Any:
+        """``Y``, with a first guess at each new tag, if the fitted ``encoder`` knows words."""
+        return Y
+
+
+class Showing(_Part):
+    """Where the tags lie, for ``locate``, the galleries and the review page."""
+
+    # The files and folders that --maps writes, and that the review page needs beside it.
+    map_files: Sequence[str] = (PAGE,)
+    review_files: Sequence[str] = ()
+
     def locate(self, chain: Chain, items: Any, Y: Any) -> Iterator[Any]:
         """One result an item, for the tags ``Y`` or else the predicted ones."""
+        return self._found(chain, items, Y, None)
+
+    def places(self, chain: Chain, items: Any, prediction: Prediction) -> Iterator[Any]:
+        """As :meth:`locate`, for the tags that the ``prediction`` gives, and no others."""
+        return self._found(chain, items, prediction.overruled, prediction.is_given)
+
+    def _found(self, chain: Chain, items: Any, Y: Any, shown: np.ndarray | None) -> Iterator[FoundInstances]:
         model = chain.estimator
         if not hasattr(model, "predict_instance_proba"):
             raise ValueError(f"{chain.method} gives instances no probabilities, so it locates no tags")
@@ -172,7 +190,7 @@ class Medium:
         def results() -> Iterator[FoundInstances]:
             for block in Blocks(bags):
                 own = given[block.run]
-                tags = np.where(own.any(axis=1, keepdims=True), own, model.predict(block.bags))
+                tags = model._given_or_predicted(block.bags, own) if shown is None else shown[block.run]
                 by_bag = np.split(model.predict_instance_proba(block.bags, own), block.offsets[1:-1])
                 for bag_id, row, probabilities in zip(ids[block.run], tags, by_bag, strict=True):
                     names = list(compress(model.label_names_, row))
@@ -183,8 +201,6 @@ class Medium:
     def details(self, items: Any) -> Iterator[dict[str, Any]]:
         """For each item, columns that say what its instances are."""
         return iter(())
-
-    # Showing
 
     def view(
         self, items: Any, row: int, found: Any, tags: Sequence[int], folder: Path, is_small: bool
@@ -211,19 +227,6 @@ class Medium:
         ]
         return gallery.write(views, folder)
 
-    # Searching
-
-    def search_space(self, items: Any, options: Options) -> SearchSpace:
-        raise ValueError(
-            f"{self.plural} can be searched only by the tags of a model, and not by words or likeness"
-        )
-
-    def with_seeds(self, encoder: Any, bags: Any, Y: Any) -> Any:
-        """``Y``, with a first guess at each new tag, if the fitted ``encoder`` knows words."""
-        return Y
-
-    # Writing
-
     def check_folder(self, folder: Path, path: Path, items: Any) -> None:
         """Refuse to write pictures into ``folder`` if they could be mixed with the items at ``path``."""
 
@@ -235,12 +238,6 @@ class Medium:
         if chain.encoder is None:
             unused |= dict.fromkeys(among(options, ("device", "batch_size")), "a model that has no backbone")
         return unused
-
-    def check_items(self, items: Any, options: Options) -> None:
-        """Refuse now what :meth:`write_prediction` would refuse after the long work."""
-
-    def write_prediction(self, chain: Chain, items: Any, chosen: np.ndarray, options: Options) -> None:
-        """Write what the ``options`` ask for beside the table. ``chosen`` is the mask of the tags in it."""
 
     def with_side_files(
         self, chain: Chain, items: Any, located: Iterable[Any], options: Options
@@ -256,7 +253,7 @@ class Medium:
     ) -> None:
         """The gallery and the tables of what the fit found in its own training ``items``."""
         model = chain.estimator
-        data = self.as_bags(items, chain.encoder)
+        data = self.medium.encoding.as_bags(items, chain.encoder)
         regions = region_table(data, model.instance_labels_)
         if can(model, Can.AUDIT):
             overlap = can(model, Can.OVERLAP)
@@ -264,7 +261,7 @@ class Medium:
                 probability_columns(data, model.instance_labels_, model.instance_probabilities_, overlap)
             )
         regions = self.show_alignment(chain, items, data, regions, report, options)
-        report.add(region_section(data, model.instance_labels_, self.plural), regions=regions)
+        report.add(region_section(data, model.instance_labels_, self.medium.plural), regions=regions)
         say_written(
             self.write_gallery(gallery, items, self.aligned(chain, items, data), report.path(), options)
         )
@@ -283,6 +280,18 @@ class Medium:
         """Write this medium's own files of the instances. Returns ``regions``, perhaps with more columns."""
         return regions
 
+
+class Writing(_Part):
+    """Predictions and corrections, written to the user's own kinds of file."""
+
+    id_column = "bag"  # of a new table of tags
+
+    def check_items(self, items: Any, options: Options) -> None:
+        """Refuse now what :meth:`write_prediction` would refuse after the long work."""
+
+    def write_prediction(self, chain: Chain, items: Any, prediction: Prediction, options: Options) -> None:
+        """Write what the ``options`` ask for beside the table."""
+
     def tagged_rows(self, path: Path, tags: Path | None, options: Options) -> tuple[Any, TaggedRows] | None:
         """The items without their labels, and where those stand in the user's table, if it has one."""
         return None
@@ -298,6 +307,31 @@ class Medium:
     def correct_own_tags(self, items: Any, decisions: Sequence[Path], options: Options) -> None:
         """Apply files of decisions to the tags that are stored with the items themselves."""
         raise NotImplementedError
+
+
+class Medium:
+    """A kind of data, as four parts. Only its ``reading`` must be its own. List it in ``registry.MEDIA``."""
+
+    def __init__(
+        self,
+        noun: str,
+        what: str,
+        reading: type[Reading],
+        encoding: type[Encoding] = Encoding,
+        showing: type[Showing] = Showing,
+        writing: type[Writing] = Writing,
+        kind: Input = Input.FILE,
+        takes: str = "bags",
+    ) -> None:
+        self.noun = noun
+        self.plural = noun + "s"
+        self.what = what  # for messages
+        self.kind = kind  # selects the options that apply
+        self.takes = takes  # as in ``registry.Entry``
+        self.reading = reading(self)
+        self.encoding = encoding(self)
+        self.showing = showing(self)
+        self.writing = writing(self)
 
 
 def among(options: Options, names: Sequence[str]) -> dict[str, Any]:

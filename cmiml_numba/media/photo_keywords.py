@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from cmiml_numba.data.fingerprints import photo_fingerprint
 from cmiml_numba.data.photos import Photos
+from cmiml_numba.data.prediction import Prediction
+from cmiml_numba.data.tag_table import Source
 from cmiml_numba.io.decisions import applied, located, read_decision_files, settled, tags_begun
 from cmiml_numba.io.keywords.journal import Entry
 from cmiml_numba.io.keywords.lists import key_of, tags_of
@@ -25,14 +27,11 @@ def keywords_of(photos: Photos, options: Mapping[str, Any]) -> list[PhotoKeyword
     return read_keywords(photos.paths, options.get("encoding", "utf-8-sig"))
 
 
-def add_predictions(
-    photos: Photos, chosen: np.ndarray, tags: list[str], paths: Mapping[str, str], options: Mapping[str, Any]
-) -> None:
-    """``chosen`` is a mask (n_photos, n_tags).
-
-    What a person has turned down or taken off is not added again.
-    """
-    names = checked_names(tags)
+def add_predictions(photos: Photos, prediction: Prediction, options: Mapping[str, Any]) -> None:
+    """What a person has turned down or taken off is not added again."""
+    chosen = prediction.is_given
+    paths = dict(zip(prediction.label_names, prediction.paths, strict=True))
+    names = checked_names(prediction.label_names)
     found = keywords_of(photos, options)
     branches = [list(map(key_of, branch)) for branch in branches_for(found, names, paths).values()]
     labels = np.full(chosen.shape, np.nan)
@@ -61,16 +60,17 @@ def add_predictions(
 def apply_decisions(photos: Photos, files: Sequence[Path], options: Mapping[str, Any]) -> None:
     """Only the decided cells are written, so that whatever else has been edited since stays."""
     decisions = located(read_decision_files(files), photos)
-    frame = photos.label_frame
+    tags = photos.tags
     # A photo that has no keywords yet may be given one that no other has.
-    is_bare = ~(frame == 1).any(axis=1)
-    known = set(map(key_of, frame.columns))
-    begun = tags_begun(decisions, list(frame.columns))
-    new = {key_of(one.label): one.label for one in decisions if is_bare[one.bag_id] or one.label in begun}
-    frame = frame.reindex(columns=[*frame.columns, *(new[key] for key in new if key not in known)])
-    labels, verified = applied(settled(decisions, frame), frame)
-    names = checked_names(list(frame.columns))
-    decided: pd.DataFrame = labels.where(verified)
+    has_keywords = ((tags.cells == 1) | tags.having(Source.GUESSED)).any(axis=1)
+    bare = set(compress(photos.bag_ids, ~has_keywords))
+    known = set(map(key_of, tags.label_names))
+    begun = tags_begun(decisions, tags.label_names)
+    new = {key_of(one.label): one.label for one in decisions if one.bag_id in bare or one.label in begun}
+    tags = tags.with_labels([*tags.label_names, *(new[key] for key in new if key not in known)])
+    corrected = applied(settled(decisions, tags), tags)
+    names = checked_names(tags.label_names)
+    decided = corrected.to_frame().where(corrected.having(Source.CONFIRMED))
     entries = _planned(keywords_of(photos, options), decided.to_numpy(), names, {}, options)
     row_of = {path: row for row, path in enumerate(photos.paths)}
     for entry in entries:

@@ -18,10 +18,11 @@ from sklearn.pipeline import make_pipeline
 
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.photos import PHOTO_SUFFIXES, Photos
+from cmiml_numba.data.prediction import Prediction
 from cmiml_numba.data.raw_files import RAW_SUFFIXES
 from cmiml_numba.images import network
 from cmiml_numba.images.glances import photo_bursts, unreadable_photos
-from cmiml_numba.images.locating import locate_tags, region_labeller, region_maps
+from cmiml_numba.images.locating import locate_in_regions, locate_tags, region_labeller, region_maps
 from cmiml_numba.images.maps import PhotoMaps
 from cmiml_numba.images.photo_lists import listed_photos
 from cmiml_numba.images.regions import PhotoRegions
@@ -34,7 +35,17 @@ from cmiml_numba.io.slides.folder import feature_files_below
 from cmiml_numba.io.tables.retagging import TaggedRows
 from cmiml_numba.io.tables.settings import TableSettings
 from cmiml_numba.media.chain import Chain, takes
-from cmiml_numba.media.medium import Medium, Options, Parts, among, instance_probabilities
+from cmiml_numba.media.medium import (
+    Encoding,
+    Medium,
+    Options,
+    Parts,
+    Reading,
+    Showing,
+    Writing,
+    among,
+    instance_probabilities,
+)
 from cmiml_numba.media.photo_keywords import add_predictions, apply_decisions, keywords_of
 from cmiml_numba.models.likeness import SearchSpace
 from cmiml_numba.models.photo_tagger.estimator import PhotoTagger
@@ -64,14 +75,9 @@ _FEWEST_DOCUMENTS, _TEXTS_A_PHOTO = 6, 4
 _OF_OTHER_MEDIA = (".txt", ".md", ".h5", ".hdf5", ".npy")
 
 
-class PhotoMedium(Medium):
-    noun = "photo"
-    what = "a folder of photos"
-    kind = Input.PHOTOS
-    takes = "photos"
-    aligns_none = True
+class PhotoReading(Reading):
     tag_options = (
-        *Medium.tag_options,
+        *Reading.tag_options,
         "bag_column",
         "label_columns",
         "sheet",
@@ -79,9 +85,6 @@ class PhotoMedium(Medium):
         "folders",
         "min_count",
     )
-    id_column = "photo"
-    map_files = CONTENTS
-    review_files = (PICTURES,)
 
     def recognises(self, path: Path, options: Options, is_expected: bool) -> bool:
         if not path.is_dir():
@@ -133,6 +136,10 @@ class PhotoMedium(Medium):
             if row in train.path_of_row and not filecmp.cmp(photo, train.path_of_row[row], shallow=False)
         ]
 
+
+class PhotoEncoding(Encoding):
+    aligns_none = True
+
     def near_duplicates(self, items: Any, n_jobs: int | None) -> np.ndarray | None:
         return photo_bursts(listed_photos(items), n_jobs)
 
@@ -167,13 +174,28 @@ class PhotoMedium(Medium):
             network.check_extra()
             chain.first._networks()
 
-    def locate(self, chain: Chain, items: Any, Y: Any) -> Iterator[PhotoMaps]:
-        return locate_tags(_joined(chain), items, Y)
-
     def scores(self, chain: Chain, items: Any, client: Any) -> np.ndarray:
         if client is not None:
             chain.estimator._index(listed_photos(items), client)
         return super().scores(chain, items, None)
+
+    def search_space(self, items: Any, options: Options) -> SearchSpace:
+        return PhotoTagger(**among(options, (*_NETWORK, *_JOINT, *_RUNNING)))._search_space(
+            listed_photos(items), options.get("client")
+        )
+
+
+class PhotoShowing(Showing):
+    map_files = CONTENTS
+    review_files = (PICTURES,)
+
+    def locate(self, chain: Chain, items: Any, Y: Any) -> Iterator[PhotoMaps]:
+        return locate_tags(_joined(chain), items, Y)
+
+    def places(self, chain: Chain, items: Photos, prediction: Prediction) -> Iterator[PhotoMaps]:
+        if chain.encoder is None:
+            return chain.estimator._maps_of(items.paths, prediction.is_given, prediction.probabilities)
+        return locate_in_regions(_joined(chain), items.paths, prediction.overruled, prediction.is_given)
 
     def view(
         self, items: Any, row: int, found: Any, tags: Sequence[int], folder: Path, is_small: bool
@@ -206,11 +228,6 @@ class PhotoMedium(Medium):
             files.close()
         return gallery.write(views, folder)
 
-    def search_space(self, items: Any, options: Options) -> SearchSpace:
-        return PhotoTagger(**among(options, (*_NETWORK, *_JOINT, *_RUNNING)))._search_space(
-            listed_photos(items), options.get("client")
-        )
-
     def check_folder(self, folder: Path, path: Path, items: Photos) -> None:
         places = [(folder / name).resolve() for name in (MASKS, OVERLAYS, PICTURES)]
         for photo in items.paths:
@@ -225,19 +242,6 @@ class PhotoMedium(Medium):
             region_labeller(_joined(chain))  # It refuses a model that cannot say where its tags are.
         idle = () if _uses_network(chain.encoder.recipe_) else among(options, ("device", "batch_size"))
         return dict.fromkeys(idle, "a model that has no backbone")
-
-    def check_items(self, items: Photos, options: Options) -> None:
-        if "xmp" in options:
-            for folder in dict.fromkeys(photo.parent for photo in items.paths):
-                check_place(folder)
-            keywords_of(items, options)  # It finds a damaged sidecar.
-
-    def write_prediction(self, chain: Chain, items: Photos, chosen: np.ndarray, options: Options) -> None:
-        names = chain.estimator.label_names_
-        if "xmp" in options:
-            rules = vars(chain.estimator).get("rules_")
-            paths = rules.paths if rules else [""] * len(names)
-            add_predictions(items, chosen, names, dict(zip(names, paths, strict=True)), options)
 
     def with_side_files(
         self, chain: Chain, items: Photos, located: Iterable[Any], options: Options
@@ -281,6 +285,38 @@ class PhotoMedium(Medium):
         write_result(mask_legend(data.label_names), report.path("mask_legend.csv"))
         return regions.assign(pixels=write_masks(data, chain.estimator.instance_labels_, report.path(MASKS)))
 
+    def _viewed(
+        self,
+        items: Photos,
+        located: Iterable[Any],
+        tags_of: Callable[[int], Sequence[int]],
+        folder: Path,
+        is_small: bool,
+        n_jobs: int | None,
+    ) -> Iterable[tuple[Any, View]]:
+        """Each photo's maps, with its view."""
+
+        def viewed(numbered: tuple[int, Any]) -> tuple[Any, View]:
+            row, found = numbered
+            return found, self.view(items, row, found, tags_of(row), folder, is_small)
+
+        results = map_on_threads(viewed, enumerate(located), n_jobs)
+        return progress(results, "pictures", total=len(items), unit=self.medium.noun)
+
+
+class PhotoWriting(Writing):
+    id_column = "photo"
+
+    def check_items(self, items: Photos, options: Options) -> None:
+        if "xmp" in options:
+            for folder in dict.fromkeys(photo.parent for photo in items.paths):
+                check_place(folder)
+            keywords_of(items, options)  # It finds a damaged sidecar.
+
+    def write_prediction(self, chain: Chain, items: Photos, prediction: Prediction, options: Options) -> None:
+        if "xmp" in options:
+            add_predictions(items, prediction, options)
+
     def tagged_rows(
         self, path: Path, tags: Path | None, options: Options
     ) -> tuple[Photos, TaggedRows] | None:
@@ -301,23 +337,17 @@ class PhotoMedium(Medium):
             )
         apply_decisions(items, decisions, options)
 
-    def _viewed(
-        self,
-        items: Photos,
-        located: Iterable[Any],
-        tags_of: Callable[[int], Sequence[int]],
-        folder: Path,
-        is_small: bool,
-        n_jobs: int | None,
-    ) -> Iterable[tuple[Any, View]]:
-        """Each photo's maps, with its view."""
 
-        def viewed(numbered: tuple[int, Any]) -> tuple[Any, View]:
-            row, found = numbered
-            return found, self.view(items, row, found, tags_of(row), folder, is_small)
-
-        results = map_on_threads(viewed, enumerate(located), n_jobs)
-        return progress(results, "pictures", total=len(items), unit=self.noun)
+PHOTOS = Medium(
+    "photo",
+    "a folder of photos",
+    reading=PhotoReading,
+    encoding=PhotoEncoding,
+    showing=PhotoShowing,
+    writing=PhotoWriting,
+    kind=Input.PHOTOS,
+    takes="photos",
+)
 
 
 def _has_network() -> bool:

@@ -86,17 +86,17 @@ def read_as(medium: Medium, path: Path, tags: Path | None, options: Options) -> 
     for entry in READER_OPTIONS:
         if entry.name in options and not entry.applies_to & medium.kind:
             raise OptionError(option(entry.name) + f" does not apply to {medium.what}")
-    return medium.read(path, tags, options)
+    return medium.reading.read(path, tags, options)
 
 
 def media() -> list[Medium]:
-    return [resolve_name(place)() for place in MEDIA.values()]
+    return [resolve_name(place) for place in MEDIA.values()]
 
 
 def medium_at(path: Path, options: Options) -> Medium:
     """The medium of the file or folder."""
     _check_exists(path)
-    return next(medium for medium in media() if medium.recognises(path, options, False))
+    return next(medium for medium in media() if medium.reading.recognises(path, options, False))
 
 
 def medium_for_model(path: Path, options: Options, takes: str, model: object) -> Medium:
@@ -104,7 +104,7 @@ def medium_for_model(path: Path, options: Options, takes: str, model: object) ->
     _check_exists(path)
     able = [medium for medium in media() if medium.takes == takes]
     for medium in able:
-        if medium.recognises(path, options, True):
+        if medium.reading.recognises(path, options, True):
             return medium
     raise ValueError(f"{model} takes {' or '.join(medium.what for medium in reversed(able))}")
 
@@ -112,14 +112,14 @@ def medium_for_model(path: Path, options: Options, takes: str, model: object) ->
 def medium_of(items: Any, takes: str | None = None) -> Medium:
     """The medium of a collection or of a plain list. A model may have settled what it ``takes``."""
     if isinstance(items, Collection):
-        medium = resolve_name(MEDIA[items.medium])()
+        medium = resolve_name(MEDIA[items.medium])
         if takes not in (None, medium.takes):
             needed = " or ".join(other.plural for other in media() if other.takes == takes)
             raise ValueError(f"this model takes {needed}, not {medium.plural}")
         return medium
     able = [medium for medium in media() if takes in (None, medium.takes)]
     can_look = not isinstance(items, Partitions) and len(items) > 0
-    return next((medium for medium in able if can_look and medium.holds(items)), able[-1])
+    return next((medium for medium in able if can_look and medium.reading.holds(items)), able[-1])
 
 
 def usable(items: Any, skip: bool, n_jobs: int | None = None, writes_ids: bool = False) -> Any:
@@ -140,7 +140,7 @@ def usable(items: Any, skip: bool, n_jobs: int | None = None, writes_ids: bool =
 
 def failures_of(items: Collection, n_jobs: int | None, writes_ids: bool) -> dict[int, str]:
     """By position, a line on each bad item. If ids are written, a name that is not text makes one bad."""
-    failures = medium_of(items).unreadable(items, n_jobs)
+    failures = medium_of(items).reading.unreadable(items, n_jobs)
     for position, bag_id in enumerate(items.bag_ids if writes_ids else ()):
         try:
             bag_id.encode()

@@ -22,7 +22,7 @@ from cmiml_numba.io.slides.folder import (
     open_feature_files,
 )
 from cmiml_numba.media.chain import Chain
-from cmiml_numba.media.medium import Medium, Options
+from cmiml_numba.media.medium import Encoding, Medium, Options, Reading, Showing
 from cmiml_numba.report.gallery import Gallery
 from cmiml_numba.report.picture_views import slide_view
 from cmiml_numba.report.slide_folder import CONTENTS, write_slide_folder
@@ -31,14 +31,8 @@ from cmiml_numba.runtime.cluster import mapped
 from cmiml_numba.runtime.progress import progress
 
 
-class SlideMedium(Medium):
-    noun = "slide"
-    review_files = (HEAT,)
-    what = "a folder of slides' feature files"
-    kind = Input.SLIDES
-    allows_none = aligns_none = True
-    tag_options = (*Medium.tag_options, "bag_column", "label_columns", "sheet", "encoding")
-    map_files = CONTENTS
+class SlideReading(Reading):
+    tag_options = (*Reading.tag_options, "bag_column", "label_columns", "sheet", "encoding")
 
     def recognises(self, path: Path, options: Options, is_expected: bool) -> bool:
         # For a model that takes bags, photos beside the feature files leave no doubt.
@@ -66,7 +60,7 @@ class SlideMedium(Medium):
 
     def unreadable(self, items: Dataset, n_jobs: int | None) -> dict[int, str]:
         failures = {}
-        for position, file in enumerate(progress(_bags(items).files, "checking", unit=self.noun)):
+        for position, file in enumerate(progress(_bags(items).files, "checking", unit=self.medium.noun)):
             try:
                 file.features()
                 file.coordinates()
@@ -75,8 +69,12 @@ class SlideMedium(Medium):
         return failures
 
     def describe(self, items: Dataset) -> list[str]:
-        n_placed = sum(bool(columns) for columns in self.details(items))
+        n_placed = sum(bool(columns) for columns in self.medium.showing.details(items))
         return [*super().describe(items), f"{n_placed} of the {len(items)} slides have coordinates"]
+
+
+class SlideEncoding(Encoding):
+    allows_none = aligns_none = True
 
     def scores(self, chain: Chain, items: Dataset, client: Any) -> np.ndarray:
         """One file at a time, so that any model can."""
@@ -85,7 +83,12 @@ class SlideMedium(Medium):
             return chain.estimator.decision_function(chain.encoded(FileBags([file]).loaded()))
 
         rows = mapped(client, score, _bags(items).files)
-        return np.vstack(list(progress(rows, "scoring", total=len(items), unit=self.noun)))
+        return np.vstack(list(progress(rows, "scoring", total=len(items), unit=self.medium.noun)))
+
+
+class SlideShowing(Showing):
+    review_files = (HEAT,)
+    map_files = CONTENTS
 
     def details(self, items: Any) -> Iterator[dict[str, Any]]:
         for file in _bags(items).files:
@@ -105,6 +108,16 @@ class SlideMedium(Medium):
         self, gallery: Gallery, items: Any, located: Iterable[Any], folder: Path, options: Options
     ) -> Path:
         return write_slide_folder(gallery, _bags(items), (found.probabilities for found in located), folder)
+
+
+SLIDES = Medium(
+    "slide",
+    "a folder of slides' feature files",
+    reading=SlideReading,
+    encoding=SlideEncoding,
+    showing=SlideShowing,
+    kind=Input.SLIDES,
+)
 
 
 def _bags(items: Any) -> FileBags:

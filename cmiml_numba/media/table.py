@@ -25,12 +25,11 @@ from cmiml_numba.io.toolkits.blocks import is_blocks
 from cmiml_numba.io.toolkits.lines import first_lines
 from cmiml_numba.io.toolkits.sparse_rows import is_sparse
 from cmiml_numba.media.chain import Chain
-from cmiml_numba.media.medium import Medium, Options
+from cmiml_numba.media.medium import Medium, Options, Reading, Writing
 from cmiml_numba.runtime.messages import Message, Option, OptionError, option
 
 
-class TableMedium(Medium):
-    kind = Input.ARFF | Input.MAT | Input.NPZ | Input.TABLE
+class TableReading(Reading):
     # A Mulan XML says which of an ARFF file's attributes are no features.
     tag_options = ("tag_separator", "uncertain", "key_column", "labels_sheet", "labels_variable")
 
@@ -67,6 +66,8 @@ class TableMedium(Medium):
         # A Mulan file only names the labels.
         return super().clashes(train, test, path) if path.suffix.lower() in TABLE_SUFFIXES else []
 
+
+class TableWriting(Writing):
     def tagged_rows(
         self, path: Path, tags: Path | None, options: Options
     ) -> tuple[Dataset, TaggedRows] | None:
@@ -80,6 +81,15 @@ class TableMedium(Medium):
 
     def plain_table_options(self, path: Path, options: Options) -> dict[str, Any]:
         return {**options, "key_column" if _has_columns(path, options) else "bag_column": "bag"}
+
+
+BAGS = Medium(
+    "bag",
+    "a data file",
+    reading=TableReading,
+    writing=TableWriting,
+    kind=Input.ARFF | Input.MAT | Input.NPZ | Input.TABLE,
+)
 
 
 def _has_columns(path: Path, options: Options) -> bool:

@@ -13,6 +13,8 @@ from cmiml_numba.data.collection import Collection
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.documents import Documents, passages_of
 from cmiml_numba.data.near_duplicates import document_copies
+from cmiml_numba.data.prediction import Prediction
+from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.io.document_folder import SUFFIXES, read_document_folder, text_files
 from cmiml_numba.io.documents import documents_and_tags, has_prose, names_text, read_documents
 from cmiml_numba.io.files import TABLE_SUFFIXES
@@ -21,7 +23,17 @@ from cmiml_numba.io.tables.retagging import TaggedRows
 from cmiml_numba.io.tables.settings import TableSettings
 from cmiml_numba.media.chain import Chain, can
 from cmiml_numba.media.document_space import DocumentSpace
-from cmiml_numba.media.medium import Medium, Options, Parts, among, instance_probabilities
+from cmiml_numba.media.medium import (
+    Encoding,
+    Medium,
+    Options,
+    Parts,
+    Reading,
+    Showing,
+    Writing,
+    among,
+    instance_probabilities,
+)
 from cmiml_numba.models.likeness import SearchSpace
 from cmiml_numba.models.tag_table.new_tags import with_seeds
 from cmiml_numba.registry import Can
@@ -36,13 +48,7 @@ from cmiml_numba.text.passages import TextPassages
 _OF_INSTANCES = {"feature_columns", "instance_label_column", "header", "decimal"}
 
 
-class TextMedium(Medium):
-    noun = "document"
-    what = "a table or a folder of documents"
-    kind = Input.TEXT
-    takes = "text"
-    allows_none = aligns_none = True
-
+class DocumentReading(Reading):
     def recognises(self, path: Path, options: Options, is_expected: bool) -> bool:
         if path.is_dir():
             return bool(text_files(path))
@@ -85,12 +91,25 @@ class TextMedium(Medium):
             if texts.get(name, passages) != passages
         ]
 
+
+class DocumentEncoding(Encoding):
+    allows_none = aligns_none = True
+
     def near_duplicates(self, items: Any, n_jobs: int | None) -> np.ndarray | None:
         return document_copies(passages_of(items))
 
     def encoder(self, options: Options) -> TextPassages:
         return TextPassages(**among(options, ("encoder", "device", "batch_size", "verbose")))
 
+    def search_space(self, items: Any, options: Options) -> SearchSpace:
+        encoder = self.encoder(options)
+        return DocumentSpace(encoder, encoder.fit_transform(items))
+
+    def with_seeds(self, encoder: Any, bags: Any, Y: Any) -> Any:
+        return with_seeds(Y, lambda: DocumentSpace(encoder, bags)) if isinstance(encoder, TextPassages) else Y
+
+
+class DocumentShowing(Showing):
     def details(self, items: Any) -> Iterator[dict[str, Any]]:
         return ({"text": passages} for passages in passages_of(items))
 
@@ -100,25 +119,10 @@ class TextMedium(Medium):
         probabilities = np.empty((0, 0)) if found is None else found.probabilities
         return document_view(items.passages[row], probabilities, tags, is_small)
 
-    def search_space(self, items: Any, options: Options) -> SearchSpace:
-        encoder = self.encoder(options)
-        return DocumentSpace(encoder, encoder.fit_transform(items))
-
-    def with_seeds(self, encoder: Any, bags: Any, Y: Any) -> Any:
-        return with_seeds(Y, lambda: DocumentSpace(encoder, bags)) if isinstance(encoder, TextPassages) else Y
-
     def check_prediction(self, chain: Chain, options: Options) -> dict[str, Text]:
         if "passages" in options and not hasattr(chain.estimator, "predict_instance_proba"):
             return {"passages": f"{chain.method}, which finds none"}
         return super().check_prediction(chain, options)
-
-    def write_prediction(self, chain: Chain, items: Documents, chosen: np.ndarray, options: Options) -> None:
-        if "passages" in options:
-            model = chain.estimator
-            predicted = Documents(items.passages, chosen, model.label_names_, items.bag_ids)
-            probabilities = model.predict_instance_proba(chain.encoded(items))
-            write_result(passage_table(predicted, probabilities), options["passages"])
-            say_written(options["passages"])
 
     def aligned_files(self, parts: Parts) -> list[str]:
         return [*super().aligned_files(parts), "passages.csv"]
@@ -138,6 +142,19 @@ class TextMedium(Medium):
         write_result(passages, report.path("passages.csv"))
         return regions
 
+
+class DocumentWriting(Writing):
+    def write_prediction(
+        self, chain: Chain, items: Documents, prediction: Prediction, options: Options
+    ) -> None:
+        if "passages" in options:
+            bags = chain.encoded(items)
+            probabilities = chain.estimator.predict_instance_proba(bags, prediction.overruled)
+            probabilities *= prediction.is_given[bags.bag_index]
+            tags = TagTable(prediction.is_given, prediction.label_names, prediction.bag_ids)
+            write_result(passage_table(Documents(items.passages, tags), probabilities), options["passages"])
+            say_written(options["passages"])
+
     def tagged_rows(
         self, path: Path, tags: Path | None, options: Options
     ) -> tuple[Documents, TaggedRows] | None:
@@ -148,3 +165,15 @@ class TextMedium(Medium):
 
     def plain_table_options(self, path: Path, options: Options) -> dict[str, Any]:
         return {**options, "bag_column" if path.is_dir() else "key_column": "bag"}
+
+
+DOCUMENTS = Medium(
+    "document",
+    "a table or a folder of documents",
+    reading=DocumentReading,
+    encoding=DocumentEncoding,
+    showing=DocumentShowing,
+    writing=DocumentWriting,
+    kind=Input.TEXT,
+    takes="text",
+)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cmiml_numba.data.validation import check_marks
+from cmiml_numba.data.labels import check_marks
 from cmiml_numba.metrics.matching import in_order_of
 
 ANNOTATION_METRICS = ("hamming_loss", "one_error", "coverage", "ranking_loss", "average_precision")

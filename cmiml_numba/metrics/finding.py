@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cmiml_numba.data.validation import check_labels
+from cmiml_numba.data.labels import check_labels
 from cmiml_numba.metrics.annotation import average_precision
 from cmiml_numba.metrics.matching import in_order_of
 

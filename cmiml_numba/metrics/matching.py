@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from cmiml_numba.data.frame_axes import column_names, is_frame
-from cmiml_numba.data.names import are_numbered, pair_names
-
-SCORE_PREFIX = "score_"  # before each tag, in the columns that ``cmiml predict`` writes
-PROBABILITY_PREFIX = "probability_"  # likewise
+from cmiml_numba.data.labels import column_names, is_frame, row_ids
+from cmiml_numba.data.names import are_numbered, pair_names, row_order
+from cmiml_numba.data.prediction import SCORE_PREFIX
 
 
 def in_order_of(truth: Any, answers: Any, values: np.ndarray, what: str = "scores") -> np.ndarray:
@@ -19,47 +17,6 @@ def in_order_of(truth: Any, answers: Any, values: np.ndarray, what: str = "score
     if is_frame(truth) and is_frame(answers):
         values = values[:, _score_order(column_names(truth), column_names(answers))]
     return values[row_order(row_ids(truth), row_ids(answers), what)]
-
-
-def row_ids(value: Any) -> list[Any] | None:
-    """The index of a pandas frame or series; None for anything else."""
-    return value.index.tolist() if hasattr(value, "iloc") else None
-
-
-def row_order(wanted: list[Any] | None, given: list[Any] | None, what: str) -> list[int] | slice:
-    """For each wanted id, its row among the given ones. Rows without ids go by position."""
-    by_position = slice(None)
-    if wanted is None or given is None or wanted == given:
-        return by_position
-    positions = list(range(len(wanted)))
-    # pandas numbers the rows of a bare array, so these may be positions and not ids.
-    if given == positions:
-        if set(wanted) == set(positions):
-            warnings.warn(
-                f"the {what} are matched by position, since their rows are numbered from 0, but the labels "
-                "have those numbers in another order; to match them by id, sort both by their index",
-                stacklevel=5,
-            )
-        return by_position
-    matches = pair_names(list(map(_id_text, wanted)), list(map(_id_text, given)))
-    order = [match for match in matches if match is not None]
-    if len(set(order)) == len(wanted):
-        return order
-    if wanted == positions:
-        return by_position
-    unmatched = [name for name, match in zip(wanted, matches, strict=True) if match is None]
-    cause = f"they lack the ids {unmatched[:8]}" if unmatched else "an id is repeated"
-    if any(match not in (None, position) for position, match in enumerate(matches)):
-        raise ValueError(
-            f"the rows of the {what} are in another order than the labels, and cannot be matched by id: "
-            f"{cause}; give both the same index, or give arrays to match them by position"
-        )
-    warnings.warn(f"the {what} are matched by position, since {cause}", stacklevel=5)
-    return by_position
-
-
-def _id_text(value: Any) -> str:
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _score_order(label_columns: list[Any], score_columns: list[Any]) -> list[int]:

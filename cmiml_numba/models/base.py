@@ -14,7 +14,6 @@ from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -22,22 +21,25 @@ from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.collection import groups_of, tags_of
 from cmiml_numba.data.keyword_tree import only_paths
 from cmiml_numba.data.label_rows import check_file_rows
+from cmiml_numba.data.labels import bag_ids_of_frame, decoded_marks
 from cmiml_numba.data.names import are_numbered, label_order
-from cmiml_numba.data.unchecked import trusted
-from cmiml_numba.data.validation import (
-    bag_ids_of_frame,
-    check_bags,
-    check_marks,
-    decoded_marks,
-    label_names_of,
-    with_classes,
-)
+from cmiml_numba.data.tag_table import Source, TagTable, as_tag_table
+from cmiml_numba.data.validation import check_bags
 from cmiml_numba.linear.folds import check_groups
 from cmiml_numba.metrics.annotation import average_precision
-from cmiml_numba.models.review import Review
 from cmiml_numba.runtime.messages import item_noun
 from cmiml_numba.state.estimator import StoredEstimator
 from cmiml_numba.state.fields import MAY_BE_ABSENT, OF_TRAINING_ITEMS
+
+
+class Review(NamedTuple):
+    """What a person has settled, as two masks (n_bags, n_labels)."""
+
+    verified: np.ndarray  # the cells that were checked
+    original: np.ndarray | None  # the tags before that, if they are known
+
+    def rows(self, chosen: np.ndarray) -> Review:
+        return Review(self.verified[chosen], None if self.original is None else self.original[chosen])
 
 
 class Training(NamedTuple):
@@ -54,44 +56,41 @@ class Training(NamedTuple):
     classes: Sequence[list[int]] = ()  # the tags of each class column
     withheld: Mapping[int, str] = MappingProxyType({})  # the tags that are not to be predicted, and why
     paths: Sequence[str] = ()  # each keyword's, such as "Animals|bear"
-    seeds: Mapping[int, list[int]] = MappingProxyType(
-        {}
-    )  # by new tag, the rows guessed to have it, surest first
+    # By new tag, the rows that are guessed to have it, surest first.
+    seeds: Mapping[int, list[int]] = MappingProxyType({})
 
     @classmethod
     def checked(cls, items: Any, Y: Any, groups: Any = None) -> Training:
         """From what a user gave to the ``fit`` of an estimator of bags."""
         bags = check_bags(items)
-        Y = tags_of(items, Y)
-        check_file_rows(bags, Y)
-        return cls.of(bags, Y, groups_of(items, groups))
+        tags = tags_of(items, Y)
+        check_file_rows(bags, tags)
+        return cls.of(bags, tags, groups_of(items, groups))
 
     @classmethod
-    def of(cls, bags: Any, Y: Any, groups: Any, dtype: type = np.int64) -> Training:
-        """From items that are already checked. A collection's frame notes its classes and withheld tags."""
-        Y = trusted(with_classes(Y))
-        present, is_unknown = decoded_marks(Y, len(bags))
-        known = ~is_unknown
-        notes = getattr(Y, "attrs", {})
-        if not (known.any() or notes.get("seeds")):
+    def of(cls, bags: Any, tags: TagTable, groups: Any, dtype: type = np.int64) -> Training:
+        """From items that are already checked. The tags' names become positions."""
+        present, is_unknown = decoded_marks(tags, len(bags))
+        if is_unknown.all() and not tags.seeds:
             raise ValueError(f"no {item_noun()} has a known tag")
-        names = label_names_of(Y, present.shape[1])
-        position = {name: tag for tag, name in enumerate(names)}
-        classes = [own for own in notes.get("classes", ()) if position.keys() >= set(own)]
+        position = {name: tag for tag, name in enumerate(tags.label_names)}
+        seeds = {
+            position[name]: np.argsort(ranks)[np.count_nonzero(ranks == 0) :].tolist()
+            for name, ranks in tags.seeds.items()
+        }
         return cls(
             bags,
             present.astype(dtype),
-            names,
-            bag_ids_of_frame(Y),
+            tags.label_names,
+            bag_ids_of_frame(tags),
+            review=None if tags.sources is None else Review(tags.having(Source.CONFIRMED), tags.original),
             groups=check_groups(groups, len(bags)),
-            is_signed=is_signed(Y),
-            known=None if known.all() else known,
-            paths=only_paths(names, notes.get("branches", {})),
-            classes=[[position[name] for name in own] for own in classes],
-            seeds={position[name]: rows for name, rows in notes.get("seeds", {}).items()},
-            withheld={
-                position[name]: why for name, why in notes.get("withheld", {}).items() if name in position
-            },
+            is_signed=tags.is_signed,
+            known=~is_unknown if is_unknown.any() else None,
+            paths=only_paths(tags.label_names, tags.branches),
+            classes=[[position[name] for name in own] for own in tags.classes],
+            seeds=seeds,
+            withheld={position[name]: why for name, why in tags.withheld.items() if name in position},
         )
 
     @property
@@ -135,9 +134,9 @@ class Training(NamedTuple):
             )
         return self.rows(chosen)
 
-    def label_frame(self) -> pd.DataFrame:
+    def tags(self) -> TagTable:
         """The labels with their names and ids, to fit another estimator on."""
-        return pd.DataFrame(self.labels, index=self.bag_ids, columns=self.label_names)
+        return TagTable(self.labels, self.label_names, self.bag_ids)
 
 
 def either(Y: Any, y: Any) -> Any:
@@ -145,13 +144,6 @@ def either(Y: Any, y: Any) -> Any:
     if Y is not None and y is not None:
         raise ValueError("give the labels as Y or as y, not as both")
     return y if Y is None else Y
-
-
-def is_signed(Y: Any) -> bool:
-    """Whether labels that have passed their check are coded -1/+1."""
-    values = Y.tocoo().data if sparse.issparse(Y) else np.asarray(Y)
-    # An object may be pandas's NA, which cannot be compared.
-    return bool((values[~pd.isna(values)] == -1).any() if values.dtype == object else (values == -1).any())
 
 
 class _Classes:
@@ -204,15 +196,18 @@ class TagClassifier(ClassifierMixin, StoredEstimator):
 
     def _new_labels(self, Y: Any, n_bags: int) -> np.ndarray:
         """(n_bags, n_labels) 0/1 labels in the training order, with NaN where they are unknown."""
-        Y = with_classes(Y)
-        labels = check_marks(Y, n_bags, len(self.label_names_))
-        return labels[:, label_order(label_names_of(Y, labels.shape[1]), self.label_names_)]
+        tags = as_tag_table(Y, n_bags, len(self.label_names_))
+        return tags.cells[:, label_order(tags.label_names, self.label_names_)]
 
     def _given_tags(self, Y: Any, n_bags: int) -> np.ndarray:
         """As ``_new_labels``, but an unknown tag is not given, and None means that no tag is."""
         if Y is None:
             return np.zeros((n_bags, len(self.label_names_)), dtype=np.int64)
         return (self._new_labels(Y, n_bags) == 1).astype(np.int64)
+
+    def _given_or_predicted(self, items: Any, given: np.ndarray) -> np.ndarray:
+        """(n_items, n_labels) mask of the ``given`` tags, or else of an item's predicted ones."""
+        return np.where(given.any(axis=1, keepdims=True), given, self.decision_function(items)) > 0
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -11,13 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import Block, Blocks
+from cmiml_numba.data.collection import tags_of
 from cmiml_numba.data.label_rows import check_file_rows
 from cmiml_numba.data.partitions import Partitions
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.base import InstanceClassifier, Training, either
-from cmiml_numba.models.review import Review
 from cmiml_numba.models.tag_table.estimator import TableLearner
-from cmiml_numba.models.tag_table.rules import TagRules
+from cmiml_numba.models.tag_table.rules import TagRules, rules_of
 
 
 class TagLocator(InstanceClassifier, TableLearner):
@@ -147,12 +147,7 @@ class TagLocator(InstanceClassifier, TableLearner):
         return self
 
     def _training(self, bags: Any, Y: Any, groups: Any) -> Training:
-        if not isinstance(bags, Partitions):
-            return Training.checked(bags, Y, groups)
-        if Y is not None or not bags.label_names:
-            raise ValueError("partitions must carry their own labels, and take no Y")
-        tags, own_groups = bags._tags()
-        return Training.of(bags, tags, own_groups if groups is None else groups)
+        return checked_training(bags, Y, groups)
 
     def _blocks(self, bags: Any) -> Blocks:
         check_is_fitted(self)
@@ -187,7 +182,7 @@ class TagLocator(InstanceClassifier, TableLearner):
         return self._predictor().instance_probabilities(bags, tags, None, self.n_jobs)
 
     def _mapped_probabilities(self, bags: Bags, tags: np.ndarray) -> np.ndarray:
-        return self._instance_probabilities(bags, tags) * self._has_map()
+        return self._instance_probabilities(bags, tags) * rules_of(self).has_map
 
     def _label_instances(self, bags: Bags, tags: np.ndarray) -> np.ndarray:
         return self._predictor().likeliest(self._mapped_probabilities(bags, tags), bags, tags)
@@ -228,11 +223,16 @@ class ReviewedLocator(TagLocator):
         -------
         self
         """
-        return self._fit(self._reviewed_training(bags, either(Y, y), verified, original, groups))
+        return self._fit(checked_training(bags, either(Y, y), groups, verified, original))
 
-    def _reviewed_training(
-        self, bags: Any, Y: Any, verified: Any = None, original: Any = None, groups: Any = None
-    ) -> Training:
-        training = self._training(bags, Y, groups)
-        review = Review.of(verified, original, training.labels.shape, training.label_names, training.bag_ids)
-        return training._replace(review=review)
+
+def checked_training(bags: Any, Y: Any, groups: Any, verified: Any = None, original: Any = None) -> Training:
+    """From the arguments of ``fit``, where the bags may be ``Partitions``."""
+    if not isinstance(bags, Partitions):
+        return Training.checked(bags, tags_of(bags, Y, verified, original), groups)
+    if Y is not None or not bags.label_names:
+        raise ValueError("partitions must carry their own labels, and take no Y")
+    tags, own_groups = bags._tags()
+    return Training.of(
+        bags, tags_of(bags, tags, verified, original), own_groups if groups is None else groups
+    )

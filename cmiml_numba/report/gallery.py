@@ -14,6 +14,7 @@ from cmiml_numba.report.views import View
 
 PAGE = "index.html"
 PAGE_SIZE = 48
+HOW_TO_USE = "Choose a tag, or point at one, to see it alone. Open a {noun} to see it large."
 # Beside its own tags an item lists so many of the likeliest others, if they are this likely or the only ones.
 _MOST_OTHERS, _LEAST_PROBABILITY = 4, 0.1
 

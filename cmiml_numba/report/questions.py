@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cmiml_numba.data.tag_table import Source, TagTable
+
 N_EXAMPLES = 4
 # A verified cell was once doubted, so it is a sure example but seldom a typical one: the best others go
 # first.
@@ -24,15 +26,14 @@ class Question:
 
 @dataclass(frozen=True)
 class Questions:
-    labels: pd.DataFrame  # (n_bags, n_labels) 0/1
+    tags: TagTable
     asked: list[Question]  # in the page's order
     examples: dict[int, list[int]]  # for each tag that is asked about, the bags that surely have it
 
 
-def choose_questions(
-    audit: pd.DataFrame, labels: pd.DataFrame, verified: pd.DataFrame, most: int
-) -> Questions:
+def choose_questions(audit: pd.DataFrame, table: TagTable, most: int) -> Questions:
     """The ``most`` suspect cells of ``audit``, given or absent. The two ends of a swap come together."""
+    labels = table.to_frame()
     cells = audit.assign(
         bag=labels.index.get_indexer(audit["bag_id"]),
         tag=labels.columns.get_indexer(audit["label"]),
@@ -49,11 +50,11 @@ def choose_questions(
         ordered[question] = None
         ordered[chosen.get((question.bag, question.partner), question)] = None
 
-    bags, tags = np.nonzero(verified.to_numpy() & (labels.to_numpy() > 0))
+    bags, tags = np.nonzero(table.having(Source.CONFIRMED) & (table.cells == 1))
     checked = pd.DataFrame({"bag": bags, "tag": tags, "support": _VERIFIED_SUPPORT})
     sure = cells["given"] & (cells["support"] > _LEAST_SUPPORT) & (cells["suspicion"] < 1 - _LEAST_SUPPORT)
     ranked = pd.concat([cells.loc[sure, list(checked)], checked]).sort_values(
         "support", ascending=False, kind="stable"
     )
     best = ranked.groupby("tag").head(N_EXAMPLES).groupby("tag")["bag"].agg(list).to_dict()
-    return Questions(labels, list(ordered), {tag: best.get(tag, []) for _, tag in chosen})
+    return Questions(table, list(ordered), {tag: best.get(tag, []) for _, tag in chosen})

@@ -26,9 +26,9 @@ def write_review(
     fingerprints: Mapping[str, str],
 ) -> None:
     """The page for the collection at ``source``. It saves the ``earlier`` decisions with the new ones."""
-    ids = list(questions.labels.index)
-    tags = list(questions.labels.columns)
-    marks = questions.labels.to_numpy()
+    ids = questions.tags.bag_ids
+    tags = questions.tags.label_names
+    marks = questions.tags.cells
     decided = [
         {"id": entry.bag_id, "label": entry.label, "given": entry.given, "present": entry.present}
         for entry in earlier
@@ -56,6 +56,6 @@ def write_review(
             {"tag": tag, "tiles": [[round(tile.probability, 3), *cells(tile, tag)] for tile in tiles]}
             for tag, tiles in suggestions.items()
         ],
-        "startsWithGrid": bool(questions.labels.attrs.get("new")),
+        "startsWithGrid": bool(questions.tags.new),
     }
     write_page("review.html", path, title=f"Tag review: {source.name}", data=data)

@@ -16,7 +16,7 @@ import pandas as pd
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.file_bags import FileBags
 from cmiml_numba.data.frames.tag_lists import warn_of
-from cmiml_numba.metrics.matching import SCORE_PREFIX
+from cmiml_numba.data.prediction import SCORE_PREFIX
 from cmiml_numba.report.file_names import file_names
 from cmiml_numba.report.gallery import PAGE, Gallery
 from cmiml_numba.report.geojson import feature_collection, grid_step
@@ -110,7 +110,8 @@ def write_slide_folder(
             unplaced.append(gallery.ids[row])
             continue
         if side := bags.files[row].patch_size() or grid_step(coordinates):
-            outlines = feature_collection(coordinates, side, mapped, names)
+            of_its_tags = mapped * gallery.has_tag[row, gallery.has_map]
+            outlines = feature_collection(coordinates, side, of_its_tags, names)
             write(f"{OUTLINES}/{stems[row]}.geojson", json.dumps(outlines).encode())
         for name, tag_folder, column in zip(names, tag_folders, mapped.T, strict=True):
             picture = heat_map(coordinates, column, f"{name[:60]}\n{gallery.ids[row][:70]}")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,6 @@ from cmiml_numba.data.frames.formulas import guarded
 from cmiml_numba.evaluation.published import QUOTED
 from cmiml_numba.io.text import spreadsheet_encoding
 from cmiml_numba.metrics.annotation import ANNOTATION_METRICS
-from cmiml_numba.metrics.matching import PROBABILITY_PREFIX, SCORE_PREFIX
 from cmiml_numba.runtime.storage import replacing
 
 
@@ -86,21 +84,6 @@ def probability_columns(
     chosen = np.where(predicted >= 0, probabilities[np.arange(len(predicted)), predicted], 1 - best)
     labels = [";".join(compress(data.label_names, row)) for row in probabilities > 0.5]
     return pd.DataFrame({"probability": chosen, "labels": labels})
-
-
-def prediction_table(
-    bag_ids: Sequence[str], scores: np.ndarray, model: Any, chosen: np.ndarray
-) -> pd.DataFrame:
-    """One row an item: its id, its tags, each tag's score, and its probability if the ``model`` has those."""
-    names = model.label_names_
-    tags = [";".join(compress(names, row)) for row in chosen]
-    blocks = [pd.DataFrame({"bag_id": bag_ids, "tags": tags})]
-    blocks.append(pd.DataFrame(scores, columns=[SCORE_PREFIX + name for name in names]))
-    if hasattr(model, "_probabilities"):
-        blocks.append(
-            pd.DataFrame(model._probabilities(scores), columns=[PROBABILITY_PREFIX + name for name in names])
-        )
-    return pd.concat(blocks, axis=1)
 
 
 def write_result(table: pd.DataFrame, path: str | Path) -> None:

@@ -12,8 +12,8 @@ from sklearn.pipeline import Pipeline
 from cmiml_numba.data.bags import offsets_of
 from cmiml_numba.data.documents import Documents, passages_of
 from cmiml_numba.data.label_rows import check_document_rows
-from cmiml_numba.data.names import label_order
-from cmiml_numba.data.validation import bag_ids_of_frame, check_marks, label_names_of
+from cmiml_numba.data.labels import bag_ids_of_frame
+from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.text.passages import TextPassages
 
 THRESHOLD = 0.5
@@ -53,12 +53,8 @@ def find_passages(model: Any, documents: Any, Y: Any = None, *, threshold: float
     check_document_rows(documents, Y)
     passages = passages_of(documents)
     bags, names = model[:-1].transform(passages), last.label_names_
-    tags = last.predict(bags)
-    if Y is not None:
-        given = check_marks(Y, len(bags), len(names)) == 1
-        given = given[:, label_order(label_names_of(Y, len(names)), names)]
-        tags = np.where(given.any(axis=1, keepdims=True), given, tags)
-    tagged = Documents(passages, tags, names, _ids(documents, Y, len(passages)))
+    tags = last._given_or_predicted(bags, last._given_tags(Y, len(bags)))
+    tagged = Documents(passages, TagTable(tags, names, _ids(documents, Y, len(passages))))
     return passage_table(tagged, last.predict_instance_proba(bags, Y), threshold)
 
 

@@ -188,9 +188,7 @@ class TextPassages(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         fitted = self if "recipe_" in self.__dict__ else clone(self).fit(documents)
         return Dataset(
             fitted.transform(documents),
-            documents.label_frame,
-            documents.label_names,
-            documents.bag_ids,
+            documents.tags,
             feature_names=fitted.get_feature_names_out(),
             groups=named_groups(documents.groups, document_copies(documents.passages), documents.bag_ids),
         )

@@ -9,6 +9,7 @@ from PIL import Image
 
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
+from cmiml_numba.data.tag_table import Source, notes_of
 from cmiml_numba.models.base import Training
 from tests.io.keywords.samples import lists_in, sidecar
 
@@ -57,8 +58,9 @@ def test_predictions_fill_only_bare_photos_with_paths_and_are_not_learned_from()
     Path("photos/new/sea.png").rename("photos/new/wave.png")
     Path("photos/new/sea.png.xmp").rename("photos/new/wave.png.xmp")
     photos = cm.read("photos")
-    assert photos.label_frame.loc["new/polar.png", "polar"] == 1
-    assert Training.of(photos.paths, photos.label_frame, None).known_cells.any(axis=1).sum() == 30
+    assert np.isnan(photos.label_frame.loc["new/polar.png", "polar"])
+    assert photos.tags.having(Source.GUESSED).sum() == 4
+    assert Training.of(photos.paths, photos.tags, None).known_cells.any(axis=1).sum() == 30
 
 
 def test_all_photos_are_filled_on_request_and_undo_takes_it_back():
@@ -108,11 +110,15 @@ def test_a_model_s_keywords_stay_its_own_through_a_move_and_another_edit():
         Path("photos/new", name).rename(Path("photos/2019", name))
     cm.write_keywords(["photos/2019/polar.png"], [[1, 1]], label_names=["polar", "mine"])
     with pytest.warns(UserWarning, match="several branches"):
-        assert "polar" in cm.read("photos").tag_notes["unchecked"]["2019/polar.png"]["suggested"]
+        tags = cm.read("photos").tags
+        assert (
+            tags.sources[tags.bag_ids.index("2019/polar.png"), tags.label_names.index("polar")]
+            == Source.GUESSED
+        )
 
 
 def test_a_table_made_from_keywords_keeps_their_tree():
     sidecar("photos/2019/0.png.xmp", flat=["Places", "Rome"], lr=["Places|Rome"])
     decide("2019/1.png,sea,no,yes")
     assert cmiml("correct photos --decisions d.csv --out t.csv") == 0
-    assert cm.read("photos", "t.csv").tag_notes == cm.read("photos").tag_notes
+    assert notes_of(cm.read("photos", "t.csv").tags) == notes_of(cm.read("photos").tags)

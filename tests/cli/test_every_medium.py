@@ -11,15 +11,12 @@ import cmiml_numba as cm
 from cmiml_numba import registry
 from cmiml_numba.cli.main import main
 from cmiml_numba.io.bag_labels import read_bag_labels
-from cmiml_numba.media.medium import Medium
+from cmiml_numba.media.medium import Medium, Reading
 from tests.released.workspace import make_workspace
 
 
-class SequenceMedium(Medium):
+class SequenceReading(Reading):
     """DNA, a sequence a line. An instance is a window of eight letters, described by their counts."""
-
-    noun = "sequence"
-    what = "a file of sequences"
 
     def recognises(self, path, options, is_expected):
         return path.suffix == ".dna"
@@ -30,12 +27,13 @@ class SequenceMedium(Medium):
             [[text[at : at + 8].count(letter) for letter in "ACGT"] for at in range(0, len(text), 8)]
             for text in sequences.values()
         ]
-        labels = read_bag_labels(tags, list(sequences), self.noun).frame if tags else None
+        labels = read_bag_labels(tags, list(sequences), self.medium.noun).tags if tags else None
         items = cm.Dataset(bags, labels, bag_ids=sequences, name=path.stem)
         items.medium = "sequences"
         return items
 
 
+SEQUENCES = Medium("sequence", "a file of sequences", SequenceReading)
 DATA = {
     "bags": ("data.csv", None),
     "photos": ("photos", "tags.csv"),
@@ -53,7 +51,7 @@ def workspace(monkeypatch, tmp_path):
     Path("genes.dna").write_text("".join(lines))
     Path("genes.csv").write_text("id,tail\n" + "".join(f"g{k},{k % 2}\n" for k in range(24)))
     # The new line goes first, as the table's medium takes any file.
-    listed = {"sequences": f"{__name__}:SequenceMedium", **registry.MEDIA}
+    listed = {"sequences": f"{__name__}:SEQUENCES", **registry.MEDIA}
     monkeypatch.setattr("cmiml_numba.media.reading.MEDIA", listed)
 
 

@@ -4,7 +4,7 @@ import pytest
 from scipy import sparse
 
 from cmiml_numba import Bags, Dataset
-from cmiml_numba.data.validation import check_labels
+from cmiml_numba.data.labels import check_labels
 
 MATRICES = [np.arange(6.0).reshape(3, 2), np.array([[6.0, 7.0]]), np.arange(8.0, 12.0).reshape(2, 2)]
 LABELS = np.array([[1, 0], [0, 1], [1, 1]])

@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 import cmiml_numba as cm
 from cmiml_numba.data.documents import Documents
 from cmiml_numba.data.label_rows import check_document_rows, check_photo_rows
+from cmiml_numba.data.tag_table import TagTable
 
 IDS = ["2019/a.jpg", "2020/a.jpg", "a.jpg"]
 PATHS = [Path("photos", name) for name in IDS]
@@ -64,7 +65,7 @@ def test_photo_regions(tmp_path):
 
 
 def test_documents():
-    documents = Documents([["Late."]] * 3, np.array([[1], [0], [1]]), ["delay"], ["0", "1", "2"])
+    documents = Documents([["Late."]] * 3, TagTable(np.array([[1], [0], [1]]), ["delay"], ["0", "1", "2"]))
     check_document_rows(documents, documents.label_frame)
     check_document_rows(documents, tags([2, 1, 0]))
     model = make_pipeline(cm.TextPassages(), cm.Tagger())

@@ -55,15 +55,15 @@ def test_blanks_beside_ticks_and_empty_lists_are_absent():
     assert_array_equal(slides("id,p,q\na,x,\nb,,x\n", "ab").labels, [[1, 0], [0, 1]])
     found = slides("id,tags\na,p;q\nb,\nc,?\nd,p; ?\n")
     assert_array_equal(found.labels, [[1, 1], [0, 0], [NAN, NAN], [1, NAN]])
-    assert "classes" not in found.tag_notes
+    assert not found.tags.classes
 
 
 def test_classes_and_marks_can_be_mixed():
     table = "id,type,er,pr,her2\na,IDC,pos.,neg.,1\nb,ILC,neg.,neg.,0\nc,,pos.,pos.,?\nd,IDC,NA,neg.,1\n"
     found = slides(table, label_columns=["type", "er", "pr", "her2"])
-    assert found.tag_notes["classes"] == [["IDC", "ILC"], ["er=neg.", "er=pos."], ["pr=neg.", "pr=pos."]]
+    assert found.tags.classes == [["IDC", "ILC"], ["er=neg.", "er=pos."], ["pr=neg.", "pr=pos."]]
     assert_array_equal(found.labels[2], [NAN, NAN, 0, 1, 0, 1, NAN])
-    assert found.subset([0, 1]).label_frame.attrs == found.tag_notes
+    assert found.subset([0, 1]).tags.classes == found.tags.classes
     corrected("s", "a,ILC,yes\n", "t.csv", label_columns=["type", "er", "pr", "her2"])
     again = cm.read("s", "o.csv")
     assert_array_equal(again.labels, [[0, 1, 0, 1, 1, 0, 1], *found.labels[1:]])
@@ -133,7 +133,7 @@ def test_unknown_labels_are_written(suffix):
     cm.write_dataset(data, f"d.{suffix}")
     again = cm.read(f"d.{suffix}")
     pd.testing.assert_frame_equal(again.label_frame, data.label_frame)
-    assert suffix != "npz" or (again.groups, again.tag_notes) == (data.groups, data.tag_notes)
+    assert suffix != "npz" or (again.groups, again.tags.classes) == (data.groups, data.tags.classes)
     with pytest.raises(ValueError, match="cannot hold unknown labels"):
         cm.write_dataset(data, "d.mat")
 
@@ -158,9 +158,9 @@ def album():
 
 def test_provenance_is_withheld_unless_it_is_asked_for(album):
     photos = cm.read("p")
-    assert set(photos.tag_notes["withheld"]) == {"Events", "Trip 2019", "Places", "Rome"}
+    assert set(photos.tags.withheld) == {"Events", "Trip 2019", "Places", "Rome"}
     assert photos.label_frame.loc["c.jpg"].isna().all()
-    assert set(cm.read("p", include="places|*").tag_notes["withheld"]) == {"Events", "Trip 2019"}
+    assert set(cm.read("p", include="places|*").tags.withheld) == {"Events", "Trip 2019"}
     assert cm.read("p", ignore=["Events|*", "SEA"]).label_names == ["Nature", "Places", "Rome", "tree"]
     with pytest.raises(ValueError, match="none of the tags"):
         cm.read("p", ignore="*")

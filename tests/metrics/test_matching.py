@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cmiml_numba as cm
-from cmiml_numba.models.review import Review
+from cmiml_numba.models.base import Review
 
 Y = pd.DataFrame({"cat": [1, 0, 0, 1], "dog": [0, 1, 1, 0]}, index=["a", "b", "é", "d"])
 ORDER = [1, 3, 0, 2]

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 import cmiml_numba as cm
 from cmiml_numba.data.documents import Documents
 from cmiml_numba.data.photos import Photos
+from cmiml_numba.data.tag_table import TagTable, as_tag_table
 from cmiml_numba.io.decisions import applied, decisions_about
 from cmiml_numba.report.picture_views import photo_view
 from cmiml_numba.report.questions import choose_questions
@@ -33,7 +34,7 @@ def questions_on(labels, decisions=(), swaps=None):
     cells = labels.stack()[~verified.stack()].rename_axis(["bag_id", "label"])
     audit = (cells > 0).rename("given").reset_index()
     audit = audit.assign(support=0.5, suspicion=np.linspace(1, 0, len(audit)), swapped_with=swaps)
-    return choose_questions(audit, labels, verified, len(audit))
+    return choose_questions(audit, as_tag_table(labels).with_checked(verified), len(audit))
 
 
 def visit(page, labels=PETS, source="pets", earlier=(), swaps=None):
@@ -137,7 +138,7 @@ def test_an_answer_that_is_taken_back_after_saving_is_not_called_saved(page):
 def test_on_a_phone_the_buttons_stay_and_the_marked_passage_is_in_view(page):
     page.set_viewport_size(PHONE)
     documents = Documents(
-        [["Short."], ["word " * 150] * 9 + ["The one."]], np.eye(2), ["t", "W" * 90], ["a", "b"]
+        [["Short."], ["word " * 150] * 9 + ["The one."]], TagTable(np.eye(2), ["t", "W" * 90], ["a", "b"])
     )
     views = {
         row: document_view(own, np.eye(len(own))[:, [-1, -1]], [0, 1], False)
@@ -270,7 +271,7 @@ def test_odd_names_stay_text_and_go_round_exactly(page):
         "W" * 200,
     ]
     ids = [" <b>&amp;#?%20.png", "@'\".png"]
-    photos = Photos([Path(name) for name in ids], np.zeros((2, len(tags)), dtype=int), tags, ids)
+    photos = Photos([Path(name) for name in ids], TagTable(np.zeros((2, len(tags)), dtype=int), tags, ids))
     for path in photos.paths:
         Image.new("RGB", (30, 20)).save(path)
     questions = questions_on(photos.label_frame)
@@ -299,7 +300,7 @@ def test_odd_names_stay_text_and_go_round_exactly(page):
 
 def test_a_long_document_shows_its_best_passage_first(page):
     documents = Documents(
-        [[f"<i>{k}</i> " + "word " * 40 for k in range(500)]], np.ones((1, 1)), ["t"], ["a"]
+        [[f"<i>{k}</i> " + "word " * 40 for k in range(500)]], TagTable(np.ones((1, 1)), ["t"], ["a"])
     )
     view = document_view(documents.passages[0], np.eye(500)[:, [400]], [0], False)
     show(page, questions_on(documents.label_frame), {0: view}, "document")

@@ -5,13 +5,16 @@ from sklearn.pipeline import make_pipeline
 
 import cmiml_numba as cm
 from cmiml_numba.data.documents import Documents
+from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.text.finding import passage_table
 from examples.make_reviews import make_reviews
 from tests import fake_encoder
 
 
 def test_all_above_the_threshold_are_listed_and_the_best_for_each_of_a_document_s_tags():
-    documents = Documents([["p", "q"], ["r", "s"]], np.array([[1, 0], [0, 1]]), ["x", "y"], ["a", "b"])
+    documents = Documents(
+        [["p", "q"], ["r", "s"]], TagTable(np.array([[1, 0], [0, 1]]), ["x", "y"], ["a", "b"])
+    )
     table = passage_table(documents, np.array([[0.6, 0.7], [0.9, 0.4], [0.5, 0.1], [0.2, 0.3]]))
     assert table.to_numpy().tolist() == [
         ["a", 0, "p", "x", 0.6],

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,14 +16,12 @@ from cmiml_numba.data.frames.ids import id_key
 from cmiml_numba.data.frames.marks import check_uncertain, mark_codes, read_marks
 from cmiml_numba.data.frames.mixed_columns import mixed_tags
 from cmiml_numba.data.frames.roles import FEATURE_MARK, LABEL_HINT, LABEL_MARK, Roles, holds_words, is_marked
+from cmiml_numba.data.frames.tag_columns import TagColumns
 from cmiml_numba.data.frames.tag_lists import listed_tags
-from cmiml_numba.data.frames.tag_table import TagTable
 from cmiml_numba.data.frames.words import NO_VALUE, NOT_SURE, SPREADSHEET_ERROR
 from cmiml_numba.data.names import match_names, numbered_names
+from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.runtime.messages import option
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # Unlike NA, nobody chooses these as a name.
 _LOST_IDS = ("<NA>", "NaT", "\\N", "nan", "NaN", "NULL")
@@ -77,7 +75,7 @@ def gather(
     given = None
     if roles.labels:
         table = own_tags(grid, roles, bag_ids, bag_of_row, tag_separator, uncertain)
-        given = table.frame_of(bag_of_row.tolist(), bag_ids)
+        given = table.table_of(bag_of_row.tolist(), bag_ids)
     return parts | gather_labels(grid, roles, bag_of_row, given)
 
 
@@ -93,12 +91,10 @@ def gather_bags(
     }
 
 
-def gather_labels(
-    grid: Grid, roles: Roles, bag_of_row: np.ndarray, given: pd.DataFrame | None
-) -> dict[str, Any]:
-    parts: dict[str, Any] = {} if given is None else {"labels": given, "label_names": list(given.columns)}
+def gather_labels(grid: Grid, roles: Roles, bag_of_row: np.ndarray, given: TagTable | None) -> dict[str, Any]:
+    parts: dict[str, Any] = {"labels": given}
     if roles.instance_label is not None:
-        codes = _instance_labels(grid, roles.instance_label, parts.get("label_names", []))
+        codes = _instance_labels(grid, roles.instance_label, [] if given is None else given.label_names)
         parts["instance_labels"] = codes[np.argsort(bag_of_row, kind="stable")]
     return parts
 
@@ -110,7 +106,7 @@ def own_tags(
     bag_of_row: np.ndarray,
     separator: str | None,
     uncertain: str | None,
-) -> TagTable:
+) -> TagColumns:
     """The labels that a table of instances holds itself, on which the rows of a bag must agree."""
     keys, columns = [bag_ids[bag] for bag in bag_of_row.tolist()], roles.labels
     if len(columns) == 1 and holds_words(grid, columns[0]):
@@ -118,7 +114,7 @@ def own_tags(
     if uncertain is None and not roles.labels_were_named:
         _refuse_features(grid, columns)
 
-    def of_marks(marked: list[int]) -> TagTable:
+    def of_marks(marked: list[int]) -> TagColumns:
         marks, open_cells = read_marks(grid, marked, LABEL_HINT, uncertain, is_tag_table=False)
         first = np.unique(bag_of_row, return_index=True)[1]
         for row, index in np.argwhere((marks == 1) != (marks == 1)[first[bag_of_row]])[:1]:
@@ -128,7 +124,7 @@ def own_tags(
                 row,
             )
         names = names_of(grid, marked, LABEL_MARK) or numbered_names(len(marked), "label_")
-        return TagTable.of_marks(grid, keys, names, marked, (marks, open_cells))
+        return TagColumns.of_marks(grid, keys, names, marked, (marks, open_cells))
 
     has_words = roles.labels_were_named and any(holds_words(grid, column) for column in columns)
     mixed = mixed_tags(grid, keys, columns, separator, uncertain, of_marks) if has_words else None

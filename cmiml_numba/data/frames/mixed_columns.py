@@ -7,8 +7,8 @@ from warnings import catch_warnings
 
 from cmiml_numba.data.frames.grid import BLANK, OTHER, Grid
 from cmiml_numba.data.frames.marks import mark_codes
+from cmiml_numba.data.frames.tag_columns import CLASS_MARK, TagColumns
 from cmiml_numba.data.frames.tag_lists import listed_tags
-from cmiml_numba.data.frames.tag_table import CLASS_MARK, TagTable
 from cmiml_numba.data.frames.words import TAG_NAME
 
 
@@ -18,8 +18,8 @@ def mixed_tags(
     columns: Sequence[int],
     separator: str | None,
     uncertain: str | None,
-    of_marks: Callable[[list[int]], TagTable],
-) -> TagTable | None:
+    of_marks: Callable[[list[int]], TagColumns],
+) -> TagColumns | None:
     """The tags in columns that the user has named; None if they are all 0/1, or together one list."""
     worded = [column for column in columns if _is_worded(grid, column)]
     marked = [column for column in columns if column not in worded]
@@ -31,7 +31,7 @@ def mixed_tags(
         return None
     parts = [listed_tags(grid, keys, [column], separator, uncertain) for column in worded]
     parts += [of_marks(marked)] if marked else []
-    return TagTable.of_parts(sorted(parts, key=lambda part: columns.index(part.columns[0])))
+    return TagColumns.of_parts(sorted(parts, key=lambda part: columns.index(part.columns[0])))
 
 
 def _is_worded(grid: Grid, column: int) -> bool:

@@ -9,12 +9,12 @@ import numpy as np
 
 from cmiml_numba.data.frames.grid import BLANK, OTHER, Grid, number_in, warn_of
 from cmiml_numba.data.frames.marks import UNSURE, counts_as_present, mark_codes
-from cmiml_numba.data.frames.tag_table import TagTable
+from cmiml_numba.data.frames.tag_columns import TagColumns
 
 _PRESENCE = re.compile(r"confidence|conf|presence|(is[ _-]?)?present", re.IGNORECASE)
 
 
-def with_presence(table: TagTable, others: list[int], uncertain: str | None) -> TagTable:
+def with_presence(table: TagColumns, others: list[int], uncertain: str | None) -> TagColumns:
     """The table without the tags that one of the ``others`` columns calls absent."""
     grid = table.grid
     named = [k for k in others if _PRESENCE.fullmatch(grid.names[k])]
@@ -63,7 +63,7 @@ def _degrees(grid: Grid, column: int) -> np.ndarray:
     return degrees
 
 
-def _doubt_other_columns(table: TagTable, others: list[int], named: list[int]) -> None:
+def _doubt_other_columns(table: TagColumns, others: list[int], named: list[int]) -> None:
     """With a row for each tag, a column of yes and no that varies within an item may be about the tag."""
     grid, doubtful = table.grid, list(named)
     n_items = len(set(table.keys))

@@ -12,7 +12,7 @@ from cmiml_numba.data.frames.grid import Grid, warn_of
 from cmiml_numba.data.frames.list_cells import Listed, is_bracketed, printed_list
 from cmiml_numba.data.frames.marks import warn_of_unknown
 from cmiml_numba.data.frames.separators import found_separator, separator_pattern
-from cmiml_numba.data.frames.tag_table import CLASS_MARK, TagTable
+from cmiml_numba.data.frames.tag_columns import CLASS_MARK, TagColumns
 from cmiml_numba.data.frames.words import SPREADSHEET_ERROR, says_none, says_unknown
 from cmiml_numba.data.names import tidy_name
 from cmiml_numba.runtime.messages import option
@@ -24,7 +24,7 @@ _SEPARATOR_ADVICE = "give " + option("tag_separator", " ") + " or " + option("ta
 
 def listed_tags(
     grid: Grid, keys: list[str], columns: list[int], separator: str | None, uncertain: str | None = None
-) -> TagTable:
+) -> TagColumns:
     """From columns whose cells list tags by name."""
     if separator == "":
         raise grid.error(option("tag_separator") + " must not be empty")
@@ -46,7 +46,7 @@ def listed_tags(
     if any(tag.startswith("'") for tag in set(chain.from_iterable(rows))):
         rows = [list(map(unguarded, tags)) for tags in rows]
     names, tags = merge_spellings(rows)
-    table = TagTable(grid, keys, names, tags, False, columns, True, are_plain, open_rows=open_rows)
+    table = TagColumns(grid, keys, names, tags, False, columns, True, are_plain, open_rows=open_rows)
     table.separators = pattern
     if names_a_class and table.has_one_tag_an_item():
         _make_class_column(table, uncertain)
@@ -67,7 +67,7 @@ def _is_named_as_class(name: str) -> bool:
     return is_singular or name.startswith(CLASS_MARK)
 
 
-def _make_class_column(table: TagTable, uncertain: str | None) -> None:
+def _make_class_column(table: TagColumns, uncertain: str | None) -> None:
     """An empty list of tags says "none", but an empty diagnosis or class says "not known"."""
     tagged = {key for key, tags in zip(table.keys, table.tags, strict=True) if tags}
     blank = [row for row, key in enumerate(table.keys) if key not in tagged]
@@ -85,11 +85,13 @@ def _make_class_column(table: TagTable, uncertain: str | None) -> None:
         table.open_rows = set(blank)
 
 
-def whole_tags(source: object, keys: list[str], tags: list[list[str]], known: Sequence[str] = ()) -> TagTable:
+def whole_tags(
+    source: object, keys: list[str], tags: list[list[str]], known: Sequence[str] = ()
+) -> TagColumns:
     """From a file that is no table, and gives all of an item's tags at once. ``known`` may be on no item."""
     names, rows = merge_spellings([*tags, known])
     grid = Grid(str(source), None, [], range(1, len(keys) + 1), unit="image")
-    return TagTable(grid, keys, names, rows[:-1], True, [], is_listed=True, can_be_edited=False)
+    return TagColumns(grid, keys, names, rows[:-1], True, [], is_listed=True, can_be_edited=False)
 
 
 def merge_spellings(rows: Sequence[Sequence[str]]) -> tuple[list[str], list[list[int]]]:

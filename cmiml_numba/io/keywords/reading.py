@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.frames.tag_lists import warn_of
 from cmiml_numba.data.keyword_tree import provenance_tags
+from cmiml_numba.data.labels import compact
 from cmiml_numba.data.names import tidy_name
 from cmiml_numba.data.raw_files import RAW_SUFFIXES
-from cmiml_numba.data.unchecked import Unchecked
+from cmiml_numba.data.tag_table import TagTable, untagged, with_guesses
 from cmiml_numba.io.keywords.embedded import DamagedPhoto, read_embedded
 from cmiml_numba.io.keywords.history import Histories, History
 from cmiml_numba.io.keywords.lists import (
@@ -134,7 +134,7 @@ def _edits_since(sidecar: Path, lists: Lists, photo: Path, history: History, enc
     return (added, removed) if added or removed or is_in_doubt else None
 
 
-def keyword_labels(folder: Path, ids: list[str], encoding: str, pass_damaged: bool) -> pd.DataFrame:
+def keyword_labels(folder: Path, ids: list[str], encoding: str, pass_damaged: bool) -> TagTable:
     """The 0/1 labels, with NaN for a photo that has no list of keywords."""
     found = read_keywords([folder / name for name in ids], encoding, pass_damaged)
     tags = [tags_of(photo.lists) for photo in found]
@@ -142,7 +142,7 @@ def keyword_labels(folder: Path, ids: list[str], encoding: str, pass_damaged: bo
     # Each tag takes its commonest spelling, exactly as it is written.
     spelling = dict(sorted(counts, key=lambda pair: (counts[pair], pair[1] == tidy_name(pair[1]), pair[1])))
     if not spelling:
-        return pd.DataFrame(index=ids)
+        return untagged(ids)
     column = {key: position for position, key in enumerate(sorted(spelling))}
     check_dense_size(folder, "the label matrix", len(ids) * len(column))
     labels = np.zeros((len(ids), len(column)))
@@ -167,22 +167,14 @@ def keyword_labels(folder: Path, ids: list[str], encoding: str, pass_damaged: bo
         [" and ".join(map("|".join, branches[:3])) for branches in places.values() if len(branches) > 1],
     )
     labels[[not states_tags(photo.lists) for photo in found]] = np.nan
-    frame = pd.DataFrame(labels, ids, [spelling[key] for key in column])
-    if places:
-        branches = {spelling[key]: list(map("|".join, own)) for key, own in places.items()}
-        frame.attrs = {"branches": branches, "withheld": provenance_tags(list(frame.columns), branches)}
-    if unchecked := _unchecked(by_id, spelling):
-        frame.attrs["unchecked"] = unchecked
-    return frame
-
-
-def _unchecked(by_id: dict[str, PhotoKeywords], spelling: dict[str, str]) -> Unchecked:
-    unchecked = Unchecked()
-    for name, photo in by_id.items():
-        history, own = photo.history, tags_of(photo.lists).keys()
-        note = {"suggested": [spelling[key] for key in sorted(history.unchecked & own)]}
-        if history.only_ours == own:
-            note["absent"] = [spelling[key] for key in sorted(history.rejected & spelling.keys())]
-        if note != {"suggested": []}:
-            unchecked[name] = note
-    return unchecked
+    names = [spelling[key] for key in column]
+    branches = {spelling[key]: list(map("|".join, own)) for key, own in places.items()}
+    table = TagTable(
+        compact(labels), names, ids, branches=branches, withheld=provenance_tags(names, branches)
+    )
+    guessed, absent = [], []
+    for history, own in zip((photo.history for photo in found), tags, strict=True):
+        guessed.append([spelling[key] for key in history.unchecked & own.keys()])
+        rejected = [spelling[key] for key in history.rejected & spelling.keys()]
+        absent.append(rejected if history.only_ours == own.keys() else None)
+    return with_guesses(table, guessed, absent)

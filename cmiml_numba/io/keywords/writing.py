@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from cmiml_numba.data.frame_axes import is_frame
 from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.label_rows import check_photo_rows
-from cmiml_numba.data.validation import check_choice, check_marks, label_names_of
+from cmiml_numba.data.labels import check_marks, is_frame, label_names_of
+from cmiml_numba.data.validation import check_choice
 from cmiml_numba.io.keywords.journal import Entry, carry_out, take_back
 from cmiml_numba.io.keywords.planning import checked_names, plan_writes
 from cmiml_numba.io.keywords.reading import read_keywords

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from cmiml_numba.data.bags import Bags, offsets_of
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.validation import check_labels
+from cmiml_numba.data.labels import check_labels
 from cmiml_numba.io.mat.objects import why_unreadable
 from cmiml_numba.io.mat.roles import Variables, beside, find_bags, find_labels, is_cell_list, is_matrix, named
 from cmiml_numba.io.mat.v5 import check_layout

@@ -6,6 +6,7 @@ import os
 import re
 import warnings
 from collections import Counter
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from cmiml_numba.data.file_bags import FileBags
 from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.frames.tag_lists import warn_of
 from cmiml_numba.data.near_duplicates import named_groups
+from cmiml_numba.data.tag_table import untagged
 from cmiml_numba.io.bag_labels import read_bag_labels
 from cmiml_numba.io.photo_folder import has_photos
 from cmiml_numba.io.slides.feature_file import COORDINATE_ENDINGS, SUFFIXES, FeatureFile
@@ -53,18 +55,20 @@ def read_feature_files(
     """A folder of feature files, or one such file. ``table`` holds the options of the table of labels."""
     paths = list_feature_files(path)
     ids = list(paths)
-    frame = None
+    tags = untagged(ids)
     groups = _patients_in_names(ids)
     if labels is not None and labelled:
-        frame, listed_groups, is_listed = read_bag_labels(
+        tags, listed_groups, is_listed = read_bag_labels(
             labels, list(paths), "slide", ignored=_AROUND_ID, **table
         )
         if groups and listed_groups:
             groups = named_groups(groups, np.unique(listed_groups, return_inverse=True)[1], [])
         groups = groups or listed_groups
         if not keep_unlisted:
-            warn_of(path, f"files with no row in {labels.name} are left out", sorted(frame.index[~is_listed]))
-            paths = {bag_id: paths[bag_id] for bag_id in frame.index[is_listed]}
+            warn_of(
+                path, f"files with no row in {labels.name} are left out", sorted(compress(ids, ~is_listed))
+            )
+            paths = {bag_id: paths[bag_id] for bag_id in compress(ids, is_listed)}
     elif table and labelled:
         raise OptionError(option(next(iter(table))) + " needs a table of " + option("labels"))
     files, failures = open_feature_files(paths, check_values=skip_unreadable)
@@ -79,8 +83,7 @@ def read_feature_files(
         warnings.warn(f"{causes}; they are left out", stacklevel=3)
     return Dataset(
         FileBags(list(files.values())),
-        None if frame is None else frame.loc[list(files)],
-        bag_ids=list(files),
+        tags.subset([bag_id in files for bag_id in ids]),
         feature_names=encoder_features(files),
         groups=groups and [group for bag_id, group in zip(ids, groups, strict=True) if bag_id in files],
     )

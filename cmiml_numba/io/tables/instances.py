@@ -78,7 +78,9 @@ def instances_and_tags(
     if table is None and settings.labelled and roles.labels:
         table = own_tags(grid, roles, bag_ids, bag_of_row, separator, settings.uncertain)
     if settings.labelled and builds_labels:
-        parts |= gather_labels(grid, roles, bag_of_row, table and table.frame_of(bag_of_key, bag_ids))
+        parts |= gather_labels(
+            grid, roles, bag_of_row, None if table is None else table.table_of(bag_of_key, bag_ids)
+        )
     content = [] if is_joined else roles.features
     tagged = TaggedRows.of(table, bag_of_key, bag_ids, separator, content) if table else None
     return Dataset(**parts, name=path.stem), tagged

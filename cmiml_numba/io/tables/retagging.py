@@ -10,14 +10,14 @@ from functools import cached_property
 from itertools import compress
 
 import numpy as np
-import pandas as pd
 
 from cmiml_numba.data.frames.formulas import unguarded
 from cmiml_numba.data.frames.grid import OTHER, Grid
 from cmiml_numba.data.frames.list_cells import is_bracketed
 from cmiml_numba.data.frames.separators import separator_pattern
-from cmiml_numba.data.frames.tag_table import TagTable
+from cmiml_numba.data.frames.tag_columns import TagColumns
 from cmiml_numba.data.names import tidy_name
+from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.io.tables.edits import Cells, Edits
 
 Changes = Mapping[str, Mapping[int, bool]]  # by bag id and tag: whether it is added, or else removed
@@ -34,7 +34,7 @@ class NeedsMarks(Exception):
 class TaggedRows:
     """A table of tags, and the rows that are about each bag."""
 
-    table: TagTable
+    table: TagColumns
     bag_of_row: Sequence[str | None]
     separator: str | None
     # In a table that holds the data too: the columns of text or features, of which no cell may be lost.
@@ -43,7 +43,7 @@ class TaggedRows:
     @classmethod
     def of(
         cls,
-        table: TagTable,
+        table: TagColumns,
         bag_of_row: Sequence[int | None],
         bag_ids: Sequence[str],
         separator: str | None,
@@ -64,10 +64,10 @@ class TaggedRows:
         grid, keys = self.table.grid, [key.strip() for key in self.table.keys]
         return [k for k in range(len(grid.columns)) if [cell.strip() for cell in grid.text(k)] == keys]
 
-    def frame_of(self, bag_ids: Sequence[str]) -> pd.DataFrame:
+    def table_of(self, bag_ids: Sequence[str]) -> TagTable:
         """The labels of some of the bags."""
         position = {bag_id: row for row, bag_id in enumerate(bag_ids)}
-        return self.table.frame_of(
+        return self.table.table_of(
             [None if bag is None else position.get(bag) for bag in self.bag_of_row], bag_ids
         )
 
@@ -139,7 +139,7 @@ def _mark_edits(tagged: TaggedRows, changes: Changes) -> Edits:
     return edits
 
 
-def _keep_unknown(table: TagTable, edits: Edits) -> None:
+def _keep_unknown(table: TagColumns, edits: Edits) -> None:
     """A blank or -1 is unknown only beside a 0. If the last 0 goes, they are spelt out."""
     assert table.unknown is not None
     flags = np.column_stack([table.grid.flags(column) for column in table.columns])
@@ -230,7 +230,7 @@ def _list_edits(tagged: TaggedRows, changes: Changes) -> Edits:
 class _ListStyle:
     """How a table lists tags in a cell: with which separator and spacing, and whether in brackets."""
 
-    def __init__(self, table: TagTable, separator: str | None) -> None:
+    def __init__(self, table: TagColumns, separator: str | None) -> None:
         grid = table.grid
         self.between = re.compile(
             rf"(\s*(?:{(table.separators or separator_pattern(separator)).pattern})\s*)"

@@ -16,8 +16,8 @@ from cmiml_numba.data.frames.ids import ID_NAME, is_counter, is_named_as_id
 from cmiml_numba.data.frames.marks import check_uncertain, mark_codes, read_marks
 from cmiml_numba.data.frames.mixed_columns import mixed_tags
 from cmiml_numba.data.frames.presence import with_presence
+from cmiml_numba.data.frames.tag_columns import CLASS_MARK, TagColumns
 from cmiml_numba.data.frames.tag_lists import listed_tags
-from cmiml_numba.data.frames.tag_table import CLASS_MARK, TagTable
 from cmiml_numba.data.frames.words import TAG_NAME
 from cmiml_numba.io.tables.cells import read_grid
 from cmiml_numba.io.tables.keys import bags_of_keys, file_suffixes, find_key_column, id_test
@@ -44,7 +44,7 @@ def read_tags(
     keyword: str = "bag_column",
     group_column: Column | None = None,
     is_group: Callable[[str], bool] | None = None,
-) -> TagTable:
+) -> TagColumns:
     """Read a file of tags. ``is_item`` says whether a cell is a known id, which finds the column of ids.
 
     ``key_name`` is what the data call their ids, and ``keyword`` is the option that gave ``bag_column``.
@@ -109,7 +109,7 @@ def joined_tags(
     bags: tuple[list[str], np.ndarray],
     settings: TableSettings,
     unit: str,
-) -> tuple[TagTable, list[int | None]]:
+) -> tuple[TagColumns, list[int | None]]:
     """The tags in ``second``, and the bag of each of its rows. ``bags`` is ``bag_ids_of(grid, column)``."""
     # Any table may have a column "id", so that name alone ties nothing together.
     name = "" if settings.bag_column is None and grid.names[column].lower() == "id" else grid.names[column]
@@ -150,7 +150,7 @@ def tags_in(
     *,
     were_chosen: bool,
     uncertain: str | None = None,
-) -> TagTable:
+) -> TagColumns:
     """The tags in these columns, which are 0/1 or list names. ``were_chosen``: the user named the columns."""
     grid.refuse_unsaved(columns)
     of_marks = partial(_marked_tags, grid, keys, uncertain)
@@ -176,13 +176,13 @@ def tags_in(
     return of_marks(columns)
 
 
-def _marked_tags(grid: Grid, keys: list[str], uncertain: str | None, columns: list[int]) -> TagTable:
+def _marked_tags(grid: Grid, keys: list[str], uncertain: str | None, columns: list[int]) -> TagColumns:
     hint = option("label_columns") + " says which columns are tags"
     read = read_marks(grid, columns, hint, uncertain, is_tag_table=True)
     header = names_of(grid, columns, "")
     if header is None:
         raise grid.error("0/1 columns need a header that names the tags", 0)
-    return TagTable.of_marks(grid, keys, header, columns, read)
+    return TagColumns.of_marks(grid, keys, header, columns, read)
 
 
 def sheets_of(

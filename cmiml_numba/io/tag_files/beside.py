@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cmiml_numba.data.frames.separators import found_separator, separator_pattern
+from cmiml_numba.data.frames.tag_columns import TagColumns
 from cmiml_numba.data.frames.tag_lists import whole_tags
-from cmiml_numba.data.frames.tag_table import TagTable
 from cmiml_numba.io.text import read_text
 
 _MOST_BYTES = 1_000_000
@@ -18,7 +18,7 @@ _NO_TAG = re.compile(r"(\S+\s+){4}\S.*|(\S+\s+){2,}\S+[.!?]|[-+\d.e]+(\s+[-+\d.e
 
 def text_file_tags(
     folder: Path, ids: Sequence[str], encoding: str, separator: str | None = None
-) -> TagTable | None:
+) -> TagColumns | None:
     """None if there are no such files in ``folder``, or they hold captions or boxes, or no tag is
     used twice.
     """

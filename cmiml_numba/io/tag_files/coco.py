@@ -11,14 +11,14 @@ import numpy as np
 from cmiml_numba.data.frames.grid import warn_of
 from cmiml_numba.data.frames.ids import id_key
 from cmiml_numba.data.frames.marks import counts_as_present
+from cmiml_numba.data.frames.tag_columns import TagColumns
 from cmiml_numba.data.frames.tag_lists import whole_tags
-from cmiml_numba.data.frames.tag_table import TagTable
 from cmiml_numba.data.names import match_names, tidy_name
 from cmiml_numba.io.tag_files.json_file import records
 from cmiml_numba.runtime.limits import check_dense_size
 
 
-def coco_tags(path: Path, content: dict[str, Any], uncertain: str | None) -> TagTable:
+def coco_tags(path: Path, content: dict[str, Any], uncertain: str | None) -> TagColumns:
     for part in ("images", "annotations", "categories"):
         if part not in content:
             raise ValueError(f"{path}: this has no {part!r}, so it is no COCO file of labelled images")
@@ -56,7 +56,7 @@ def coco_tags(path: Path, content: dict[str, Any], uncertain: str | None) -> Tag
 
 
 def _unchecked(
-    path: Path, images: list[dict[str, Any]], table: TagTable, categories: dict[str, str]
+    path: Path, images: list[dict[str, Any]], table: TagColumns, categories: dict[str, str]
 ) -> np.ndarray:
     """(n_images, n_tags) LVIS lists the categories that were sought and not found.
 

@@ -11,7 +11,7 @@ from typing import Any
 from cmiml_numba.data.frames.grid import Grid, warn_of
 from cmiml_numba.data.frames.list_cells import Listed, label_keys, tags_of_value
 from cmiml_numba.data.frames.marks import counts_as_present
-from cmiml_numba.data.frames.tag_table import TagTable
+from cmiml_numba.data.frames.tag_columns import TagColumns
 from cmiml_numba.io.tag_files.json_file import records
 from cmiml_numba.runtime.limits import check_dense_size
 
@@ -82,7 +82,7 @@ def with_whole_choices(grid: Grid, columns: list[int]) -> Grid:
     return replace(grid, columns=cells)
 
 
-def settled(table: TagTable, uncertain: str | None) -> TagTable:
+def settled(table: TagColumns, uncertain: str | None) -> TagColumns:
     """Where an item was annotated more than once, a tag that only some annotations give is uncertain."""
     if table.parts:
         return replace(table, parts=[settled(part, uncertain) for part in table.parts], can_be_edited=False)

@@ -13,8 +13,8 @@ from defusedxml.ElementTree import iterparse
 
 from cmiml_numba.data.frames.grid import warn_of
 from cmiml_numba.data.frames.marks import counts_as_present
+from cmiml_numba.data.frames.tag_columns import TagColumns
 from cmiml_numba.data.frames.tag_lists import whole_tags
-from cmiml_numba.data.frames.tag_table import TagTable
 from cmiml_numba.io.text import read_text
 from cmiml_numba.runtime.messages import OptionError, option
 
@@ -40,7 +40,7 @@ def is_voc(path: Path) -> bool:
     return bool(re.fullmatch(r"[^\s,;]+", first) and _lists_of_split(path))
 
 
-def voc_tags(path: Path, is_item: Callable[[str], bool], uncertain: str | None, encoding: str) -> TagTable:
+def voc_tags(path: Path, is_item: Callable[[str], bool], uncertain: str | None, encoding: str) -> TagColumns:
     files = _files(path)
     classes: list[str] = []
     if files[0].suffix.lower() == ".xml":

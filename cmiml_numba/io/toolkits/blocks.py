@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -53,11 +54,11 @@ def read_blocks(
     if labels is None or not labelled:
         return Dataset(bags, bag_ids=ids)
     if has_table:
-        frame, groups, is_listed = read_bag_labels(
+        tags, groups, is_listed = read_bag_labels(
             labels, ids, encoding=encoding, uncertain=uncertain, **options
         )
-        warn_of(labels, "bags with no row, whose tags are unknown", list(frame.index[~is_listed]))
-        return Dataset(bags, frame, groups=groups)
+        warn_of(labels, "bags with no row, whose tags are unknown", list(compress(ids, ~is_listed)))
+        return Dataset(bags, tags, groups=groups)
     frame = _labels(labels, encoding, uncertain)
     if absent := [bag_id for bag_id in ids if bag_id not in frame.index]:
         raise ValueError(f"{labels} has no labels for the bags {listed(absent, 5)}")

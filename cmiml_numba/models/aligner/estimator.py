@@ -23,7 +23,7 @@ from cmiml_numba.models.finder.settings import FinderSettings
 from cmiml_numba.models.locating import TagLocator
 from cmiml_numba.models.tag_problems import warn_of_tags
 from cmiml_numba.models.tag_table.learned import Learned
-from cmiml_numba.models.tag_table.rules import TagRules
+from cmiml_numba.models.tag_table.rules import TagRules, rules_of
 from cmiml_numba.state.fields import MAY_BE_ABSENT, OF_TRAINING_ITEMS, Alias
 
 
@@ -166,7 +166,7 @@ class TagAligner(TagLocator):
         """
         check_is_fitted(self)
         probabilities = partial(self.predictor_.instance_probabilities, n_jobs=self.n_jobs)
-        return self._by_instance(probabilities, bags, Y, support) * self._has_map()
+        return self._by_instance(probabilities, bags, Y, support) * rules_of(self).has_map
 
     def predict_instances(self, bags: Any, Y: Any = None, support: Any = None) -> np.ndarray:
         """Label each instance of new bags.

@@ -35,7 +35,7 @@ from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.audit.noise import Beliefs, Counts, Noise, NoiseRates, beliefs
 from cmiml_numba.models.audit.settings import AuditSettings
 from cmiml_numba.models.audit.support import Logistic
-from cmiml_numba.models.review import Review
+from cmiml_numba.models.base import Review
 from cmiml_numba.runtime.threads import blas_threads
 
 _LARGEST_LOGIT = 25

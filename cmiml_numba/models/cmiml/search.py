@@ -155,7 +155,7 @@ class CMIMLCV(SearchedClassifier):
             name: getattr(self, name) for name in ("n_landmarks", "memory_budget", "random_state", "n_jobs")
         }
         return {
-            "best_estimator_": CMIML(**chosen, **shared).fit(bags, training.label_frame()),
+            "best_estimator_": CMIML(**chosen, **shared).fit(bags, training.tags()),
             "best_params_": chosen,
             "best_score_": winner["mean_test_score"],
             "cv_results_": pd.DataFrame(search.rows),

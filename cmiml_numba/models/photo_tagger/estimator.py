@@ -21,7 +21,6 @@ from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.label_rows import check_photo_rows
 from cmiml_numba.data.names import match_names
 from cmiml_numba.data.near_duplicates import merged_groups
-from cmiml_numba.data.unchecked import trusted
 from cmiml_numba.images.backbone import Backbone
 from cmiml_numba.images.bursts import N_DETAILS, bursts_of
 from cmiml_numba.images.files import is_path
@@ -38,7 +37,6 @@ from cmiml_numba.models.photo_tagger.fitting import fit_photo_tagger
 from cmiml_numba.models.photo_tagger.kinds import BACKDROP, THING
 from cmiml_numba.models.photo_tagger.predictor import PhotoPredictor
 from cmiml_numba.models.photo_tagger.search_space import PhotoSearchSpace
-from cmiml_numba.models.review import Review
 from cmiml_numba.models.tag_problems import warn_of_tags
 from cmiml_numba.models.tag_table.estimator import TableLearner
 from cmiml_numba.models.tag_table.fitting import rows_to_learn_from
@@ -180,15 +178,12 @@ class PhotoTagger(TableLearner):
         self
         """
         entries = listed_photos(photos)
-        Y = tags_of(photos, either(Y, y))
-        check_photo_rows(entries, Y)
+        tags = tags_of(photos, either(Y, y), verified, original)
+        check_photo_rows(entries, tags)
         networks = self._networks_to_fit()
         with calling_items("photo"):
-            Y = with_seeds(trusted(Y), lambda: self._search_space(entries, client))
-            training = Training.of(entries, Y, groups_of(photos, groups), np.int8)
-            review = Review.of(
-                verified, original, training.labels.shape, training.label_names, training.bag_ids
-            )
+            tags = with_seeds(tags, lambda: self._search_space(entries, client))
+            training = Training.of(entries, tags, groups_of(photos, groups), np.int8)
             overruled = self._overruled_kinds(training.label_names)
             # The networks need not see a photo of which nothing is known.
             used = rows_to_learn_from(training)
@@ -197,9 +192,7 @@ class PhotoTagger(TableLearner):
             details[used] = [glance.details for glance in index.glances]
             groups = merged_groups(training.groups, bursts_of(details))
             # From here on, a photo is its row in the index.
-            training = training._replace(
-                bags=np.searchsorted(used, range(len(entries))), review=review, groups=groups
-            )
+            training = training._replace(bags=np.searchsorted(used, range(len(entries))), groups=groups)
             return self._fit_table(training, partial(self._learn_from, index, overruled))
 
     def _learn_from(self, index: PhotoIndex, overruled: dict[int, str], training: Training) -> Learned:
@@ -383,10 +376,16 @@ class PhotoTagger(TableLearner):
             if len(untagged := np.flatnonzero(~probabilities.any(axis=1))):
                 silent = copy(self).set_params(verbose=0)
                 probabilities[untagged] = expit(silent.decision_function([chunk[row] for row in untagged]))
-            yield from self._on_fine_photos(partial(self._photo_maps, probabilities), chunk)
+            yield from self._maps_of(chunk, probabilities > 0.5, probabilities)
 
-    def _photo_maps(self, probabilities: np.ndarray, photo: FinePhoto) -> PhotoMaps:
-        return self.predictor_.locate(photo, probabilities[photo.position], self.label_names_)
+    def _maps_of(
+        self, photos: list[Any], is_given: np.ndarray, probabilities: np.ndarray
+    ) -> Iterator[PhotoMaps]:
+        def maps(photo: FinePhoto) -> PhotoMaps:
+            tags = np.flatnonzero(is_given[photo.position])
+            return self.predictor_.locate(photo, tags, probabilities[photo.position], self.label_names_)
+
+        return self._on_fine_photos(maps, photos)
 
     def _on_fine_photos(self, task: Callable[[FinePhoto], Any], photos: list[Any]) -> Iterator[Any]:
         backbone = self._networks().backbone

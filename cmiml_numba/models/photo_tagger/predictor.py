@@ -70,9 +70,13 @@ class PhotoPredictor:
         ]
         return self.mix @ np.array(evidence) + self.biases
 
-    def locate(self, photo: FinePhoto, probabilities: np.ndarray, label_names: list[str]) -> PhotoMaps:
-        """The maps of the tags whose ``probabilities`` (n_labels,) are above ½. A frame belongs to no tag."""
-        tags = np.flatnonzero(probabilities > 0.5)
+    def locate(
+        self, photo: FinePhoto, tags: np.ndarray, probabilities: np.ndarray, label_names: list[str]
+    ) -> PhotoMaps:
+        """The maps of these ``tags``, whose ``probabilities`` (n_labels,) weigh their boxes' scores.
+
+        A frame belongs to no tag.
+        """
         kinds = np.array(self.kinds)[tags]
         maps = np.zeros((len(tags), *photo.pixels.shape[:2]), dtype=np.float32)
         if (has_map := kinds != UNLOCATED).any():

@@ -11,8 +11,7 @@ from cmiml_numba.data.keyword_tree import descendants, implied
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.audit.method import fit_audit
 from cmiml_numba.models.audit.settings import AuditSettings
-from cmiml_numba.models.base import Training
-from cmiml_numba.models.review import Review
+from cmiml_numba.models.base import Review, Training
 from cmiml_numba.models.tag_table.learned import Fit
 from cmiml_numba.models.tag_table.rules import TagRules
 from cmiml_numba.models.tag_table.signal import Signal
@@ -48,6 +47,8 @@ def table_audit(fit: Fit, given: Training, rules: TagRules, untagged: np.ndarray
         audit.suspicion[untagged] = np.where(audit.tags[untagged], 0, support)
     signal = Signal.of(log_odds, tags, ~unknown, fit.training.group_codes)
     is_asked = given.known_cells & ~rules.is_withheld
+    if given.review is not None:
+        is_asked &= ~given.review.verified
     is_asked[:, list(given.seeds)] = False  # The user has just chosen a new tag's examples.
     # A parent follows from its children.
     is_asked &= ~rules.only_groups & ~implied(given.labels > 0, descendants(given.label_names, rules.paths))

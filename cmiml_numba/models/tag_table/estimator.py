@@ -8,14 +8,13 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from cmiml_numba.models.audit.audited import Audited
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.base import Training
 from cmiml_numba.models.tag_table.fitting import fit_tag_table
 from cmiml_numba.models.tag_table.learned import Learned
-from cmiml_numba.models.tag_table.rules import TagRules
+from cmiml_numba.models.tag_table.rules import TagRules, rules_of
 from cmiml_numba.state.fields import MAY_BE_ABSENT, declared_fields
 
 
@@ -46,24 +45,19 @@ class TableLearner(Audited):
         return self._add_fit({"rules_": rules, "audit_": audit})
 
     def _scores(self, logits: np.ndarray) -> np.ndarray:
-        return self.rules_.scores(logits) if "rules_" in vars(self) else logits
+        return rules_of(self).scores(logits)
 
     def _probabilities(self, scores: np.ndarray) -> np.ndarray:
-        return self.rules_.probabilities(scores) if "rules_" in vars(self) else expit(scores)
-
-    def _has_map(self) -> np.ndarray:
-        return self.rules_.has_map if "rules_" in vars(self) else np.ones(len(self.label_names_), dtype=bool)
+        return rules_of(self).probabilities(scores)
 
     def _described(self, count: str, columns: Mapping[str, Any]) -> pd.DataFrame:
         """The frame of ``describe_tags``: the number of items under ``count``, the ``columns``, and notes."""
-        rules = vars(self).get("rules_")
-        notes = [""] * len(self.label_names_)
-        if rules is not None:
-            notes = [f"not predicted: {why}" if why else "" for why in rules.why_withheld]
-            for tag in np.flatnonzero(rules.only_groups):
-                notes[tag] = notes[tag] or "follows from the keywords below it"
-            for tag in np.flatnonzero(rules.class_column >= 0):
-                notes[tag] = "a class" if rules.has_map[tag] else "a class, and the background"
-        n_tagged = self._audit().tags.sum(axis=0) if rules is None else rules.n_tagged
+        rules = rules_of(self)
+        notes = [f"not predicted: {why}" if why else "" for why in rules.why_withheld]
+        for tag in np.flatnonzero(rules.only_groups):
+            notes[tag] = notes[tag] or "follows from the keywords below it"
+        for tag in np.flatnonzero(rules.class_column >= 0):
+            notes[tag] = "a class" if rules.has_map[tag] else "a class, and the background"
+        n_tagged = rules.n_tagged if "rules_" in vars(self) else self._audit().tags.sum(axis=0)
         frame = {count: n_tagged, **columns, "note": notes}
         return pd.DataFrame(frame, index=pd.Index(self.label_names_, name="label"))

@@ -7,12 +7,13 @@ cells for counter-examples. So any of our models can learn the tag, and say wher
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
+from cmiml_numba.data.names import are_numbered
+from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.models.likeness import SearchSpace, new_tag_scores
 from cmiml_numba.runtime.messages import item_noun
 
@@ -23,38 +24,38 @@ _LEAST_SCORE, _FEWEST_SEEDS, _LARGEST_SHARE = 3.0, 4, 0.1
 _LAST_GRADE = 0.3
 
 
-def with_seeds(Y: Any, make_space: Callable[[], SearchSpace]) -> Any:
-    """A frame of labels, with each new tag's seeds in its notes. Other labels, which have no names, stay."""
-    if not isinstance(Y, pd.DataFrame) or not all(map(pd.api.types.is_numeric_dtype, Y.dtypes)):
-        return Y
-    is_unknown = Y.isna().sum().to_numpy() > len(Y) / 2
-    is_bare = is_unknown & ((Y <= 0).sum().to_numpy() == 0) & ((Y > 0).sum().to_numpy() <= _MOST_EXAMPLES)
-    tags = np.flatnonzero(is_bare | Y.columns.isin(Y.attrs.get("new", ())))
-    if not len(tags):
-        return Y
+def with_seeds(table: TagTable, make_space: Callable[[], SearchSpace]) -> TagTable:
+    """The table with each new tag's seeds. Tags that have no names stay as they are."""
+    cells = table.cells
+    is_unknown = np.isnan(cells).sum(axis=0) > len(cells) / 2
+    is_bare = is_unknown & ~(cells == 0).any(axis=0) & ((cells == 1).sum(axis=0) <= _MOST_EXAMPLES)
+    tags = np.flatnonzero(is_bare | np.isin(table.label_names, table.new))
+    if not len(tags) or are_numbered(table.label_names, ["label_"]):
+        return table
     space = make_space()
-    names = [str(name) for name in Y.columns[tags]]
+    names = [table.label_names[tag] for tag in tags]
     by_name = space.word_scores(names).T if space.knows_words else [None] * len(tags)
     seeds = {}
     for tag, name, word_scores in zip(tags, names, by_name, strict=True):
-        marks = Y.iloc[:, tag].to_numpy(float, na_value=np.nan)
-        examples = np.flatnonzero(marks == 1)
+        examples = np.flatnonzero(cells[:, tag] == 1)
         if word_scores is not None or len(examples):
-            seeds[name] = _seeds(new_tag_scores(space, word_scores, examples), marks)
-        elif name in Y.attrs.get("new", ()):
+            seeds[name] = _seed_ranks(new_tag_scores(space, word_scores, examples), cells[:, tag])
+        elif name in table.new:
             raise ValueError(
                 f"the quick setting knows no words, so the new tag {name!r} needs a {item_noun()} that has it"
             )
-    seeded = Y.copy(deep=False)
-    seeded.attrs = {**Y.attrs, "seeds": seeds}
-    return seeded
+    return replace(table, seeds=seeds)
 
 
-def _seeds(scores: np.ndarray, marks: np.ndarray) -> list[int]:
+def _seed_ranks(scores: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """(n_items,) 1 for the surest seed, 2 for the next, and 0 for an item that is none."""
     unknown = np.flatnonzero(np.isnan(marks))
     ranked = unknown[np.argsort(-scores[unknown], kind="stable")]
     fewest = min(_FEWEST_SEEDS, int(np.ceil(_LARGEST_SHARE * len(marks)))) - np.count_nonzero(marks == 1)
-    return ranked[: max(np.count_nonzero(scores[unknown] > _LEAST_SCORE), fewest)].tolist()
+    seeds = ranked[: max(np.count_nonzero(scores[unknown] > _LEAST_SCORE), fewest)]
+    ranks = np.zeros(len(marks), dtype=np.int64)
+    ranks[seeds] = np.arange(1, len(seeds) + 1)
+    return ranks
 
 
 def graded(tags: np.ndarray, seeds: Mapping[int, list[int]]) -> sparse.csr_array:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
@@ -94,6 +95,25 @@ class TagRules:
     def _class_columns(self) -> Iterator[np.ndarray]:
         for column in range(self.class_column.max() + 1):
             yield np.flatnonzero(self.class_column == column)
+
+
+def rules_of(model: Any) -> TagRules:
+    """A fitted model's rules. One that has none, such as a rival, treats every tag alike and on its own."""
+    if "rules_" in vars(model):
+        return model.rules_
+    n_labels = len(model.label_names_)
+    ones = np.ones(n_labels)
+    return TagRules(
+        n_tagged=np.zeros(n_labels, dtype=np.int64),
+        why_withheld=[""] * n_labels,
+        has_map=ones > 0,
+        class_column=np.full(n_labels, -1),
+        slopes=ones,
+        biases=np.zeros(n_labels),
+        paths=[""] * n_labels,
+        parents=np.empty((0, 2), dtype=np.int64),
+        only_groups=ones < 0,
+    )
 
 
 def named_backgrounds(label_names: Sequence[str], classes: Sequence[Sequence[int]]) -> np.ndarray:

@@ -7,14 +7,8 @@ from typing import Annotated, Any, Self
 import numpy as np
 
 from cmiml_numba.data.bags import Bags
-from cmiml_numba.data.validation import (
-    check_choice,
-    check_count,
-    check_fraction,
-    check_labels,
-    check_positive,
-    is_auto,
-)
+from cmiml_numba.data.labels import check_labels
+from cmiml_numba.data.validation import check_choice, check_count, check_fraction, check_positive, is_auto
 from cmiml_numba.models.base import InstanceClassifier, Training, allowed_labels, either, greatest_leads
 from cmiml_numba.models.defaults import positive_or_auto
 from cmiml_numba.models.vsc.candidates import LOSSES

@@ -12,7 +12,7 @@ from cmiml_numba.models.audit.method import fit_audit
 from cmiml_numba.models.audit.noise import Noise, beliefs
 from cmiml_numba.models.audit.settings import AuditSettings
 from cmiml_numba.models.audit.spelling import alike_names
-from cmiml_numba.models.review import Review
+from cmiml_numba.models.base import Review
 from tests.reference import audit as reference
 
 NAMES = ["cat", "dog", "bird", "boat", "jet", "plane"]

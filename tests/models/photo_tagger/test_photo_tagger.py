@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import cmiml_numba as cm
+from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.images import index, network
 from cmiml_numba.models.photo_tagger import witnesses
 from examples.make_photos import COLOURS, draw
@@ -170,7 +171,7 @@ def test_a_keyword_that_refines_another_lies_on_the_thing():
 
 def test_a_parent_in_the_tree_lies_on_its_children():
     tags = TAGS.assign(toy=TAGS["ball"] | TAGS["stone"])
-    tags.attrs["branches"] = {"ball": ["toy|ball"], "stone": ["toy|stone"]}
+    tags = TagTable(tags.to_numpy(), list(tags), branches={"ball": ["toy|ball"], "stone": ["toy|stone"]})
     photo, masks = scene("sky", ("stone", 20, 30))
     [found] = cm.PhotoTagger().fit(PHOTOS, tags).locate([photo])
     assert overlap(found.mask("toy"), masks["stone"]) > 0.9

@@ -6,17 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cmiml_numba.data.frames.grid import Grid
 from cmiml_numba.data.frames.groups import groups_in
 from cmiml_numba.data.keyword_tree import provenance_tags
+from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.runtime.limits import check_dense_size
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # Before a column's name, it says that the column holds classes.
 CLASS_MARK = "class:"
@@ -25,7 +22,7 @@ KEYWORD_MARK = "keyword:"
 
 
 @dataclass
-class TagTable:
+class TagColumns:
     grid: Grid
     keys: list[str]  # the item that each row is about
     names: list[str]
@@ -39,14 +36,14 @@ class TagTable:
     open_rows: set[int] = field(default_factory=set)  # of a list: the tags that they do not name are unknown
     separators: re.Pattern[str] | None = None  # between the names of a list
     is_class: bool = False  # whether every item has exactly one of the tags
-    parts: Sequence[TagTable] = ()  # of a table that has several kinds of column
+    parts: Sequence[TagColumns] = ()  # of a table that has several kinds of column
     key_column: int | None = None
     group_column: int | None = None
 
     @classmethod
     def of_marks(
         cls, grid: Grid, keys: list[str], names: list[str], columns: list[int], read: Sequence[np.ndarray]
-    ) -> TagTable:
+    ) -> TagColumns:
         """From 0/1 columns, and what ``read_marks`` made of them."""
         marks, open_cells = read
         names = [name.rpartition("|")[2] if name.startswith(KEYWORD_MARK) else name for name in names]
@@ -55,7 +52,7 @@ class TagTable:
         return cls(grid, keys, names, tags, True, columns, False, open_cells=open_cells, unknown=unknown)
 
     @classmethod
-    def of_parts(cls, parts: Sequence[TagTable]) -> TagTable:
+    def of_parts(cls, parts: Sequence[TagColumns]) -> TagColumns:
         """Side by side. Where a name repeats, a class is called as in ``er=positive``."""
         grid = parts[0].grid
         counts = Counter(name.casefold() for part in parts for name in part.names)
@@ -68,7 +65,7 @@ class TagTable:
         can_be_edited = all(part.can_be_edited for part in parts)
         return cls(grid, parts[0].keys, names, [], True, columns, False, can_be_edited, parts=parts)
 
-    def spans(self) -> list[tuple[TagTable, range]]:
+    def spans(self) -> list[tuple[TagColumns, range]]:
         """Each part with the positions of its tags."""
         ends = np.cumsum([len(part.names) for part in self.parts or [self]])
         parts = zip(self.parts or [self], ends, strict=True)
@@ -78,20 +75,20 @@ class TagTable:
         pairs = {(key, tag) for key, tags in zip(self.keys, self.tags, strict=True) for tag in tags}
         return len(pairs) == len({key for key, _ in pairs})
 
-    def frame_of(self, item_of_row: Sequence[int | None], ids: Sequence[str]) -> pd.DataFrame:
-        """The items' labels, from the item that each row belongs to. One with no row is all NaN."""
-        import pandas as pd
-
+    def table_of(self, item_of_row: Sequence[int | None], ids: Sequence[str]) -> TagTable:
+        """The items' tags, from the item that each row belongs to. One with no row is all NaN."""
         check_dense_size(self.grid.source, "the label matrix", len(ids) * len(self.names))
-        labels = np.hstack([part._marks(item_of_row, len(ids)) for part, _ in self.spans()])
-        frame = pd.DataFrame(labels, index=list(ids), columns=self.names)
-        if classes := [self.names[span.start : span.stop] for part, span in self.spans() if part.is_class]:
-            frame.attrs["classes"] = classes
         titles = [self.grid.names[column] for column in self.columns]
-        if paths := [title.removeprefix(KEYWORD_MARK) for title in titles if title.startswith(KEYWORD_MARK)]:
-            branches = {path.rpartition("|")[2]: [path] for path in paths}
-            frame.attrs.update(branches=branches, withheld=provenance_tags(self.names, branches))
-        return frame
+        paths = [title.removeprefix(KEYWORD_MARK) for title in titles if title.startswith(KEYWORD_MARK)]
+        branches = {path.rpartition("|")[2]: [path] for path in paths}
+        return TagTable(
+            np.hstack([part._marks(item_of_row, len(ids)) for part, _ in self.spans()]),
+            list(self.names),
+            list(ids),
+            classes=[self.names[span.start : span.stop] for part, span in self.spans() if part.is_class],
+            branches=branches,
+            withheld=provenance_tags(self.names, branches),
+        )
 
     def groups_of(self, item_of_row: Sequence[int | None], ids: Sequence[str]) -> list[str] | None:
         return groups_in(self.grid, self.group_column, item_of_row, ids)

@@ -1,0 +1,75 @@
+"""Scoring new items once, and writing every file from that one prediction."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cmiml_numba.data.collection import Collection
+from cmiml_numba.data.prediction import Prediction
+from cmiml_numba.io.decisions import rejected_cells
+from cmiml_numba.media.chain import Chain, takes
+from cmiml_numba.media.medium import Options
+from cmiml_numba.media.reading import medium_of
+from cmiml_numba.models.tag_table.rules import rules_of
+from cmiml_numba.report.gallery import HOW_TO_USE, Gallery
+from cmiml_numba.report.tables import write_result
+from cmiml_numba.report.writer import say_written
+from cmiml_numba.runtime.progress import progress
+from cmiml_numba.state.estimator import set_live
+
+
+def predict(
+    chain: Chain, items: Collection, threshold: float | None, decisions: Sequence[Path], client: Any
+) -> Prediction:
+    """No item is given a tag that a reviewer has said no to in the files of ``decisions``."""
+    model = chain.estimator
+    rejected = rejected_cells(decisions, items, model.label_names_)
+    # Only a network is slow enough to show its progress.
+    set_live(chain.first, verbose=int(takes(chain.first) != "bags"))
+    scores = medium_of(items).encoding.scores(chain, items, client)
+    set_live(chain.first, verbose=0)
+    rules = rules_of(model)
+    probabilities = rules.probabilities(scores) if hasattr(model, "predict_proba") else None
+    is_given = rules.chosen(scores, threshold, rejected)
+    return Prediction(
+        items.bag_ids, model.label_names_, scores, probabilities, is_given, rules.has_map, rules.paths
+    )
+
+
+def write_prediction(
+    prediction: Prediction, chain: Chain, items: Collection, table: Path, options: Options
+) -> None:
+    """The ``table``, and the sidecars, passages, maps and boxes that the ``options`` ask for."""
+    write_result(prediction.to_frame(), table)
+    say_written(table)
+    medium = medium_of(items)
+    medium.writing.write_prediction(chain, items, prediction, options)
+    if not options.keys() & {"maps", "coco"}:
+        return
+    places = medium.showing.with_side_files(
+        chain, items, medium.showing.places(chain, items, prediction), options
+    )
+    if "maps" in options:
+        gallery = _gallery(prediction, items.name, medium.noun)
+        say_written(medium.showing.write_gallery(gallery, items, places, options["maps"], options))
+    else:
+        deque(progress(places, "maps", total=len(items), unit=medium.noun), maxlen=0)
+
+
+def _gallery(prediction: Prediction, name: str, noun: str) -> Gallery:
+    probabilities = prediction.probabilities
+    return Gallery(
+        f"Tags found in {name}",
+        f"A {noun}'s predicted tags are in bold, each with its probability. {HOW_TO_USE.format(noun=noun)}",
+        noun,
+        prediction.bag_ids,
+        prediction.label_names,
+        prediction.is_given,
+        np.full(prediction.scores.shape, np.nan) if probabilities is None else probabilities,
+        prediction.has_map,
+    )

@@ -1,0 +1,356 @@
+"""Everything that is known about the tags of some items, as one value."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmiml_numba.data.keyword_tree import follow_the_tree
+from cmiml_numba.data.labels import (
+    bag_ids_of_frame,
+    check_marks,
+    compact,
+    decoded_marks,
+    is_frame,
+    is_signed,
+    label_names_of,
+    row_ids,
+)
+from cmiml_numba.data.names import label_order, row_order
+
+_NOTES = ("classes", "branches", "withheld", "new", "ignored")
+
+
+class Source(IntEnum):
+    """Where a cell's value comes from."""
+
+    GIVEN = 0  # it stood in the user's data
+    CONFIRMED = 1  # a person has checked it
+    GUESSED = 2  # a model has put the tag on the item, and nobody has checked that
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TagTable:
+    """Which items have which tags, who said so, and how the tags relate to each other.
+
+    Every collection has one as ``tags``, and every ``fit`` and ``score`` takes one as ``Y``. Its cells hold
+    only what people have said: a model's unchecked guess is NaN there, so no copy of them can teach a model
+    its own guesses.
+
+    Parameters
+    ----------
+    cells : (n_items, n_labels) array
+        1 where an item has a tag, 0 where it lacks it, and NaN where that is unknown.
+    label_names : list of n_labels str
+        The tags.
+    bag_ids : list of n_items ids, optional
+        The items.
+    sources : (n_items, n_labels) array, optional
+        0 for a cell as it was given, 1 if a person has checked it, and 2 if a model has guessed its tag.
+    original : (n_items, n_labels) mask, optional
+        The tags before they were checked.
+    classes : list of lists of str
+        The tags of each class column, of which an item has exactly one.
+    branches : dict of lists of str, by tag
+        Where a keyword lies in a hierarchy, such as "Animals|bear".
+    withheld : dict of str, by tag
+        Why a tag is not to be predicted.
+    new : list of str
+        The tags that are to be found from their names and their few examples.
+    seeds : dict of (n_items,) arrays, by new tag
+        A first guess at the items that have it: 1 for the surest, 2 for the next, and 0 for the others.
+    ignored : list of str
+        The tags that were read and then left out.
+    is_signed : bool
+        Whether the cells were given as -1/+1.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import cmiml_numba as cm
+    >>> tags = cm.TagTable(np.array([[1, 0], [0, 1]]), ["cat", "dog"], ["a", "b"], classes=[["cat", "dog"]])
+    >>> tags.corrected([[np.nan, 1], [np.nan, np.nan]]).to_frame()
+       cat  dog
+    a    0    1
+    b    0    1
+    """
+
+    cells: np.ndarray
+    label_names: list[str]
+    bag_ids: list[Any] | None = None
+    sources: np.ndarray | None = None
+    original: np.ndarray | None = None
+    classes: Sequence[list[str]] = ()
+    branches: Mapping[str, list[str]] = field(default_factory=dict)
+    withheld: Mapping[str, str] = field(default_factory=dict)
+    new: Sequence[str] = ()
+    seeds: Mapping[str, np.ndarray] = field(default_factory=dict)
+    ignored: Sequence[str] = ()
+    is_signed: bool = False
+
+    def to_frame(self) -> pd.DataFrame:
+        """Lay the cells out by id and name.
+
+        Returns
+        -------
+        (n_items, n_labels) DataFrame
+            A copy. It says nothing of sources, classes or branches.
+        """
+        return pd.DataFrame(self.cells, index=self.bag_ids, columns=self.label_names, copy=True)
+
+    def subset(self, key: Any) -> TagTable:
+        """Take some of the items.
+
+        Parameters
+        ----------
+        key : slice, mask of shape (n_items,), or list of int
+            The items, in the order wanted.
+
+        Returns
+        -------
+        TagTable
+            All that is known of those items.
+        """
+        rows = np.arange(len(self))[key]
+        return replace(
+            self,
+            cells=compact(self.cells[rows]),
+            bag_ids=self.bag_ids and [self.bag_ids[row] for row in rows],
+            sources=None if self.sources is None else self.sources[rows],
+            original=None if self.original is None else self.original[rows],
+            seeds={name: ranks[rows] for name, ranks in self.seeds.items()},
+        )
+
+    def corrected(self, answers: Any) -> TagTable:
+        """Apply a person's answers, and what follows from them for classes and for parent keywords.
+
+        Parameters
+        ----------
+        answers : (n_items, n_labels) array
+            1 for yes, 0 for no, and NaN where there is no answer.
+
+        Returns
+        -------
+        TagTable
+            The answered cells count as checked, and ``original`` has the tags as they were.
+        """
+        answers = check_marks(answers, *self.cells.shape)
+        is_answered = ~np.isnan(answers)
+        cells = np.where(is_answered, answers, self.cells).astype(float)
+        follow_the_tree(cells, is_answered, self.label_names, self.branches)
+        classes = []
+        for names in self.classes:
+            tags = list(map(self.label_names.index, names))
+            # A person who says yes to two of them shows that they do not exclude each other.
+            if (answers[:, tags] == 1).sum(axis=1).max(initial=0) < 2:
+                _settle_class(cells, is_answered, tags)
+                classes.append(names)
+        # An answer about an unknown cell has found no fault.
+        before = np.where(np.isnan(self.cells), cells, self.cells) == 1
+        original = before if self.original is None else self.original
+        return replace(self, cells=compact(cells), classes=classes).with_checked(is_answered, original)
+
+    def having(self, source: Source) -> np.ndarray:
+        """Find the cells that have one source.
+
+        Parameters
+        ----------
+        source : int
+            As in ``sources``.
+
+        Returns
+        -------
+        (n_items, n_labels) mask
+        """
+        return _sources(self) == source
+
+    def with_checked(self, verified: Any, original: Any = None) -> TagTable:
+        """Mark cells as checked by a person.
+
+        Parameters
+        ----------
+        verified : (n_items, n_labels) mask
+            The cells. A frame is matched by its names.
+        original : (n_items, n_labels) array or DataFrame, optional
+            The tags before they were checked.
+
+        Returns
+        -------
+        TagTable
+        """
+        sources = _sources(self).copy()
+        sources[self._mask("verified", verified)] = Source.CONFIRMED
+        before = self.original if original is None else self._mask("original", original)
+        return replace(self, sources=sources, original=before)
+
+    def with_labels(self, names: Sequence[str]) -> TagTable:
+        """Choose the tags. What is left of a class column is so many tags.
+
+        Parameters
+        ----------
+        names : list of str
+            The tags, in the order wanted. One that the table lacks is unknown for every item.
+
+        Returns
+        -------
+        TagTable
+            The other tags are among its ``ignored``.
+        """
+        position = {name: tag for tag, name in enumerate(self.label_names)}
+        columns = np.array([position.get(name, -1) for name in names], dtype=np.int64)
+
+        def chosen(values: np.ndarray, filler: Any) -> np.ndarray:
+            return np.c_[values, np.full(len(values), filler)][:, columns]
+
+        return replace(
+            self,
+            cells=compact(chosen(self.cells, np.nan)),
+            label_names=list(names),
+            sources=None if self.sources is None else chosen(self.sources, np.int8(Source.GIVEN)),
+            original=None if self.original is None else chosen(self.original, False),
+            classes=[own for own in self.classes if set(own) <= set(names)],
+            ignored=sorted({*self.ignored, *self.label_names} - set(names)),
+        )
+
+    def _mask(self, name: str, table: Any) -> np.ndarray:
+        try:
+            cells = check_marks(table, *self.cells.shape) == 1
+            cells = cells[:, label_order(label_names_of(table, cells.shape[1]), self.label_names)]
+        except ValueError as error:
+            raise ValueError(f"{name} must be a mask like the labels: {error}") from error
+        return cells[row_order(bag_ids_of_frame(self), row_ids(table), f"{name} cells")]
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.cells, dtype=dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        return f"TagTable({len(self)} items, {len(self.label_names)} labels)"
+
+
+def untagged(bag_ids: Sequence[Any]) -> TagTable:
+    """The table of items that have no tags at all."""
+    return TagTable(np.zeros((len(bag_ids), 0), np.int64), [], list(bag_ids))
+
+
+def as_tag_table(Y: Any, n_items: int | None = None, n_labels: int | None = None) -> TagTable:
+    """Checked, from any form in which a user may give labels. One column of names is a class column."""
+    classes = _class_names(Y)
+    if classes:
+        column = Y if isinstance(Y, pd.Series) else pd.Series(list(Y), dtype=object)
+        Y = pd.DataFrame({name: (column == name).astype(float).where(column.notna()) for name in classes})
+    present, is_unknown = decoded_marks(Y, n_items, n_labels)
+    # Narrow types, since a table may have 10⁸ cells.
+    cells = np.where(is_unknown, np.float32(np.nan), present) if is_unknown.any() else present.view(np.int8)
+    if isinstance(Y, TagTable):
+        return Y if isinstance(Y.cells, np.ndarray) and not is_signed(Y) else replace(Y, cells=cells)
+    names = label_names_of(Y, cells.shape[1])
+    return TagTable(cells, names, row_ids(Y), classes=[classes] if classes else [], is_signed=is_signed(Y))
+
+
+def joined(tables: Sequence[TagTable]) -> TagTable:
+    """One below the other. They must have the same tags."""
+    first = tables[0]
+    has_originals = all(table.original is not None for table in tables)
+    return replace(
+        first,
+        cells=np.vstack([table.cells for table in tables]),
+        bag_ids=[bag_id for table in tables for bag_id in table.bag_ids or ()],
+        sources=np.vstack([_sources(table) for table in tables]),
+        original=np.vstack([np.asarray(table.original) for table in tables]) if has_originals else None,
+        seeds={name: np.concatenate([table.seeds[name] for table in tables]) for name in first.seeds},
+    )
+
+
+def described_by(plain: TagTable, known: TagTable) -> TagTable:
+    """``plain``, with what ``known`` says of the same tags, which a frame or an array cannot hold.
+
+    A column is a known tag if it has that name. A renamed one is known by its place and its cells.
+    """
+    now = {name: name for name in known.label_names if name in plain.label_names}
+    if plain.cells.shape == known.cells.shape:
+        is_same = ((plain.cells == 1) == (known.cells == 1)).all(axis=0)
+        renamed = compress(zip(known.label_names, plain.label_names, strict=True), is_same)
+        now |= {old: new for old, new in renamed if old not in now and new not in now}
+    classes = [[now[name] for name in names] for names in known.classes if now.keys() >= set(names)]
+    return replace(
+        plain,
+        classes=plain.classes or [names for names in classes if _exclude_each_other(plain, names)],
+        branches={name: own for name, own in known.branches.items() if now.get(name) == name},
+        withheld={now[name]: why for name, why in known.withheld.items() if name in now},
+        new=[now[name] for name in known.new if name in now],
+    )
+
+
+def notes_of(table: TagTable) -> dict[str, Any]:
+    """What is known of the tags themselves, as an NPZ file stores it."""
+    return {name: note for name in _NOTES if (note := getattr(table, name))}
+
+
+def with_stored_notes(table: TagTable, notes: Mapping[str, Any]) -> TagTable:
+    """The inverse of :func:`notes_of`. Release 0.3.0 stored a guess as 1, and named it under "unchecked"."""
+    table = replace(table, **{name: notes[name] for name in _NOTES if name in notes})
+    table = replace(table, classes=[own for own in table.classes if set(own) <= set(table.label_names)])
+    unchecked = [notes.get("unchecked", {}).get(bag_id, {}) for bag_id in table.bag_ids or ()]
+    guessed = [own.get("suggested", ()) for own in unchecked]
+    return with_guesses(table, guessed, [own.get("absent") for own in unchecked])
+
+
+def with_guesses(
+    table: TagTable, guessed: Sequence[Collection[str]], absent: Sequence[Collection[str] | None]
+) -> TagTable:
+    """Each item's ``guessed`` tags become unknown. So do the tags that it lacks, unless they are ``absent``.
+
+    An item whose ``absent`` is None was tagged by a person, and so truly lacks its other tags.
+    """
+    rows = [row for row, own in enumerate(absent) if own is not None or guessed[row]]
+    if not rows:
+        return table
+    cells = table.cells.astype(float)
+    sources = _sources(table).copy()
+    names = pd.Index(table.label_names)
+    for row in rows:
+        if (rejected := absent[row]) is not None:
+            cells[row, (cells[row] == 0) & ~names.isin(rejected)] = np.nan
+        is_guess = (cells[row] == 1) & names.isin(guessed[row])
+        cells[row, is_guess] = np.nan
+        sources[row, is_guess] = Source.GUESSED
+    return replace(table, cells=compact(cells), sources=sources)
+
+
+def _sources(table: TagTable) -> np.ndarray:
+    return np.zeros(table.cells.shape, np.int8) if table.sources is None else table.sources
+
+
+def _class_names(Y: Any) -> list[str]:
+    """The sorted values of a 1-D ``Y``, if they are several names; otherwise none."""
+    if is_frame(Y) or isinstance(Y, TagTable):
+        return []
+    if np.ndim(Y if hasattr(Y, "shape") else np.array(Y, dtype=object)) != 1:
+        return []
+    names = sorted(set(pd.Series(list(Y), dtype=object).dropna()), key=str)
+    return list(map(str, names)) if len(names) > 1 and all(isinstance(name, str) for name in names) else []
+
+
+def _exclude_each_other(table: TagTable, names: Sequence[str]) -> bool:
+    tags = list(map(table.label_names.index, names))
+    return bool((table.cells[:, tags] == 1).sum(axis=1).max() < 2)
+
+
+def _settle_class(cells: np.ndarray, is_answered: np.ndarray, tags: list[int]) -> None:
+    """A yes rules out the other classes. A no to an item's class leaves the others open, if several."""
+    for row in np.flatnonzero(is_answered[:, tags].any(axis=1)):
+        own = cells[row, tags]
+        is_decided = is_answered[row, tags]
+        if (chosen := is_decided & (own == 1)).any():
+            cells[row, tags] = chosen
+        elif not (own == 1).any():
+            cells[row, tags] = np.where(is_decided, 0, 1 if (~is_decided).sum() == 1 else np.nan)
