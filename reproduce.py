@@ -7,9 +7,8 @@ import sys
 from contextlib import nullcontext
 from pathlib import Path
 
-from cmiml_numba.cli.console import complain, forgiving_console
+from cmiml_numba.cli.console import INTERRUPTED, complain, forgiving_console, prompt_interrupts
 from cmiml_numba.cli.flags import add_quiet
-from cmiml_numba.cli.interrupts import INTERRUPTED, prompt_interrupts
 from cmiml_numba.evaluation.catalogue import EXPERIMENTS
 from cmiml_numba.runtime.progress import quiet
 from cmiml_numba.runtime.storage import discard_drafts, publishing

@@ -20,11 +20,11 @@ from front_door import scores
 from sklearn.metrics import average_precision_score
 
 import cmiml_numba as cm
-from cmiml_numba.evaluation import corruption
+from cmiml_numba.evaluation import auditing
 from cmiml_numba.models.aligner.settings import AlignerSettings
 from cmiml_numba.models.assignment import Sharing
 from cmiml_numba.models.audit import noise
-from cmiml_numba.models.audit.settings import AuditSettings
+from cmiml_numba.models.audit.method import AuditSettings
 from cmiml_numba.models.finder.settings import FOCUSES, FinderSettings
 from cmiml_numba.models.tag_table import fitting
 
@@ -106,7 +106,7 @@ def audit() -> Iterator[Row]:
         "digits-sparse, 1 in 20",
     ):
         train = SETS[name]()[0]
-        for corrupt in (corruption.added, corruption.dropped, corruption.swapped):
+        for corrupt in (auditing.added, auditing.dropped, auditing.swapped):
             tags = corrupt(train.labels, np.random.default_rng(0))
             wrong = (tags != train.labels).ravel()
             with mock.patch.object(fitting, "table_audit", wraps=fitting.table_audit) as recorded:

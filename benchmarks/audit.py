@@ -12,9 +12,9 @@ from sklearn.metrics import average_precision_score
 
 import cmiml_numba as cm
 import data_loaders
-from cmiml_numba.data.marked_photos import MarkedPhotos
-from cmiml_numba.evaluation import corruption
+from cmiml_numba.evaluation import auditing
 from cmiml_numba.evaluation.auditing import audit_scores, regression_probabilities, whole_features
+from cmiml_numba.photos.collection import MarkedPhotos
 
 N_DECISIONS = 200
 
@@ -42,7 +42,7 @@ def review(photos: MarkedPhotos) -> str:
     truth, lines = photos.label_frame.to_numpy(), []
     for seed in range(3):
         rng = np.random.default_rng(seed)
-        tags = corruption.added(corruption.swapped(corruption.dropped(truth, rng), rng), rng)
+        tags = auditing.added(auditing.swapped(auditing.dropped(truth, rng), rng), rng)
         ranking = np.argsort(-cm.PhotoTagger().fit(photos.paths, tags).suspicion_, axis=None, kind="stable")
         verified = np.isin(np.arange(tags.size), ranking[:N_DECISIONS]).reshape(tags.shape)
         original, tags = tags, np.where(verified, truth, tags)

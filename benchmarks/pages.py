@@ -15,10 +15,8 @@ from playwright.sync_api import sync_playwright
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
 from cmiml_numba.data.tag_table import TagTable
-from cmiml_numba.report.gallery import Gallery
-from cmiml_numba.report.questions import Question, Questions
-from cmiml_numba.report.review import write_review
-from cmiml_numba.report.suggestions import choose_suggestions
+from cmiml_numba.pages.gallery import Gallery
+from cmiml_numba.pages.review import Question, Questions, choose_suggestions, write_review
 
 N_ITEMS, N_TAGS, N_QUESTIONS, N_PRESSES = 10_000, 1000, 2000, 8
 OUTLINE = "M" + " ".join(f"{500 + 300 * np.cos(t):.0f} {500 + 300 * np.sin(t):.0f}" for t in range(30)) + "Z"

@@ -21,11 +21,12 @@ from PIL import Image
 import cmiml_numba as cm
 import data_loaders
 from cmiml_numba.cli.main import main
-from cmiml_numba.data.photos import Photos
 from cmiml_numba.data.tag_table import TagTable
-from cmiml_numba.images import index
-from cmiml_numba.images.glances import Glance
-from cmiml_numba.images.patch_groups import N_REGIONS, PatchGroups, unit
+from cmiml_numba.kernels.distances import unit
+from cmiml_numba.photos.collection import Photos
+from cmiml_numba.photos.encoding import index
+from cmiml_numba.photos.encoding.glances import Glance
+from cmiml_numba.photos.encoding.patches import N_REGIONS, PatchGroups
 from cmiml_numba.runtime.index_file import IndexFile
 
 N_NEW = 48

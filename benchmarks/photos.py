@@ -17,11 +17,11 @@ from PIL import Image
 from skimage.data import astronaut
 
 import data_loaders
-from cmiml_numba.images import network
-from cmiml_numba.images.backbone import Backbone
-from cmiml_numba.images.reading import read_photo
-from cmiml_numba.images.regions import FEATURES, PhotoRegions
 from cmiml_numba.metrics.alignment import best_pixel_accuracy
+from cmiml_numba.photos.encoding import network
+from cmiml_numba.photos.encoding.backbone import Backbone
+from cmiml_numba.photos.encoding.regions import FEATURES, PhotoRegions
+from cmiml_numba.photos.pixels.reading import read_photo
 
 
 def crops(count: int) -> list[np.ndarray]:

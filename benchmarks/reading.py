@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 from scipy.io import arff
 
-from cmiml_numba.io.documents import read_documents
-from cmiml_numba.io.files import read_dataset
-from cmiml_numba.io.photos import read_photos
+from cmiml_numba.formats.files import read_dataset
+from cmiml_numba.photos.reading.photos import read_photos
+from cmiml_numba.text.table import read_documents
 
 PARTS = ("arff", "coco", "tables")
 N_INSTANCES, N_FEATURES, N_LABELS = 9, 15, 5

@@ -16,23 +16,15 @@ if TYPE_CHECKING:
     from cmiml_numba.data.dataset import Dataset as Dataset
     from cmiml_numba.data.file_bags import FileBags as FileBags
     from cmiml_numba.data.partitions import Partitions as Partitions
+    from cmiml_numba.data.prediction import FoundInstances as FoundInstances
     from cmiml_numba.data.tag_table import TagTable as TagTable
     from cmiml_numba.evaluation.comparison import compare as compare
-    from cmiml_numba.images.locating import locate_tags as locate_tags
-    from cmiml_numba.images.maps import PhotoMaps as PhotoMaps
-    from cmiml_numba.images.regions import PhotoRegions as PhotoRegions
-    from cmiml_numba.io.decisions import read_decisions as read_decisions
-    from cmiml_numba.io.documents import read_documents as read_documents
-    from cmiml_numba.io.files import read_dataset as read_dataset
-    from cmiml_numba.io.files import write_dataset as write_dataset
-    from cmiml_numba.io.keywords.writing import undo_keywords as undo_keywords
-    from cmiml_numba.io.keywords.writing import write_keywords as write_keywords
-    from cmiml_numba.io.photos import read_photos as read_photos
+    from cmiml_numba.formats.files import read_dataset as read_dataset
+    from cmiml_numba.formats.files import write_dataset as write_dataset
     from cmiml_numba.kernels.bag_kernel import bag_kernels as bag_kernels
     from cmiml_numba.kernels.distances import pairwise_distances as pairwise_distances
     from cmiml_numba.kernels.graphs import graph_degrees as graph_degrees
     from cmiml_numba.media.corrections import correct_tags as correct_tags
-    from cmiml_numba.media.found_instances import FoundInstances as FoundInstances
     from cmiml_numba.media.reading import read as read
     from cmiml_numba.metrics.alignment import alignment_scores as alignment_scores
     from cmiml_numba.metrics.annotation import annotation_scores as annotation_scores
@@ -46,16 +38,24 @@ if TYPE_CHECKING:
     from cmiml_numba.models.cmiml.search import CMIMLCV as CMIMLCV
     from cmiml_numba.models.finder.estimator import TagFinder as TagFinder
     from cmiml_numba.models.one_tag import OneTag as OneTag
-    from cmiml_numba.models.photo_tagger.estimator import PhotoTagger as PhotoTagger
     from cmiml_numba.models.tag_problems import TagWarning as TagWarning
     from cmiml_numba.models.tagger.estimator import Tagger as Tagger
     from cmiml_numba.models.vsc.estimator import VSCAligner as VSCAligner
-    from cmiml_numba.persistence.model_file import load_model as load_model
-    from cmiml_numba.persistence.model_file import save_model as save_model
-    from cmiml_numba.report.slide_folder import write_heat_maps as write_heat_maps
+    from cmiml_numba.photos.encoding.locating import locate_tags as locate_tags
+    from cmiml_numba.photos.encoding.regions import PhotoRegions as PhotoRegions
+    from cmiml_numba.photos.keywords.writing import undo_keywords as undo_keywords
+    from cmiml_numba.photos.keywords.writing import write_keywords as write_keywords
+    from cmiml_numba.photos.pixels.maps import PhotoMaps as PhotoMaps
+    from cmiml_numba.photos.reading.photos import read_photos as read_photos
+    from cmiml_numba.photos.tagger.estimator import PhotoTagger as PhotoTagger
     from cmiml_numba.runtime.progress import quiet as quiet
+    from cmiml_numba.slides.map_folder import write_heat_maps as write_heat_maps
+    from cmiml_numba.store.model_file import load_model as load_model
+    from cmiml_numba.store.model_file import save_model as save_model
+    from cmiml_numba.tables.decisions import read_decisions as read_decisions
     from cmiml_numba.text.finding import find_passages as find_passages
     from cmiml_numba.text.passages import TextPassages as TextPassages
+    from cmiml_numba.text.table import read_documents as read_documents
 
 __version__ = VERSION
 
@@ -64,13 +64,13 @@ _HOMES = {
     **{entry.name: entry.module for entry in METHODS.values() if not entry.is_baseline},
     AUTO.name: AUTO.module,
     "Bags": "data.bags",
-    "FoundInstances": "media.found_instances",
+    "FoundInstances": "data.prediction",
     "Dataset": "data.dataset",
     "OneTag": "models.one_tag",
     "FileBags": "data.file_bags",
     "Partitions": "data.partitions",
-    "PhotoMaps": "images.maps",
-    "PhotoRegions": "images.regions",
+    "PhotoMaps": "photos.pixels.maps",
+    "PhotoRegions": "photos.encoding.regions",
     "TextPassages": "text.passages",
     "TagTable": "data.tag_table",
     "TagWarning": "models.tag_problems",
@@ -84,23 +84,23 @@ _HOMES = {
     "graph_degrees": "kernels.graphs",
     "in_box_share": "metrics.localization",
     "instance_average_precision": "metrics.finding",
-    "load_model": "persistence.model_file",
-    "locate_tags": "images.locating",
+    "load_model": "store.model_file",
+    "locate_tags": "photos.encoding.locating",
     "mean_iou": "metrics.localization",
     "pairwise_distances": "kernels.distances",
     "pixel_accuracy": "metrics.localization",
     "quiet": "runtime.progress",
     "read": "media.reading",
-    "read_dataset": "io.files",
-    "read_decisions": "io.decisions",
-    "read_documents": "io.documents",
-    "read_photos": "io.photos",
+    "read_dataset": "formats.files",
+    "read_decisions": "tables.decisions",
+    "read_documents": "text.table",
+    "read_photos": "photos.reading.photos",
     "search": "auto.searching",
-    "save_model": "persistence.model_file",
-    "write_dataset": "io.files",
-    "write_heat_maps": "report.slide_folder",
-    "undo_keywords": "io.keywords.writing",
-    "write_keywords": "io.keywords.writing",
+    "save_model": "store.model_file",
+    "write_dataset": "formats.files",
+    "write_heat_maps": "slides.map_folder",
+    "undo_keywords": "photos.keywords.writing",
+    "write_keywords": "photos.keywords.writing",
 }
 __all__ = sorted([*_HOMES, "baselines"])
 

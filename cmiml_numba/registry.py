@@ -67,9 +67,9 @@ _RIVAL = _CLASSIFIER | Can.BE_TUNED
 
 # Each kind of data, by the name that its collections give. The first that recognises a path reads it.
 MEDIA = {
-    "slides": "cmiml_numba.media.slides:SLIDES",
-    "photos": "cmiml_numba.media.photos:PHOTOS",
-    "text": "cmiml_numba.media.text:DOCUMENTS",
+    "slides": "cmiml_numba.slides.medium:SLIDES",
+    "photos": "cmiml_numba.photos.medium:PHOTOS",
+    "text": "cmiml_numba.text.medium:DOCUMENTS",
     "table": "cmiml_numba.media.table:BAGS",
 }
 
@@ -83,7 +83,7 @@ METHODS = _by_name(
     Entry("TagFinder", "models.finder.estimator", _LOCATOR | Can.OVERLAP | Can.VERIFY),
     Entry(
         "PhotoTagger",
-        "models.photo_tagger.estimator",
+        "photos.tagger.estimator",
         _CLASSIFIER | Can.ALIGN | Can.AUDIT | Can.OVERLAP | Can.VERIFY,
         takes="photos",
     ),
@@ -107,7 +107,7 @@ METHODS = _by_name(
 COMPONENTS = _by_name(
     AUTO,
     Entry("Tuned", "baselines.tuned"),
-    Entry("PhotoRegions", "images.regions", takes="photos"),
+    Entry("PhotoRegions", "photos.encoding.regions", takes="photos"),
     Entry("TextPassages", "text.passages", takes="text"),
     Entry("InstanceScaler", "data.scaling"),
     Entry("PooledRidge", "models.tagger.pooled_ridge"),

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.marked_photos import MarkedPhotos
+from cmiml_numba.photos.collection import MarkedPhotos
 from data_loaders import (
     abstract_paintings,
     birds,

@@ -9,8 +9,8 @@ import pandas as pd
 
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.tag_table import TagTable
-from cmiml_numba.images.regions import PhotoRegions
-from cmiml_numba.io.photos import Photos
+from cmiml_numba.photos.encoding.regions import PhotoRegions
+from cmiml_numba.photos.reading.photos import Photos
 from data_loaders.named_set import NamedSet
 from data_loaders.sources import DataUnavailableError, Source
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.io.files import read_dataset
+from cmiml_numba.formats.files import read_dataset
 from data_loaders.named_set import NamedSet
 from data_loaders.sources import Source, all_found
 

@@ -10,14 +10,12 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.marked_photos import MarkedPhotos
-from cmiml_numba.data.photos import Photos
 from cmiml_numba.data.tag_table import as_tag_table
-from cmiml_numba.images.regions import PhotoRegions
+from cmiml_numba.photos.collection import MarkedPhotos, Photos
+from cmiml_numba.photos.encoding.regions import PhotoRegions
 from cmiml_numba.runtime.storage import cache_folder, replacing
-from data_loaders.archives import zip_digest
 from data_loaders.named_set import FixedSplit, NamedSet
-from data_loaders.sources import DataUnavailableError, Source
+from data_loaders.sources import DataUnavailableError, Source, zip_digest
 
 CREDIT = (
     "Corel5k: Duygulu, Barnard, de Freitas and Forsyth, ECCV 2002. "

@@ -11,13 +11,12 @@ import numpy as np
 
 from cmiml_numba.data.bags import offsets_of
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.documents import Documents
 from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.evaluation.splits import random_split
+from cmiml_numba.text.collection import Documents
 from cmiml_numba.text.passages import TextPassages
-from data_loaders.archives import files_in, zip_digest
 from data_loaders.named_set import FixedSplit, NamedSet
-from data_loaders.sources import Source, all_found
+from data_loaders.sources import Source, all_found, files_in, zip_digest
 
 CREDIT = (
     "Hallmarks of Cancer: Baker, Silins, Guo, Ali, Högberg, Stenius and Korhonen, Bioinformatics 2016; "

@@ -8,7 +8,7 @@ import numpy as np
 
 from cmiml_numba.data.bags import Bags, offsets_of
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.io.mat.variables import read_variables
+from cmiml_numba.formats.mat.variables import read_variables
 from data_loaders.named_set import NamedSet
 from data_loaders.sources import Source, all_found
 

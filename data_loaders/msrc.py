@@ -11,10 +11,9 @@ from skimage.measure import label
 
 from cmiml_numba.data.bags import Bags, offsets_of
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.images.regions import PhotoRegions
-from cmiml_numba.io.mat.variables import read_variables
-from data_loaders.msrc_archive import CLASSES, COLOURS, CREDIT, class_map, has_archive, photo_paths
-from data_loaders.msrc_split import SPLIT
+from cmiml_numba.formats.mat.variables import read_variables
+from cmiml_numba.photos.encoding.regions import PhotoRegions
+from data_loaders.msrc_archive import CLASSES, COLOURS, CREDIT, SPLIT, class_map, has_archive, photo_paths
 from data_loaders.named_set import NamedSet
 from data_loaders.photo_dataset import photo_dataset
 from data_loaders.sources import Source

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +12,8 @@ import pooch
 from PIL import Image
 
 from cmiml_numba.runtime.storage import cache_folder, replacing
-from data_loaders.archives import files_digest, files_in, zip_digest
-from data_loaders.sources import DataUnavailableError, Source
+from data_loaders.named_set import FixedSplit
+from data_loaders.sources import DataUnavailableError, Source, files_digest, files_in, zip_digest
 
 CREDIT = (
     "MSRC v2: Microsoft Research Cambridge (Winn, Criminisi and Minka, ICCV 2005). Non-commercial use only."
@@ -45,6 +45,13 @@ COLOURS = {
 }
 # Horse and mountain are too rare, and count as void.
 CLASSES = [name for name in COLOURS if name not in ("horse", "mountain")]
+TEST_LIST = Source(
+    "msrc/Test.txt",
+    "https://raw.githubusercontent.com/RockStarCoders/alienMarkovNetworks"
+    "/c8adba1339444c18cbfb47d7c580afe23a940e62/MSRC_dataSplit_Shotton/Test.txt",
+    "de39c68dd0099e6ba4678ed59b7d7963c87e1933aaf21d980a49a4e5a362e6c3",
+    "MSRC's split: Shotton, Winn, Rother and Criminisi, ECCV 2006.",
+)
 
 
 def _pictures(names: Iterable[str]) -> dict[str, str]:
@@ -128,3 +135,14 @@ def _classes_in(file: Path | io.BytesIO, classes: list[str]) -> np.ndarray:
     for index, name in enumerate(classes):
         lookup[tuple(channel // 64 for channel in COLOURS[name])] = index
     return lookup[levels[..., 0], levels[..., 1], levels[..., 2]]
+
+
+def is_test(home: Path, bag_ids: Sequence[str]) -> np.ndarray:
+    return np.isin(bag_ids, [Path(name).stem for name in TEST_LIST.fetch(home).read_text().split()])
+
+
+SPLIT = FixedSplit(
+    is_test,
+    "The test photos are the 256 of Shotton et al. Two of them are identical to training photos "
+    "(1_26_s = 9_10_s, 1_27_s = 9_15_s).",
+)

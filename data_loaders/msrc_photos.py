@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.marked_photos import MarkedPhotos
-from cmiml_numba.images.regions import PhotoRegions
+from cmiml_numba.photos.collection import MarkedPhotos
+from cmiml_numba.photos.encoding.regions import PhotoRegions
 from data_loaders.msrc_archive import (
     CLASSES,
     COLOURS,
     CREDIT,
+    SPLIT,
     class_map,
     exact_outlines,
     has_archive,
     photo_paths,
 )
-from data_loaders.msrc_split import SPLIT
 from data_loaders.named_set import NamedSet
 from data_loaders.photo_dataset import photo_dataset
 

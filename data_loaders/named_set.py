@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.marked_photos import MarkedPhotos
+from cmiml_numba.photos.collection import MarkedPhotos
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from cmiml_numba.data.dataset import Dataset, PhotoOrigin
-from cmiml_numba.images.regions import PhotoRegions
+from cmiml_numba.photos.encoding.regions import PhotoRegions
 from cmiml_numba.runtime.threads import map_on_threads
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import data_loaders
 from cmiml_numba.auto.experiments import checked_report, run_and_report
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.marked_photos import MarkedPhotos
 from cmiml_numba.data.validation import check_count
 from cmiml_numba.evaluation.catalogue import EXPERIMENTS
 from cmiml_numba.evaluation.comparison import REPEATS
@@ -24,7 +23,8 @@ from cmiml_numba.evaluation.experiment import (
     VocabularyExperiment,
 )
 from cmiml_numba.evaluation.finding import Case
-from cmiml_numba.report.page import Section
+from cmiml_numba.pages.page import Section
+from cmiml_numba.photos.collection import MarkedPhotos
 from cmiml_numba.runtime.extras import check_deep
 from data_loaders.named_set import NamedSet
 from data_loaders.sources import data_folder

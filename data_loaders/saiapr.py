@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.images.regions import PhotoRegions
-from cmiml_numba.io.mat.variables import read_variables
+from cmiml_numba.formats.mat.variables import read_variables
+from cmiml_numba.photos.encoding.regions import PhotoRegions
 from data_loaders.named_set import NamedSet
 from data_loaders.photo_dataset import photo_dataset
 from data_loaders.sources import DataUnavailableError

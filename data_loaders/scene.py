@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.io.mat.variables import read_variables
+from cmiml_numba.formats.mat.variables import read_variables
 from data_loaders.named_set import NamedSet
 from data_loaders.sources import Source, all_found
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.images.regions import PhotoRegions
-from cmiml_numba.io.photos import read_photos
+from cmiml_numba.photos.encoding.regions import PhotoRegions
+from cmiml_numba.photos.reading.photos import read_photos
 from data_loaders.named_set import NamedSet
 from data_loaders.scene import CREDIT
 from data_loaders.sources import DataUnavailableError

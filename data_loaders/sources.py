@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import sys
 import time
-from collections.abc import Callable
+import zipfile
+import zlib
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import pooch
@@ -140,3 +143,30 @@ def _cause(error: OSError) -> str:
 def all_found(*sources: Source) -> Callable[[Path], bool]:
     """A test of a data folder: whether none of these files would need downloading."""
     return lambda home: all(source.find(home).exists() for source in sources)
+
+
+def files_in(names: Iterable[str], folders: Collection[str], suffix: str) -> dict[str, str]:
+    """The visible files of these folders, from a short name such as ``Images/1.bmp`` to the full name."""
+    paths = {name: PurePath(name) for name in names}
+    return {
+        f"{path.parent.name}/{path.name}": name
+        for name, path in paths.items()
+        if path.parent.name in folders and path.suffix == suffix and path.name[0] != "."
+    }
+
+
+def files_digest(files: Mapping[str, str], read: Callable[[str], bytes]) -> str:
+    """One digest over the short names and the contents of what :func:`files_in` found."""
+    digest = hashlib.sha256()
+    for short, name in sorted(files.items()):
+        digest.update(short.encode() + b"\0" + hashlib.sha256(read(name)).digest())
+    return digest.hexdigest()
+
+
+def zip_digest(path: Path, select: Callable[[Iterable[str]], Mapping[str, str]]) -> str:
+    """The digest of the files that ``select`` picks from a zip file's names."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return files_digest(select(archive.namelist()), archive.read)
+    except (zipfile.BadZipFile, zlib.error, EOFError):
+        return "not a zip file"

@@ -15,10 +15,9 @@ import pandas as pd
 import pooch
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.marked_photos import MarkedPhotos
-from cmiml_numba.data.photos import Photos
 from cmiml_numba.data.tag_table import as_tag_table
-from cmiml_numba.images.regions import PhotoRegions
+from cmiml_numba.photos.collection import MarkedPhotos, Photos
+from cmiml_numba.photos.encoding.regions import PhotoRegions
 from cmiml_numba.runtime.storage import cache_folder, replacing
 from data_loaders.named_set import FixedSplit, NamedSet
 from data_loaders.sources import DataUnavailableError, Source

@@ -13,7 +13,7 @@ from PIL import Image
 from skimage import data
 
 import cmiml_numba as cm
-from cmiml_numba.report.outlines import draw_masks
+from cmiml_numba.photos.drawing.outlines import draw_masks
 
 # A crop gets a tag if it holds one of the tag's points (across, down), which are model-labelled.
 POINTS = {

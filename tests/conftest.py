@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from cmiml_numba.data.synthetic import digit_bags
-from cmiml_numba.images import network
+from cmiml_numba.photos.encoding import network
 from examples.make_photos import make_photos
 from tests.programs import program_or_skip
 

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from cmiml_numba.runtime import model_source
+from cmiml_numba.runtime import pretrained
 from cmiml_numba.text import network
 
 WIDTH = 48
@@ -27,7 +27,7 @@ def install(monkeypatch, folder):
         return np.array([word_counts(text, max_tokens) for text in passages], dtype=float), np.array(was_cut)
 
     monkeypatch.setenv("CMIML_CACHE", str(folder / "cache"))
-    monkeypatch.setattr(model_source, "hub_commit", lambda _, name: f"of {name}")
+    monkeypatch.setattr(pretrained, "hub_commit", lambda _, name: f"of {name}")
     monkeypatch.setattr(network, "load_network", lambda *_: None)
     monkeypatch.setattr(network, "run_network", run)
     monkeypatch.setattr(network, "loading", nullcontext)

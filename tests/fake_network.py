@@ -5,8 +5,8 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from cmiml_numba.images import joint_network, network
-from cmiml_numba.runtime import model_source
+from cmiml_numba.photos.encoding import joint_network, network
+from cmiml_numba.runtime import pretrained
 from examples.make_photos import COLOURS
 
 N_OTHER = 64
@@ -31,7 +31,7 @@ def install_network(monkeypatch, cache):
 
     monkeypatch.setenv("CMIML_CACHE", str(cache))
     monkeypatch.setattr(network, "check_extra", lambda: None)
-    monkeypatch.setattr(model_source, "hub_commit", lambda _, name: f"of {name}")
+    monkeypatch.setattr(pretrained, "hub_commit", lambda _, name: f"of {name}")
     monkeypatch.setattr(network, "load_network", lambda *_: None)
     monkeypatch.setattr(network, "run_network", nearness_to_colours)
     install_joint_model(monkeypatch)

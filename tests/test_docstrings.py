@@ -9,8 +9,8 @@ from numpydoc.docscrape import NumpyDocString
 
 import cmiml_numba as cm
 import data_loaders
-from cmiml_numba.data.documents import Documents
-from cmiml_numba.data.photos import Photos
+from cmiml_numba.photos.collection import Photos
+from cmiml_numba.text.collection import Documents
 
 
 def exported():
@@ -18,8 +18,8 @@ def exported():
         for name in module.__all__:
             if not inspect.ismodule(value := getattr(module, name)):
                 yield f"{module.__name__}.{name}", value
-    yield "cmiml_numba.data.photos.Photos", Photos  # what read_photos returns
-    yield "cmiml_numba.data.documents.Documents", Documents  # what read_documents returns
+    yield "cmiml_numba.photos.collection.Photos", Photos  # what read_photos returns
+    yield "cmiml_numba.text.collection.Documents", Documents  # what read_documents returns
 
 
 def members(path, cls):

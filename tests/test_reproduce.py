@@ -7,8 +7,7 @@ import pytest
 import reproduce
 from cmiml_numba.data.synthetic import digit_bags
 from data_loaders import describe
-from data_loaders.msrc_archive import photo_paths
-from data_loaders.msrc_split import is_test
+from data_loaders.msrc_archive import is_test, photo_paths
 from data_loaders.reproduction import plan
 
 

@@ -13,21 +13,20 @@ from sklearn.base import clone
 
 from cmiml_numba.auto.tagger import AutoTagger
 from cmiml_numba.data.collection import Collection, with_fields
-from cmiml_numba.data.frames.grid import warn_of
 from cmiml_numba.data.labels import compact
 from cmiml_numba.data.names import match_names
 from cmiml_numba.data.near_duplicates import named_groups
 from cmiml_numba.data.tag_choice import without_tags
 from cmiml_numba.evaluation.comparison import ANNOTATION_COLUMNS, label_table, outcome_table
 from cmiml_numba.evaluation.held_out import held_out_tables
+from cmiml_numba.evaluation.report import evaluations as sections
 from cmiml_numba.evaluation.splits import Outcome, Splits, attempt, fit_and_score, scores_of, split_outcomes
 from cmiml_numba.linear.folds import check_groups
 from cmiml_numba.media.chain import takes
 from cmiml_numba.media.reading import medium_of
 from cmiml_numba.metrics.annotation import annotation_scores
-from cmiml_numba.report import evaluation_sections as sections
-from cmiml_numba.report.writer import Report
-from cmiml_numba.runtime.messages import OptionError, option
+from cmiml_numba.pages.writer import Report
+from cmiml_numba.runtime.messages import OptionError, option, warn_of
 from cmiml_numba.runtime.progress import announce
 
 FILES = "annotation.csv", "per_label.csv", "diagnostic.csv", "predictions.csv", "report.html"

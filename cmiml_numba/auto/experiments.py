@@ -8,17 +8,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from cmiml_numba.auto.outputs import claim_output
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.marked_photos import MarkedPhotos
 from cmiml_numba.evaluation.catalogue import EXPERIMENTS
 from cmiml_numba.evaluation.experiment import RunSettings
 from cmiml_numba.evaluation.published import quotation
+from cmiml_numba.evaluation.report.experiments import (
+    example_section,
+    illustration_section,
+    located_label_section,
+    score_section,
+)
 from cmiml_numba.evaluation.results import LocalizationScores
-from cmiml_numba.persistence.model_file import save_model
-from cmiml_numba.report.experiment_sections import illustration_section, score_section
-from cmiml_numba.report.map_sections import example_section, located_label_section
-from cmiml_numba.report.output_checks import claim_output
-from cmiml_numba.report.writer import Report
+from cmiml_numba.pages.writer import Report
+from cmiml_numba.photos.collection import MarkedPhotos
+from cmiml_numba.store.model_file import save_model
 
 
 def checked_report(title: str, folder: Path | None, experiments: Iterable[str]) -> Report:

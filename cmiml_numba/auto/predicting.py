@@ -11,16 +11,16 @@ import numpy as np
 
 from cmiml_numba.data.collection import Collection
 from cmiml_numba.data.prediction import Prediction
-from cmiml_numba.io.decisions import rejected_cells
 from cmiml_numba.media.chain import Chain, takes
 from cmiml_numba.media.medium import Options
 from cmiml_numba.media.reading import medium_of
 from cmiml_numba.models.tag_table.rules import rules_of
-from cmiml_numba.report.gallery import HOW_TO_USE, Gallery
-from cmiml_numba.report.tables import write_result
-from cmiml_numba.report.writer import say_written
+from cmiml_numba.pages.gallery import HOW_TO_USE, Gallery
+from cmiml_numba.pages.tables import write_result
+from cmiml_numba.pages.writer import say_written
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.state.estimator import set_live
+from cmiml_numba.tables.decisions import rejected_cells
 
 
 def predict(

@@ -11,17 +11,15 @@ import pandas as pd
 from cmiml_numba.auto.tagger import AutoTagger
 from cmiml_numba.data.collection import Collection
 from cmiml_numba.data.tag_table import Source
-from cmiml_numba.io.decisions import Decision, changed_cells, decisions_about, with_decisions
 from cmiml_numba.media.reading import medium_of
-from cmiml_numba.report.page import Section
-from cmiml_numba.report.questions import Questions, choose_questions
-from cmiml_numba.report.review import write_review
-from cmiml_numba.report.suggestions import Tile, choose_suggestions
-from cmiml_numba.report.tables import write_result
-from cmiml_numba.report.views import View
-from cmiml_numba.report.writer import say_written
+from cmiml_numba.pages.gallery import View
+from cmiml_numba.pages.page import Section
+from cmiml_numba.pages.review import Questions, Tile, choose_questions, choose_suggestions, write_review
+from cmiml_numba.pages.tables import write_result
+from cmiml_numba.pages.writer import say_written
 from cmiml_numba.runtime.progress import announce
 from cmiml_numba.state.estimator import set_live
+from cmiml_numba.tables.decisions import Decision, changed_cells, decisions_about, with_decisions
 
 CELLS, TAGS, PAIRS = "audit.csv", "audit_tags.csv", "audit_pairs.csv"
 SUGGESTIONS, PAGE = "suggestions.csv", "review.html"

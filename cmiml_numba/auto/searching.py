@@ -14,16 +14,15 @@ from scipy.special import log_expit
 
 from cmiml_numba.auto.tagger import AutoTagger
 from cmiml_numba.data.collection import Collection
-from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.names import match_names
 from cmiml_numba.data.validation import check_count
 from cmiml_numba.media.medium import Options
 from cmiml_numba.media.reading import medium_of
 from cmiml_numba.models.likeness import WORD_WEIGHT, SearchSpace, example_scores, standardised
-from cmiml_numba.report.gallery import Gallery
-from cmiml_numba.report.tables import write_result
-from cmiml_numba.report.writer import say_written
-from cmiml_numba.runtime.messages import OptionError, option
+from cmiml_numba.pages.gallery import Gallery
+from cmiml_numba.pages.tables import write_result
+from cmiml_numba.pages.writer import say_written
+from cmiml_numba.runtime.messages import OptionError, listed, option
 
 TABLE = "search.csv"
 _OPTIONS = [

@@ -11,11 +11,11 @@ from cmiml_numba.media.chain import Chain, can
 from cmiml_numba.media.medium import Options
 from cmiml_numba.media.reading import medium_of
 from cmiml_numba.models.tag_table.rules import rules_of
+from cmiml_numba.pages.gallery import HOW_TO_USE, PAGE, PAGE_SIZE, Gallery
+from cmiml_numba.pages.page import Section
+from cmiml_numba.pages.sections import suspect_sections, tag_section
+from cmiml_numba.pages.writer import Report
 from cmiml_numba.registry import Can
-from cmiml_numba.report.gallery import HOW_TO_USE, PAGE, PAGE_SIZE, Gallery
-from cmiml_numba.report.page import Section
-from cmiml_numba.report.sections import suspect_sections, tag_section
-from cmiml_numba.report.writer import Report
 from cmiml_numba.runtime.storage import remove
 
 

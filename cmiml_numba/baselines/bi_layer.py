@@ -8,10 +8,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cmiml_numba.baselines.region_pool import RegionPool, balanced, shares
+from cmiml_numba.baselines.region_pool import (
+    GroupNorms,
+    RegionPool,
+    balanced,
+    group_numbers,
+    shares,
+    sparse_codes,
+)
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.validation import check_count, check_positive
-from cmiml_numba.linear.sparse_codes import GroupNorms, group_numbers, sparse_codes
 from cmiml_numba.models.base import (
     InstanceClassifier,
     Training,

@@ -10,8 +10,8 @@ from sklearn.cluster import KMeans
 from sklearn.utils import check_random_state
 from threadpoolctl import threadpool_limits
 
-from cmiml_numba.compiled.hinge import hinge_epoch
 from cmiml_numba.compiled.launch import frozen
+from cmiml_numba.compiled.rivals import hinge_epoch
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.data.validation import check_count, check_positive

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from cmiml_numba.compiled.launch import frozen
-from cmiml_numba.compiled.sampled_ranking import sampled_ranking_epoch
+from cmiml_numba.compiled.rivals import sampled_ranking_epoch
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.data.validation import check_count, check_positive

@@ -12,8 +12,7 @@ from sklearn.utils import check_random_state
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.data.validation import check_positive
-from cmiml_numba.kernels.distances import squared_distances
-from cmiml_numba.kernels.hausdorff import hausdorff_distances
+from cmiml_numba.kernels.distances import hausdorff_distances, squared_distances
 from cmiml_numba.models.base import BagClassifier, Training
 from cmiml_numba.models.defaults import fit_scaling
 from cmiml_numba.runtime.threads import blas_threads

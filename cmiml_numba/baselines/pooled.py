@@ -9,8 +9,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor
 
-from cmiml_numba.data.bags import Bags
-from cmiml_numba.data.pooling import pool
+from cmiml_numba.data.bags import Bags, pool
 from cmiml_numba.models.base import BagClassifier, Training
 from cmiml_numba.runtime.threads import thread_count
 

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from cmiml_numba.compiled.launch import frozen
-from cmiml_numba.compiled.rank_loss import rank_loss_steps
+from cmiml_numba.compiled.rivals import rank_loss_steps
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.data.validation import check_choice, check_count, check_positive

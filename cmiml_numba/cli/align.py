@@ -6,8 +6,16 @@ from argparse import Namespace
 
 from cmiml_numba.auto.showing import write_alignment
 from cmiml_numba.cli.flags import MASKS
-from cmiml_numba.cli.inputs import data_medium, given, part_options, read_tagged, readable, refuse, taggers
-from cmiml_numba.cli.outputs import check_output
+from cmiml_numba.cli.inputs import (
+    check_output,
+    data_medium,
+    given,
+    part_options,
+    read_tagged,
+    readable,
+    refuse,
+    taggers,
+)
 from cmiml_numba.media.medium import Medium
 from cmiml_numba.registry import AUTO, METHODS, Can
 from cmiml_numba.state.estimator import set_live

@@ -6,8 +6,7 @@ import warnings
 from argparse import Namespace
 
 from cmiml_numba.auto.reviewing import FILES, reviewed, write_audit
-from cmiml_numba.cli.inputs import data_medium, read_tagged, readable, taggers
-from cmiml_numba.cli.outputs import check_output
+from cmiml_numba.cli.inputs import check_output, data_medium, read_tagged, readable, taggers
 from cmiml_numba.runtime.cluster import connected
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from argparse import Namespace
 
-from cmiml_numba.runtime.feature_cache import LIMIT_VARIABLE, SECTIONS, Entry, FeatureCache, size_text
+from cmiml_numba.runtime.cache import LIMIT_VARIABLE, SECTIONS, Entry, FeatureCache, size_text
 from cmiml_numba.runtime.index_file import IndexFile
 
 # The named data sets keep their downloads here, and users may have put their own copies there.

@@ -5,11 +5,10 @@ from __future__ import annotations
 import warnings
 from argparse import Namespace
 
-from cmiml_numba.cli.inputs import data_medium, part_options, readable, reader_options, refuse
-from cmiml_numba.cli.outputs import check_output
-from cmiml_numba.io.files import check_written_suffix, write_dataset
+from cmiml_numba.cli.inputs import check_output, data_medium, part_options, readable, reader_options, refuse
+from cmiml_numba.formats.files import check_written_suffix, write_dataset
 from cmiml_numba.media.medium import Parts
-from cmiml_numba.report.writer import say_written
+from cmiml_numba.pages.writer import say_written
 
 
 def run(args: Namespace) -> None:

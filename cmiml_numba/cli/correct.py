@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from cmiml_numba.cli.inputs import data_medium, reader_options
-from cmiml_numba.cli.outputs import check_output, output_options
+from cmiml_numba.cli.inputs import check_output, data_medium, output_options, reader_options
 from cmiml_numba.media.corrections import correct_tags
-from cmiml_numba.report.writer import say_written
+from cmiml_numba.pages.writer import say_written
 from cmiml_numba.runtime.storage import when_published
 
 

@@ -16,6 +16,7 @@ from cmiml_numba.auto.evaluating import (
 from cmiml_numba.cli.flags import FEATURE_OPTIONS
 from cmiml_numba.cli.inputs import (
     check_flags,
+    check_output,
     chosen_tags,
     data_medium,
     given,
@@ -26,7 +27,6 @@ from cmiml_numba.cli.inputs import (
     refuse,
     taggers,
 )
-from cmiml_numba.cli.outputs import check_output
 from cmiml_numba.data.collection import Collection
 from cmiml_numba.media.chain import takes
 from cmiml_numba.media.medium import Medium

@@ -5,14 +5,13 @@ from __future__ import annotations
 from argparse import Namespace
 
 from cmiml_numba.auto.reviewing import reviewed
-from cmiml_numba.cli.inputs import data_medium, read_tagged, readable, reader_options, taggers
-from cmiml_numba.cli.outputs import check_output
-from cmiml_numba.persistence.model_file import save_model
+from cmiml_numba.cli.inputs import check_output, data_medium, read_tagged, readable, reader_options, taggers
+from cmiml_numba.pages.sections import tag_section
+from cmiml_numba.pages.writer import say_written
 from cmiml_numba.registry import AUTO
-from cmiml_numba.report.sections import tag_section
-from cmiml_numba.report.writer import say_written
 from cmiml_numba.runtime.cluster import connected
 from cmiml_numba.state.estimator import set_live
+from cmiml_numba.store.model_file import save_model
 
 
 def run(args: Namespace) -> None:

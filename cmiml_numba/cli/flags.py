@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from cmiml_numba.io.options import READER_OPTIONS, SIDECAR_NAMINGS, Input, InputOption, Value, flag_for
+from cmiml_numba.formats.options import READER_OPTIONS, SIDECAR_NAMINGS, Input, InputOption, Value, flag_for
 from cmiml_numba.runtime.messages import Option
 
 DEVICE = InputOption(

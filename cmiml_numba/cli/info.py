@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.cli.inputs import chosen_tags, data_medium, reader_options
-from cmiml_numba.data.frames.grid import listed
-from cmiml_numba.runtime.messages import user_warning
+from cmiml_numba.runtime.messages import listed, user_warning
 
 
 def run(args: Namespace) -> None:

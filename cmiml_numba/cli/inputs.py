@@ -1,4 +1,4 @@
-"""From the command's arguments to a medium, its items and an unfitted model."""
+"""From the command's arguments to a medium, its items, an unfitted model, and what is to be written."""
 
 from __future__ import annotations
 
@@ -10,22 +10,22 @@ from typing import Any
 
 from sklearn.pipeline import make_pipeline
 
+from cmiml_numba.auto.outputs import claim_output
 from cmiml_numba.auto.tagger import AutoTagger
-from cmiml_numba.cli.flags import BATCH_SIZE, FEATURE_OPTIONS, MEDIUM_OPTIONS, NEW_TAGS
+from cmiml_numba.cli.flags import BATCH_SIZE, FEATURE_OPTIONS, MEDIUM_OPTIONS, NEW_TAGS, OUTPUT_OPTIONS
 from cmiml_numba.data.collection import Collection
-from cmiml_numba.data.frames.grid import listed
 from cmiml_numba.data.tag_choice import with_chosen_tags, with_new_tags
 from cmiml_numba.data.tag_table import Source
-from cmiml_numba.io.decisions import with_tags_begun
-from cmiml_numba.io.options import LABELS, READER_OPTIONS, InputOption, Value
+from cmiml_numba.formats.options import LABELS, READER_OPTIONS, InputOption, Value, flag_for
 from cmiml_numba.media.chain import Chain
 from cmiml_numba.media.medium import Medium, Parts
 from cmiml_numba.media.reading import medium_at, usable
 from cmiml_numba.models.base import TagClassifier
-from cmiml_numba.persistence.model_file import load_model
 from cmiml_numba.registry import AUTO, COMPONENTS, METHODS, Can
-from cmiml_numba.runtime.messages import OptionError, Text, option
+from cmiml_numba.runtime.messages import OptionError, Text, listed, option
 from cmiml_numba.state.estimator import set_live
+from cmiml_numba.store.model_file import load_model
+from cmiml_numba.tables.decisions import with_tags_begun
 
 
 def given(args: Namespace, options: Iterable[InputOption]) -> dict[str, Any]:
@@ -173,3 +173,21 @@ def _unused_by_model(args: Namespace, parts: Parts) -> dict[str, Text]:
         able = ", ".join(entry.name for entry in METHODS.values() if entry.can(Can.USE_CLUSTER))
         unused["scheduler"] = f"{name}: it needs one of {able}"
     return unused
+
+
+def check_output(path: Path, args: Namespace, contents: Sequence[str] = ()) -> None:
+    """:func:`claim_output`, against all of the command's inputs."""
+    names = ["data", "labels", "test", "test_tags"] + ["model"] * (args.command != "fit")
+    inputs = [getattr(args, name, None) for name in names]
+    claim_output(path, [*inputs, *(getattr(args, "decisions", None) or [])], contents)
+
+
+def output_options(args: Namespace) -> dict[str, Any]:
+    """The flags that ask a medium to write more. Sidecars are read in the ``--encoding``."""
+    for name in ("xmp_naming", "xmp_all"):
+        if getattr(args, name, None) and not args.xmp:
+            raise ValueError(f"{flag_for(name)} needs --xmp")
+    if getattr(args, "masks", None) and not args.maps:
+        raise ValueError("--masks needs --maps")
+    names = [entry.name for entry in OUTPUT_OPTIONS] + ["encoding"] * bool(args.xmp)
+    return {name: value for name in names if (value := getattr(args, name, None)) is not None}

@@ -8,11 +8,10 @@ from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 
-from cmiml_numba.cli.console import complain, forgiving_console
+from cmiml_numba.cli.console import INTERRUPTED, complain, forgiving_console, prompt_interrupts
 from cmiml_numba.cli.flags import spell
-from cmiml_numba.cli.interrupts import INTERRUPTED, prompt_interrupts
 from cmiml_numba.cli.parser import build_parser
-from cmiml_numba.io.options import Input
+from cmiml_numba.formats.options import Input
 from cmiml_numba.runtime.messages import one_line, render, text_of
 from cmiml_numba.runtime.progress import quiet
 from cmiml_numba.runtime.storage import discard_drafts, publishing

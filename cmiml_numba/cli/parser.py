@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from cmiml_numba.cli import flags
 from cmiml_numba.cli.flags import count
-from cmiml_numba.io.options import READER_OPTIONS, Input, InputOption
+from cmiml_numba.formats.options import READER_OPTIONS, Input, InputOption
 from cmiml_numba.registry import AUTO, Can, methods_that
 from cmiml_numba.runtime.version import VERSION
 

@@ -9,8 +9,16 @@ from typing import Any
 from cmiml_numba.auto.predicting import predict, write_prediction
 from cmiml_numba.cli.console import complain
 from cmiml_numba.cli.flags import BATCH_SIZE, DEVICE
-from cmiml_numba.cli.inputs import check_flags, given, load_tagger, reader_options, refuse, refuse_tag_options
-from cmiml_numba.cli.outputs import check_output, output_options
+from cmiml_numba.cli.inputs import (
+    check_flags,
+    check_output,
+    given,
+    load_tagger,
+    output_options,
+    reader_options,
+    refuse,
+    refuse_tag_options,
+)
 from cmiml_numba.media.chain import Chain, takes
 from cmiml_numba.media.medium import Medium
 from cmiml_numba.media.reading import failures_of, medium_for_model, without

@@ -8,6 +8,7 @@ from cmiml_numba.auto.searching import TABLE, search, write_search
 from cmiml_numba.cli.flags import SEARCH_OPTIONS
 from cmiml_numba.cli.inputs import (
     check_flags,
+    check_output,
     data_medium,
     given,
     load_tagger,
@@ -15,10 +16,9 @@ from cmiml_numba.cli.inputs import (
     refuse,
     refuse_tag_options,
 )
-from cmiml_numba.cli.outputs import check_output
 from cmiml_numba.media.chain import takes
 from cmiml_numba.media.reading import medium_for_model, usable
-from cmiml_numba.report.gallery import PAGE
+from cmiml_numba.pages.gallery import PAGE
 from cmiml_numba.runtime.cluster import connected
 
 _ROWS_PRINTED = 10

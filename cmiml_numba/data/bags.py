@@ -242,3 +242,10 @@ def _as_matrix(values: Any, what: str) -> np.ndarray:
             "a single instance has shape (1, n_features)"
         )
     return matrix
+
+
+def pool(bags: Bags) -> np.ndarray:
+    """(n_bags, 3 n_features) each feature's minimum, maximum and mean over a bag."""
+    instances, starts = np.asarray(bags.instances, dtype=np.float64), bags.offsets[:-1]
+    low, high, total = (rule.reduceat(instances, starts) for rule in (np.minimum, np.maximum, np.add))
+    return np.hstack([low, high, total / bags.sizes[:, None]])

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 from copy import copy
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from cmiml_numba.data.file_bags import FileBags
 from cmiml_numba.data.labels import row_names
 from cmiml_numba.data.tag_table import TagTable, as_tag_table, described_by, with_stored_notes
 from cmiml_numba.runtime.messages import Text, option, value_error
@@ -103,3 +105,22 @@ def misplaced_row(plural: str, row: str, own: str) -> ValueError:
         f"the rows of Y name other {plural}, or these in another order: the row {row!r} would tag {own!r}; "
         f"put them in the order of the {plural}, or use Y.reset_index(drop=True) to go by position"
     )
+
+
+def check_file_rows(bags: Any, Y: Any) -> None:
+    """Refuse a frame in which one item's or feature file's row has the id of another."""
+    if isinstance(bags, Collection):
+        check_rows(bags.bag_ids, Y, "items")
+    elif isinstance(bags, FileBags):
+        check_rows([file.path.stem for file in bags.files], Y, "files")
+
+
+def bag_fingerprint(instances: np.ndarray) -> str:
+    """Whatever the order of its instances."""
+    rows = np.ascontiguousarray(instances.clip(-3e38, 3e38), dtype="<f4")
+    return fingerprint_of(b"".join(sorted(row.tobytes() for row in rows)))
+
+
+def fingerprint_of(content: bytes) -> str:
+    # The letter keeps a spreadsheet from taking it for a number.
+    return "f" + hashlib.sha256(content).hexdigest()[:16]

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cmiml_numba.data.bags import with_feature_names
-from cmiml_numba.data.collection import Collection
+from cmiml_numba.data.collection import Collection, bag_fingerprint
 from cmiml_numba.data.file_bags import FileBags
-from cmiml_numba.data.fingerprints import bag_fingerprint
 from cmiml_numba.data.frames.convert import frame_of, grid_of
 from cmiml_numba.data.frames.gather import gather
 from cmiml_numba.data.frames.grid import Column, Columns

@@ -11,6 +11,8 @@ import numpy as np
 
 from cmiml_numba.data.bags import Bags, bag_key, offsets_of
 
+FEATURE_SUFFIXES = (".h5", ".hdf5", ".npy", ".pt")
+
 
 class BagFile(Protocol):
     """One bag's file, of which only the header has been read."""

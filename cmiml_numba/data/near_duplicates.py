@@ -12,10 +12,6 @@ from scipy.sparse.csgraph import connected_components
 _CELLS_AT_ONCE = 1 << 24
 # More items than both of these are a common kind, such as a form or a blank page, and not copies of one item.
 _LARGEST_GROUP, _LARGEST_SHARE = 12, 0.05
-# The cosine between two documents' sets of three words in a row.
-_SAME_TEXT = 0.8
-# Phrases in more documents than this are formulas. Skipping them keeps the search near linear.
-_MOST_DOCUMENTS_A_PHRASE = 200
 
 
 def alike_groups(vectors: Any, least_cosine: float) -> np.ndarray | None:
@@ -57,15 +53,3 @@ def named_groups(given: list[str] | None, alike: np.ndarray | None, ids: Sequenc
     codes = merged_groups(np.unique(names, return_inverse=True)[1], alike)
     assert codes is not None
     return [names[first] for first in np.unique(codes, return_index=True)[1][codes]]
-
-
-def document_copies(documents: Sequence[Sequence[str]]) -> np.ndarray | None:
-    """:func:`alike_groups` of documents that share most of their phrases, given each one's passages."""
-    from sklearn.feature_extraction.text import HashingVectorizer
-
-    # A letter of a script without spaces counts as a word.
-    words = r"[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f]|\w+"
-    hasher = HashingVectorizer(token_pattern=words, ngram_range=(3, 3), n_features=1 << 22, binary=True)
-    phrases = sparse.csc_array(hasher.transform([" ".join(passages) for passages in documents]))
-    is_rare = np.diff(phrases.indptr) <= _MOST_DOCUMENTS_A_PHRASE
-    return alike_groups(sparse.csr_array(phrases[:, np.flatnonzero(is_rare)]), _SAME_TEXT)

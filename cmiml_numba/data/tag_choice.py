@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from cmiml_numba.data.collection import with_fields
-from cmiml_numba.data.frames.grid import listed, warn_of
 from cmiml_numba.data.names import match_names, tidy_name
 from cmiml_numba.data.tag_table import TagTable
-from cmiml_numba.runtime.messages import OptionError, option
+from cmiml_numba.runtime.messages import OptionError, listed, option, warn_of
 
 
 def with_chosen_tags(

@@ -13,19 +13,17 @@ from sklearn.metrics import average_precision_score
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import scale
 
+from cmiml_numba.data.bags import pool
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.marked_photos import MarkedPhotos
-from cmiml_numba.data.pooling import pool
-from cmiml_numba.evaluation import corruption
 from cmiml_numba.evaluation.localization import REGION_MODEL
-from cmiml_numba.images.regions import PhotoRegions
 from cmiml_numba.models.tag_problems import ignoring_tag_warnings
+from cmiml_numba.photos.collection import MarkedPhotos
+from cmiml_numba.photos.encoding.regions import PhotoRegions
 from cmiml_numba.registry import METHODS, Can, methods_that
 from cmiml_numba.runtime.progress import progress
 
 REGRESSION = "Plain-regression"
 AUDIT_METRICS = ("added", "dropped", "swapped_false", "swapped_lost", "least_precision", "least_recall")
-
 # From 0/1 tags (n_bags, n_labels) and a seed to each cell's suspicion.
 Auditor = Callable[[np.ndarray, int], np.ndarray]
 
@@ -77,9 +75,9 @@ def audit_scores(suspect: Auditor, labels: np.ndarray, seed: int, repeat: int) -
     """The ``AUDIT_METRICS`` of one draw of each corruption of the 0/1 ``labels`` (n_bags, n_labels)."""
     scores, precisions, recalls = {}, [], []
     for corrupt, sides in (
-        (corruption.added, {"added": 1}),
-        (corruption.dropped, {"dropped": 0}),
-        (corruption.swapped, {"swapped_false": 1, "swapped_lost": 0}),
+        (added, {"added": 1}),
+        (dropped, {"dropped": 0}),
+        (swapped, {"swapped_false": 1, "swapped_lost": 0}),
     ):
         tags = corrupt(labels, np.random.default_rng([seed, repeat]))
         changed = tags != labels
@@ -110,3 +108,30 @@ def run_audit(
 def _suspicion(model: Any, inputs: Any, tags: Any, seed: int) -> np.ndarray:
     with ignoring_tag_warnings():
         return model.set_params(random_state=seed).fit(inputs, tags).suspicion_
+
+
+def added(labels: np.ndarray, rng: np.random.Generator, share: float = 0.1) -> np.ndarray:
+    """As many random absent cells become tags as ``share`` of the tags."""
+    return _flipped(labels, rng.permutation(np.flatnonzero(labels == 0))[: round(share * labels.sum())])
+
+
+def dropped(labels: np.ndarray, rng: np.random.Generator, share: float = 0.3) -> np.ndarray:
+    """``share`` of the tags go missing."""
+    return _flipped(labels, rng.permutation(np.flatnonzero(labels))[: round(share * labels.sum())])
+
+
+def swapped(labels: np.ndarray, rng: np.random.Generator, share: float = 0.1) -> np.ndarray:
+    """``share`` of the tags move to one that their bag lacks, drawn by how often the two occur together."""
+    # The small constant serves a tag that occurs with none of the absent ones.
+    together, noisy = labels.T @ labels + 1e-9, labels.copy()
+    for bag, tag in rng.permutation(np.argwhere(labels))[: round(share * labels.sum())]:
+        odds = together[tag] * ((labels[bag] == 0) & (noisy[bag] == 0))
+        if odds.any():
+            noisy[bag, [tag, rng.choice(len(odds), p=odds / odds.sum())]] = 0, 1
+    return noisy
+
+
+def _flipped(labels: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    noisy = labels.copy()
+    noisy.flat[cells] = 1 - labels.flat[cells]
+    return noisy

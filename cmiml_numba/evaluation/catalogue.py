@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cmiml_numba.evaluation import alignment, annotation
+from cmiml_numba.evaluation import methods
 from cmiml_numba.evaluation.comparison import ANNOTATION_COLUMNS
 from cmiml_numba.evaluation.experiment import (
     AuditExperiment,
@@ -31,59 +31,59 @@ EXPERIMENTS: dict[str, Experiment] = {
     "annotation": TagExperiment(
         "Which tags does a bag have?",
         "“unit” is held to the paper's unit norm.",
-        annotation.annotation_methods,
+        methods.annotation_methods,
         saved_columns=tuple(ANNOTATION_COLUMNS),
     ),
     "compare": TagExperiment(
         "The field's methods",
         "Each rival is tuned by the same 3-fold cross-validation as CMIMLCV. “unit” is held to the paper's "
         "unit norm.",
-        annotation.comparison_methods,
+        methods.comparison_methods,
     ),
     "graphs": TagExperiment(
         "Three graphs against one",
         "The single graphs have ε = 0, each bag's mean distance, and a searched ε (the paper's Fig. 4).",
-        annotation.graph_methods,
+        methods.graph_methods,
     ),
     "concepts": TagExperiment(
         "Latent concepts",
         "“half” has half as many concepts as labels (the paper's Fig. 5).",
-        annotation.concept_methods,
-        illustration=annotation.fitted_concepts,
+        methods.concept_methods,
+        illustration=methods.fitted_concepts,
     ),
     "tagger-parts": TagExperiment(
-        "Tagger's parts", "Each part alone, and each left out.", annotation.part_methods
+        "Tagger's parts", "Each part alone, and each left out.", methods.part_methods
     ),
     "alignment": InstanceExperiment(
         "Which tag does each instance have?",
         f"Each method labels the bags that it learned from, given their tags alone. {_PAPER}",
-        alignment.method_trials,
+        methods.method_trials,
         n_illustrated=2,  # TagAligner, and the paper's method
     ),
     "top-t": InstanceExperiment(
         "The number of candidates, T",
         f"The paper's Fig. 3 has its best at T = 4; its values are not printed. {_PAPER}",
-        alignment.top_t_trials,
+        methods.top_t_trials,
         ("n_candidates",),
     ),
     "candidates": InstanceExperiment(
         "Candidate sets",
         "The heuristic sets READ THE GROUND TRUTH: each region's true label and three others at random. "
         f"They are no usable method. {_PAPER}",
-        alignment.candidate_trials,
+        methods.candidate_trials,
     ),
     "losses": InstanceExperiment(
-        "The soft loss against the 0/1 loss", _PAPER, alignment.loss_trials, ("loss",)
+        "The soft loss against the 0/1 loss", _PAPER, methods.loss_trials, ("loss",)
     ),
-    "noise": InstanceExperiment("False tags", _NOISE, alignment.noise_trials, *_NOISE_COLUMNS),
+    "noise": InstanceExperiment("False tags", _NOISE, methods.noise_trials, *_NOISE_COLUMNS),
     "pairwise": InstanceExperiment(
-        "The weight of the pairwise term, α", _PAPER, alignment.pairwise_trials, ("pairwise",)
+        "The weight of the pairwise term, α", _PAPER, methods.pairwise_trials, ("pairwise",)
     ),
-    "aligner-parts": InstanceExperiment("TagAligner's parts", _NOISE, alignment.part_trials, *_NOISE_COLUMNS),
+    "aligner-parts": InstanceExperiment("TagAligner's parts", _NOISE, methods.part_trials, *_NOISE_COLUMNS),
     "none": InstanceExperiment(
         "None of these tags",
         "One class is hidden from the tags. Its pixels should stay unlabelled, and the others' should not.",
-        alignment.background_trials,
+        methods.background_trials,
         ("hidden",),
         BACKGROUND_METRICS,
         "hidden_unlabelled",
@@ -92,7 +92,7 @@ EXPERIMENTS: dict[str, Experiment] = {
     "unseen": InstanceExperiment(
         "Unseen bags",
         "Each method learns from the training bags' tags alone, and labels the test bags given no tags.",
-        alignment.unseen_trials,
+        methods.unseen_trials,
         uses_fixed_split=True,
     ),
     "finding": FindingExperiment(

@@ -13,10 +13,10 @@ from scipy import stats
 from sklearn.base import BaseEstimator
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.photos import Photos
 from cmiml_numba.data.validation import check_count
 from cmiml_numba.evaluation.splits import Outcome, split_outcomes
 from cmiml_numba.metrics.annotation import ANNOTATION_METRICS, annotation_scores, label_scores
+from cmiml_numba.photos.collection import Photos
 
 REPEATS = 30
 ANNOTATION_COLUMNS = ["dataset", "method", "repeat", *ANNOTATION_METRICS]

@@ -1,7 +1,7 @@
 """The kinds of experiment, and how each is run.
 
 A new kind is a subclass of :class:`Experiment`, a subclass of ``Scores`` in ``results.py``, and a function
-in ``report/experiment_sections.py`` that shows those scores.
+in ``evaluation/report/experiments.py`` that shows those scores.
 """
 
 from __future__ import annotations
@@ -17,12 +17,10 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.marked_photos import MarkedPhotos
 from cmiml_numba.evaluation import (
     auditing,
     comparison,
     finding,
-    grouped,
     localization,
     partial_tags,
     trials,
@@ -31,6 +29,7 @@ from cmiml_numba.evaluation import (
 from cmiml_numba.evaluation.results import InstanceScores, Labelling, LocalizationScores, Scores, TagScores
 from cmiml_numba.evaluation.trials import Trial
 from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS
+from cmiml_numba.photos.collection import MarkedPhotos
 
 Data = TypeVar("Data", bound=Dataset | MarkedPhotos)
 _FEW_REPEATS = 3
@@ -246,7 +245,9 @@ class GroupExperiment(Experiment[Dataset]):
 
     def run(self, data: Dataset, settings: RunSettings) -> InstanceScores:
         methods = list(filter(settings.includes, self.method_names(data)))
-        table = grouped.run_groups(
+        table = partial_tags.run_groups(
             data, methods, settings.repeats or _FEW_REPEATS, settings.seed, settings.n_jobs
         )
-        return InstanceScores(self.title, self.note, table, ("case",), grouped.GROUP_METRICS, "coin_auroc")
+        return InstanceScores(
+            self.title, self.note, table, ("case",), partial_tags.GROUP_METRICS, "coin_auroc"
+        )

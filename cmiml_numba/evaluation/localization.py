@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +11,14 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
-from cmiml_numba.data.marked_photos import MarkedPhotos
-from cmiml_numba.evaluation.map_scores import score_boxes, score_edges, score_pixels, score_tagging
 from cmiml_numba.evaluation.results import Examples
-from cmiml_numba.images.locating import locate_tags
-from cmiml_numba.images.maps import PhotoMaps
-from cmiml_numba.images.reading import read_photo
-from cmiml_numba.images.regions import PhotoRegions
+from cmiml_numba.metrics import localization
+from cmiml_numba.metrics.finding import mean_average_precision
+from cmiml_numba.photos.collection import MarkedPhotos
+from cmiml_numba.photos.encoding.locating import locate_tags
+from cmiml_numba.photos.encoding.regions import PhotoRegions
+from cmiml_numba.photos.pixels.maps import PhotoMaps
+from cmiml_numba.photos.pixels.reading import read_photo
 from cmiml_numba.registry import METHODS
 from cmiml_numba.runtime.cache import digest
 from cmiml_numba.runtime.progress import announce, progress
@@ -29,6 +30,7 @@ LOCALIZATION_METRICS = (
     *("tagging_ap", "model_megabytes", "fit_seconds"),
 )
 N_EXAMPLES = 6  # of each of the good, the typical and the worst photos
+EDGE_REACH = 5  # pixels
 
 
 class Located(NamedTuple):
@@ -101,3 +103,51 @@ def _maps(model: Any, photos: MarkedPhotos) -> Iterator[PhotoMaps]:
     if hasattr(model, "verbose"):
         model.set_params(verbose=0)  # The caller counts the photos.
     return locate_tags(model, photos.paths, None if photos.boxes is None else photos.label_frame)
+
+
+class MapScores(NamedTuple):
+    overall: dict[str, float]
+    by_label: pd.DataFrame  # indexed by name
+    by_photo: np.ndarray  # (n_photos,) higher is better; NaN where there is nothing to score
+
+
+def score_boxes(maps: Iterable[PhotoMaps], photos: MarkedPhotos) -> MapScores:
+    """``corloc`` and ``in_box``. A photo's own score is the mean overlap of its tags' best boxes."""
+    assert photos.boxes is not None
+    pairs = zip(maps, photos.paths, strict=True)
+    matches = [localization.box_matches(found, photos.boxes[path]) for found, path in pairs]
+    table = localization.box_table([match for of_photo in matches for match in of_photo])
+    by_photo = [np.mean([match.overlap for match in some]) if some else np.nan for some in matches]
+    return MapScores(table[["corloc", "in_box"]].mean().to_dict(), table, np.array(by_photo))
+
+
+def score_pixels(maps: Iterable[PhotoMaps], photos: MarkedPhotos) -> MapScores:
+    """``pixel_accuracy``, which is also a photo's own score, and ``mean_iou``."""
+    assert photos.true_map is not None
+    return _pixel_scores(maps, map(photos.true_map, photos.paths), photos)
+
+
+def score_edges(maps: Iterable[PhotoMaps], photos: MarkedPhotos) -> MapScores:
+    """As :func:`score_pixels`, but only near the edges. Each of the photos must have exact outlines."""
+    bands = (localization.edge_band(photos.outlines[path], EDGE_REACH) for path in photos.paths)
+    return _pixel_scores(maps, bands, photos)
+
+
+def score_tagging(scores: np.ndarray, photos: MarkedPhotos) -> pd.Series:
+    """By label, the average precision of ``scores`` (n_photos, n_labels) over the photos that are scored."""
+    labels = photos.label_frame.to_numpy()
+    values = [
+        mean_average_precision(labels[rows][:, [label]], scores[rows][:, [label]])
+        for label, rows in enumerate(photos.is_scored.T)
+    ]
+    return pd.Series(values, pd.Index(photos.label_names, name="label"))
+
+
+def _pixel_scores(maps: Iterable[PhotoMaps], truths: Iterable[np.ndarray], photos: MarkedPhotos) -> MapScores:
+    counts = np.array([localization.pixel_counts(*pair) for pair in zip(maps, truths, strict=True)])
+    total = counts.sum(axis=0)
+    table = localization.pixel_table(total)
+    table.insert(0, "n_photos", np.count_nonzero(counts[:, 1], axis=0)[table.index])
+    table.index = pd.Index(photos.label_names, name="label")[table.index]
+    overall = {"pixel_accuracy": localization.right_share(total), "mean_iou": float(table["iou"].mean())}
+    return MapScores(overall, table, np.array(list(map(localization.right_share, counts))))

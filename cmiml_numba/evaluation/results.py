@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cmiml_numba.data.marked_photos import MarkedPhotos
-from cmiml_numba.images.maps import PhotoMaps
+from cmiml_numba.photos.collection import MarkedPhotos
+from cmiml_numba.photos.pixels.maps import PhotoMaps
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,10 @@ from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.evaluation.workers import affordable_workers, alone, surviving
-from cmiml_numba.images.regions import PhotoRegions
 from cmiml_numba.linear.folds import check_groups
 from cmiml_numba.models.base import TagClassifier
 from cmiml_numba.models.tag_problems import ignoring_tag_warnings
+from cmiml_numba.photos.encoding.regions import PhotoRegions
 from cmiml_numba.registry import entry_of
 from cmiml_numba.runtime.cache import cached
 from cmiml_numba.runtime.progress import progress

@@ -19,7 +19,7 @@ from cmiml_numba.evaluation.splits import bags_learned_from, fixed_or_random_spl
 from cmiml_numba.evaluation.workers import streaming
 from cmiml_numba.metrics.alignment import alignment_scores, background_scores
 from cmiml_numba.models.tag_problems import ignoring_tag_warnings
-from cmiml_numba.models.vsc.candidates import top_candidates
+from cmiml_numba.models.vsc.cccp import top_candidates
 from cmiml_numba.registry import Can, entry_of
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.threads import blas_threads

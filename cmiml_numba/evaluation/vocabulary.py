@@ -10,11 +10,11 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.model_selection import KFold
 
-from cmiml_numba.data.marked_photos import MarkedPhotos
 from cmiml_numba.metrics.annotation import average_precision
 from cmiml_numba.metrics.finding import mean_average_precision
-from cmiml_numba.models.photo_tagger.estimator import PhotoTagger
 from cmiml_numba.models.tag_problems import ignoring_tag_warnings
+from cmiml_numba.photos.collection import MarkedPhotos
+from cmiml_numba.photos.tagger.estimator import PhotoTagger
 
 VOCABULARY_METHODS = {"PhotoTagger": False, "PhotoTagger-quick": True}
 VOCABULARY_METRICS = (

@@ -1,4 +1,4 @@
-"""Distances between instances."""
+"""Distances between instances, and between bags."""
 
 from __future__ import annotations
 
@@ -10,9 +10,13 @@ from sklearn.utils import check_array
 from cmiml_numba.compiled import distances as compiled
 from cmiml_numba.compiled.launch import frozen
 from cmiml_numba.compiled.parallel import launch
+from cmiml_numba.data.validation import check_bags, check_choice
 
 # Distances held at once by the neighbour search.
 _SEARCH_BLOCK = 1 << 24
+DISTANCES = ("maximal", "average")
+# The kernel takes consecutive whole bags together, in runs of about this many instances.
+_RUN = 256
 
 
 def pairwise_distances(X: Any, Z: Any = None, *, n_jobs: int | None = None) -> np.ndarray:
@@ -87,3 +91,40 @@ def nearest_neighbours(
         indices[start : start + step] = np.argpartition(block, k - 1, axis=1)[:, :k]
         distances[start : start + step] = np.take_along_axis(block, indices[start : start + step], axis=1)
     return indices, distances
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """In float32, with length 1 along the last axis."""
+    vectors = vectors.astype(np.float32)
+    lengths = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
+    vectors /= np.maximum(lengths, 1e-12)[..., None]
+    return vectors
+
+
+def hausdorff_distances(
+    bags: Any, other: Any = None, distance: str = "maximal", n_jobs: int | None = None
+) -> np.ndarray:
+    """(n_bags, n_other) Hausdorff distances; without ``other``, among ``bags``.
+
+    Each instance of either bag has a Euclidean distance to the nearest instance of the other.
+    ``"maximal"`` is the greatest of these |A| + |B| distances, and ``"average"`` is their mean.
+    """
+    check_choice("distance", distance, DISTANCES)
+    left = check_bags(bags)
+    right = left if other is None else check_bags(other, left.n_features)
+    _, run_starts = np.unique(right.offsets[:-1] // _RUN, return_index=True)
+    out = np.empty((len(left), len(right)))
+    launch(
+        compiled.hausdorff_distances,
+        frozen(left.instances),
+        frozen(left.offsets, np.int64),
+        frozen(right.instances),
+        frozen(right.offsets, np.int64),
+        frozen(np.append(run_starts, len(right)), np.int64),
+        distance == "average",
+        other is None,
+        out,
+        work=4 * len(left.instances) * len(right.instances) * (left.n_features + 10),
+        n_jobs=n_jobs,
+    )
+    return out

@@ -1,4 +1,4 @@
-"""Explicit features whose products approximate a kernel between instances."""
+"""Explicit features whose products approximate a kernel between instances, or between bags."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.utils import check_random_state
 
+from cmiml_numba.data.bags import Bags
 from cmiml_numba.kernels.distances import squared_distances
 from cmiml_numba.runtime.threads import map_on_threads, thread_count
 from cmiml_numba.state.fields import MAY_BE_ABSENT
@@ -109,3 +110,21 @@ def _manhattan_distances(points: np.ndarray, landmarks: np.ndarray, n_jobs: int 
     shares = zip(np.array_split(points, n_threads), np.array_split(out, n_threads), strict=True)
     list(map_on_threads(lambda share: cdist(share[0], landmarks, "cityblock", out=share[1]), shares, n_jobs))
     return out
+
+
+def mean_embeddings(bags: Bags, features: LandmarkFeatures, n_jobs: int | None = None) -> np.ndarray:
+    """(n_bags, rank) ψ(B) = Σ_{x ∈ B} φ(x), scaled to norm 1.
+
+    So ψ(A) · ψ(B) ≈ K(A, B) / √(K(A, A) K(B, B)), where K sums the kernel over the pairs of instances. The
+    time is linear in the instances. A bag that is far from every landmark gets zeros.
+    """
+    assert features.whitening is not None
+    sums = np.zeros((len(bags), len(features.landmarks)))
+    owners = bags.bag_index
+    for start in range(0, len(owners), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        present, firsts = np.unique(owners[rows], return_index=True)
+        sums[present] += np.add.reduceat(features.kernel(bags.instances[rows], n_jobs), firsts)
+    embeddings = sums @ features.whitening
+    norms = np.linalg.norm(embeddings, axis=1, keepdims=True)
+    return embeddings / np.maximum(norms, 1e-12)

@@ -15,33 +15,13 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.data.collection import with_fields
-from cmiml_numba.data.frames.formulas import padded
-from cmiml_numba.data.frames.separators import separator_pattern
+from cmiml_numba.data.frames.list_cells import separator_pattern
 from cmiml_numba.data.frames.tag_columns import CLASS_MARK, KEYWORD_MARK
-from cmiml_numba.data.frames.words import says_unknown
+from cmiml_numba.data.frames.words import padded, says_unknown
 from cmiml_numba.data.keyword_tree import only_paths
 from cmiml_numba.data.names import tidy_name
 from cmiml_numba.data.tag_table import Source, TagTable
-from cmiml_numba.io.decisions import (
-    Decision,
-    Paths,
-    applied,
-    changed_cells,
-    decisions_about,
-    is_suggestion,
-    located,
-    read_decision_files,
-    settled,
-    tags_begun,
-    with_tags_begun,
-)
-from cmiml_numba.io.files import write_dataset
-from cmiml_numba.io.tables.edits import quoted, write_text_copy, write_workbook_copy
-from cmiml_numba.io.tables.json_lines import is_json_lines
-from cmiml_numba.io.tables.parquet import is_parquet
-from cmiml_numba.io.tables.retagging import Changes, NeedsMarks, TaggedRows, plan_edits
-from cmiml_numba.io.tables.settings import TableSettings
-from cmiml_numba.io.tables.workbooks import is_workbook
+from cmiml_numba.formats.files import write_dataset
 from cmiml_numba.media.medium import Medium, Options
 from cmiml_numba.media.reading import given_options, medium_at, read_as
 from cmiml_numba.runtime.messages import (
@@ -54,6 +34,24 @@ from cmiml_numba.runtime.messages import (
     value_error,
 )
 from cmiml_numba.runtime.storage import replacing
+from cmiml_numba.tables.decisions import (
+    Decision,
+    Paths,
+    applied,
+    changed_cells,
+    decisions_about,
+    is_suggestion,
+    located,
+    read_decision_files,
+    settled,
+    tags_begun,
+    with_tags_begun,
+)
+from cmiml_numba.tables.edits import quoted, write_text_copy, write_workbook_copy
+from cmiml_numba.tables.records import is_json_lines, is_parquet
+from cmiml_numba.tables.retagging import Changes, NeedsMarks, TaggedRows, plan_edits
+from cmiml_numba.tables.settings import TableSettings
+from cmiml_numba.tables.workbooks import is_workbook
 
 _OF_THE_OLD_TAGS = ("label_columns", "labels_sheet", "uncertain", "group_column")
 _LIKE_A_MARK = re.compile(r".|yes|no|true|false|[-+\d.,]+", re.IGNORECASE)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,21 +16,19 @@ from cmiml_numba.data.collection import Collection
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.labels import bag_ids_of_frame
 from cmiml_numba.data.partitions import Partitions
-from cmiml_numba.data.prediction import Prediction
+from cmiml_numba.data.prediction import FoundInstances, Prediction
 from cmiml_numba.data.validation import check_bags
-from cmiml_numba.io.files import TABLE_SUFFIXES
-from cmiml_numba.io.options import Input
-from cmiml_numba.io.tables.retagging import TaggedRows
+from cmiml_numba.formats.files import TABLE_SUFFIXES
+from cmiml_numba.formats.options import Input
 from cmiml_numba.media.chain import Chain, can
-from cmiml_numba.media.found_instances import FoundInstances
 from cmiml_numba.models.likeness import SearchSpace
-from cmiml_numba.registry import Can
-from cmiml_numba.report.gallery import PAGE, Gallery
-from cmiml_numba.report.sections import region_section
-from cmiml_numba.report.tables import probability_columns, region_table
-from cmiml_numba.report.views import View, instance_view
-from cmiml_numba.report.writer import Report, say_written
+from cmiml_numba.pages.gallery import PAGE, Gallery, View, instance_view
+from cmiml_numba.pages.sections import region_section
+from cmiml_numba.pages.tables import probability_columns, region_table
+from cmiml_numba.pages.writer import Report, say_written
+from cmiml_numba.registry import MEDIA, Can
 from cmiml_numba.runtime.messages import Text
+from cmiml_numba.tables.retagging import TaggedRows
 
 # Keyword arguments by name, or the command's flags under those names. Only those that were given are there.
 Options = Mapping[str, Any]
@@ -64,6 +63,10 @@ class Reading(_Part):
     def recognises(self, path: Path, options: Options, is_expected: bool) -> bool:
         """Whether ``path`` is of this medium. If a model needs it, it ``is_expected``, and less will do."""
         raise NotImplementedError
+
+    def files_in(self, folder: Path) -> Iterable[Path]:
+        """The files of this medium in and below a folder, which may also hold those of others."""
+        return ()
 
     def holds(self, items: Sequence[Any]) -> bool:
         """Whether a user's plain list is of this medium."""
@@ -343,3 +346,8 @@ def instance_probabilities(model: Any) -> np.ndarray:
     if can(model, Can.AUDIT):
         return model.instance_probabilities_
     return (model.instance_labels_[:, None] == np.arange(len(model.label_names_))).astype(float)
+
+
+def medium_named(name: str) -> Medium:
+    """By its name in the registry, so that no medium imports another."""
+    return resolve_name(MEDIA[name])

@@ -6,14 +6,13 @@ import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 from cmiml_numba.data.collection import Collection
 from cmiml_numba.data.partitions import Partitions
 from cmiml_numba.data.tag_choice import with_chosen_tags, with_new_tags
-from cmiml_numba.io.options import READER_OPTIONS
-from cmiml_numba.media.medium import Medium, Options
+from cmiml_numba.formats.options import READER_OPTIONS
+from cmiml_numba.media.medium import Medium, Options, medium_named
 from cmiml_numba.registry import MEDIA
 from cmiml_numba.runtime.messages import OptionError, OptionWarning, option
 
@@ -90,7 +89,7 @@ def read_as(medium: Medium, path: Path, tags: Path | None, options: Options) -> 
 
 
 def media() -> list[Medium]:
-    return [resolve_name(place) for place in MEDIA.values()]
+    return list(map(medium_named, MEDIA))
 
 
 def medium_at(path: Path, options: Options) -> Medium:
@@ -112,7 +111,7 @@ def medium_for_model(path: Path, options: Options, takes: str, model: object) ->
 def medium_of(items: Any, takes: str | None = None) -> Medium:
     """The medium of a collection or of a plain list. A model may have settled what it ``takes``."""
     if isinstance(items, Collection):
-        medium = resolve_name(MEDIA[items.medium])
+        medium = medium_named(items.medium)
         if takes not in (None, medium.takes):
             needed = " or ".join(other.plural for other in media() if other.takes == takes)
             raise ValueError(f"this model takes {needed}, not {medium.plural}")

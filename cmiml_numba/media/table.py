@@ -13,20 +13,17 @@ import numpy as np
 from cmiml_numba.data.bags import Bags, with_feature_names
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.names import are_numbered, numbered_names, pair_names
-from cmiml_numba.io.files import TABLE_SUFFIXES, read_dataset
-from cmiml_numba.io.options import Input
-from cmiml_numba.io.tables.instances import instances_and_tags
-from cmiml_numba.io.tables.json_lines import is_json_lines
-from cmiml_numba.io.tables.parquet import is_parquet
-from cmiml_numba.io.tables.retagging import TaggedRows
-from cmiml_numba.io.tables.settings import TableSettings
-from cmiml_numba.io.tables.workbooks import is_workbook
-from cmiml_numba.io.toolkits.blocks import is_blocks
-from cmiml_numba.io.toolkits.lines import first_lines
-from cmiml_numba.io.toolkits.sparse_rows import is_sparse
+from cmiml_numba.formats.files import TABLE_SUFFIXES, read_dataset
+from cmiml_numba.formats.options import Input
+from cmiml_numba.formats.toolkits import first_lines, is_blocks, is_sparse
 from cmiml_numba.media.chain import Chain
 from cmiml_numba.media.medium import Medium, Options, Reading, Writing
 from cmiml_numba.runtime.messages import Message, Option, OptionError, option
+from cmiml_numba.tables.instances import instances_and_tags
+from cmiml_numba.tables.records import is_json_lines, is_parquet
+from cmiml_numba.tables.retagging import TaggedRows
+from cmiml_numba.tables.settings import TableSettings
+from cmiml_numba.tables.workbooks import is_workbook
 
 
 class TableReading(Reading):

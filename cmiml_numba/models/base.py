@@ -18,9 +18,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from cmiml_numba.data.bags import Bags
-from cmiml_numba.data.collection import groups_of, tags_of
+from cmiml_numba.data.collection import check_file_rows, groups_of, tags_of
 from cmiml_numba.data.keyword_tree import only_paths
-from cmiml_numba.data.label_rows import check_file_rows
 from cmiml_numba.data.labels import bag_ids_of_frame, decoded_marks
 from cmiml_numba.data.names import are_numbered, label_order
 from cmiml_numba.data.tag_table import Source, TagTable, as_tag_table

@@ -11,8 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import Block, Blocks
-from cmiml_numba.data.collection import tags_of
-from cmiml_numba.data.label_rows import check_file_rows
+from cmiml_numba.data.collection import check_file_rows, tags_of
 from cmiml_numba.data.partitions import Partitions
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.base import InstanceClassifier, Training, either

@@ -9,8 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import rankdata
 
-from cmiml_numba.data.frames.grid import listed
-from cmiml_numba.runtime.messages import item_noun
+from cmiml_numba.runtime.messages import item_noun, listed
 
 # A tag on this share of the bags can be located only if the few without it can be told from the rest.
 NEARLY_ALL = 0.8

@@ -1,16 +1,21 @@
-"""Keeping to a memory budget."""
+"""Keeping to a memory budget, and to the memory that a file may ask for."""
 
 from __future__ import annotations
 
+import gc
+import os
 import warnings
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from cmiml_numba.runtime.messages import OptionError, OptionWarning, option
 
 _FEWEST_LANDMARKS = 30
 # A need this small is below the noise of a process's memory, and is never refused.
 _NEGLIGIBLE_BYTES = 2.5e7
+# 4 GB as float64. A small sparse or compressed file can claim any size.
+MOST_DENSE_VALUES = 500_000_000
 
 
 def affordable_landmarks(
@@ -49,3 +54,23 @@ def result_bytes(n_bags: int, n_instances: int, n_labels: int, budget: float, is
     """
     of_instances = 8.0 * n_instances * (n_labels + 1)
     return 250.0 * n_bags * n_labels + (of_instances if is_local else min(of_instances, budget / 2))
+
+
+def check_dense_size(path: str | os.PathLike[str], what: str, n_values: int) -> None:
+    """Refuse sparse or compressed content that would unpack to too many values. Call before allocating."""
+    if n_values > MOST_DENSE_VALUES:
+        raise ValueError(
+            f"{path}: {what} would unpack to {n_values:,} values; the limit is {MOST_DENSE_VALUES:,}"
+        )
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A table's rows hold no cycles, yet the collector would walk them all again and again as they grow."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

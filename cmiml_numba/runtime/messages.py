@@ -7,10 +7,12 @@ option into plain text.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -110,3 +112,16 @@ def calling_items(noun: str) -> Iterator[None]:
 
 def _parts(text: Text) -> tuple[str | Option, ...]:
     return (text,) if isinstance(text, str) else text.parts
+
+
+def listed(names: Sequence[Any], most: int = 8) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(repr(str(name)[:80]) for name in names[:most]) + rest
+
+
+def warn_of(source: object, what: Text, names: Sequence[str], count: int | None = None) -> None:
+    """One warning for all ``names``, if there are any. With ``count``, they are the first of that many."""
+    if names:
+        rest = (count or len(names)) - 5
+        shown = listed(names[:5]) + (f" and {rest} more" if rest > 0 else "")
+        warnings.warn(user_warning(f"{source}: " + what + f" ({rest + 5}): {shown}"), stacklevel=3)

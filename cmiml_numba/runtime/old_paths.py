@@ -1,4 +1,4 @@
-"""The modules that pickles of release 0.1.0 name, and that have moved since."""
+"""The modules that pickles of earlier releases name, and that have moved since."""
 
 from __future__ import annotations
 
@@ -20,13 +20,26 @@ _MOVED = {
     "cmiml.estimator": "models.cmiml.estimator",
     "cmiml.kernel": "models.cmiml.kernel",
     "cmiml.search": "models.cmiml.search",
+    "data.documents": "text.collection",
+    "data.photos": "photos.collection",
+    "data.unchecked": None,
     "dataset": "data.dataset",
+    "images": None,
+    "images.regions": "photos.encoding.regions",
+    "io": None,
+    "io.photos": "photos.collection",
+    "io.slides": None,
+    "io.slides.feature_file": "slides.feature_file",
+    "models.photo_tagger": None,
+    "models.photo_tagger.estimator": "photos.tagger.estimator",
     "preprocessing": "data.scaling",
     "synthetic": "data.synthetic",
     "tagger": None,
     "tagger.estimator": "models.tagger.estimator",
     "tagger.pooled_ridge": "models.tagger.pooled_ridge",
 }
+# The classes that are gone, and whose pickles a built-in type can hold.
+_NOW_PLAIN = {"Unchecked": dict}
 
 
 class _OldPaths(MetaPathFinder, Loader):
@@ -37,6 +50,7 @@ class _OldPaths(MetaPathFinder, Loader):
         return ModuleSpec(name, self, is_package=_MOVED[old] is None)
 
     def exec_module(self, module: ModuleType) -> None:
+        vars(module).update(_NOW_PLAIN)
         if home := _MOVED[module.__name__.removeprefix(_PACKAGE)]:
             contents = vars(import_module(_PACKAGE + home))
             vars(module).update({name: item for name, item in contents.items() if isinstance(item, type)})

@@ -1,1 +1,1 @@
-"""Documents as bags of passages."""
+"""Documents, from the file to its tags. It starts at ``medium.py``."""

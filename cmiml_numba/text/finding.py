@@ -10,10 +10,9 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from cmiml_numba.data.bags import offsets_of
-from cmiml_numba.data.documents import Documents, passages_of
-from cmiml_numba.data.label_rows import check_document_rows
 from cmiml_numba.data.labels import bag_ids_of_frame
 from cmiml_numba.data.tag_table import TagTable
+from cmiml_numba.text.collection import Documents, check_document_rows, passages_of
 from cmiml_numba.text.passages import TextPassages
 
 THRESHOLD = 0.5

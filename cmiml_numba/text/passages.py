@@ -13,17 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.documents import Documents, passages_of
-from cmiml_numba.data.label_rows import check_document_rows
 from cmiml_numba.data.names import numbered_names
-from cmiml_numba.data.near_duplicates import document_copies, named_groups
+from cmiml_numba.data.near_duplicates import named_groups
 from cmiml_numba.data.validation import check_count
-from cmiml_numba.runtime.model_source import find_model
+from cmiml_numba.runtime.pretrained import find_model
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.state.estimator import StoredEstimator
 from cmiml_numba.state.fields import MAY_BE_ABSENT, Alias
-from cmiml_numba.text.embedding import Encoder
-from cmiml_numba.text.network import DEFAULT_ENCODER, ENCODER, pooling_of
+from cmiml_numba.text.collection import Documents, check_document_rows, document_copies, passages_of
+from cmiml_numba.text.network import DEFAULT_ENCODER, ENCODER, Encoder, pooling_of
 
 # The marks of a passage's beginning and end count as tokens, so fewer would leave no room for a word.
 _FEWEST_TOKENS = 3

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 from cmiml_numba.baselines.mimlfast import MIMLfast
 from cmiml_numba.compiled.launch import frozen
-from cmiml_numba.compiled.sampled_ranking import sampled_ranking_epoch
+from cmiml_numba.compiled.rivals import sampled_ranking_epoch
 from cmiml_numba.data.bags import Bags
 from tests.odd_inputs import BAGS, LABELS
 from tests.reference.ranking_rivals import mimlfast_step

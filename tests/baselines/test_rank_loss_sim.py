@@ -5,7 +5,7 @@ from scipy.optimize import approx_fprime
 
 from cmiml_numba.baselines.rank_loss_sim import RankLossSIM, best_threshold, support_shares
 from cmiml_numba.compiled.launch import frozen
-from cmiml_numba.compiled.rank_loss import rank_loss_steps
+from cmiml_numba.compiled.rivals import rank_loss_steps
 from cmiml_numba.data.bags import Bags
 from tests.odd_inputs import BAGS, LABELS
 from tests.reference.ranking_rivals import rank_loss, support_instance

@@ -11,7 +11,7 @@ import cmiml_numba as cm
 from cmiml_numba.cli.main import main
 from cmiml_numba.data.tag_table import Source, notes_of
 from cmiml_numba.models.base import Training
-from tests.io.keywords.samples import lists_in, sidecar
+from tests.photos.keywords.samples import lists_in, sidecar
 
 QUICK = "--features histograms --segmentation grid --regions 4 --jobs 1"
 KINDS = {"Animals|bear|polar": (230, 230, 240), "Animals|fox": (200, 80, 20), "sea": (10, 60, 200)}

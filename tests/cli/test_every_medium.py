@@ -10,8 +10,8 @@ from scipy.special import expit
 import cmiml_numba as cm
 from cmiml_numba import registry
 from cmiml_numba.cli.main import main
-from cmiml_numba.io.bag_labels import read_bag_labels
 from cmiml_numba.media.medium import Medium, Reading
+from cmiml_numba.tables.bag_labels import read_bag_labels
 from tests.released.workspace import make_workspace
 
 
@@ -52,7 +52,8 @@ def workspace(monkeypatch, tmp_path):
     Path("genes.csv").write_text("id,tail\n" + "".join(f"g{k},{k % 2}\n" for k in range(24)))
     # The new line goes first, as the table's medium takes any file.
     listed = {"sequences": f"{__name__}:SEQUENCES", **registry.MEDIA}
-    monkeypatch.setattr("cmiml_numba.media.reading.MEDIA", listed)
+    for module in ("medium", "reading"):
+        monkeypatch.setattr(f"cmiml_numba.media.{module}.MEDIA", listed)
 
 
 def cmiml(line):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from cmiml_numba.cli.interrupts import prompt_interrupts
+from cmiml_numba.cli.console import prompt_interrupts
 
 # The signal comes once the decomposition has begun, which would take far longer than a command waits.
 COMMAND = """

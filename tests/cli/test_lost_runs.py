@@ -17,7 +17,7 @@ import pytest
 import cmiml_numba as cm
 import reproduce
 from cmiml_numba.cli.main import main
-from cmiml_numba.report.writer import Report
+from cmiml_numba.pages.writer import Report
 from tests.odd_inputs import BAGS, LABELS
 
 PHOTOS = "photos --tags tags.csv --features histograms --segmentation grid --regions 2 --quiet"

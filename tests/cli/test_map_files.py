@@ -15,11 +15,11 @@ from pycocotools import mask as rle
 from pycocotools.coco import COCO
 
 import cmiml_numba as cm
-from cmiml_numba.report.coco import coco_file, polygons_of
-from cmiml_numba.report.file_names import file_names
-from cmiml_numba.report.gallery import Gallery
-from cmiml_numba.report.map_folder import MapFolder
-from tests.pages import open_page
+from cmiml_numba.pages.file_names import file_names
+from cmiml_numba.pages.gallery import Gallery
+from cmiml_numba.photos.drawing.coco import coco_file, polygons_of
+from cmiml_numba.photos.drawing.map_folder import MapFolder
+from tests.browser_pages import open_page
 
 TAGS = ["cat", "Cat", "../a/b", "NUL", "猫", "قطة", "=1+1", "<img src=x onerror=alert(1)>", "long" * 90]
 # Each photo's tags. The last tag of the first photo is found, but not located.

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
 from examples.make_photos import make_photos
-from tests.pages import DESKTOP, PHONE, double_click, open_page, press, save_decisions
+from tests.browser_pages import DESKTOP, PHONE, double_click, open_page, press, save_decisions
 from tests.released.workspace import make_workspace
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*cells read as unknown")

@@ -14,9 +14,9 @@ from pycocotools.coco import COCO
 
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
-from cmiml_numba.images import network
-from cmiml_numba.images.network import check_extra, load_network
-from cmiml_numba.images.reading import read_photo
+from cmiml_numba.photos.encoding import network
+from cmiml_numba.photos.encoding.network import check_extra, load_network
+from cmiml_numba.photos.pixels.reading import read_photo
 from examples.make_photos import COLOURS
 from tests.fake_network import install_network
 

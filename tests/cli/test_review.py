@@ -12,13 +12,13 @@ from playwright.sync_api import expect
 
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
-from cmiml_numba.images import network
-from cmiml_numba.images.network import check_extra
-from cmiml_numba.images.reading import read_photo
+from cmiml_numba.photos.encoding import network
+from cmiml_numba.photos.encoding.network import check_extra
+from cmiml_numba.photos.pixels.reading import read_photo
 from examples.make_reviews import TAGGED, make_reviews
 from tests import fake_encoder
+from tests.browser_pages import open_page, save_decisions
 from tests.fake_network import install_network
-from tests.pages import open_page, save_decisions
 
 PHOTOS = "photos --tags tags.csv --method PhotoTagger --jobs 1 --quiet"
 

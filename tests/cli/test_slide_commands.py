@@ -8,8 +8,8 @@ from PIL import Image
 
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
-from cmiml_numba.io.slides.feature_file import FeatureFile
-from cmiml_numba.io.slides.folder import is_slides
+from cmiml_numba.slides.feature_file import FeatureFile
+from cmiml_numba.slides.folder import is_slides
 
 HOT = 7  # the patch that has the tumour, on every other slide
 

@@ -8,11 +8,11 @@ import pytest
 import cmiml_numba as cm
 from cmiml_numba import registry
 from cmiml_numba.cli.main import main
+from cmiml_numba.pages.tables import probability_columns
 from cmiml_numba.registry import Can
-from cmiml_numba.report.tables import probability_columns
 from examples.make_reviews import make_reviews
 from tests import fake_encoder
-from tests.pages import open_page
+from tests.browser_pages import open_page
 
 
 def cmiml(line):

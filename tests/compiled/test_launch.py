@@ -17,7 +17,7 @@ from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import cmiml_numba as cm
-from cmiml_numba.compiled import disk_cache
+from cmiml_numba.compiled.launch import VECTOR_BYTES, build_checksum
 from cmiml_numba.compiled.parallel import launch
 from cmiml_numba.runtime import threads
 from cmiml_numba.runtime.threads import blas_threads, map_on_threads, thread_count
@@ -95,9 +95,9 @@ def test_a_portable_cache_serves_machines_with_other_vector_widths(tmp_path):
 
 
 def test_the_vector_width_is_in_the_key_of_the_cache(monkeypatch):
-    before = disk_cache.build_checksum(run)
-    monkeypatch.setattr(disk_cache, "VECTOR_BYTES", 2 * disk_cache.VECTOR_BYTES)
-    assert disk_cache.build_checksum(run) != before
+    before = build_checksum(run)
+    monkeypatch.setattr("cmiml_numba.compiled.launch.VECTOR_BYTES", 2 * VECTOR_BYTES)
+    assert build_checksum(run) != before
 
 
 @pytest.fixture

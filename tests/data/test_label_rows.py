@@ -7,9 +7,9 @@ from PIL import Image
 from sklearn.pipeline import make_pipeline
 
 import cmiml_numba as cm
-from cmiml_numba.data.documents import Documents
-from cmiml_numba.data.label_rows import check_document_rows, check_photo_rows
 from cmiml_numba.data.tag_table import TagTable
+from cmiml_numba.photos.collection import check_photo_rows
+from cmiml_numba.text.collection import Documents, check_document_rows
 
 IDS = ["2019/a.jpg", "2020/a.jpg", "a.jpg"]
 PATHS = [Path("photos", name) for name in IDS]

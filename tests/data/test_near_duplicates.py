@@ -1,8 +1,9 @@
 import numpy as np
 from scipy import ndimage
 
-from cmiml_numba.data.near_duplicates import document_copies, named_groups
-from cmiml_numba.images.glances import photo_bursts
+from cmiml_numba.data.near_duplicates import named_groups
+from cmiml_numba.photos.encoding.glances import photo_bursts
+from cmiml_numba.text.collection import document_copies
 
 
 def test_frames_of_a_burst_share_a_group():

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import pdist
 
 from cmiml_numba import Bags
-from cmiml_numba.data.pooling import pool
+from cmiml_numba.data.bags import pool
 from cmiml_numba.data.scaling import InstanceScaler
 from cmiml_numba.models.defaults import candidate_scalings, default_epsilon, default_gamma, fit_scaling
 

@@ -4,7 +4,7 @@ import pytest
 
 import data_loaders
 import reproduce
-from cmiml_numba.evaluation import corruption
+from cmiml_numba.evaluation import auditing
 from cmiml_numba.evaluation.auditing import audit_scores
 from cmiml_numba.evaluation.catalogue import EXPERIMENTS
 from cmiml_numba.evaluation.experiment import RunSettings
@@ -19,12 +19,12 @@ LABELS = np.tile(
     ("name", "gained", "lost"), [("added", 20, 0), ("dropped", 0, 60), ("swapped", 20, 20)]
 )
 def test_how_many_cells_change(name, gained, lost):
-    noisy = getattr(corruption, name)(LABELS, np.random.default_rng(0))
+    noisy = getattr(auditing, name)(LABELS, np.random.default_rng(0))
     assert ((noisy > LABELS).sum(), (noisy < LABELS).sum()) == (gained, lost)
 
 
 def test_a_tag_is_swapped_for_one_that_occurs_with_it():
-    noisy, alone = corruption.swapped(LABELS, np.random.default_rng(0), 0.5), LABELS.sum(axis=1) == 1
+    noisy, alone = auditing.swapped(LABELS, np.random.default_rng(0), 0.5), LABELS.sum(axis=1) == 1
     assert (noisy != LABELS)[alone].any()
     assert (noisy[alone].argmax(axis=1) // 2 == LABELS[alone].argmax(axis=1) // 2).all()
 

@@ -16,12 +16,12 @@ from cmiml_numba import CMIML, Dataset, PhotoRegions, annotation_scores, compare
 from cmiml_numba.baselines import Tuned
 from cmiml_numba.evaluation.comparison import with_differences
 from cmiml_numba.evaluation.published import quotation
+from cmiml_numba.evaluation.report.experiments import score_section
 from cmiml_numba.evaluation.results import TagScores
 from cmiml_numba.evaluation.splits import random_split
 from cmiml_numba.evaluation.workers import affordable_workers
 from cmiml_numba.linear.folds import check_groups
-from cmiml_numba.report.experiment_sections import score_section
-from cmiml_numba.report.markup import as_latex, as_markdown
+from cmiml_numba.pages.writer import as_latex, as_markdown
 
 
 class Own:

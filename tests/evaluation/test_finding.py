@@ -7,7 +7,8 @@ from sklearn.linear_model import LogisticRegression
 import cmiml_numba as cm
 import reproduce
 from cmiml_numba.data.synthetic import digit_bags, sparse_digit_bags
-from cmiml_numba.evaluation import ceiling, finding
+from cmiml_numba.evaluation import finding
+from cmiml_numba.evaluation import finding as ceiling
 from data_loaders import describe
 from data_loaders.reproduction import plan
 

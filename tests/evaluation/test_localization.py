@@ -13,11 +13,11 @@ import cmiml_numba as cm
 import data_loaders
 import reproduce
 from cmiml_numba.auto.experiments import run_and_report
-from cmiml_numba.evaluation import localization, map_scores
+from cmiml_numba.evaluation import localization
 from cmiml_numba.evaluation.experiment import RunSettings
-from cmiml_numba.images import network
-from cmiml_numba.report.writer import Report
-from cmiml_numba.runtime import model_source
+from cmiml_numba.pages.writer import Report
+from cmiml_numba.photos.encoding import network
+from cmiml_numba.runtime import pretrained
 from data_loaders.reproduction import plan
 from tests.data_loaders.made_up_voc import COLOURS, write_voc
 
@@ -41,7 +41,7 @@ def colour_network(tmp_path, monkeypatch):
         return [(grid.mean(axis=(0, 1)) / 128 - 0.9, grid / 128 - 0.9) for grid in grids]
 
     monkeypatch.setenv("CMIML_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(model_source, "hub_commit", lambda _, name: f"of {name}")
+    monkeypatch.setattr(pretrained, "hub_commit", lambda _, name: f"of {name}")
     monkeypatch.setattr(network, "load_network", lambda *_: None)
     monkeypatch.setattr(network, "run_network", colours)
     install_joint_model(monkeypatch)
@@ -118,9 +118,9 @@ def test_a_copy_of_an_outlined_photo_is_left_out_too(marked):
 def test_a_tag_that_is_not_scored_does_not_count(marked):
     cat, scores = marked.label_names.index("cat"), marked.label_frame.to_numpy(float, copy=True)
     scores[0, cat] = -1
-    assert map_scores.score_tagging(scores, marked)["cat"] < 1
+    assert localization.score_tagging(scores, marked)["cat"] < 1
     marked.is_scored[0, cat] = False
-    assert map_scores.score_tagging(scores, marked)["cat"] == 1
+    assert localization.score_tagging(scores, marked)["cat"] == 1
 
 
 def test_examples_are_ranked_without_the_photos_that_have_no_score():

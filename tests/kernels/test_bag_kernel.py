@@ -11,8 +11,7 @@ from cmiml_numba import Bags, bag_kernels, graph_degrees, pairwise_distances
 from cmiml_numba.compiled import parallel
 from cmiml_numba.kernels import bag_kernel
 from cmiml_numba.kernels.bag_kernel import self_kernels
-from cmiml_numba.kernels.distances import squared_distances
-from cmiml_numba.kernels.hausdorff import hausdorff_distances
+from cmiml_numba.kernels.distances import hausdorff_distances, squared_distances
 from tests.reference import kernels as reference
 
 both_types = pytest.mark.parametrize(("dtype", "rtol"), [(np.float64, 1e-10), (np.float32, 1e-5)])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cmiml_numba.kernels.hausdorff import DISTANCES, hausdorff_distances
+from cmiml_numba.kernels.distances import DISTANCES, hausdorff_distances
 from tests.reference.bag_methods import hausdorff_matrix
 
 rng = np.random.default_rng(0)

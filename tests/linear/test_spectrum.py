@@ -2,8 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from cmiml_numba import bag_kernels
-from cmiml_numba.linear.spectrum import Spectrum
-from cmiml_numba.linear.sums import KernelSums
+from cmiml_numba.linear.spectrum import KernelSums, Spectrum
 
 rng = np.random.default_rng(0)
 POINTS = rng.normal(size=(30, 1, 2))

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import cmiml_numba as cm
-from cmiml_numba.data.documents import Documents
+from cmiml_numba.text.collection import Documents
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import cmiml_numba as cm
 from cmiml_numba.data.blocks import Blocks, thinned
 from cmiml_numba.data.file_bags import FileBags
-from cmiml_numba.models.aligner.memory import within_budget
+from cmiml_numba.models.aligner.settings import within_budget
 from tests.planted import shared_out
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*exceed memory_budget")

@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
+from cmiml_numba.data.tag_table import Source
 from cmiml_numba.runtime.cache import digest
 from tests.released.cases import FIXTURES
 from tests.released.workspace import MEDIA, make_workspace
@@ -55,6 +56,29 @@ def test_a_journal_s_writes_can_be_undone():
         assert sidecars() == earlier
 
 
+@pytest.mark.filterwarnings("ignore:.*the keywords are the tags")
+def test_a_model_s_keywords_stay_guesses_in_a_journal_and_a_pickle():
+    facts, keywords = (
+        pd.read_csv(LATER / f"library_{name}.csv", index_col=0) for name in ("facts", "keywords")
+    )
+    guesses = (keywords == 1) & facts.isna()
+    assert guesses.any(axis=None)
+    shutil.unpack_archive(LATER / "library.zip")
+    pickled = pickle.loads((LATER / "collections.pickle").read_bytes())[0]
+    for photos in (cm.read("library"), pickled):
+        pd.testing.assert_frame_equal(photos.label_frame, facts.loc[photos.bag_ids])
+        assert (photos.tags.having(Source.GUESSED) == guesses.loc[photos.bag_ids]).all(axis=None)
+
+
+def test_decisions_with_fingerprints_follow_a_renamed_photo():
+    Path("photos/002.png").rename("photos/moved.png")
+    Path("tags.csv").write_text(Path("tags.csv").read_text().replace("002.png", "moved.png"))
+    tags, verified = cm.read_decisions(LATER / "decisions.csv", cm.read("photos", "tags.csv"))
+    assert verified.to_numpy().sum() == len(pd.read_csv(LATER / "decisions.csv"))
+    assert (tags.loc["moved.png", "sky"], tags.loc["001.png", "stone"]) == (0, 1)
+    assert verified.loc["moved.png", "sky"]
+
+
 def test_pickled_collections_open():
     stored = pickle.loads((STORED / "collections.pickle").read_bytes())
     fresh = cm.read_photos("photos", "tags.csv"), cm.read_documents("reviews.csv")
@@ -77,7 +101,7 @@ def test_answers_in_the_browser_s_storage_are_found_again(page, monkeypatch):
     # The storage's keys hold a digest of the collection's path.
     resolve = Path.resolve
     monkeypatch.setattr(
-        "cmiml_numba.report.review.digest",
+        "cmiml_numba.pages.review.digest",
         lambda first, *rest: digest(
             stored["folder"] if first == str(resolve(Path("photos"))) else first, *rest
         ),

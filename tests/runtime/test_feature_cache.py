@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from cmiml_numba.cli.main import main
-from cmiml_numba.runtime import feature_cache
-from cmiml_numba.runtime.cache import digest, entry_path
-from cmiml_numba.runtime.feature_cache import BAGS, PASSAGES, FeatureCache
+from cmiml_numba.runtime import cache as feature_cache
+from cmiml_numba.runtime.cache import BAGS, PASSAGES, FeatureCache, digest, entry_path
 
 ARRAYS = {"values": np.zeros(12_000)}  # a little under 100 kB
 

@@ -4,8 +4,8 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import cmiml_numba as cm
-from cmiml_numba.data.documents import Documents
 from cmiml_numba.data.tag_table import TagTable
+from cmiml_numba.text.collection import Documents
 from cmiml_numba.text.finding import passage_table
 from examples.make_reviews import make_reviews
 from tests import fake_encoder

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
 
 import cmiml_numba as cm
-from cmiml_numba.runtime import model_source
+from cmiml_numba.runtime import pretrained
 from cmiml_numba.text import network
 from tests import fake_encoder
 
@@ -116,7 +116,7 @@ def test_a_model_knows_its_encoder_s_files_or_commit(calls, tmp_path, monkeypatc
     with pytest.raises(ValueError, match="encoder in .* has changed since this model was fitted"):
         local.transform(TEXTS)
     commits = []
-    monkeypatch.setattr(model_source, "hub_commit", lambda *_: "newer")
+    monkeypatch.setattr(pretrained, "hub_commit", lambda *_: "newer")
     monkeypatch.setattr(network, "load_network", lambda encoder, _: commits.append(encoder.commit))
     named.transform(TEXTS)
     cm.TextPassages().fit(TEXTS)

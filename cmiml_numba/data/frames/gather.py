@@ -10,18 +10,16 @@ from typing import Any
 import numpy as np
 
 from cmiml_numba.data.bags import Bags, offsets_of
-from cmiml_numba.data.frames.grid import BLANK, Grid, listed, number_in, warn_of
-from cmiml_numba.data.frames.groups import groups_in
-from cmiml_numba.data.frames.ids import id_key
+from cmiml_numba.data.frames.grid import BLANK, Grid, number_in
+from cmiml_numba.data.frames.ids import groups_in, id_key
 from cmiml_numba.data.frames.marks import check_uncertain, mark_codes, read_marks
-from cmiml_numba.data.frames.mixed_columns import mixed_tags
 from cmiml_numba.data.frames.roles import FEATURE_MARK, LABEL_HINT, LABEL_MARK, Roles, holds_words, is_marked
 from cmiml_numba.data.frames.tag_columns import TagColumns
-from cmiml_numba.data.frames.tag_lists import listed_tags
+from cmiml_numba.data.frames.tag_lists import listed_tags, mixed_tags
 from cmiml_numba.data.frames.words import NO_VALUE, NOT_SURE, SPREADSHEET_ERROR
 from cmiml_numba.data.names import match_names, numbered_names
 from cmiml_numba.data.tag_table import TagTable
-from cmiml_numba.runtime.messages import option
+from cmiml_numba.runtime.messages import listed, option, warn_of
 
 # Unlike NA, nobody chooses these as a name.
 _LOST_IDS = ("<NA>", "NaT", "\\N", "nan", "NaN", "NULL")

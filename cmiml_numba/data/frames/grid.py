@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,11 +13,10 @@ import numpy as np
 
 from cmiml_numba.data.bags import LARGEST_FEATURE
 from cmiml_numba.data.frames.words import NO_VALUE, NOT_SURE, TRUTH_PAIRS
-from cmiml_numba.runtime.messages import Text, option, user_warning, value_error
+from cmiml_numba.runtime.messages import Text, listed, option, value_error
 
 Column = str | int
 Columns = Column | slice | Iterable[Column]
-
 BLANK, OTHER = 2, 3  # what a cell can be besides the labels -1, 0 and 1
 _WORDS = {"": BLANK, "true": 1, "yes": 1, "y": 1, "x": 1, "false": 0, "no": 0, "n": 0}
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -205,19 +203,6 @@ class Grid:
 def plain_name(name: str) -> str:
     """What ``slide_id``, ``SlideID`` and ``Slide ID`` share."""
     return re.sub(r"[ _.-]", "", name).casefold()
-
-
-def listed(names: Sequence[Any], most: int = 8) -> str:
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(repr(str(name)[:80]) for name in names[:most]) + rest
-
-
-def warn_of(source: object, what: Text, names: Sequence[str], count: int | None = None) -> None:
-    """One warning for all ``names``, if there are any. With ``count``, they are the first of that many."""
-    if names:
-        rest = (count or len(names)) - 5
-        shown = listed(names[:5]) + (f" and {rest} more" if rest > 0 else "")
-        warnings.warn(user_warning(f"{source}: " + what + f" ({rest + 5}): {shown}"), stacklevel=3)
 
 
 def number_in(cell: str, decimal: str | None = None) -> float:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cmiml_numba.data.frames.grid import BLANK, OTHER, Grid, warn_of
+from cmiml_numba.data.frames.grid import BLANK, OTHER, Grid
 from cmiml_numba.data.frames.words import NO_VALUE, NOT_KNOWN, NOT_SURE
-from cmiml_numba.runtime.messages import OptionError, Text, option
+from cmiml_numba.runtime.messages import OptionError, Text, option, warn_of
 
 UNSURE = 4  # a code beside those of ``Grid.flags``
 _CHOICES = option("uncertain", "absent") + " or " + option("uncertain", "present")

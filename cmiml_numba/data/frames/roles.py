@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cmiml_numba.data.frames.grid import BLANK, OTHER, Column, Columns, Grid, number_in
-from cmiml_numba.data.frames.groups import find_group_column
-from cmiml_numba.data.frames.ids import find_bag_column, names_bags, only_names_rows
+from cmiml_numba.data.frames.ids import find_bag_column, find_group_column, names_bags, only_names_rows
 from cmiml_numba.data.frames.list_cells import Listed
 from cmiml_numba.data.frames.marks import mark_codes
 from cmiml_numba.runtime.messages import (

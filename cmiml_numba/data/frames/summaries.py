@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from cmiml_numba.data.frames.grid import Grid, Unsaved, number_in, warn_of
+from cmiml_numba.data.frames.grid import Grid, Unsaved, number_in
 from cmiml_numba.data.frames.roles import is_marked
+from cmiml_numba.runtime.messages import warn_of
 
 _SUMMARY = re.compile(
     r"((grand|sub)[ -]?)?totals?|sum|mean|average|avg|median|count|min|max|std|all"

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cmiml_numba.data.frames.grid import Grid
-from cmiml_numba.data.frames.groups import groups_in
+from cmiml_numba.data.frames.ids import groups_in
 from cmiml_numba.data.keyword_tree import provenance_tags
 from cmiml_numba.data.tag_table import TagTable
-from cmiml_numba.runtime.limits import check_dense_size
+from cmiml_numba.runtime.memory import check_dense_size
 
 # Before a column's name, it says that the column holds classes.
 CLASS_MARK = "class:"

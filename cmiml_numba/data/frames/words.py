@@ -1,4 +1,4 @@
-"""What people and programs write in a cell for true, false, nothing and "not sure"."""
+"""Cells that mean more than their text: words for true, false or nothing, and a spreadsheet's formulas."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ TRUTH_PAIRS = [
         *("waar/onwaar", "sant/falskt", "prawda/fałsz", "истина/ложь", "ja/nein", "oui/non", "sí/no"),
     )
 ]
+# A name that looks guarded already is guarded again, so that no two names are written alike.
+_FORMULA = re.compile(r"['\s]*[=+\-@]")
 
 
 def says_unknown(word: str) -> bool:
@@ -37,3 +39,23 @@ def says_unknown(word: str) -> bool:
 
 def says_none(word: str) -> bool:
     return word.lower() in ("none", "-", "\u2013", "\u2014")
+
+
+def guarded(text: str) -> str:
+    """The text, with a leading ``'`` if a spreadsheet would run it."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unguarded(cell: str) -> str:
+    """The text that :func:`guarded` made this cell of."""
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+
+
+def readings(cell: str) -> tuple[str, ...]:
+    """The ids that a cell of any table may mean: itself, and then the one that it may guard."""
+    return (cell, unguarded(cell)) if cell.startswith("'") else (cell,)
+
+
+def padded(text: str) -> str:
+    """The guard for a tag table, which stays the user's own: any program drops a leading space."""
+    return f" {text}" if text.startswith(("=", "+", "-", "@")) else text

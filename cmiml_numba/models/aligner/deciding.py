@@ -20,7 +20,7 @@ import numpy as np
 from cmiml_numba.models.aligner import accounts
 from cmiml_numba.models.aligner.accounts import EVERYWHERE, OVERLAPPING, OWN, SHARED
 from cmiml_numba.models.aligner.alignments import Alignments
-from cmiml_numba.models.aligner.memory import held_bytes
+from cmiml_numba.models.aligner.settings import held_bytes
 from cmiml_numba.models.finder.fitting import Finding, find_tags
 from cmiml_numba.models.tag_problems import NEARLY_ALL, are_everywhere
 

@@ -13,9 +13,8 @@ from cmiml_numba.models.aligner.accounts import EVERYWHERE, OVERLAPPING, OWN, SH
 from cmiml_numba.models.aligner.alignments import Alignments
 from cmiml_numba.models.aligner.deciding import Examined, decide_accounts
 from cmiml_numba.models.aligner.locator import Locator
-from cmiml_numba.models.aligner.memory import within_budget
 from cmiml_numba.models.aligner.method import Alignment
-from cmiml_numba.models.aligner.settings import AlignerSettings
+from cmiml_numba.models.aligner.settings import AlignerSettings, within_budget
 from cmiml_numba.models.finder.fitting import Finding
 from cmiml_numba.models.tag_problems import are_everywhere
 from cmiml_numba.runtime.threads import blas_threads

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
 from cmiml_numba.models.audit.noise import Beliefs
-from cmiml_numba.models.audit.spelling import alike_names
 from cmiml_numba.state.fields import OF_TRAINING_ITEMS
 
 # The frame lists every given tag, but of the absent ones only so many, or as many as are given if that is
@@ -21,8 +23,9 @@ _LEAST_DOUBT = 0.05  # for which a swap is named
 _FEWEST_SWAPS, _LEAST_SWAPPED_SHARE = 3.0, 0.05
 # They name the same thing if they truly share this much of their bags.
 _LEAST_OVERLAP = 0.8
-
 Cells = Annotated[np.ndarray, OF_TRAINING_ITEMS]
+# Shorter names are often different words one letter apart, as "horse" and "house" are.
+_SHORTEST_MISSPELT = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,3 +145,28 @@ class Audit:
         named = [(label_names[a], label_names[b], relation, round(float(n))) for a, b, relation, n in rows]
         frame = pd.DataFrame(named, columns=["label", "other", "relation", "n_bags"])
         return frame.sort_values("n_bags", ascending=False, kind="stable", ignore_index=True)
+
+
+def alike_names(names: Sequence[str]) -> list[tuple[int, int]]:
+    """The pairs that differ only in case, accents, spacing or a plural, or if long by one letter."""
+    groups = defaultdict(list)
+    for position, name in enumerate(names):
+        for form in _forms(name):
+            groups[form].append(position)
+    return sorted({pair for group in groups.values() for pair in combinations(group, 2)})
+
+
+def _forms(name: str) -> set[str]:
+    """Two names are alike if they share a form. Numbers are never slips: "1987" is not "1978"."""
+    plain = "".join(
+        letter
+        for letter in unicodedata.normalize("NFKD", name.casefold())
+        # These are the accents of Latin, Greek and Cyrillic. Other scripts' marks are letters.
+        if not ("\u0300" <= letter <= "\u036f" or letter.isspace() or letter in "-_.'’")
+    )
+    forms = {plain or name}
+    if len(plain) > 2 and plain[-1].isalpha():
+        forms |= {plain + "s", plain + "es"} | ({plain[:-1] + "ies"} if plain.endswith("y") else set())
+    if len(plain) >= _SHORTEST_MISSPELT and all(len(word) > 2 for word in name.replace("_", " ").split()):
+        forms |= {plain[:at] + plain[at + 1 :] for at in range(1, len(plain)) if plain[at].isalpha()}
+    return forms

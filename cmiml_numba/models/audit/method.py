@@ -24,8 +24,9 @@ rounds go in four phases.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
@@ -33,12 +34,15 @@ from scipy.special import expit, logit
 from cmiml_numba.models.audit.cells import Cells
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.audit.noise import Beliefs, Counts, Noise, NoiseRates, beliefs
-from cmiml_numba.models.audit.settings import AuditSettings
-from cmiml_numba.models.audit.support import Logistic
 from cmiml_numba.models.base import Review
 from cmiml_numba.runtime.threads import blas_threads
 
 _LARGEST_LOGIT = 25
+# Ridge penalties on the weights of standardised evidence, and on each bias's distance from their mean.
+_WEIGHT_PULL, _BIAS_PULL = 0.05, 1.0
+# The two sources from the bag's other tags can be nearly the same. Their difference would give the cell away.
+_CONTEXT_PULL = 2.0
+_LARGEST_STEP = 2.0
 
 
 class Support(NamedTuple):
@@ -166,4 +170,68 @@ def _results(
             rows,
             expit(support.of_absent.logits(cells.evidence(rows))),
             _posterior(cells, rows, support, noise),
+        )
+
+
+@dataclass(frozen=True)
+class AuditSettings:
+    n_trusting_rounds: int = 7  # in which the tags are taken as given
+    # Where the evidence has only two levels, a flat support with no faults fits as well as a steep one with
+    # some. To favour the steep one, the first support is made this much steeper, and each round's targets
+    # have their log odds multiplied by the next number.
+    steepening: float = 1.5
+    sharpening: float = 1.2
+    n_steep_rounds: int = 5
+    n_noise_rounds: int = 20  # which learn the rates of faults
+    n_final_rounds: int = 10  # with the bags' other tags as evidence too
+    # A given tag is in doubt only far down among the bags without it. So the final rounds judge given tags by
+    # a second regression, in which those bags weigh this little.
+    tail_weight: float = 0.02
+    # The support is fitted as if at least this share of the tags were false. Where the evidence is flat it
+    # would otherwise take them for a base rate, and they would never be doubted.
+    cautious_share: float = 0.07
+    # Past so many cells the rounds work on a sample of the bags, but for the last few.
+    most_cells: int = 150_000
+    n_full_rounds: int = 2
+    uses_context: bool = True  # whether a bag's other tags are evidence
+
+
+class Logistic(NamedTuple):
+    coefficients: np.ndarray  # (n_sources + n_labels,) the weights, then the biases
+    negative_weight: float  # of a bag without the tag, against one with it
+
+    def logits(self, evidence: np.ndarray) -> np.ndarray:
+        """(n_bags, n_labels) log odds, as if both kinds of bag weighed the same."""
+        weights, biases = np.split(self.coefficients, [evidence.shape[2]])
+        return (evidence.reshape(-1, len(weights)) @ weights).reshape(evidence.shape[:2]) + biases
+
+    def sums(
+        self, evidence: np.ndarray, logits: np.ndarray, present: np.ndarray, known: Any = True
+    ) -> np.ndarray:
+        """(n, n + 1) the Hessian of the weighted log loss for targets ``present``, beside its gradient."""
+        chances = expit(logits - np.log(self.negative_weight))
+        counts = known * (present + self.negative_weight * (1 - present))
+        residuals, curvatures = counts * chances - known * present, counts * chances * (1 - chances)
+        rows, weighted = evidence.reshape(-1, evidence.shape[2]), evidence * curvatures[..., None]
+        crossed = weighted.sum(axis=0)
+        return np.block(
+            [
+                [weighted.reshape(rows.shape).T @ rows, crossed.T, (residuals.ravel() @ rows)[:, None]],
+                [crossed, np.diag(curvatures.sum(axis=0)), residuals.sum(axis=0)[:, None]],
+            ]
+        )
+
+    def stepped(self, sums: np.ndarray, n_sources: int, n_context: int) -> Logistic:
+        """After one Newton step. The last ``n_context`` sources are the context's."""
+        n_labels = len(sums) - n_sources
+        pull = np.diag(
+            np.r_[
+                np.repeat([_WEIGHT_PULL, _CONTEXT_PULL], [n_sources - n_context, n_context]),
+                np.full(n_labels, _BIAS_PULL + 1e-3),
+            ]
+        )
+        pull[n_sources:, n_sources:] -= _BIAS_PULL / n_labels
+        step = np.linalg.solve(sums[:, :-1] + pull, sums[:, -1] + pull @ self.coefficients)
+        return self._replace(
+            coefficients=self.coefficients - step / max(np.abs(step).max() / _LARGEST_STEP, 1)
         )

@@ -12,9 +12,14 @@ from cmiml_numba.data.validation import check_count, check_positive
 from cmiml_numba.kernels.graphs import check_epsilons
 from cmiml_numba.linear.folds import Fold
 from cmiml_numba.models.base import BagClassifier, Training, either
-from cmiml_numba.models.cmiml.fitting import CMIMLFit, CMIMLSettings, fit_cmiml, fit_cmiml_on_cluster
-from cmiml_numba.models.cmiml.memory import MEMORY_BUDGET
-from cmiml_numba.models.cmiml.predictor import CMIMLPredictor
+from cmiml_numba.models.cmiml.fitting import (
+    MEMORY_BUDGET,
+    CMIMLFit,
+    CMIMLSettings,
+    fit_cmiml,
+    fit_cmiml_on_cluster,
+)
+from cmiml_numba.models.cmiml.kernel import CMIMLPredictor
 from cmiml_numba.models.defaults import positive_or_auto
 from cmiml_numba.state.fields import Alias
 

@@ -15,19 +15,22 @@ from sklearn.utils import check_random_state
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.partitions import Partitions
-from cmiml_numba.data.validation import is_auto
+from cmiml_numba.data.validation import check_count, check_positive, is_auto
 from cmiml_numba.kernels.graphs import Epsilon
 from cmiml_numba.linear.folds import Fold
-from cmiml_numba.models.cmiml.held_out import FactorisedFold, fold_coefficients
-from cmiml_numba.models.cmiml.kernel import GraphKernels
-from cmiml_numba.models.cmiml.memory import landmark_count
+from cmiml_numba.linear.spectrum import Spectrum
+from cmiml_numba.models.cmiml.kernel import CMIMLPredictor, GraphKernels
 from cmiml_numba.models.cmiml.objective import Penalties, default_ridge, default_sparsity
-from cmiml_numba.models.cmiml.predictor import CMIMLPredictor
 from cmiml_numba.models.cmiml.problems import ExactProblem, LandmarkProblem
-from cmiml_numba.models.cmiml.solver import solve
+from cmiml_numba.models.cmiml.solver import solve, solve_fixed_graphs
 from cmiml_numba.models.defaults import default_epsilon, default_gamma, fit_scaling
 from cmiml_numba.runtime.progress import announce
 from cmiml_numba.runtime.threads import blas_threads
+
+# Looser than a final fit's: the ranking of labels settles long before the objective does.
+_TOL, _MAX_ITER = 3e-4, 500
+MEMORY_BUDGET = 4e9
+_MOST_LANDMARKS, _FEWEST_LANDMARKS = 2000, 10
 
 
 @dataclass(frozen=True)
@@ -174,3 +177,61 @@ def _concept_count(wanted: int | None, most: int) -> int:
             stacklevel=5,
         )
     return most if wanted is None else min(wanted, most)
+
+
+def fold_coefficients(spectrum: Spectrum, n_concepts: int, penalty: float) -> np.ndarray:
+    """(rank, n_labels) Uᵀ P S."""
+    ridge = penalty * default_ridge(spectrum)
+    if n_concepts == 0:
+        return spectrum.coefficients(spectrum.shift_of(ridge))
+    penalties = Penalties(ridge, default_sparsity(spectrum, ridge), 0.0)
+    solution = solve_fixed_graphs(spectrum, 1, n_concepts, penalties, _TOL, _MAX_ITER)
+    return solution.concepts @ solution.label_weights
+
+
+class FactorisedFold(NamedTuple):
+    """One fold of an exact kernel. It serves every penalty and every number of concepts."""
+
+    spectrum: Spectrum  # of the training bags
+    rows: np.ndarray  # (n_held_out, rank) the held-out bags' kernel rows, in its eigenbasis
+
+    @classmethod
+    def of(cls, kernel: np.ndarray, labels: np.ndarray, fold: Fold) -> FactorisedFold:
+        train, held_out = fold
+        spectrum = Spectrum.of(kernel[np.ix_(train, train)], 2.0 * labels[train] - 1)
+        return cls(spectrum, kernel[np.ix_(held_out, train)] @ spectrum.vectors)
+
+    def scores(self, n_concepts: int, penalty: float) -> np.ndarray:
+        """(n_held_out, n_labels)."""
+        return self.rows @ fold_coefficients(self.spectrum, n_concepts, penalty)
+
+
+def most_exact_bags(n_graphs: int, budget: float) -> int:
+    """An exact fit holds the kernels, and five more such matrices: their mix, and its decomposition."""
+    return int((check_positive("memory_budget", budget) / (8 * (n_graphs + 5))) ** 0.5)
+
+
+def landmark_count(
+    n_landmarks: Any, n_bags: int, n_graphs: int, budget: float, exact_possible: bool
+) -> int | None:
+    """How many landmark bags to use, or None for an exact fit. Raises before anything is allocated."""
+    exact_fits = n_bags <= most_exact_bags(n_graphs, budget)
+    # Counts the (M, M) float64 matrices held at once for M landmarks: the running sums, one block's sums and
+    # kernels, and the eigendecomposition.
+    most = int((budget / (8 * (3 * n_graphs**2 + 6))) ** 0.5)
+    excess = (
+        f"an exact fit of {n_bags} bags needs {8 * (n_graphs + 5) * n_bags**2 / 1e9:.3g} GB, "
+        f"but memory_budget is {budget / 1e9:.3g} GB"
+    )
+    if n_landmarks is None and not (exact_fits and exact_possible):
+        cause = excess if exact_possible else "partitions cannot be fitted exactly"
+        raise ValueError(f'{cause}: set n_landmarks to "auto" or a number')
+    if n_landmarks is None or (is_auto(n_landmarks) and exact_fits and exact_possible):
+        return None
+    wanted = max(min(most, _MOST_LANDMARKS), _FEWEST_LANDMARKS) if is_auto(n_landmarks) else n_landmarks
+    count = min(check_count("n_landmarks", wanted), n_bags)
+    if count > most:
+        raise ValueError(f"memory_budget, {budget:.3g} bytes, allows {most} landmark bags but not {count}")
+    if is_auto(n_landmarks) and exact_possible:
+        warnings.warn(f"{excess}: using {count} landmark bags", stacklevel=5)
+    return count

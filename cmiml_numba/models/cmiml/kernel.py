@@ -1,4 +1,4 @@
-"""CMIML's kernels against the bags that it keeps: all the training bags, or landmarks."""
+"""CMIML's kernels against the bags that it keeps, and the scores of new bags that follow from them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.kernels.bag_kernel import bag_kernels, self_kernels
 from cmiml_numba.kernels.graphs import Epsilon
-from cmiml_numba.linear.sums import KernelSums
+from cmiml_numba.linear.spectrum import KernelSums
 from cmiml_numba.runtime.threads import blas_threads
 
 # Kernel entries, and instance features, held at once when streaming.
@@ -107,3 +107,21 @@ def _norms(
     if not normalize:
         return np.ones((len(epsilons), len(scaled)))
     return np.sqrt(self_kernels(scaled, gamma, epsilons, n_jobs=n_jobs))
+
+
+@dataclass(frozen=True, eq=False)
+class CMIMLPredictor:
+    """Eq. 26."""
+
+    kernels: GraphKernels
+    graph_weights: np.ndarray  # (n_graphs,) δ
+    concepts: np.ndarray  # (n_kept, n_concepts) P
+    label_weights: np.ndarray  # (n_concepts, n_labels) S
+
+    def concept_scores(self, bags: Bags, n_jobs: int | None) -> np.ndarray:
+        """(n_bags, n_concepts) Kᵀ P."""
+        return self.kernels.times(bags, self.graph_weights, self.concepts, n_jobs)
+
+    def bag_scores(self, bags: Bags, n_jobs: int | None) -> np.ndarray:
+        """(n_bags, n_labels) Kᵀ P S."""
+        return self.concept_scores(bags, n_jobs) @ self.label_weights

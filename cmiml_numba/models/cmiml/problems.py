@@ -7,8 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cmiml_numba.linear.spectrum import Spectrum
-from cmiml_numba.linear.sums import KernelSums
+from cmiml_numba.linear.spectrum import KernelSums, Spectrum
 from cmiml_numba.models.cmiml.steps import sylvester_solve
 
 Operator = Callable[[np.ndarray], np.ndarray]

@@ -18,9 +18,8 @@ from cmiml_numba.linear.folds import Fold, make_folds, mean_over_folds
 from cmiml_numba.metrics.annotation import average_precision
 from cmiml_numba.models.base import SearchedClassifier, Training
 from cmiml_numba.models.cmiml.estimator import CMIML
-from cmiml_numba.models.cmiml.held_out import FactorisedFold
+from cmiml_numba.models.cmiml.fitting import MEMORY_BUDGET, FactorisedFold, landmark_count, most_exact_bags
 from cmiml_numba.models.cmiml.kernel import GraphKernels
-from cmiml_numba.models.cmiml.memory import MEMORY_BUDGET, landmark_count, most_exact_bags
 from cmiml_numba.models.defaults import (
     EPSILON_SHARE,
     WIDTH,

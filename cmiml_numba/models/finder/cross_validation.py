@@ -20,9 +20,8 @@ from cmiml_numba.linear.folds import even_parts
 from cmiml_numba.models.finder.calibration import calibrate, summarised
 from cmiml_numba.models.finder.features import Centred
 from cmiml_numba.models.finder.method import Column, Scorer, fit_columns
-from cmiml_numba.models.finder.problem import Problem
+from cmiml_numba.models.finder.problem import LeftOut, Problem
 from cmiml_numba.models.finder.settings import Focus
-from cmiml_numba.models.finder.targets import LeftOut
 
 Candidate = tuple[Focus, float]  # with a ridge
 # Summing up a model's scores takes the memory of fitting so many columns.

@@ -32,9 +32,8 @@ from cmiml_numba.compiled import witnesses as compiled
 from cmiml_numba.compiled.launch import frozen
 from cmiml_numba.compiled.parallel import launch
 from cmiml_numba.data.blocks import Block
-from cmiml_numba.models.finder.problem import Problem
+from cmiml_numba.models.finder.problem import LeftOut, Problem, Targets
 from cmiml_numba.models.finder.settings import Focus
-from cmiml_numba.models.finder.targets import LeftOut, Targets
 
 # A score whose deviation is below this is rounding noise.
 _LEAST_DEVIATION = 1e-12

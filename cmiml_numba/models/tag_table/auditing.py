@@ -9,12 +9,10 @@ from scipy.special import expit, logit
 
 from cmiml_numba.data.keyword_tree import descendants, implied
 from cmiml_numba.models.audit.findings import Audit
-from cmiml_numba.models.audit.method import fit_audit
-from cmiml_numba.models.audit.settings import AuditSettings
+from cmiml_numba.models.audit.method import AuditSettings, fit_audit
 from cmiml_numba.models.base import Review, Training
-from cmiml_numba.models.tag_table.learned import Fit
+from cmiml_numba.models.tag_table.learned import Fit, Signal
 from cmiml_numba.models.tag_table.rules import TagRules
-from cmiml_numba.models.tag_table.signal import Signal
 
 _SUPPORT_WEIGHT = 0.3
 _LEAST_CHANCE_OF_ANY = 0.1

@@ -16,7 +16,7 @@ from cmiml_numba.models.aligner.settings import AlignerSettings
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.base import Training
 from cmiml_numba.models.cmiml.estimator import CMIML
-from cmiml_numba.models.cmiml.memory import MEMORY_BUDGET
+from cmiml_numba.models.cmiml.fitting import MEMORY_BUDGET
 from cmiml_numba.models.finder.fitting import Finding
 from cmiml_numba.models.finder.settings import FinderSettings
 from cmiml_numba.models.locating import ReviewedLocator

@@ -13,12 +13,10 @@ import numpy as np
 from scipy.spatial.distance import pdist
 from sklearn.utils import check_random_state
 
-from cmiml_numba.data.bags import Bags
+from cmiml_numba.data.bags import Bags, pool
 from cmiml_numba.data.blocks import Blocks, Source
-from cmiml_numba.data.pooling import pool
 from cmiml_numba.data.scaling import Scaling
-from cmiml_numba.kernels.landmarks import LandmarkFeatures
-from cmiml_numba.kernels.mean_embedding import mean_embeddings
+from cmiml_numba.kernels.landmarks import LandmarkFeatures, mean_embeddings
 from cmiml_numba.kernels.pooled_points import pooled_points
 from cmiml_numba.linear.left_out import RIDGES, Basis, gram_of, jittered, left_out_residuals
 from cmiml_numba.models.base import BagClassifier, Training

@@ -12,7 +12,7 @@ from cmiml_numba.data.blocks import thinned
 from cmiml_numba.linear.logistic import calibrated_logits, fit_calibration
 from cmiml_numba.models.aligner.accounts import SHARED
 from cmiml_numba.models.aligner.locator import Locator
-from cmiml_numba.models.cmiml.predictor import CMIMLPredictor
+from cmiml_numba.models.cmiml.kernel import CMIMLPredictor
 from cmiml_numba.models.tagger.pooled_ridge import PooledPredictor
 
 

@@ -12,12 +12,21 @@ from cmiml_numba.data.bags import Bags
 from cmiml_numba.kernels.landmarks import LandmarkFeatures
 from cmiml_numba.models.base import allowed_labels
 from cmiml_numba.models.defaults import default_gamma, fit_scaling
-from cmiml_numba.models.vsc.candidates import candidate_loss, label_loss, top_candidates
-from cmiml_numba.models.vsc.cccp import MarginProblem, concave_convex
-from cmiml_numba.models.vsc.confidence import factorise_confidence, with_least_shares
-from cmiml_numba.models.vsc.inference import check_pairwise_size
-from cmiml_numba.models.vsc.predictor import VSCPredictor, linear_features
-from cmiml_numba.models.vsc.similarity import median_distance, tag_cooccurrence, visual_similarity
+from cmiml_numba.models.vsc.cccp import (
+    MarginProblem,
+    candidate_loss,
+    concave_convex,
+    label_loss,
+    top_candidates,
+)
+from cmiml_numba.models.vsc.confidence import (
+    factorise_confidence,
+    median_distance,
+    tag_cooccurrence,
+    visual_similarity,
+    with_least_shares,
+)
+from cmiml_numba.models.vsc.predictor import VSCPredictor, check_pairwise_size, linear_features
 from cmiml_numba.runtime.threads import blas_threads
 
 

@@ -12,8 +12,8 @@ from cmiml_numba.evaluation.trials import add_false_tags
 from cmiml_numba.linear import logistic
 from cmiml_numba.linear.left_out import LeftOutRidge
 from cmiml_numba.linear.logistic import calibrated_logits, fit_calibration
-from cmiml_numba.linear.tag_noise import false_tag_probabilities, fit_noisy_calibration
 from cmiml_numba.models.aligner.method import alternate
+from cmiml_numba.models.aligner.predictor import false_tag_probabilities, fit_noisy_calibration
 from cmiml_numba.models.assignment import (
     Cohesion,
     Sharing,

@@ -5,13 +5,12 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import average_precision_score
 
 import cmiml_numba as cm
-from cmiml_numba.evaluation import corruption
+from cmiml_numba.evaluation import auditing
 from cmiml_numba.models.audit import findings
-from cmiml_numba.models.audit.context import TagContext
-from cmiml_numba.models.audit.method import fit_audit
+from cmiml_numba.models.audit.cells import TagContext
+from cmiml_numba.models.audit.findings import alike_names
+from cmiml_numba.models.audit.method import AuditSettings, fit_audit
 from cmiml_numba.models.audit.noise import Noise, beliefs
-from cmiml_numba.models.audit.settings import AuditSettings
-from cmiml_numba.models.audit.spelling import alike_names
 from cmiml_numba.models.base import Review
 from tests.reference import audit as reference
 
@@ -37,7 +36,7 @@ def test_the_context_never_sees_the_cell():
 
 
 @pytest.mark.parametrize("most_cells", [10**6, 2000])
-@pytest.mark.parametrize("corrupt", [corruption.added, corruption.dropped, corruption.swapped])
+@pytest.mark.parametrize("corrupt", [auditing.added, auditing.dropped, auditing.swapped])
 def test_suspicion_is_a_probability(corrupt, most_cells):
     tags = corrupt(TRUTH, np.random.default_rng(0))
     suspicion = fit_audit(EVIDENCE, tags > 0, None, settings=AuditSettings(most_cells=most_cells)).suspicion
@@ -70,14 +69,14 @@ def test_a_tag_that_stands_for_another_is_named():
 def test_a_second_name_shows_that_the_first_is_missing():
     evidence, tags = (
         EVIDENCE * [[1], [1], [1], [1], [1], [0]],
-        corruption.dropped(TRUTH, np.random.default_rng(0)),
+        auditing.dropped(TRUTH, np.random.default_rng(0)),
     )
     suspicion, absent = fit_audit(evidence, tags > 0, None).suspicion[:, 5], tags[:, 5] == 0
     assert average_precision_score(TRUTH[absent, 5], suspicion[absent]) > 0.9
 
 
 def test_a_large_table_lists_only_the_most_suspect_absent_tags(monkeypatch):
-    audit = fit_audit(EVIDENCE, corruption.dropped(TRUTH, np.random.default_rng(0)) > 0, None)
+    audit = fit_audit(EVIDENCE, auditing.dropped(TRUTH, np.random.default_rng(0)) > 0, None)
     whole = audit.cells(NAMES, None, swaps=False)
     monkeypatch.setattr(findings, "MOST_ABSENT_ROWS", 1000)
     pd.testing.assert_frame_equal(audit.cells(NAMES, None, swaps=False), whole[: audit.tags.sum() + 1000])
@@ -124,7 +123,7 @@ def test_verified_cells_are_true_and_leave_the_queue(model):
 
 
 def test_after_a_review_the_suspicions_add_up_to_the_faults_that_are_left():
-    original = corruption.dropped(TRUTH, np.random.default_rng(0)) > 0
+    original = auditing.dropped(TRUTH, np.random.default_rng(0)) > 0
     first = fit_audit(EVIDENCE, original, None).suspicion
     verified = first >= np.sort(first, axis=None)[-200]
     tags = np.where(verified, TRUTH > 0, original)

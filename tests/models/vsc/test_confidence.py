@@ -8,9 +8,14 @@ from scipy.spatial.distance import cdist
 
 from cmiml_numba import Bags, VSCAligner
 from cmiml_numba.kernels import distances
-from cmiml_numba.models.vsc.candidates import label_loss, top_candidates
-from cmiml_numba.models.vsc.confidence import factorise_confidence, with_least_shares
-from cmiml_numba.models.vsc.similarity import median_distance, tag_cooccurrence, visual_similarity
+from cmiml_numba.models.vsc.cccp import label_loss, top_candidates
+from cmiml_numba.models.vsc.confidence import (
+    factorise_confidence,
+    median_distance,
+    tag_cooccurrence,
+    visual_similarity,
+    with_least_shares,
+)
 from tests.reference import alignment as reference
 
 

@@ -1,0 +1,1 @@
+"""The sections of an evaluation's or an experiment's report."""

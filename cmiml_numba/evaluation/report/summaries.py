@@ -1,0 +1,155 @@
+"""Summaries of repeated runs, as tables of text and as plots."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmiml_numba.evaluation.published import QUOTED
+from cmiml_numba.metrics.annotation import ANNOTATION_METRICS
+from cmiml_numba.pages.page import png_of
+
+_MOST_NAMED_TAGS = 40
+
+
+def summary_table(
+    results: pd.DataFrame,
+    metrics: Sequence[str],
+    quoted: pd.DataFrame | None = None,
+    by: Sequence[str] = ("method",),
+) -> pd.DataFrame:
+    """Text cells of mean ± standard deviation over the repeats, with any quoted rows below."""
+    metrics = [name for name in metrics if name in results and results[name].notna().any()]
+    table = results.groupby(list(by), sort=False)[list(metrics)].agg(_mean_and_deviation).reset_index()
+    if quoted is not None and len(quoted):
+        cells = {
+            name: [_mean_and_deviation(pd.Series([v])) for v in quoted[name]]
+            for name in metrics
+            if name in quoted
+        }
+        table = pd.concat([table, quoted.assign(**cells)], ignore_index=True)[table.columns].fillna("")
+    return table
+
+
+def comparison_table(results: pd.DataFrame, quoted: pd.DataFrame) -> pd.DataFrame:
+    """The summary of :func:`compare`'s frame, with the number of splits, the time and the differences."""
+    by_method = results.groupby("method", sort=False)
+    gaps = by_method[["difference", "difference_low", "difference_high"]].mean().to_numpy()
+    extra = {
+        "from_best": [
+            "" if np.isnan(gap) else f"{gap:+.3f}" + (f" ({low:+.3f} to {high:+.3f})" if high > low else "")
+            for gap, low, high in gaps
+        ],
+        "splits": by_method["hamming_loss"].count().astype(str).tolist(),
+        "fit_seconds": [f"{value:.1f}".replace("nan", "") for value in by_method["fit_seconds"].mean()],
+    }
+    table = summary_table(results, ANNOTATION_METRICS, quoted).join(pd.DataFrame(extra)).fillna("")
+    # A quoted row goes right below the same method's measured one.
+    order = pd.factorize(table["method"].str.removesuffix(QUOTED))[0]
+    return table.iloc[np.argsort(order, kind="stable")].reset_index(drop=True)
+
+
+def _mean_and_deviation(values: pd.Series) -> str:
+    known = values.dropna()
+    if len(known) < 2:
+        return "".join(f"{value:.3f}" for value in known)
+    return f"{known.mean():.3f} ± {known.std():.3f}"
+
+
+def failure_notes(results: pd.DataFrame) -> list[str]:
+    failed = results[results["error"] != ""].groupby(["method", "error"], sort=False)["repeat"]
+    return [f"{method} FAILED on splits {splits.tolist()}: {cause}" for (method, cause), splits in failed]
+
+
+def result_plot(
+    results: pd.DataFrame, metric: str, varied: Sequence[str], quoted: pd.DataFrame | None
+) -> bytes:
+    """Curves over the last varied column if it holds numbers; otherwise one point a method."""
+
+    def draw(axes: Any) -> None:
+        if varied and pd.api.types.is_numeric_dtype(results[varied[-1]]):
+            _curves(axes, results, metric, varied)
+        else:
+            _points(axes, results, metric, ["method", *varied], quoted)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+
+    return png_of(draw)
+
+
+def tag_plot(verdicts: pd.DataFrame) -> bytes:
+    """Each tag's average precision beside guessing's, in the table's order. Too many to name make a curve."""
+    names = list(dict.fromkeys(verdicts["label"]))
+    are_named = len(names) <= _MOST_NAMED_TAGS
+
+    def draw(axes: Any) -> None:
+        series = [
+            (method, rows, "average_precision") for method, rows in verdicts.groupby("method", sort=False)
+        ]
+        for k, (title, rows, column) in enumerate([*series, ("Guessing", series[0][1], "guessing")]):
+            places = pd.Index(names).get_indexer(rows["label"]) + 1
+            colour = "grey" if column == "guessing" else f"C{k}"
+            points = (rows[column], places) if are_named else (places, rows[column])
+            axes.plot(
+                *points, "o", markersize=5 if are_named else 2, color=colour, label=title, clip_on=False
+            )
+        if are_named:
+            axes.set_yticks(np.arange(len(names)) + 1, [name[:40] for name in names])
+            axes.set(xlim=(0, 1), ylim=(len(names) + 0.7, 0.3), xlabel="average precision")
+            axes.figure.set_figheight(1.1 + 0.22 * len(names))
+        else:
+            axes.set(ylim=(0, 1), xlabel="tags, from the best to the worst", ylabel="average precision")
+        axes.figure.legend(loc="outside upper center", ncols=4, frameon=False)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+
+    return png_of(draw)
+
+
+def concept_plot(label_weights: np.ndarray, label_names: Sequence[str]) -> bytes:
+    """S (c, E), each concept scaled to its largest weight, and the labels grouped by their main concept."""
+    shown = label_weights / np.maximum(np.abs(label_weights).max(axis=1, keepdims=True), 1e-300)
+    order = np.argsort(np.abs(shown).argmax(axis=0), kind="stable")
+
+    def draw(axes: Any) -> None:
+        axes.imshow(shown[:, order].T, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto", interpolation="none")
+        axes.set_yticks(range(len(order)), [label_names[label] for label in order])
+        axes.set(xticks=range(0, len(shown), len(shown) // 20 + 1), xlabel="concept")
+        axes.figure.set_figheight(1 + 0.17 * len(order))
+
+    return png_of(draw)
+
+
+def _curves(axes: Any, results: pd.DataFrame, metric: str, varied: Sequence[str]) -> None:
+    *grouping, x = varied
+    steps = sorted(results[x].unique())
+    for (method, *values), rows in results.groupby(["method", *grouping], sort=False):
+        scores = rows.groupby(x)[metric]
+        name = ", ".join(
+            [method, *(f"{key.replace('_', ' ')} {v}" for key, v in zip(grouping, values, strict=True))]
+        )
+        positions = [steps.index(step) for step in scores.mean().index]
+        axes.errorbar(positions, scores.mean(), scores.std().fillna(0), marker="o", capsize=2, label=name)
+    axes.set_xticks(range(len(steps)), [f"{step:g}" for step in steps])
+    axes.set(xlabel=x.replace("_", " "), ylabel=metric.replace("_", " "))
+    axes.figure.legend(loc="outside right center", frameon=False)
+
+
+def _points(
+    axes: Any, results: pd.DataFrame, metric: str, keys: list[str], quoted: pd.DataFrame | None
+) -> None:
+    for rows, colour in ((results, "C0"), (quoted, "grey")):
+        if rows is not None and metric in rows and rows[metric].notna().any():
+            rows = rows.dropna(subset=metric)
+            scores = rows.groupby(rows[keys].astype(str).agg(", ".join, axis=1), sort=False)[metric]
+            means = scores.mean()
+            axes.errorbar(
+                means, list(means.index), xerr=scores.std().fillna(0), fmt="o", capsize=2, color=colour
+            )
+    axes.figure.set_figheight(0.9 + 0.27 * len(axes.get_yticks()))
+    axes.margins(y=0.15)
+    axes.invert_yaxis()
+    axes.set(xlabel=metric.replace("_", " "))

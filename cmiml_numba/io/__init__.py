@@ -1,1 +1,0 @@
-"""Reading and writing data files, one module a format."""

@@ -1,1 +1,0 @@
-"""The keywords that photo managers keep in photos and in XMP sidecars."""

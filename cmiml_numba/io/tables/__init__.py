@@ -1,1 +1,0 @@
-"""CSV, TSV and xlsx tables of instances and of tags."""

@@ -1,1 +1,0 @@
-"""The files of tags that annotation tools and public data sets use."""

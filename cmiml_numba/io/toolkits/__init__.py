@@ -1,1 +1,0 @@
-"""Text files in the forms of the multi-instance toolkits, which share their suffixes with tables."""

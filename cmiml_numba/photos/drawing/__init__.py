@@ -1,0 +1,1 @@
+"""Pictures and files that show where a photo's tags lie."""

@@ -1,0 +1,1 @@
+"""From a photo to features: bags of regions, or the networks' index."""

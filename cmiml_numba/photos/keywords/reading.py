@@ -1,0 +1,237 @@
+"""Which keywords each photo has, from its sidecars or else from the photo itself."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from cmiml_numba.data.keyword_tree import provenance_tags
+from cmiml_numba.data.labels import compact
+from cmiml_numba.data.names import tidy_name
+from cmiml_numba.data.tag_table import TagTable, untagged, with_guesses
+from cmiml_numba.photos.keywords.embedded import DamagedPhoto, read_embedded
+from cmiml_numba.photos.keywords.journal import Histories, History
+from cmiml_numba.photos.keywords.lists import (
+    Branch,
+    Lists,
+    branch_of_each,
+    changed,
+    has_only_notes,
+    joined,
+    places_of,
+    states_tags,
+    tags_of,
+)
+from cmiml_numba.photos.keywords.xmp import Packet, read_sidecar
+from cmiml_numba.photos.pixels.files import PHOTO_SUFFIXES, RAW_SUFFIXES
+from cmiml_numba.runtime.memory import check_dense_size
+from cmiml_numba.runtime.messages import listed, text_of, value_error, warn_of
+
+_FOR_EXTENSION = "{http://ns.adobe.com/photoshop/1.0/}SidecarForExtension"
+# Files that are copied together get their times in any order.
+_COPYING_SECONDS = 2
+Edits = tuple[list[Branch], set[str]]
+
+
+@dataclass(frozen=True)
+class PhotoKeywords:
+    photo: Path
+    folder: Folder
+    lists: Lists  # those that prevail
+    sidecars: dict[Path, Lists]  # the ones that state tags, the prevailing one first
+    history: History = field(default_factory=History)
+    raw_sidecars: Sequence[Path] = ()  # of the same shot; their keywords are among the ``lists``
+    # What was added to the photo itself since its sidecar was written, and what was removed from it.
+    edits: Edits | None = None
+
+    @property
+    def sidecars_disagree(self) -> bool:
+        # One that another photo shares is expected to differ from this photo's own.
+        own = self.sidecars.keys() & self.folder.owned_by(self.photo)
+        return len({frozenset(tags_of(self.sidecars[path])) for path in own}) > 1
+
+
+def read_keywords(photos: Sequence[Path], encoding: str, pass_damaged: bool = False) -> list[PhotoKeywords]:
+    """One for each photo. An error names the other photos that fail too, to save a run for each.
+
+    With ``pass_damaged``, a file that is no photo has no keywords. Whatever needs its pixels will name it.
+    """
+    folders = {parent: Folder(parent) for parent in {photo.parent for photo in photos}}
+    histories = Histories(list(folders))
+    found, errors = [], {}
+    for photo in photos:
+        try:
+            found.append(_read_one(photo, folders[photo.parent], histories, encoding))
+        except ValueError as error:
+            if pass_damaged and isinstance(error, DamagedPhoto):
+                found.append(PhotoKeywords(photo, folders[photo.parent], {}, {}))
+            else:
+                errors[str(photo)] = text_of(error)
+    if errors:
+        first, *others = errors
+        more = f". Other photos whose keywords cannot be read ({len(others)}): {listed(others, 5)}"
+        raise value_error(errors[first] + (more if others else ""))
+    return found
+
+
+def _read_one(photo: Path, folder: Folder, histories: Histories, encoding: str) -> PhotoKeywords:
+    packets = {path: read_sidecar(path) for path in [*folder.read_for(photo), *folder.of_raw_file(photo)]}
+    history = histories.of(photo, [packet.data for packet in packets.values()])
+    raw_sidecars = folder.of_raw_file(photo)
+    raw_sidecars += [path for path in folder.read_for(photo) if _is_of_raw_file(packets[path], photo)]
+    stating = {
+        path: packet.lists
+        for path, packet in packets.items()
+        if states_tags(packet.lists) and (history.was_written or not has_only_notes(packet.lists))
+    }
+    sidecars = {path: lists for path, lists in stating.items() if path not in raw_sidecars}
+    edits = None
+    if sidecars:
+        path, lists = next(iter(sidecars.items()))
+        edits = _edits_since(path, lists, photo, history, encoding)
+        lists = changed(lists, *edits) if edits else lists
+    else:
+        lists = read_embedded(photo, encoding)
+    for path in raw_sidecars:
+        lists = joined(lists, stating.get(path, {}))
+    return PhotoKeywords(photo, folder, lists, sidecars, history, raw_sidecars, edits)
+
+
+def _is_of_raw_file(packet: Packet, photo: Path) -> bool:
+    """a.xmp may say which of the files called a it is for."""
+    suffix = "." + (packet.value(_FOR_EXTENSION) or "").strip().lower()
+    return suffix in RAW_SUFFIXES and suffix != photo.suffix.lower() and packet.source.stem != photo.name
+
+
+def _edits_since(sidecar: Path, lists: Lists, photo: Path, history: History, encoding: str) -> Edits | None:
+    """Of a photo that is newer than its sidecar.
+
+    The journal may know what it held, and so what has changed.
+    """
+    margin = _COPYING_SECONDS if history.embedded is None else 0
+    if photo.stat().st_mtime <= sidecar.stat().st_mtime + margin:
+        return None
+    try:
+        own = read_embedded(photo, encoding)
+    except ValueError:
+        return None
+    if not states_tags(own):
+        return None
+    now = branch_of_each(own)
+    in_sidecar = tags_of(lists).keys()
+    earlier = history.embedded or set()
+    added = [branch for key, branch in now.items() if key not in earlier and key not in in_sidecar]
+    # Without the journal, a keyword that only the sidecar has may never have been in the photo. It stays.
+    removed = (earlier - now.keys()) & in_sidecar
+    is_in_doubt = history.embedded is None and bool(in_sidecar - now.keys())
+    return (added, removed) if added or removed or is_in_doubt else None
+
+
+def keyword_labels(folder: Path, ids: list[str], encoding: str, pass_damaged: bool) -> TagTable:
+    """The 0/1 labels, with NaN for a photo that has no list of keywords."""
+    found = read_keywords([folder / name for name in ids], encoding, pass_damaged)
+    tags = [tags_of(photo.lists) for photo in found]
+    counts = Counter(pair for row in tags for pair in row.items())
+    # Each tag takes its commonest spelling, exactly as it is written.
+    spelling = dict(sorted(counts, key=lambda pair: (counts[pair], pair[1] == tidy_name(pair[1]), pair[1])))
+    if not spelling:
+        return untagged(ids)
+    column = {key: position for position, key in enumerate(sorted(spelling))}
+    check_dense_size(folder, "the label matrix", len(ids) * len(column))
+    labels = np.zeros((len(ids), len(column)))
+    for photo, row in enumerate(tags):
+        labels[photo, [column[key] for key in row]] = 1
+
+    by_id = dict(zip(ids, found, strict=True))
+    warn_of(
+        folder,
+        "photos whose sidecars disagree; the one with the photo's full name is read",
+        [name for name, photo in by_id.items() if photo.sidecars_disagree],
+    )
+    warn_of(
+        folder,
+        "photos that are newer than their sidecars and have other keywords; both are read",
+        [name for name, photo in by_id.items() if photo.edits],
+    )
+    places = places_of(photo.lists for photo in found)
+    warn_of(
+        folder,
+        "keywords in several branches, each read as one tag",
+        [" and ".join(map("|".join, branches[:3])) for branches in places.values() if len(branches) > 1],
+    )
+    labels[[not states_tags(photo.lists) for photo in found]] = np.nan
+    names = [spelling[key] for key in column]
+    branches = {spelling[key]: list(map("|".join, own)) for key, own in places.items()}
+    table = TagTable(
+        compact(labels), names, ids, branches=branches, withheld=provenance_tags(names, branches)
+    )
+    guessed, absent = [], []
+    for history, own in zip((photo.history for photo in found), tags, strict=True):
+        guessed.append([spelling[key] for key in history.unchecked & own.keys()])
+        rejected = [spelling[key] for key in history.rejected & spelling.keys()]
+        absent.append(rejected if history.only_ours == own.keys() else None)
+    return with_guesses(table, guessed, absent)
+
+
+class Folder:
+    """The photos and sidecars of one folder, listed once."""
+
+    def __init__(self, path: Path) -> None:
+        files = sorted(path.iterdir(), reverse=True)  # a.xmp before a.XMP
+        photos = [file for file in files if file.suffix.lower() in PHOTO_SUFFIXES]
+        # A RAW file beside a photo of its name is the same shot, and the photo stands for both.
+        developed = {_folded(photo.stem) for photo in photos}
+        photos += [
+            file
+            for file in files
+            if file.suffix.lower() in RAW_SUFFIXES and _folded(file.stem) not in developed
+        ]
+        self.spellings = {name for photo in photos for name in (photo.name, photo.stem)}
+        self.names = {_folded(photo.name) for photo in photos}
+        self.stems = Counter(_folded(photo.stem) for photo in photos)
+        self.sidecars: dict[str, list[Path]] = {}
+        for file in files:
+            if file.suffix.lower() == ".xmp":
+                self.sidecars.setdefault(_folded(file.stem), []).append(file)
+        by_stem, by_name = (len(self.sidecars.keys() & names) for names in (self.stems.keys(), self.names))
+        self.usual_naming = "stem" if by_stem > by_name else "full"
+
+    def read_for(self, photo: Path) -> list[Path]:
+        """The photo's sidecars, the one that prevails first."""
+        # a.jpg.xmp belongs to a.jpg, and not to a.jpg.png.
+        by_stem = [] if _folded(photo.stem) in self.names else self._called(photo.stem)
+        return self._called(photo.name) + by_stem
+
+    def owned_by(self, photo: Path) -> list[Path]:
+        """Those of its sidecars that no other photo reads."""
+        return self.read_for(photo) if self._has_own_stem(photo) else self._called(photo.name)
+
+    def of_raw_file(self, photo: Path) -> list[Path]:
+        """Such as a.NEF.xmp for a.jpg, which is the same shot."""
+        suffixes = RAW_SUFFIXES if self._has_own_stem(photo) else ()
+        others = [suffix for suffix in suffixes if suffix != photo.suffix.lower()]
+        return [path for suffix in others for path in self._called(photo.stem + suffix)]
+
+    def new_for(self, photo: Path, naming: str) -> Path:
+        by_stem = (self.usual_naming if naming == "auto" else naming) == "stem" and self._has_own_stem(photo)
+        by_stem &= not self._called(photo.stem)  # That one is a raw file's.
+        return photo.with_name(f"{photo.stem if by_stem else photo.name}.xmp")
+
+    def _has_own_stem(self, photo: Path) -> bool:
+        others = self.stems[_folded(photo.stem)] - (_folded(photo.name) in self.names)
+        return others < 1 and _folded(photo.stem) not in self.names
+
+    def _called(self, name: str) -> list[Path]:
+        """In any letter case, unless that spelling is another photo's."""
+        found = self.sidecars.get(_folded(name), [])
+        return [file for file in found if file.stem == name or file.stem not in self.spellings]
+
+
+def _folded(name: str) -> str:
+    # macOS stores accents apart from their letters.
+    return unicodedata.normalize("NFC", name).casefold()

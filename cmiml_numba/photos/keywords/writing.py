@@ -1,0 +1,160 @@
+"""Tags written to XMP sidecars."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cmiml_numba.data.labels import check_marks, is_frame, label_names_of
+from cmiml_numba.data.validation import check_choice
+from cmiml_numba.photos.collection import check_photo_rows
+from cmiml_numba.photos.keywords.journal import Entry, carry_out, take_back
+from cmiml_numba.photos.keywords.planning import checked_names, plan_writes
+from cmiml_numba.photos.keywords.reading import read_keywords
+from cmiml_numba.runtime.messages import listed
+
+
+def write_keywords(
+    paths: Iterable[str | os.PathLike[str]],
+    Y: Any,
+    *,
+    label_names: Sequence[str] | None = None,
+    mode: str = "set",
+    naming: str = "auto",
+    encoding: str = "utf-8-sig",
+) -> list[Path]:
+    """Write tags as keywords in the photos' XMP sidecars. No photo is changed.
+
+    A sidecar keeps all its other content, and a photo keeps the keywords that are not among the labels.
+    Every file is checked before the first is written, and each is written whole or not at all.
+    :func:`undo_keywords` takes the write back.
+
+    Parameters
+    ----------
+    paths : list of n_photos str or path
+        The photos. Give the unchanged ones too: an added tag goes under the parents that it has in any.
+    Y : frame or array of shape (n_photos, n_labels)
+        1 where a photo has a tag, with the rows in the order of ``paths``. A frame's columns name the tags.
+        NaN changes nothing.
+    label_names : list of n_labels str, optional
+        The tags, if ``Y`` is not a frame.
+    mode : {"set", "add"}
+        "set" also removes a tag where ``Y`` is 0, which suits corrections. The parent of a keyword that
+        stays is kept, with a warning. "add" removes nothing, which suits predictions.
+    naming : {"auto", "full", "stem"}
+        The name of a new sidecar for ``a.jpg``: "full" is ``a.jpg.xmp`` and "stem" is ``a.xmp``. "auto"
+        follows most of the folder's sidecars, and is "full" if it has none.
+    encoding : str
+        The encoding of IPTC keywords that name no character set. A new sidecar takes them over.
+
+    Returns
+    -------
+    list of Path
+        The sidecars that were written. A photo whose tags do not change has none among them.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from pathlib import Path
+    >>> from PIL import Image
+    >>> import cmiml_numba as cm
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     paths = [Path(folder, "a.jpg"), Path(folder, "b.jpg")]
+    ...     for path in paths:
+    ...         Image.new("RGB", (8, 8)).save(path)
+    ...     written = cm.write_keywords(paths, [[1, 1], [0, 1]], label_names=["cat", "dog"])
+    ...     photos = cm.read_photos(folder, keywords=True)
+    >>> [path.name for path in written]
+    ['a.jpg.xmp', 'b.jpg.xmp']
+    >>> photos.label_frame
+           cat  dog
+    a.jpg    1    1
+    b.jpg    0    1
+    """
+    check_choice("mode", mode, ("set", "add"))
+    photos = _checked_photos(paths)
+    labels = check_marks(Y, len(photos))
+    check_photo_rows(photos, Y, allow_others=False)
+    names = checked_names(_label_names(Y, label_names, labels.shape[1]))
+    if mode == "add":
+        labels = np.where(labels == 1, 1, np.nan)
+    entries = plan_writes(read_keywords(photos, encoding), labels, names, {}, naming, encoding)
+    return write_planned([entry for entry in entries if entry.changes])
+
+
+def undo_keywords(folder: str | os.PathLike[str]) -> list[Path]:
+    """Take back the last write to the sidecars in and below a folder, byte for byte.
+
+    A file that has changed since is left alone, and named in a warning. Each call goes one write further
+    back.
+
+    Parameters
+    ----------
+    folder : str or path
+        The folder of photos.
+
+    Returns
+    -------
+    list of Path
+        The sidecars that were restored, or deleted if the write had made them.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from PIL import Image
+    >>> import cmiml_numba as cm
+    >>> Image.new("RGB", (8, 8)).save("a.jpg")
+    >>> written = cm.write_keywords(["a.jpg"], [[1]], label_names=["cat"])
+    >>> [path.name for path in cm.undo_keywords(".")], Path("a.jpg.xmp").exists()
+    (['a.jpg.xmp'], False)
+    """
+    if not Path(folder).is_dir():
+        raise FileNotFoundError(f"there is no folder {folder}")
+    restored, left = take_back(Path(folder))
+    for path in left:
+        warnings.warn(f"{path} has changed since it was written, and is left as it is", stacklevel=2)
+    return restored
+
+
+def write_planned(entries: Sequence[Entry]) -> list[Path]:
+    """The sidecars that were written.
+
+    An error names the photos whose files another program changed meanwhile.
+    """
+    left = carry_out(entries) if entries else []
+    if left:
+        names = listed([str(entry.photo) for entry in left], 10)
+        raise ValueError(
+            f"the sidecars of {names} were changed meanwhile, and are left as they are; "
+            "all others were written, so run this again for those"
+        )
+    return [change.path for entry in entries for change in entry.changes]
+
+
+def _checked_photos(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    if isinstance(paths, str | os.PathLike):
+        raise ValueError("paths must be a list of photos, such as the paths that read_photos gives")
+    photos, seen = [Path(path) for path in paths], set()
+    for photo in photos:
+        if not photo.is_file():
+            raise FileNotFoundError(f"there is no photo {photo}")
+        if photo.suffix.lower() == ".xmp":
+            raise ValueError(f"{photo} is a sidecar: give the path of its photo")
+        if (place := photo.parent.resolve() / photo.name) in seen:
+            raise ValueError(f"{photo} is given twice")
+        seen.add(place)
+    return photos
+
+
+def _label_names(Y: Any, label_names: Sequence[str] | None, n_labels: int) -> list[str]:
+    if label_names is None and not is_frame(Y):
+        raise ValueError("the tags need names: give Y as a frame, or give label_names")
+    tags = label_names_of(Y, n_labels) if label_names is None else [str(name) for name in label_names]
+    if len(tags) != n_labels:
+        raise ValueError(f"there are {len(tags)} label_names, but Y has {n_labels} columns")
+    return tags

@@ -1,0 +1,1 @@
+"""A photo's pixels, and maps and masks on them."""

@@ -1,0 +1,1 @@
+"""PhotoTagger. It starts at ``fitting.py``."""

@@ -1,0 +1,1 @@
+"""Tables of tags, instances and decisions, as users save them."""

@@ -1,0 +1,372 @@
+"""A reviewer's decisions: for some bags and tags, whether the bag truly has the tag."""
+
+from __future__ import annotations
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cmiml_numba.data.collection import Collection, with_fields
+from cmiml_numba.data.frames.grid import BLANK, OTHER, Grid
+from cmiml_numba.data.frames.ids import ID_NAME
+from cmiml_numba.data.frames.words import unguarded
+from cmiml_numba.data.labels import check_marks
+from cmiml_numba.data.names import match_names, tidy_name
+from cmiml_numba.data.tag_choice import with_new_tags
+from cmiml_numba.data.tag_table import Source, TagTable
+from cmiml_numba.runtime.messages import OptionError, listed, warn_of
+from cmiml_numba.tables.cells import read_grid
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+_COLUMNS = {"bag_id": rf"{ID_NAME.pattern}|document", "label": "label|tag|keyword", "present": "present"}
+
+
+@dataclass(frozen=True)
+class Decision:
+    bag_id: str
+    label: str
+    given: bool | None  # what the tags said when the question was asked, if the file tells
+    present: bool
+    place: str  # the file and the line
+    item: str = ""  # the item's fingerprint at that time, if the file tells
+
+
+def read_decisions(paths: Paths, data: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Correct a collection's tags by a reviewer's decisions, and say which cells have been checked.
+
+    Parameters
+    ----------
+    paths : str or path, or a list of them
+        CSV, TSV or xlsx tables in UTF-8, as the review page saves them. The columns are ``bag_id``,
+        ``label``, and ``present``, which is yes or no, or empty for no decision.
+    data : Photos, Documents, Dataset or DataFrame
+        The collection, or its 0/1 labels by bag id and name. It is not changed.
+
+    Returns
+    -------
+    Y : (n_bags, n_labels) DataFrame
+        The corrected labels, as 0/1.
+    verified : (n_bags, n_labels) DataFrame
+        True in each cell that was decided, for ``fit(..., Y, verified, original=data.label_frame)``.
+
+    Raises
+    ------
+    ValueError
+        For an unknown bag or tag, or two decisions that conflict. It names the line.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import pandas as pd
+    >>> import cmiml_numba as cm
+    >>> tags = pd.DataFrame({"cat": [1, 1], "dog": [0, 0]}, index=["a.jpg", "b.jpg"])
+    >>> _ = Path("decisions.csv").write_text("bag_id,label,present\\nb.jpg,cat,no\\nb.jpg,dog,yes\\n")
+    >>> Y, verified = cm.read_decisions("decisions.csv", tags)
+    >>> Y
+           cat  dog
+    a.jpg    1    0
+    b.jpg    0    1
+    >>> verified.sum(axis=1).tolist()
+    [0, 2]
+    """
+    files = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    data = with_tags_begun(data, files)
+    tags = _tag_table(data)
+    corrected = applied(decisions_about(data, files), tags)
+    axes = data.axes if isinstance(data, pd.DataFrame) else [tags.bag_ids, tags.label_names]
+    return pd.DataFrame(corrected.cells, *axes), pd.DataFrame(corrected.having(Source.CONFIRMED), *axes)
+
+
+def decisions_about(data: Any, paths: Paths) -> list[Decision]:
+    """The decisions in these files that still apply, one a cell, with the names spelt as in ``data``."""
+    tags = _tag_table(data)
+    return settled(located(read_decision_files(paths), data), tags)
+
+
+def with_decisions(items: Collection, decisions: Sequence[Decision]) -> Any:
+    """The collection with its tags corrected by the result of :func:`decisions_about`."""
+    return with_fields(items, tags=applied(decisions, items.tags)) if decisions else items
+
+
+def read_decision_files(paths: Paths) -> list[Decision]:
+    files = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [decision for path in files for decision in _read(Path(path))]
+
+
+def is_suggestion(decision: Decision) -> bool:
+    """Whether the page asked about a cell that was unknown."""
+    return bool(decision.item) and decision.given is None
+
+
+def tags_begun(decisions: Iterable[Decision], tags: Sequence[str]) -> list[str]:
+    """The new tags that the page suggested, and that are not among ``tags``.
+
+    A slip in a typed row is none.
+    """
+    names = list(dict.fromkeys(one.label for one in decisions if is_suggestion(one)))
+    return [name for name, match in zip(names, match_names(names, list(tags)), strict=True) if match is None]
+
+
+def with_tags_begun(items: Any, paths: Paths) -> Any:
+    """The collection, with a column for each new tag in these files of decisions."""
+    if not isinstance(items, Collection):
+        return items
+    known = [*items.label_names, *items.tags.ignored]
+    return with_new_tags(items, tags_begun(read_decision_files(paths), known))
+
+
+def located(decisions: list[Decision], data: Any) -> list[Decision]:
+    """With the ids that their items have now.
+
+    Those whose item is gone or has changed are named and left out.
+    """
+    if not isinstance(data, Collection):
+        return list(_with_known_ids(decisions, list(map(str, data.index))))
+    finder = ItemFinder(data)
+    by_name = iter(_with_known_ids([one for one in decisions if not one.item], data.bag_ids))
+    found, lost = [], {}
+    for decision in decisions:
+        if not decision.item:
+            found.append(next(by_name))
+        elif (bag_id := finder.id_now(decision.bag_id, decision.item)) is not None:
+            found.append(replace(decision, bag_id=bag_id))
+        else:
+            lost[decision.bag_id] = decision
+    if lost and not found:
+        first = next(iter(lost.values()))
+        raise ValueError(
+            f"{first.place}: {first.bag_id!r} and every other item that was reviewed is gone or has changed"
+        )
+    warn_of("the decisions", "skipped, as these items are gone or have changed since", list(lost))
+    return found
+
+
+def settled(decisions: list[Decision], table: TagTable) -> list[Decision]:
+    """One for each cell, under the tags' own names. ``table`` needs only the rows that they are about."""
+    # A correction may have made a tag too rare to be read.
+    tags = [*table.label_names, *table.ignored]
+    labels = table.to_frame()
+    by_cell: dict[tuple[str, str], Decision] = {}
+    for decision in _with_known_tags(decisions, tags, labels):
+        first = by_cell.setdefault((decision.bag_id, decision.label), decision)
+        if first.present != decision.present:
+            has, other = ("has", "lacks") if decision.present else ("lacks", "has")
+            raise ValueError(
+                f"{decision.place}: {decision.bag_id!r} {has} the tag {decision.label!r}, but "
+                f"{first.place} says that it {other} it; keep one of the two"
+            )
+    return _still_current(list(by_cell.values()), labels)
+
+
+def _still_current(decisions: list[Decision], labels: pd.DataFrame) -> list[Decision]:
+    """A decision to leave a cell as it was must not undo a later edit of that cell."""
+
+    def is_stale(one: Decision) -> bool:
+        return (
+            one.given == one.present
+            and one.label in labels
+            and labels.at[one.bag_id, one.label] == (not one.given)
+        )
+
+    stale = [f"{one.bag_id}, {one.label}" for one in filter(is_stale, decisions)]
+    warn_of("the decisions", "skipped, as these tags have been edited since", stale)
+    return [one for one in decisions if not is_stale(one)]
+
+
+def rejected_cells(paths: Paths, items: Collection, names: list[str]) -> np.ndarray:
+    """(n_items, n_names) mask of the cells that a reviewer said no to.
+
+    The files may be about other items too.
+    """
+    noes = [one for one in read_decision_files(paths) if not one.present]
+    finder = ItemFinder(items)
+    rejected = np.zeros((len(items), len(names)), dtype=bool)
+    for one, tag in zip(noes, match_names([one.label for one in noes], names), strict=True):
+        if tag is not None:
+            rejected[finder.may_be(one.bag_id, one.item), tag] = True
+    return rejected
+
+
+def applied(decisions: Sequence[Decision], table: TagTable) -> TagTable:
+    """The tags after the result of :func:`decisions_about`."""
+    rows = {bag_id: row for row, bag_id in enumerate(table.bag_ids or ())}
+    columns = {name: tag for tag, name in enumerate(table.label_names)}
+    answers = np.full(table.cells.shape, np.nan)
+    given = answers.copy()
+    for one in (one for one in decisions if one.label in columns):
+        cell = rows[one.bag_id], columns[one.label]
+        answers[cell] = one.present
+        given[cell] = np.nan if one.given is None else one.given
+    corrected = table.corrected(answers)
+    # The table may have been corrected since, so the decisions know best what it said.
+    return replace(corrected, original=np.where(np.isnan(given), np.asarray(corrected.original), given == 1))
+
+
+def changed_cells(before: TagTable, after: TagTable) -> pd.DataFrame:
+    """One row for each cell that changed: ``bag_id``, ``label``, and whether it is now ``present``."""
+    was_present = (before.cells == 1) | before.having(Source.GUESSED)
+    bags, tags = np.nonzero((was_present != (after.cells == 1)) & ~np.isnan(after.cells))
+    frame = after.to_frame()
+    return pd.DataFrame(
+        {"bag_id": frame.index[bags], "label": frame.columns[tags], "present": after.cells[bags, tags] > 0}
+    )
+
+
+def _tag_table(data: Any) -> TagTable:
+    if isinstance(data, Collection):
+        return data.tags
+    if not isinstance(data, pd.DataFrame):
+        raise ValueError(
+            f"data must be Photos, Documents, a Dataset or a DataFrame of labels, not {type(data).__name__}"
+        )
+    if not (data.index.is_unique and data.columns.is_unique):
+        raise ValueError("decisions go by name, so the bag ids and the label names must not repeat")
+    return TagTable(check_marks(data), list(map(str, data.columns)), list(map(str, data.index)))
+
+
+def _read(path: Path) -> list[Decision]:
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no file of decisions {path}")
+    try:
+        grid = read_grid(path, header=True, sheet=None, encoding="utf-8-sig")
+    except OptionError as error:  # Its advice is about the options of the tag table.
+        raise ValueError(f"{path}: save the decisions as CSV in UTF-8, or as xlsx with one sheet") from error
+    bag, label, present = (_column(grid, name, pattern) for name, pattern in _COLUMNS.items())
+    names = [name.lower() for name in grid.names]
+    states = grid.flags(present)
+    given = grid.flags(names.index("given")) if "given" in names else np.full(len(states), BLANK)
+    items = grid.text(names.index("fingerprint")) if "fingerprint" in names else [""] * len(states)
+    if OTHER in states:
+        raise grid.cell_error(int((states == OTHER).argmax()), present, "but must be yes, no or empty")
+    decisions = []
+    for row in np.flatnonzero(states != BLANK).tolist():
+        for column in (bag, label):
+            if not grid.text(column)[row]:
+                raise grid.cell_error(row, column, "but a decision must say what it is about")
+        decisions.append(
+            Decision(
+                unguarded(grid.text(bag)[row]),
+                unguarded(grid.text(label)[row]),
+                bool(given[row] == 1) if given[row] < BLANK else None,
+                bool(states[row] == 1),
+                f"{path}, {grid.place(row)}",
+                items[row].strip(),
+            )
+        )
+    return decisions
+
+
+def _column(grid: Grid, name: str, pattern: str) -> int:
+    """The column with this name, or else with one that people use for it."""
+    for wanted in (name, pattern):
+        found = [k for k, title in enumerate(grid.names) if re.fullmatch(wanted, title, re.IGNORECASE)]
+        if len(found) == 1:
+            return found[0]
+    raise grid.header_error(
+        f"decisions need one column each named bag_id, label and present, but these are {listed(grid.names)}"
+    )
+
+
+def _with_known_ids(decisions: list[Decision], ids: list[str]) -> Iterator[Decision]:
+    def loosely(name: str) -> str:
+        return unicodedata.normalize("NFC", name.strip()).replace("\\", "/")
+
+    exact, alike = set(ids), dict[str, list[str]]()
+    for name in exact:
+        alike.setdefault(loosely(name), []).append(name)
+    unknown = [d for d in decisions if d.bag_id not in exact and len(alike.get(loosely(d.bag_id), ())) != 1]
+    if unknown:
+        raise ValueError(
+            f"{unknown[0].place}: the tags have no photo, document or bag {unknown[0].bag_id!r}"
+            f"{_others(unknown)}; the ids are like {listed(ids[:2])}"
+        )
+    for decision in decisions:
+        is_exact = decision.bag_id in exact
+        yield decision if is_exact else replace(decision, bag_id=alike[loosely(decision.bag_id)][0])
+
+
+def _with_known_tags(decisions: list[Decision], tags: list[str], labels: pd.DataFrame) -> list[Decision]:
+    matches = list(zip(decisions, match_names([d.label for d in decisions], tags), strict=True))
+    spelt = [d if match is None else replace(d, label=tags[match]) for d, match in matches]
+    strays = [d for d, match in matches if match is None]
+    if not strays:
+        return spelt
+    # A tag that was removed from all its bags is no longer in a corrected list, which is no mistake.
+    gone = {tidy_name(d.label).casefold(): d.label for d in strays if d.given and not d.present}
+    unknown = [d for d in strays if d.present or tidy_name(d.label).casefold() not in gone]
+    if unknown or not _may_be_corrected(labels, spelt):
+        first, hint = (
+            (unknown or strays)[0],
+            "" if unknown else ". If it was removed earlier, delete its rows",
+        )
+        raise ValueError(
+            f"{first.place}: there is no tag {first.label!r}{_others(unknown or strays)}; "
+            f"the tags are {listed(tags)}{hint}"
+        )
+    warn_of("the decisions", "removed tags that are already gone", list(gone.values()))
+    return spelt
+
+
+def _may_be_corrected(labels: pd.DataFrame, decisions: list[Decision]) -> bool:
+    """False if the decisions ask for changes to these labels, and none of those has been made yet."""
+    changes = [d for d in decisions if d.given == (not d.present) and d.label in labels.columns]
+    return not changes or any((labels.at[d.bag_id, d.label] > 0) == d.present for d in changes)
+
+
+def _others(wrong: list[Decision]) -> str:
+    return f" (the first of {len(wrong)} such rows)" if len(wrong) > 1 else ""
+
+
+class ItemFinder:
+    """It looks at an item's content only when it must."""
+
+    def __init__(self, items: Collection) -> None:
+        self.ids = items.bag_ids
+        self.fingerprint = cache(items._fingerprint)
+        self.by_name: dict[str, list[int]] = {}
+        for position, bag_id in enumerate(self.ids):
+            self.by_name.setdefault(_parts(bag_id)[-1], []).append(position)
+
+    def id_now(self, bag_id: str, fingerprint: str) -> str | None:
+        """Of the item that had this id and fingerprint; None if there is none, or no telling which
+        copy it is.
+        """
+        namesakes = self.by_name.get(_parts(bag_id)[-1], [])
+        same_id = [position for position in namesakes if _parts(self.ids[position]) == _parts(bag_id)]
+        for candidates in (same_id, namesakes):
+            if found := [
+                position for position in candidates if self.fingerprint(position) in (fingerprint, "")
+            ]:
+                break
+        else:
+            found = self._by_content.get(fingerprint, [])
+        return self.ids[found[0]] if len(found) == 1 else None
+
+    def may_be(self, bag_id: str, fingerprint: str) -> list[int]:
+        """Every item with this content, or whose path ends as this id does, or the other way round."""
+        parts = _parts(bag_id)
+        found = self._by_content.get(fingerprint, []) if fingerprint else []
+        return found or [
+            position
+            for position in self.by_name.get(parts[-1], [])
+            if all(a == b for a, b in zip(parts[::-1], _parts(self.ids[position])[::-1], strict=False))
+        ]
+
+    @cached_property
+    def _by_content(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for position in range(len(self.ids)):
+            found.setdefault(self.fingerprint(position), []).append(position)
+        return found
+
+
+def _parts(bag_id: str) -> list[str]:
+    return unicodedata.normalize("NFC", bag_id.strip()).replace("\\", "/").split("/")

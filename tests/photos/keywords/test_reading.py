@@ -1,0 +1,138 @@
+import io
+import struct
+from pathlib import Path
+
+import pytest
+from PIL import Image, ImageFile, PngImagePlugin
+
+import cmiml_numba as cm
+from cmiml_numba.photos.keywords.xmp import MOST_BYTES
+from tests.photos.keywords.samples import photo, read, sidecar, xmp
+
+
+@pytest.mark.parametrize("name", ["a.xmp", "a.XMP", "a.jpg.xmp", "a.JPG.Xmp", "A.xmp"])
+def test_a_sidecar_replaces_the_photo_s_own_keywords(name):
+    photo("a.jpg", flat=["removed"])
+    sidecar(name, flat=["cat"])
+    assert read() == {"a.jpg": {"cat"}}
+
+
+def test_an_empty_list_means_no_tags_but_a_missing_one_does_not():
+    for name in "ab":
+        photo(f"{name}.jpg", flat=["cat"])
+    photo("c.jpg")
+    sidecar("a.xmp", flat=[])
+    sidecar("b.xmp")
+    with pytest.warns(UserWarning) as caught:
+        assert read() == {"a.jpg": set(), "b.jpg": {"cat"}}
+    assert [str(warning.message) for warning in caught] == [
+        ".: photos kept as having no tag (1): 'a.jpg'",
+        ".: photos left out, as they have no keywords (1): 'c.jpg'",
+    ]
+
+
+def test_the_full_name_prevails_with_a_warning():
+    photo("a.jpg")
+    sidecar("a.xmp", flat=["cat"])
+    sidecar("a.jpg.xmp", flat=["dog"])
+    with pytest.warns(UserWarning, match="sidecars disagree.*a.jpg"):
+        assert read() == {"a.jpg": {"dog"}}
+
+
+def test_whose_sidecar_it_is():
+    for name in ("a.jpg", "a.png", "b.jpg"):
+        photo(name)
+    photo("b.jpg.webp", flat=["own"])
+    sidecar("a.xmp", flat=["cat"])
+    sidecar("b.jpg.xmp", flat=["dog"])
+    assert read() == {"a.jpg": {"cat"}, "a.png": {"cat"}, "b.jpg": {"dog"}, "b.jpg.webp": {"own"}}
+
+
+@pytest.mark.parametrize(
+    ("parts", "tags"),
+    [
+        ({"lr": ["animal|cat"], "flat": ["cat", "sky"]}, {"animal", "cat", "sky"}),
+        ({"digikam": ["animal/cat"]}, {"animal", "cat"}),
+        ({"digikam": ["band/AC/DC"], "flat": ["AC/DC"]}, {"band", "AC/DC"}),
+        ({"lr": ["darktable|format|jpg", "cat"], "flat": ["darktable", "format", "jpg", "cat"]}, {"cat"}),
+        ({"flat": ["cat", "CAT", " "], "microsoft": ["stale"]}, {"cat"}),
+        ({"flat": ["\n    cat\n   "]}, {"cat"}),
+        ({"attributes": 'dc:subject="cat"'}, {"cat"}),
+        ({"body": "<dc:subject><![CDATA[a&b]]></dc:subject>"}, {"a&b"}),
+        ({"body": "<dc:subject><rdf:Bag><rdf:li rdf:value='cat'/></rdf:Bag></dc:subject>"}, {"cat"}),
+        ({"body": "<xmp:Part><rdf:Description dc:subject='other'/></xmp:Part>", "flat": ["cat"]}, {"cat"}),
+    ],
+)
+def test_the_tags_of_a_packet(parts, tags):
+    photo("a.jpg")
+    sidecar("a.xmp", **parts)
+    assert read() == {"a.jpg": tags}
+
+
+def test_two_leaves_with_one_name_are_one_tag():
+    photo("a.jpg", lr=["animal|crane"])
+    photo("b.jpg", lr=["machine|crane"])
+    with pytest.warns(UserWarning, match=r"several branches.*animal\|crane and machine\|crane"):
+        assert read() == {"a.jpg": {"animal", "crane"}, "b.jpg": {"machine", "crane"}}
+
+
+def test_spellings_are_merged_and_rare_tags_dropped():
+    for name, tags in zip("abc", (["Cat"], ["Cat", "dog"], ["cat "]), strict=True):
+        photo(f"{name}.jpg", flat=tags)
+    with pytest.warns(UserWarning, match="tags dropped.*dog"):
+        assert list(read(min_count=2).values()) == [{"Cat"}] * 3
+
+
+def test_no_pixels_are_decoded_even_for_xmp_that_follows_them(monkeypatch):
+    photo("a.jpg", flat=["cat"])
+    photo("b.webp", flat=["cat"])
+    data, chunk = photo("c.png").read_bytes(), io.BytesIO()
+    PngImagePlugin.putchunk(chunk, b"iTXt", b"XML:com.adobe.xmp\0\0\0\0\0" + xmp(flat=["cat"]))
+    Path("c.png").write_bytes(data[:-12] + chunk.getvalue() + data[-12:])
+    monkeypatch.delattr(ImageFile.ImageFile, "load_prepare")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 40)
+    assert list(read().values()) == [{"cat"}] * 3
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (xmp(flat=["cat"])[:-60], "damaged: .*line"),
+        (b"", "it is empty"),
+        (b"<html/>", "not XMP"),
+        (b"<!DOCTYPE a [<!ENTITY b 'c'>]><a>&b;</a>", "DOCTYPE"),
+        (xmp(flat=["cat"]).replace(b"cat", b"\xe9"), "damaged"),
+        (b" " * (MOST_BYTES + 1), "larger than the limit"),
+        (xmp(flat=["x"] * 5001), "the limit is 5,000 keywords"),
+        (xmp(flat=["x" * 1001]), "of 1,000 characters"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_sidecar_is_named(data, cause):
+    photo("a.jpg", flat=["cat"])
+    sidecar("a.xmp", data)
+    with pytest.raises(ValueError, match=f"a.xmp: .*{cause}"):
+        read()
+
+
+def test_every_damaged_photo_is_named_until_it_has_a_sidecar():
+    Image.new("RGB", (8, 8)).save("a.jpg", xmp=b"<broken")
+    Path("b.png").write_text("no photo")
+    data, block = photo("c.jpg").read_bytes(), b"Photoshop 3.0\08BIM\4\4\0\0\0\0\0\6broken"
+    Path("c.jpg").write_bytes(data[:2] + b"\xff\xed" + struct.pack(">H", len(block) + 2) + block + data[2:])
+    with pytest.raises(ValueError, match=r"a.jpg: its XMP is damaged.*\(2\): 'b.png', 'c.jpg'"):
+        read()
+    for name in "ab":
+        sidecar(f"{name}.xmp", flat=["cat"])
+    with pytest.raises(ValueError, match="c.jpg: its IPTC record is damaged"):
+        read()
+
+
+def test_keywords_need_no_option():
+    photo("a.jpg", flat=["cat"])
+    assert cm.read_photos(".").label_names == ["cat"]
+    with pytest.raises(ValueError, match="not both"):
+        cm.read_photos(".", "tags.csv", keywords=True)
+    photo("a.jpg")
+    with pytest.raises(ValueError, match="no photo has keywords"):
+        read()
