@@ -15,7 +15,7 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-from development_sets import SETS, word_counts
+from development_sets import SETS, simulated_posts
 from front_door import scores
 from sklearn.metrics import average_precision_score
 
@@ -51,7 +51,7 @@ def finder() -> Iterator[Row]:
     }
     names = ["digits-sparse, 1 in 200", "letter-carroll, 8 tags", "msrc, 5 tags", "hallmarks"]
     sets = {name: make for name, make in SETS.items() if name in names or name.startswith("simulated")}
-    sets |= {f"word counts {seed}": partial(word_counts, seed) for seed in range(8)}
+    sets |= {f"word counts {seed}": partial(simulated_posts, seed) for seed in range(8)}
     for name, make in sets.items():
         train, test = make()
         for title, change in changes.items():

@@ -7,11 +7,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from itertools import chain, compress
 
 import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 import cmiml_numba as cm
 import data_loaders
+from data_loaders import hallmarks
+from data_loaders.sources import data_folder
 
 Split = tuple[cm.Dataset, cm.Dataset]
 
@@ -53,7 +57,7 @@ def simulated(n_bags: int, size: int, shares: list[float], width: int, lift: flo
     return two_thirds(cm.Dataset(bags, tags, instance_tags=truth.reshape(-1, len(shares))))
 
 
-def word_counts(seed: int) -> Split:
+def simulated_posts(seed: int) -> Split:
     """66 training bags of 40 short posts on 20 topics. Half of the bags hold one post of the first topic."""
     rng = np.random.default_rng(seed)
     topics = 0.6 * rng.dirichlet(np.full(200, 0.5)) + 0.4 * rng.dirichlet(np.full(200, 0.05), 20)
@@ -63,6 +67,47 @@ def word_counts(seed: int) -> Split:
     counts = rng.multinomial(rng.integers(4, 30, size=(100, 40)), topics[topic_of_post])
     bags = counts / np.linalg.norm(counts, axis=2, keepdims=True)
     return two_thirds(cm.Dataset(bags, tags, instance_tags=topic_of_post.reshape(-1, 1) == 0))
+
+
+def short_documents() -> Split:
+    """Abstracts of ``hallmarks`` cut into pieces of 2 to 6 sentences. Many sentences have no tag, or two."""
+
+    def cut(data: cm.Dataset) -> cm.Dataset:
+        ends = np.cumsum(rng.integers(2, 7, size=len(data.bags.instances)))
+        offsets = np.union1d(data.bags.offsets, ends[ends < data.bags.offsets[-1]])
+        tags = np.maximum.reduceat(data.instance_tags, offsets[:-1])
+        return cm.Dataset(
+            cm.Bags.from_instances(data.bags.instances, offsets), tags, instance_tags=data.instance_tags
+        )
+
+    rng = np.random.default_rng(0)
+    train, test = training_part("hallmarks")
+    return cut(train.subset(slice(400))), cut(test)
+
+
+def tagged_sentences() -> Split:
+    """As :func:`short_documents`, but without the pieces that have no tag, as in a collection of reviews."""
+    train, test = short_documents()
+    return train.subset(train.labels.any(axis=1)), test.subset(test.labels.any(axis=1))
+
+
+def word_counts(tag: str) -> Split:
+    """66 training bags of 45 sentences of ``hallmarks``, as sparse counts of 200 words.
+
+    In every other bag, one sentence in 15 has the tag whose name holds this word.
+    """
+    home = data_folder(None)
+    documents, tags = hallmarks.read_abstracts(home)
+    is_training = np.repeat(~hallmarks.is_test(home, documents.bag_ids), list(map(len, documents.passages)))
+    sentences = list(compress(chain(*documents.passages), is_training))
+    has_tag = tags[is_training, next(k for k, name in enumerate(documents.label_names) if tag in name)]
+    words = TfidfVectorizer(max_features=200, stop_words="english").fit_transform(sentences).toarray()
+    rng = np.random.default_rng(0)
+    n_bags = min(2 * (has_tag.sum() // 3), 200)
+    rows = rng.permutation(np.flatnonzero(~has_tag))[: n_bags * 45].reshape(n_bags, 45)
+    rows[::2, :3] = rng.permutation(np.flatnonzero(has_tag))[: n_bags // 2 * 3].reshape(-1, 3)
+    data = cm.Dataset(words[rows], has_tag[rows[:, :1]], instance_tags=has_tag[rows].reshape(-1, 1))
+    return data.subset(slice(66)), data.subset(slice(66, None))
 
 
 SETS: dict[str, Callable[[], Split]] = {
@@ -79,6 +124,9 @@ SETS: dict[str, Callable[[], Split]] = {
     "msrc, 12 tags": partial(some_tags, partial(training_part, "msrc"), 12),
     "msrc, 5 tags": partial(some_tags, partial(training_part, "msrc"), 5),
     "hallmarks": partial(training_part, "hallmarks"),
+    "hallmarks, short": short_documents,
+    "hallmarks, short and all tagged": tagged_sentences,
+    **{f"word counts, {tag}": partial(word_counts, tag) for tag in ("death", "angiogenesis", "invasion")},
     "simulated reviews": partial(simulated, 450, 6, [0.15] * 4, 48, 3.5),
     "simulated slides": partial(simulated, 90, 600, [0.03, 0.01], 64, 6.0),
     "simulated, faint and wide": partial(simulated, 240, 30, [0.7, 0.5], 32, 1.0),

@@ -76,7 +76,6 @@ def choose_and_fit(training: Training, settings: ChoiceSettings) -> tuple[TagFin
 def _learn_best(settings: ChoiceSettings, training: Training) -> Learned:
     shared: dict[str, Any] = {
         "memory_budget": settings.memory_budget,
-        "shareable": True,
         "random_state": settings.random_state,
         "n_jobs": settings.n_jobs,
     }

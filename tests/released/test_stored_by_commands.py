@@ -70,10 +70,12 @@ def test_a_model_s_keywords_stay_guesses_in_a_journal_and_a_pickle():
         assert (photos.tags.having(Source.GUESSED) == guesses.loc[photos.bag_ids]).all(axis=None)
 
 
+@pytest.mark.filterwarnings("ignore:.*the keywords are the tags")
 def test_decisions_with_fingerprints_follow_a_renamed_photo():
-    Path("photos/002.png").rename("photos/moved.png")
-    Path("tags.csv").write_text(Path("tags.csv").read_text().replace("002.png", "moved.png"))
-    tags, verified = cm.read_decisions(LATER / "decisions.csv", cm.read("photos", "tags.csv"))
+    shutil.unpack_archive(LATER / "library.zip")
+    for path in list(Path("library").glob("002.*")):
+        path.rename(path.with_name(path.name.replace("002", "moved")))
+    tags, verified = cm.read_decisions(LATER / "decisions.csv", cm.read("library"))
     assert verified.to_numpy().sum() == len(pd.read_csv(LATER / "decisions.csv"))
     assert (tags.loc["moved.png", "sky"], tags.loc["001.png", "stone"]) == (0, 1)
     assert verified.loc["moved.png", "sky"]

@@ -60,7 +60,8 @@ class TagAligner(TagLocator):
         Bytes that a fit may take beside the data. It streams to keep to them, and failing that takes fewer
         landmarks and warns.
     shareable : bool
-        Make each landmark the mean of instances from three bags, so that no training instance is kept.
+        Make each landmark the mean of instances from three bags, so that no training instance is kept. False
+        keeps training instances, which is quicker on small data.
     random_state : int, RandomState or None
         Seeds the landmarks.
     n_jobs : int, optional
@@ -113,7 +114,7 @@ class TagAligner(TagLocator):
         n_rounds: int = 15,
         scaling: str = "auto",
         memory_budget: float = 4e9,
-        shareable: bool = False,
+        shareable: bool = True,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: int = 0,

@@ -38,7 +38,7 @@ from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import Block, Blocks
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.kernels.landmarks import LandmarkFeatures
-from cmiml_numba.kernels.pooled_points import pooled_points
+from cmiml_numba.kernels.pooled_points import pooled_landmarks
 from cmiml_numba.linear.left_out import LeftOutRidge, jittered
 from cmiml_numba.models.aligner.predictor import AlignerPredictor, TagJudge, bag_evidence, won_shares
 from cmiml_numba.models.aligner.settings import AlignerSettings
@@ -200,4 +200,4 @@ def _landmark_points(bags: Bags, settings: AlignerSettings, groups: np.ndarray |
         return bags.instances[drawn]
     pool = shuffled[: _POOL_A_LANDMARK * len(drawn)]
     owners = bags.bag_index[pool] if groups is None else groups[bags.bag_index[pool]]
-    return pooled_points(bags.instances[pool], owners, np.arange(len(drawn)))
+    return pooled_landmarks(bags.instances[pool], owners, np.arange(len(drawn)), settings.n_landmarks)

@@ -45,7 +45,8 @@ class TagFinder(ReviewedLocator):
         Bytes that a fit may take beside the data. Kernel features that do not fit are computed again in each
         round. Failing that, it takes fewer landmarks and warns.
     shareable : bool
-        Make each landmark the mean of instances from three bags, so that no training instance is kept.
+        Make each landmark the mean of instances from three bags, so that no training instance is kept. False
+        keeps training instances, which is quicker on small data.
     random_state : int, RandomState or None
         Seeds the landmarks and the folds.
     n_jobs : int, optional
@@ -92,7 +93,7 @@ class TagFinder(ReviewedLocator):
         n_rounds: int = 8,
         scaling: str = "auto",
         memory_budget: float = 2e9,
-        shareable: bool = False,
+        shareable: bool = True,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: int = 0,

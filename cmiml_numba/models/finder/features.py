@@ -11,7 +11,7 @@ from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import Block, Blocks
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.kernels.landmarks import gaussian
-from cmiml_numba.kernels.pooled_points import pooled_points
+from cmiml_numba.kernels.pooled_points import pooled_landmarks
 from cmiml_numba.models.defaults import default_gamma
 from cmiml_numba.models.finder.settings import FinderSettings
 
@@ -57,8 +57,9 @@ def draw_similarities(
     if not settings.shareable:
         return Similarities(fitted, centre, factor, points[chosen])
     bags = np.searchsorted(blocks.offsets, rows, side="right") - 1
+    owners = bags if groups is None else groups[bags]
     return Similarities(
-        fitted, centre, factor, pooled_points(points, bags if groups is None else groups[bags], chosen)
+        fitted, centre, factor, pooled_landmarks(points, owners, chosen, settings.n_landmarks)
     )
 
 

@@ -54,7 +54,8 @@ class Tagger(ReviewedLocator):
     scaling : {"auto", "standard", "hellinger", "unit", "none", "whiten"}
         How instances are scaled, as in :class:`CMIML`.
     shareable : bool
-        Make each landmark the mean of instances from three bags, so that no training instance is kept.
+        Make each landmark the mean of instances from three bags, so that no training instance is kept. False
+        keeps training instances, which is quicker on small data.
     random_state : int, RandomState or None
         Seeds the landmarks.
     n_jobs : int, optional
@@ -105,7 +106,7 @@ class Tagger(ReviewedLocator):
         label_context: bool = True,
         scaling: str = "auto",
         memory_budget: float = MEMORY_BUDGET,
-        shareable: bool = False,
+        shareable: bool = True,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: int = 0,

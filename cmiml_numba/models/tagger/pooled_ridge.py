@@ -17,7 +17,7 @@ from cmiml_numba.data.bags import Bags, pool
 from cmiml_numba.data.blocks import Blocks, Source
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.kernels.landmarks import LandmarkFeatures, mean_embeddings
-from cmiml_numba.kernels.pooled_points import pooled_points
+from cmiml_numba.kernels.pooled_points import pooled_landmarks
 from cmiml_numba.linear.left_out import RIDGES, Basis, gram_of, jittered, left_out_residuals
 from cmiml_numba.models.base import BagClassifier, Training
 from cmiml_numba.models.defaults import fit_scaling
@@ -88,7 +88,7 @@ def fit_pooled(
     points = pooled[drawn]
     if shareable:
         others = shuffled[: _POOL_A_LANDMARK * len(drawn)]
-        points = pooled_points(pooled[others], owners[others], np.arange(len(drawn)))
+        points = pooled_landmarks(pooled[others], owners[others], np.arange(len(drawn)), n_landmarks)
     gamma = 1 / distances.mean() if distances.any() else 1.0
     landmarks = replace(LandmarkFeatures.plain(points, gamma, manhattan=is_pooled), laplace=not is_pooled)
 
@@ -99,13 +99,13 @@ def fit_pooled(
     with blas_threads(n_jobs):
         kept = [
             landmarks.kernel(pooled[rows], n_jobs)
-            for rows in blocks[: int(kept_bytes / (8 * _ROWS_AT_ONCE * len(drawn)))]
+            for rows in blocks[: int(kept_bytes / (8 * _ROWS_AT_ONCE * len(points)))]
         ]
 
         def kernel(block: int) -> np.ndarray:
             return kept[block] if block < len(kept) else landmarks.kernel(pooled[blocks[block]], n_jobs)
 
-        gram, products = np.zeros((len(drawn),) * 2, order="F"), np.zeros((len(drawn), labels.shape[1]))
+        gram, products = np.zeros((len(points),) * 2, order="F"), np.zeros((len(points), labels.shape[1]))
         for block, rows in enumerate(blocks):
             own = kernel(block)
             gram += gram_of(own)
