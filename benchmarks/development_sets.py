@@ -69,11 +69,11 @@ def simulated_posts(seed: int) -> Split:
     return two_thirds(cm.Dataset(bags, tags, instance_tags=topic_of_post.reshape(-1, 1) == 0))
 
 
-def short_documents() -> Split:
-    """Abstracts of ``hallmarks`` cut into pieces of 2 to 6 sentences. Many sentences have no tag, or two."""
+def short_documents(longest: int = 6) -> Split:
+    """Abstracts of ``hallmarks`` cut into pieces of 2 sentences or more. Many have no tag, or two."""
 
     def cut(data: cm.Dataset) -> cm.Dataset:
-        ends = np.cumsum(rng.integers(2, 7, size=len(data.bags.instances)))
+        ends = np.cumsum(rng.integers(2, longest + 1, size=len(data.bags.instances)))
         offsets = np.union1d(data.bags.offsets, ends[ends < data.bags.offsets[-1]])
         tags = np.maximum.reduceat(data.instance_tags, offsets[:-1])
         return cm.Dataset(
@@ -85,9 +85,9 @@ def short_documents() -> Split:
     return cut(train.subset(slice(400))), cut(test)
 
 
-def tagged_sentences() -> Split:
+def tagged_documents(longest: int) -> Split:
     """As :func:`short_documents`, but without the pieces that have no tag, as in a collection of reviews."""
-    train, test = short_documents()
+    train, test = short_documents(longest)
     return train.subset(train.labels.any(axis=1)), test.subset(test.labels.any(axis=1))
 
 
@@ -125,7 +125,8 @@ SETS: dict[str, Callable[[], Split]] = {
     "msrc, 5 tags": partial(some_tags, partial(training_part, "msrc"), 5),
     "hallmarks": partial(training_part, "hallmarks"),
     "hallmarks, short": short_documents,
-    "hallmarks, short and all tagged": tagged_sentences,
+    "hallmarks, short and all tagged": partial(tagged_documents, 6),
+    "hallmarks, pairs and all tagged": partial(tagged_documents, 2),
     **{f"word counts, {tag}": partial(word_counts, tag) for tag in ("death", "angiogenesis", "invasion")},
     "simulated reviews": partial(simulated, 450, 6, [0.15] * 4, 48, 3.5),
     "simulated slides": partial(simulated, 90, 600, [0.03, 0.01], 64, 6.0),

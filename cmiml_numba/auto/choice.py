@@ -7,9 +7,11 @@ it e[l], the mean of 1 / (the bag's number of tags). With n[l] bags for each tag
 
     coverage = Σ n[l] s[l] / Σ n[l] e[l], over the tags that it has learned.
 
-- Near 1, Tagger shares out each bag among its tags, and leaves room for "none" unless all is covered.
+- From the coverage at which Tagger would share out a tag, both models are fitted: Tagger's sharing, with room
+  for "none" unless all is covered, and TagFinder. Their held-out likelihoods weigh them, so a coverage that
+  misleads, as when some instances have two tags and others none, costs little.
 - Otherwise TagFinder finds each tag on its own. If its held-out ranking of the bags is not near perfect,
-  Tagger's views of the whole bag are mixed in.
+  Tagger's views of the whole bag are mixed in, provided that they make the held-out bags clearly likelier.
 """
 
 from __future__ import annotations
@@ -25,7 +27,8 @@ from sklearn.utils import check_random_state
 from cmiml_numba.data.blocks import Blocks
 from cmiml_numba.data.file_bags import FileBags
 from cmiml_numba.metrics.finding import mean_average_precision
-from cmiml_numba.models.aligner.accounts import SHARED
+from cmiml_numba.models.aligner.accounts import SHARED, held_out_gains
+from cmiml_numba.models.aligner.settings import AccountRules
 from cmiml_numba.models.base import Training
 from cmiml_numba.models.finder.estimator import TagFinder
 from cmiml_numba.models.finder.fitting import find_tags
@@ -33,7 +36,7 @@ from cmiml_numba.models.finder.settings import FOCUSES, FinderSettings
 from cmiml_numba.models.tag_problems import are_predicted
 from cmiml_numba.models.tag_table.fitting import fit_tag_table
 from cmiml_numba.models.tag_table.learned import Learned
-from cmiml_numba.models.tagger.estimator import Tagger
+from cmiml_numba.models.tagger.estimator import ALL_PARTS, Tagger
 from cmiml_numba.runtime.messages import item_noun
 
 
@@ -43,11 +46,12 @@ class ChoiceSettings:
     random_state: Any
     n_jobs: int | None
 
-    most_coverage: float = 0.8
     full_coverage: float = 0.95
     # Above this held-out average precision, no other model can be better by much.
     enough_precision: float = 0.985
 
+    # The mixture's weights are fitted on the held-out scores, which by itself gains some of these nats.
+    least_gain: float = 12.0
     # Bags of this mean size, such as slides, first get a quick fit with few landmarks. Often that is enough.
     large_bag: int = 1000
     fewest_landmarks: int = 300
@@ -80,16 +84,18 @@ def _learn_best(settings: ChoiceSettings, training: Training) -> Learned:
         "n_jobs": settings.n_jobs,
     }
     covered = coverage(training, settings)
-    if covered >= settings.most_coverage:
+    if covered >= AccountRules.partial_coverage:
         # Nothing covers a bag that has no tag.
         allow_none = min(covered, training.labels.any(axis=1).mean()) < settings.full_coverage
-        return Tagger(bool(allow_none), **shared)._learn_once(training)
+        return Tagger(bool(allow_none), parts=ALL_PARTS, **shared)._learn_once(training)
 
     for finder, is_quick in _finders(training, settings, shared):
         finding = finder._find(training, is_quick=is_quick)
         if not mean_average_precision(training.marks, finding.logits) < settings.enough_precision:
             return finder._learned(training, finding)
-    return Tagger(True, **shared)._learn_once(training, finding)
+    mixed = Tagger(True, **shared)._learn_once(training, finding)
+    gains = held_out_gains(mixed.held_out, finding.logits, training.labels, AccountRules())
+    return mixed if gains.sum() > settings.least_gain else finder._learned(training, finding)
 
 
 def _finders(

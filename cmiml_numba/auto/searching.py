@@ -18,6 +18,7 @@ from cmiml_numba.data.names import match_names
 from cmiml_numba.data.validation import check_count
 from cmiml_numba.media.medium import Options
 from cmiml_numba.media.reading import medium_of
+from cmiml_numba.models.base import score_table
 from cmiml_numba.models.likeness import WORD_WEIGHT, SearchSpace, example_scores, standardised
 from cmiml_numba.pages.gallery import Gallery
 from cmiml_numba.pages.tables import write_result
@@ -101,7 +102,7 @@ def search(
     scores = np.zeros(len(items))
     if model is not None:
         tagger = AutoTagger._around(model)
-        log_probabilities = log_expit(tagger.decision_function(items)[:, _tags_in(words, tagger)]).sum(axis=1)
+        log_probabilities = log_expit(score_table(tagger, items)[:, _tags_in(words, tagger)]).sum(axis=1)
         scores = standardised(np.exp(log_probabilities)) if examples else np.exp(log_probabilities)
     elif words:
         if not _space(items, options).knows_words:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -27,7 +28,7 @@ from cmiml_numba.media.reading import medium_of
 from cmiml_numba.metrics.annotation import average_precision
 from cmiml_numba.models.audit.audited import Audited
 from cmiml_numba.models.audit.findings import Audit
-from cmiml_numba.models.base import either
+from cmiml_numba.models.base import either, score_table
 from cmiml_numba.models.locating import checked_training
 from cmiml_numba.registry import Can
 from cmiml_numba.runtime.messages import calling_items
@@ -142,10 +143,14 @@ class AutoTagger(Audited):
             raise ValueError(f"{type(model).__name__} makes no use of verified: leave it out")
         Y = either(Y, y)
         groups = groups_of(items, groups)
-        if isinstance(items, Partitions):
-            fit_params = {} if verified is None else {"verified": verified, "original": original}
-        else:
-            Y, fit_params = tags_of(items, Y, verified, original), {}
+        fit_params: dict[str, Any] = {}
+        class_values = None
+        if not isinstance(items, Partitions):
+            tags = tags_of(items, Y, verified, original)
+            # The model within answers with a column for each tag, and this one turns that into classes.
+            Y, class_values = replace(tags, class_values=None), tags.class_values
+        elif verified is not None:
+            fit_params = {"verified": verified, "original": original}
         if encoder is not None:
             groups = merged_groups(
                 check_groups(groups, len(items)), medium.encoding.near_duplicates(items, self.n_jobs)
@@ -165,7 +170,7 @@ class AutoTagger(Audited):
                 model.fit(bags, Y, **fit_params, **({} if groups is None else {"groups": groups}))
         choice = _described(encoder, model, f"{len(items)} {medium.plural}", reason, advice)
         announce(choice, self.verbose)
-        return self._keep(model if encoder is None else make_pipeline(encoder, model), choice)
+        return self._keep(model if encoder is None else make_pipeline(encoder, model), choice, class_values)
 
     def decision_function(self, items: Any) -> np.ndarray:
         """Score each tag for each item.
@@ -180,7 +185,7 @@ class AutoTagger(Audited):
         (n_items, n_labels) array
             Log odds, unless the given ``model`` has other scores; positive means present.
         """
-        return self._estimator().decision_function(self._encoded(items))
+        return self._as_asked(score_table(self._estimator(), self._encoded(items)))
 
     def predict(self, items: Any) -> np.ndarray:
         """Say which tags each item has.
@@ -194,7 +199,10 @@ class AutoTagger(Audited):
         -------
         (n_items, n_labels) array
             1 where :meth:`decision_function` is positive, else 0. The columns are ``label_names_``.
+            If ``fit`` was given one column of classes, (n_items,) each item's class.
         """
+        if "answers_classes_" in vars(self):
+            return self._present(score_table(self, items))
         return self._estimator().predict(self._encoded(items))
 
     def predict_proba(self, items: Any) -> np.ndarray:
@@ -227,7 +235,7 @@ class AutoTagger(Audited):
         (n_instances, n_labels) array
             The rows are the instances, item after item.
         """
-        return self._offered("predict_instance_proba")(self._encoded(items, Y), Y)
+        return self._offered("predict_instance_proba")(self._encoded(items, Y), self._by_column(Y))
 
     def predict_instances(self, items: Any, Y: Any = None) -> np.ndarray:
         """Give each passage, patch or instance its likeliest tag. For photos, use :meth:`locate`.
@@ -244,7 +252,7 @@ class AutoTagger(Audited):
         (n_instances,) array
             A position in ``label_names_`` for each instance, or -1 for none.
         """
-        return self._offered("predict_instances")(self._encoded(items, Y), Y)
+        return self._offered("predict_instances")(self._encoded(items, Y), self._by_column(Y))
 
     def score(self, items: Any, Y: Any = None, *, y: Any = None, sample_weight: Any = None) -> float:
         """Measure how well the items' tags are ranked.
@@ -265,8 +273,8 @@ class AutoTagger(Audited):
         float
             Average precision, as in :func:`annotation_scores`.
         """
-        Y = tags_of(items, either(Y, y))
-        scores = self.decision_function(items)
+        Y = self._true_tags(items, either(Y, y))
+        scores = score_table(self, items)
         return average_precision(self._new_labels(Y, len(scores)), scores, sample_weight)
 
     def locate(self, items: Any, Y: Any = None) -> Iterator[Any]:
@@ -286,7 +294,7 @@ class AutoTagger(Audited):
         """
         items = _listed(items)
         return self._medium(items).showing.locate(
-            self._chain(), items, None if Y is None else tags_of(items, Y)
+            self._chain(), items, None if Y is None else self._true_tags(items, Y)
         )
 
     def describe_tags(self) -> pd.DataFrame:
@@ -305,8 +313,8 @@ class AutoTagger(Audited):
         """Any fitted model of tags, behind this interface."""
         return model if isinstance(model, AutoTagger) else cls()._keep(model, "")
 
-    def _keep(self, model: Any, choice: str) -> Self:
-        labels = self._label_fields(Chain.of(model).estimator.label_names_)
+    def _keep(self, model: Any, choice: str, class_values: np.ndarray | None = None) -> Self:
+        labels = self._label_fields(Chain.of(model).estimator.label_names_, class_values=class_values)
         return self._replace_fit({"model_": model, "choice_": choice, **labels})
 
     def _given_takes(self) -> str | None:
@@ -341,7 +349,7 @@ class AutoTagger(Audited):
         items = _listed(items)
         self._medium(items)  # It refuses a collection of another kind.
         if Y is not None:
-            tags_of(items, Y)  # And this refuses rows in another order.
+            self._true_tags(items, Y)  # And this refuses rows in another order.
         return self._chain().encoded(items)
 
     def _offered(self, method: str) -> Any:

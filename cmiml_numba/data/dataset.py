@@ -253,11 +253,12 @@ def _checked_table(
     table = untagged(range(n_bags)) if is_unlabelled else as_tag_table(labels, n_bags)
     own_ids = list(map(str, bag_ids_of_frame(labels) or range(n_bags)))
     names = _names("label names", names, table.label_names)
+    if not isinstance(labels, TagTable) and table.class_values is None:
+        table = replace(table, classes=())  # A data set's tags are classes only if it is told so.
     if names != table.label_names:
         table = described_by(TagTable(table.cells, names, None, table.sources, table.original), table)
-    return replace(
-        table, cells=compact(table.cells), bag_ids=_names("bag ids", ids, own_ids), is_signed=False
-    )
+    ids = _names("bag ids", ids, own_ids)
+    return replace(table, cells=compact(table.cells), bag_ids=ids, is_signed=False, class_values=None)
 
 
 def _checked_tags(instance_tags: Any) -> np.ndarray:

@@ -17,6 +17,11 @@ def is_frame(value: Any) -> bool:
     return hasattr(value, "columns")
 
 
+def is_one_column(Y: Any) -> bool:
+    """Whether labels are 1-D."""
+    return not column_names(Y) and np.ndim(Y if hasattr(Y, "shape") else np.array(Y, dtype=object)) == 1
+
+
 def column_names(value: Any) -> list[Any]:
     """A frame's column names, which need not be strings, or a TagTable's; none for anything else."""
     return list(value.columns if is_frame(value) else getattr(value, "label_names", ()))

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import compress
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from cmiml_numba.data.labels import (
     check_marks,
     compact,
     decoded_marks,
-    is_frame,
+    is_one_column,
     is_signed,
     label_names_of,
     row_ids,
@@ -69,6 +70,8 @@ class TagTable:
         The tags that were read and then left out.
     is_signed : bool
         Whether the cells were given as -1/+1.
+    class_values : (n_labels,) array, optional
+        If the tags were given as one column of classes, the value that stands for each.
 
     Examples
     --------
@@ -93,6 +96,7 @@ class TagTable:
     seeds: Mapping[str, np.ndarray] = field(default_factory=dict)
     ignored: Sequence[str] = ()
     is_signed: bool = False
+    class_values: np.ndarray | None = None
 
     def to_frame(self) -> pd.DataFrame:
         """Lay the cells out by id and name.
@@ -242,18 +246,31 @@ def untagged(bag_ids: Sequence[Any]) -> TagTable:
 
 
 def as_tag_table(Y: Any, n_items: int | None = None, n_labels: int | None = None) -> TagTable:
-    """Checked, from any form in which a user may give labels. One column of names is a class column."""
-    classes = _class_names(Y)
-    if classes:
-        column = Y if isinstance(Y, pd.Series) else pd.Series(list(Y), dtype=object)
-        Y = pd.DataFrame({name: (column == name).astype(float).where(column.notna()) for name in classes})
+    """Checked, from any form in which a user may give labels.
+
+    The tags are classes if ``Y`` is one column of them, or if every item has exactly one.
+    """
+    values = _class_values(Y)
+    if values is not None:
+        Y = one_column_a_class(Y, values)
     present, is_unknown = decoded_marks(Y, n_items, n_labels)
     # Narrow types, since a table may have 10⁸ cells.
     cells = np.where(is_unknown, np.float32(np.nan), present) if is_unknown.any() else present.view(np.int8)
     if isinstance(Y, TagTable):
         return Y if isinstance(Y.cells, np.ndarray) and not is_signed(Y) else replace(Y, cells=cells)
     names = label_names_of(Y, cells.shape[1])
-    return TagTable(cells, names, row_ids(Y), classes=[classes] if classes else [], is_signed=is_signed(Y))
+    n_tags = present[~is_unknown.all(axis=1)].sum(axis=1)
+    are_classes = values is not None or (len(names) > 1 and len(n_tags) > 0 and (n_tags == 1).all())
+    classes = [names] if are_classes else []
+    return TagTable(cells, names, row_ids(Y), classes=classes, is_signed=is_signed(Y), class_values=values)
+
+
+def one_column_a_class(y: Any, values: np.ndarray) -> pd.DataFrame:
+    """(n_items, n_values) 0/1 from each item's class. An item without one has NaN."""
+    column = y if isinstance(y, pd.Series) else pd.Series(list(y), dtype=object)
+    return pd.DataFrame(
+        {str(value): column.isin([value]).astype(float).where(column.notna()) for value in values}
+    )
 
 
 def joined(tables: Sequence[TagTable]) -> TagTable:
@@ -275,6 +292,8 @@ def described_by(plain: TagTable, known: TagTable) -> TagTable:
 
     A column is a known tag if it has that name. A renamed one is known by its place and its cells.
     """
+    if plain.class_values is not None:
+        return plain
     now = {name: name for name in known.label_names if name in plain.label_names}
     if plain.cells.shape == known.cells.shape:
         is_same = ((plain.cells == 1) == (known.cells == 1)).all(axis=0)
@@ -283,7 +302,7 @@ def described_by(plain: TagTable, known: TagTable) -> TagTable:
     classes = [[now[name] for name in names] for names in known.classes if now.keys() >= set(names)]
     return replace(
         plain,
-        classes=plain.classes or [names for names in classes if _exclude_each_other(plain, names)],
+        classes=[names for names in classes if _exclude_each_other(plain, names)] if now else plain.classes,
         branches={name: own for name, own in known.branches.items() if now.get(name) == name},
         withheld={now[name]: why for name, why in known.withheld.items() if name in now},
         new=[now[name] for name in known.new if name in now],
@@ -330,14 +349,14 @@ def _sources(table: TagTable) -> np.ndarray:
     return np.zeros(table.cells.shape, np.int8) if table.sources is None else table.sources
 
 
-def _class_names(Y: Any) -> list[str]:
-    """The sorted values of a 1-D ``Y``, if they are several names; otherwise none."""
-    if is_frame(Y) or isinstance(Y, TagTable):
-        return []
-    if np.ndim(Y if hasattr(Y, "shape") else np.array(Y, dtype=object)) != 1:
-        return []
-    names = sorted(set(pd.Series(list(Y), dtype=object).dropna()), key=str)
-    return list(map(str, names)) if len(names) > 1 and all(isinstance(name, str) for name in names) else []
+def _class_values(Y: Any) -> np.ndarray | None:
+    """The sorted values of a 1-D ``Y``, if they are several names, or whole numbers other than marks."""
+    if not is_one_column(Y):
+        return None
+    values = set(pd.Series(list(Y), dtype=object).dropna())
+    are_names = all(isinstance(value, str) for value in values)
+    are_numbers = all(isinstance(value, Integral) for value in values) and not values <= {-1, 0, 1}
+    return np.array(sorted(values)) if len(values) > 1 and (are_names or are_numbers) else None
 
 
 def _exclude_each_other(table: TagTable, names: Sequence[str]) -> bool:

@@ -21,6 +21,7 @@ from cmiml_numba.data.validation import check_bags
 from cmiml_numba.formats.files import TABLE_SUFFIXES
 from cmiml_numba.formats.options import Input
 from cmiml_numba.media.chain import Chain, can
+from cmiml_numba.models.base import score_table
 from cmiml_numba.models.likeness import SearchSpace
 from cmiml_numba.pages.gallery import PAGE, Gallery, View, instance_view
 from cmiml_numba.pages.sections import region_section
@@ -152,9 +153,9 @@ class Encoding(_Part):
     def scores(self, chain: Chain, items: Any, client: Any) -> np.ndarray:
         """(n_items, n_labels), from a Dask ``client``'s workers if there is one."""
         if client is None:
-            return chain.estimator.decision_function(chain.encoded(items))
+            return score_table(chain.estimator, chain.encoded(items))
         parts = Partitions._spread(client, Dataset(items.bags))
-        return parts.stack(lambda bags: chain.estimator.decision_function(chain.encoded(bags)))
+        return parts.stack(lambda bags: score_table(chain.estimator, chain.encoded(bags)))
 
     def search_space(self, items: Any, options: Options) -> SearchSpace:
         raise ValueError(

@@ -20,9 +20,9 @@ from sklearn.utils.validation import check_is_fitted
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.collection import check_file_rows, groups_of, tags_of
 from cmiml_numba.data.keyword_tree import only_paths
-from cmiml_numba.data.labels import bag_ids_of_frame, decoded_marks
+from cmiml_numba.data.labels import bag_ids_of_frame, decoded_marks, is_one_column
 from cmiml_numba.data.names import are_numbered, label_order
-from cmiml_numba.data.tag_table import Source, TagTable, as_tag_table
+from cmiml_numba.data.tag_table import Source, TagTable, as_tag_table, one_column_a_class
 from cmiml_numba.data.validation import check_bags
 from cmiml_numba.linear.folds import check_groups
 from cmiml_numba.metrics.annotation import average_precision
@@ -51,6 +51,7 @@ class Training(NamedTuple):
     review: Review | None = None
     groups: np.ndarray | None = None  # (n_bags,) codes; give them to ``make_folds``
     is_signed: bool = False  # whether the labels were given as -1/+1
+    class_values: np.ndarray | None = None  # (n_labels,) if they were given as one column of these
     known: np.ndarray | None = None  # (n_bags, n_labels) mask; None if every cell is
     classes: Sequence[list[int]] = ()  # the tags of each class column
     withheld: Mapping[int, str] = MappingProxyType({})  # the tags that are not to be predicted, and why
@@ -85,6 +86,7 @@ class Training(NamedTuple):
             review=None if tags.sources is None else Review(tags.having(Source.CONFIRMED), tags.original),
             groups=check_groups(groups, len(bags)),
             is_signed=tags.is_signed,
+            class_values=tags.class_values,
             known=~is_unknown if is_unknown.any() else None,
             paths=only_paths(tags.label_names, tags.branches),
             classes=[[position[name] for name in own] for own in tags.classes],
@@ -138,6 +140,12 @@ class Training(NamedTuple):
         return TagTable(self.labels, self.label_names, self.bag_ids)
 
 
+def score_table(model: Any, items: Any) -> np.ndarray:
+    """(n_items, n_labels) a model's ``decision_function``, also where that is 1-D for two classes."""
+    scores = model.decision_function(items)
+    return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+
+
 def either(Y: Any, y: Any) -> Any:
     """The labels, under our name for them or scikit-learn's."""
     if Y is not None and y is not None:
@@ -146,7 +154,8 @@ def either(Y: Any, y: Any) -> Any:
 
 
 class _Classes:
-    """``classes_``: the labels' positions, as scikit-learn has them for a multi-label classifier.
+    """``classes_``: the labels' positions, as scikit-learn has them for a multi-label classifier; or the
+    values of ``y``, if that was one column of classes.
 
     It takes the integers [0, 1] for the two classes of one label, and then keeps one column of
     ``predict_proba``. So the positions of two labels are given as objects, which it leaves alone.
@@ -158,7 +167,8 @@ class _Classes:
         if "classes_" not in vars(model):
             raise AttributeError(f"this {type(model).__name__} has no classes_ until it is fitted")
         classes = vars(model)["classes_"]
-        return np.asarray(classes, dtype=object) if len(vars(model).get("label_names_", ())) == 2 else classes
+        are_two_tags = len(vars(model).get("label_names_", ())) == 2 and "answers_classes_" not in vars(model)
+        return np.asarray(classes, dtype=object) if are_two_tags else classes
 
     def __set__(self, model: Any, classes: Any) -> None:
         vars(model)["classes_"] = classes
@@ -170,6 +180,7 @@ class TagClassifier(ClassifierMixin, StoredEstimator):
     label_names_: list[str]
     classes_: np.ndarray = _Classes()  # type: ignore[assignment]
     signed_labels_: Annotated[bool, MAY_BE_ABSENT]
+    answers_classes_: Annotated[bool, MAY_BE_ABSENT]  # whether ``predict`` gives one of ``classes_`` an item
 
     def __init_subclass__(cls, **options: Any) -> None:
         # With metadata routing, the groups of the outer folds also go to a fit that takes them, unasked.
@@ -178,13 +189,24 @@ class TagClassifier(ClassifierMixin, StoredEstimator):
         super().__init_subclass__(**options)
 
     @staticmethod
-    def _label_fields(label_names: list[str], is_signed: bool = False) -> dict[str, Any]:
+    def _label_fields(
+        label_names: list[str], is_signed: bool = False, class_values: np.ndarray | None = None
+    ) -> dict[str, Any]:
+        if class_values is not None:
+            return {"label_names_": label_names, "classes_": class_values, "answers_classes_": True}
         # scikit-learn's scorers would negate the scores of an estimator with a single class.
         fields = {"label_names_": label_names, "classes_": np.arange(max(len(label_names), 2))}
         return fields | {"signed_labels_": True} if is_signed else fields
 
+    def _as_asked(self, scores: np.ndarray) -> np.ndarray:
+        """What ``decision_function`` answers. Of two classes, scikit-learn wants the second one's lead."""
+        is_binary = "answers_classes_" in vars(self) and len(self.classes_) == 2
+        return (scores[:, 1] - scores[:, 0]) / 2 if is_binary else scores
+
     def _present(self, scores: np.ndarray) -> np.ndarray:
-        """What ``predict`` answers for these scores."""
+        """What ``predict`` answers for these (n_items, n_labels) scores."""
+        if "answers_classes_" in vars(self):
+            return self.classes_[scores.argmax(axis=1)]
         if self.__dict__.get("signed_labels_"):
             warnings.warn(
                 "predict answers 0/1, but the training labels were -1/+1, so accuracy and the like would "
@@ -195,8 +217,17 @@ class TagClassifier(ClassifierMixin, StoredEstimator):
 
     def _new_labels(self, Y: Any, n_bags: int) -> np.ndarray:
         """(n_bags, n_labels) 0/1 labels in the training order, with NaN where they are unknown."""
-        tags = as_tag_table(Y, n_bags, len(self.label_names_))
+        tags = as_tag_table(self._by_column(Y), n_bags, len(self.label_names_))
         return tags.cells[:, label_order(tags.label_names, self.label_names_)]
+
+    def _true_tags(self, items: Any, Y: Any) -> TagTable:
+        """The table that the arguments of ``score`` stand for."""
+        return tags_of(items, self._by_column(Y))
+
+    def _by_column(self, Y: Any) -> Any:
+        # A few items need not show every class, so the model's own make the columns.
+        is_classes = "answers_classes_" in vars(self) and is_one_column(Y)
+        return one_column_a_class(Y, self.classes_) if is_classes else Y
 
     def _given_tags(self, Y: Any, n_bags: int) -> np.ndarray:
         """As ``_new_labels``, but an unknown tag is not given, and None means that no tag is."""
@@ -206,13 +237,13 @@ class TagClassifier(ClassifierMixin, StoredEstimator):
 
     def _given_or_predicted(self, items: Any, given: np.ndarray) -> np.ndarray:
         """(n_items, n_labels) mask of the ``given`` tags, or else of an item's predicted ones."""
-        return np.where(given.any(axis=1, keepdims=True), given, self.decision_function(items)) > 0
+        return np.where(given.any(axis=1, keepdims=True), given, score_table(self, items)) > 0
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         tags.target_tags.required = tags.target_tags.multi_output = True
-        tags.classifier_tags.multi_label, tags.classifier_tags.multi_class = True, False
+        tags.classifier_tags.multi_label, tags.classifier_tags.multi_class = True, True
         return tags
 
 
@@ -260,9 +291,10 @@ class BagClassifier(TagClassifier):
         Returns
         -------
         (n_bags, n_labels) array
-            Positive means present. The class's description says what else a score means.
+            Positive means present. The class's description says what else a score means. For a column of
+            two classes it is (n_bags,), and positive for the second.
         """
-        return self._bag_scores(self._new_bags(bags))
+        return self._as_asked(self._bag_scores(self._new_bags(bags)))
 
     def predict(self, bags: Any) -> np.ndarray:
         """Say which tags each bag has.
@@ -276,8 +308,9 @@ class BagClassifier(TagClassifier):
         -------
         (n_bags, n_labels) array
             1 where :meth:`decision_function` is positive, else 0; with a warning if ``fit`` was given -1/+1.
+            If it was given one column of classes, (n_bags,) each bag's class.
         """
-        return self._present(self.decision_function(bags))
+        return self._present(score_table(self, bags))
 
     def score(self, bags: Any, Y: Any = None, *, y: Any = None, sample_weight: Any = None) -> float:
         """Measure how well the bags' tags are ranked.
@@ -298,9 +331,9 @@ class BagClassifier(TagClassifier):
         float
             Average precision, as in :func:`annotation_scores`.
         """
-        Y = tags_of(bags, either(Y, y))
+        Y = self._true_tags(bags, either(Y, y))
         check_file_rows(bags, Y)
-        scores = self.decision_function(bags)
+        scores = score_table(self, bags)
         return average_precision(self._new_labels(Y, len(scores)), scores, sample_weight)
 
     def _training(self, bags: Any, Y: Any, groups: Any) -> Training:
@@ -318,7 +351,7 @@ class BagClassifier(TagClassifier):
         return self._replace_fit({**self._input_fields(training), **fields})
 
     def _input_fields(self, training: Training) -> dict[str, Any]:
-        shared = self._label_fields(training.label_names, training.is_signed)
+        shared = self._label_fields(training.label_names, training.is_signed, training.class_values)
         shared["n_features_in_"] = training.bags.n_features
         names = training.bags.feature_names
         # Partitions number the features that have no names.

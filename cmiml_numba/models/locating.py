@@ -14,7 +14,7 @@ from cmiml_numba.data.blocks import Block, Blocks
 from cmiml_numba.data.collection import check_file_rows, tags_of
 from cmiml_numba.data.partitions import Partitions
 from cmiml_numba.models.audit.findings import Audit
-from cmiml_numba.models.base import InstanceClassifier, Training, either
+from cmiml_numba.models.base import InstanceClassifier, Training, either, score_table
 from cmiml_numba.models.tag_table.estimator import TableLearner
 from cmiml_numba.models.tag_table.rules import TagRules, rules_of
 
@@ -40,7 +40,7 @@ class TagLocator(InstanceClassifier, TableLearner):
         (n_bags, n_labels) array
             Log odds; positive means present. A class's are against its best rival.
         """
-        return self._scores(self._by_bag(self._bag_scores, bags))
+        return self._as_asked(self._scores(self._by_bag(self._bag_scores, bags)))
 
     def instance_scores(self, bags: Any) -> np.ndarray:
         """Score each tag for each instance, taking no account of the rest of its bag.
@@ -89,7 +89,7 @@ class TagLocator(InstanceClassifier, TableLearner):
         (n_bags, n_labels) array
             Calibrated on the training bags' held-out scores.
         """
-        return self._probabilities(self.decision_function(bags))
+        return self._probabilities(score_table(self, bags))
 
     def predict_instance_proba(self, bags: Any, Y: Any = None) -> np.ndarray:
         """Give each instance of new bags a probability for each tag.

@@ -16,6 +16,7 @@ from cmiml_numba.formats.files import read_dataset
 from cmiml_numba.formats.options import Input
 from cmiml_numba.media.chain import Chain
 from cmiml_numba.media.medium import Encoding, Medium, Options, Reading, Showing
+from cmiml_numba.models.base import score_table
 from cmiml_numba.pages.gallery import HEAT, Gallery, View
 from cmiml_numba.runtime.cluster import mapped
 from cmiml_numba.runtime.progress import progress
@@ -82,7 +83,7 @@ class SlideEncoding(Encoding):
         """One file at a time, so that any model can."""
 
         def score(file: BagFile) -> np.ndarray:
-            return chain.estimator.decision_function(chain.encoded(FileBags([file]).loaded()))
+            return score_table(chain.estimator, chain.encoded(FileBags([file]).loaded()))
 
         rows = mapped(client, score, _bags(items).files)
         return np.vstack(list(progress(rows, "scoring", total=len(items), unit=self.medium.noun)))

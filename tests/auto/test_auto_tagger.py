@@ -32,7 +32,7 @@ def test_tags_are_shared_out_just_where_they_cover_their_bags(digits, tags, shar
         cm.instance_average_precision(test.instance_tags, one.predict_instance_proba(test))
         for one in (model, cm.Tagger().fit(train), cm.TagFinder().fit(train))
     )
-    assert found > max(parts) - 0.03
+    assert found > max(parts) - 0.01
 
 
 def test_a_tag_that_no_instance_shows_is_learned_from_the_whole_bag():

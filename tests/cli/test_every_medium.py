@@ -1,5 +1,6 @@
 """Every command, with no options, on every medium; among them one that only this file knows."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -183,3 +184,39 @@ def test_the_bare_command_lists_the_commands(capsys):
 def test_one_photo_can_be_tagged():
     assert cmiml("fit photos --tags tags.csv --model m") == cmiml("predict m photos/003.png --out p.csv") == 0
     assert pd.read_csv("p.csv")["bag_id"].tolist() == ["003.png"]
+
+
+@pytest.mark.parametrize("plural", ["photos", "regions", "documents", "slides"])
+@pytest.mark.parametrize("flags", ["--decisions no.csv", "--threshold 0.999", "--threshold 0.001"])
+def test_every_file_of_a_prediction_has_the_table_s_tags(plural, flags):
+    path, tags = DATA.get(plural, DATA["photos"])
+    items = cm.read(path, tags)
+    method = "--method Tagger --features histograms" * (plural == "regions")
+    assert cmiml(f"fit {path} {f'--tags {tags}' if tags else ''} {method} --model m.cmiml") == 0
+    # The first tagged item is left with no tag at all.
+    refused = items.bag_ids[items.labels.any(axis=1).argmax()]
+    pd.DataFrame({"bag_id": refused, "label": items.label_names, "present": "no"}).to_csv(
+        "no.csv", index=False
+    )
+    more = {"documents": "--passages found.csv", "slides": ""}.get(plural, "--coco found.json")
+    assert cmiml(f"predict m.cmiml {path} --out p.csv --maps maps {more} {flags}") == 0
+
+    table = pd.read_csv("p.csv", dtype=str).dropna(subset="tags")
+    given = {(row.bag_id, tag) for row in table.itertuples() for tag in row.tags.split(";")}
+    assert "no.csv" not in flags or (given and refused not in set(table["bag_id"]))
+    if plural == "documents":
+        found = pd.read_csv("found.csv", dtype=str)
+        assert set(zip(found["document"], found["tag"], strict=True)) == given
+    elif plural == "slides":
+        outlined = {
+            own.stem for own in Path("maps/outlines").iterdir() if json.loads(own.read_text())["features"]
+        }
+        assert outlined <= {bag_id for bag_id, _ in given}
+        assert outlined or "0.999" in flags
+    else:
+        boxes = pd.read_csv("maps/boxes.csv").dropna(subset="label")
+        assert set(zip(boxes["bag_id"], boxes["label"], strict=True)) == given
+        coco = json.loads(Path("found.json").read_text())
+        photos = {entry["id"]: entry["file_name"] for entry in coco["images"]}
+        names = {entry["id"]: entry["name"] for entry in coco["categories"]}
+        assert {(photos[one["image_id"]], names[one["category_id"]]) for one in coco["annotations"]} <= given

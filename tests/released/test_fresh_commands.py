@@ -68,9 +68,9 @@ def test_the_commands_write_the_recorded_tables(case, tmp_path, monkeypatch):
         tables = [pd.read_csv(io.StringIO(found[name]))[expected.columns], expected]
         if name.endswith("audit.csv"):  # Rounding orders the rows that tie.
             tables = [table.sort_values(["bag_id", "label"], ignore_index=True) for table in tables]
-        # PhotoTagger's maps are worked out in float32.
-        tolerance = 1e-2 if case == "patches" else 1e-6
-        pd.testing.assert_frame_equal(*tables, atol=tolerance, rtol=tolerance, obj=name)
+        # PhotoTagger works in float32, and its small probabilities are held to their own size.
+        atol, rtol = (1e-5, 5e-3) if case == "patches" else (1e-6, 1e-6)
+        pd.testing.assert_frame_equal(*tables, atol=atol, rtol=rtol, obj=name)
 
 
 if __name__ == "__main__":

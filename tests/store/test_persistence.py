@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
@@ -186,3 +187,20 @@ def test_damage_is_refused_or_harmless(saved, place, flip):
 def test_a_bag_column_with_an_empty_name_is_kept(tmp_path):
     cm.save_model(cm.baselines.LabelFrequency().fit(BAGS, LABELS), tmp_path / "a", bag_column="")
     assert cm.load_model(tmp_path / "a").bag_column_ == ""
+
+
+@pytest.mark.parametrize("kind", [cm.Tagger, cm.TagFinder, cm.TagAligner])
+def test_a_file_holds_training_instances_only_on_request(kind, tmp_path):
+    bags = np.random.default_rng(0).normal(size=(24, 10, 16))
+    bags[::2, :3, 0] += 4
+    instances = bags.reshape(-1, 16)
+
+    def n_copies(model):
+        cm.save_model(model.fit(bags, np.arange(24) % 2 == 0), tmp_path / "model")
+        with np.load(tmp_path / "model") as archive:
+            arrays = [archive[name] for name in archive if name != "model.json"]
+        held = np.vstack([array for array in arrays if array.shape[1:] == (16,)])
+        return (cdist(instances - instances.mean(axis=0), held, "cosine").min(axis=1) < 0.01).sum()
+
+    assert n_copies(kind(scaling="none")) == 0
+    assert n_copies(kind(scaling="none", shareable=False)) == 240

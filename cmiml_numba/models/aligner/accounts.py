@@ -71,13 +71,7 @@ def better_on_their_own(
     Each tag's gain in held-out log-likelihood counts together with the eligible tags' mean gain. It takes
     most of the tags to overturn the sharing.
     """
-
-    def likelihood(logits: np.ndarray) -> np.ndarray:
-        # Bounded, so that a few wrong tags do not decide.
-        right = expit(np.where(labels > 0, logits, -logits))
-        return np.log(np.clip(right, rules.least_likelihood, 1 - rules.least_likelihood)).sum(axis=0)
-
-    gains = likelihood(finding.logits) - likelihood(shared_logits)
+    gains = held_out_gains(finding.logits, shared_logits, labels, rules)
     gains += gains[eligible].sum() / max(eligible.sum(), 1)
     is_partial = coverage(finding.shares, labels) < rules.partial_coverage
     leaving = eligible & is_partial & (gains > rules.least_gain)
@@ -85,3 +79,16 @@ def better_on_their_own(
         return np.zeros_like(eligible)
     # The bags are mostly untagged instances, which the remaining tags must not be handed.
     return eligible & (is_partial | (gains > 0))
+
+
+def held_out_gains(
+    new_logits: np.ndarray, old_logits: np.ndarray, labels: np.ndarray, rules: AccountRules
+) -> np.ndarray:
+    """(n_labels,) the log-likelihood of the held-out bags' tags under one model, less that under another."""
+
+    def likelihood(logits: np.ndarray) -> np.ndarray:
+        # Bounded, so that a few wrong tags do not decide.
+        right = expit(np.where(labels > 0, logits, -logits))
+        return np.log(np.clip(right, rules.least_likelihood, 1 - rules.least_likelihood)).sum(axis=0)
+
+    return likelihood(new_logits) - likelihood(old_logits)

@@ -37,19 +37,19 @@ class Examined(NamedTuple):
         return ~np.isnan(self.finding.shares)
 
 
-def decide_accounts(alignments: Alignments) -> tuple[np.ndarray, Examined | None]:
-    """(n_labels,) each tag's account; and TagFinder's results, if it had to be run."""
+def decide_accounts(alignments: Alignments, examined: Examined | None) -> tuple[np.ndarray, Examined | None]:
+    """(n_labels,) each tag's account; and TagFinder's results, if they are given or it had to be run."""
     labels = alignments.labels
     rules = alignments.settings.rules
     is_everywhere = _tags_everywhere(alignments)
     decided = np.where(is_everywhere, EVERYWHERE, SHARED).astype(object)
     if alignments.settings.finder is None:
         return decided, None
-    doubtful = _tags_to_examine(alignments, is_everywhere)
-    if not doubtful.any():
-        return decided, None
-
-    examined = _examine(alignments, doubtful, is_everywhere)
+    if examined is None:
+        doubtful = _tags_to_examine(alignments, is_everywhere)
+        if not doubtful.any():
+            return decided, None
+        examined = _examine(alignments, doubtful, is_everywhere)
     finding = examined.finding
     # A tag on nearly all bags is located after all if it is sparse, and TagFinder can tell which bags.
     is_sparse = accounts.coverage(finding.shares, labels) < rules.sparse_coverage

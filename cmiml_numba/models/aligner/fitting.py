@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import Block, Source
-from cmiml_numba.models.aligner.accounts import EVERYWHERE, OVERLAPPING, OWN, SHARED
+from cmiml_numba.models.aligner.accounts import EVERYWHERE, OVERLAPPING, OWN, SHARED, held_out_gains
 from cmiml_numba.models.aligner.alignments import Alignments
 from cmiml_numba.models.aligner.deciding import Examined, decide_accounts
 from cmiml_numba.models.aligner.locator import Locator
@@ -34,13 +34,22 @@ class Location(NamedTuple):
 
 
 def locate(
-    source: Source, labels: np.ndarray, settings: AlignerSettings, groups: np.ndarray | None = None
+    source: Source,
+    labels: np.ndarray,
+    settings: AlignerSettings,
+    groups: np.ndarray | None = None,
+    finding: Finding | None = None,
 ) -> Location:
-    """Fit on bags and their 0/1 ``labels`` (n_bags, n_labels). A held-out bag takes its group along."""
+    """Fit on bags and their 0/1 ``labels`` (n_bags, n_labels). A held-out bag takes its group along.
+
+    With TagFinder's ``finding`` on these bags, the shared tags' instances get a mixture of both models. Each
+    weighs as much as the geometric mean of the likelihoods that it gives the held-out bags.
+    """
     settings = within_budget(source, labels.shape[1], settings)
+    examined = finding and Examined(finding, np.arange(labels.shape[1]))
     with blas_threads(settings.n_jobs):
         alignments = Alignments(source, labels, settings, groups)
-        return _joined(alignments, *decide_accounts(alignments))
+        return _joined(alignments, *decide_accounts(alignments, examined), is_mixed=finding is not None)
 
 
 def located_by(finding: Finding, source: Source, labels: np.ndarray, settings: AlignerSettings) -> Location:
@@ -52,20 +61,27 @@ def located_by(finding: Finding, source: Source, labels: np.ndarray, settings: A
         return _joined(alignments, accounts, Examined(finding, np.arange(labels.shape[1])))
 
 
-def _joined(alignments: Alignments, accounts: np.ndarray, examined: Examined | None) -> Location:
+def _joined(
+    alignments: Alignments, accounts: np.ndarray, examined: Examined | None, is_mixed: bool = False
+) -> Location:
     labels = alignments.labels
     is_shared = accounts == SHARED
     is_alone = np.isin(accounts, (OWN, OVERLAPPING))
-    if not is_alone.any():
+    if not (is_alone.any() or is_mixed):
         examined = None
     alignment = alignments.of_all(is_shared)
     alignments.free_memory()
+    finder_weight = 0.0
+    if is_mixed and examined is not None:
+        gains = held_out_gains(examined.finding.logits, alignment.logits, labels, alignments.settings.rules)
+        finder_weight = float(expit(gains[is_shared].sum() / len(labels)))
     locator = Locator(
         aligner=alignment.predictor,
         finder=examined and examined.finding.predictor,
         accounts=accounts.tolist(),
         base_logits=logit((labels.sum(axis=0) + 0.5) / (len(labels) + 1)),
         may_overlap=alignments.settings.may_overlap,
+        finder_weight=finder_weight,
     )
 
     probabilities, instance_labels, covered = _label_instances(alignments, alignment, locator, examined)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from scipy.special import expit
@@ -12,6 +13,7 @@ from cmiml_numba.models.aligner.accounts import EVERYWHERE, OVERLAPPING, OWN, SH
 from cmiml_numba.models.aligner.predictor import AlignerPredictor
 from cmiml_numba.models.base import allowed_labels, best_allowed
 from cmiml_numba.models.finder.predictor import FinderPredictor
+from cmiml_numba.state.fields import MAY_BE_ABSENT
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,8 @@ class Locator:
     accounts: list[str]  # for each tag
     base_logits: np.ndarray  # (n_labels,) the log odds of a tag that is everywhere
     may_overlap: bool
+    # The finder's part in the probabilities of the shared tags' instances.
+    finder_weight: Annotated[float, MAY_BE_ABSENT] = 0.0
 
     def having(self, *accounts: str) -> np.ndarray:
         """(n_labels,) mask of the tags with one of these accounts."""
@@ -59,7 +63,7 @@ class Locator:
     ) -> np.ndarray:
         """(n_instances, n_labels) from the aligner's probabilities and the finder's."""
         if self.having(SHARED).all():
-            return shared
+            return self._mixed(shared, own)
         allowed = allowed_labels(bags, tags)
         shared = shared * (allowed & self.having(SHARED))
         if not self.aligner.allows_none:
@@ -69,10 +73,16 @@ class Locator:
             shared /= np.maximum(shared.sum(axis=1, keepdims=True), 1e-300)
         if own is None:
             return shared
+        shared = self._mixed(shared, own)
         own = own * self.having(OWN, OVERLAPPING)
         # A tag that is found on its own takes its instances from the shared ones, unless it overlaps them.
         taken = (own * self.having(OWN)).sum(axis=1, keepdims=True)
         return shared * np.maximum(1 - taken, 0) + (own if self.may_overlap else own / np.maximum(taken, 1))
+
+    def _mixed(self, shared: np.ndarray, own: np.ndarray | None) -> np.ndarray:
+        if own is None or not self.finder_weight:
+            return shared
+        return (1 - self.finder_weight) * shared + self.finder_weight * own * self.having(SHARED)
 
     def likeliest(self, probabilities: np.ndarray, bags: Bags, tags: np.ndarray) -> np.ndarray:
         """(n_instances,) each instance's likeliest tag; -1 if that is allowed, and none is likelier."""

@@ -207,7 +207,7 @@ class CMIML(BagClassifier):
         (n_bags, n_labels) array
             Positive means present.
         """
-        return self.concept_scores(bags) @ self.label_weights_
+        return self._as_asked(self.concept_scores(bags) @ self.label_weights_)
 
     def concept_scores(self, bags: Any) -> np.ndarray:
         """Say how strongly each bag shows each latent concept.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import expit, logit
@@ -10,7 +11,7 @@ from scipy.special import expit, logit
 from cmiml_numba.data.keyword_tree import descendants, implied
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.audit.method import AuditSettings, fit_audit
-from cmiml_numba.models.base import Review, Training
+from cmiml_numba.models.base import Review, Training, score_table
 from cmiml_numba.models.tag_table.learned import Fit, Signal
 from cmiml_numba.models.tag_table.rules import TagRules
 
@@ -37,7 +38,7 @@ def table_audit(fit: Fit, given: Training, rules: TagRules, untagged: np.ndarray
 
     audit = audit.within(given.labels > 0, fit.rows)
     if len(untagged):
-        logits_of = fit.learned.logits_of or model.decision_function
+        logits_of = fit.learned.logits_of or partial(score_table, model)
         support = expit(logits_of(given.rows(untagged).bags))
         # They were judged to hide some tag.
         support = support / np.maximum(1 - np.prod(1 - support, axis=1, keepdims=True), _LEAST_CHANCE_OF_ANY)

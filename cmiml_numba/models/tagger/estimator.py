@@ -27,6 +27,7 @@ from cmiml_numba.models.tagger.predictor import Mixing, TaggerPredictor
 from cmiml_numba.state.fields import MAY_BE_ABSENT, Alias
 
 PARTS = ("instances", "pooled", "embedding")
+ALL_PARTS = (*PARTS, "finder")
 
 
 class Tagger(ReviewedLocator):
@@ -44,8 +45,9 @@ class Tagger(ReviewedLocator):
     ----------
     allow_none : bool
         Let ``predict_instances`` answer -1, none of the tags.
-    parts : sequence of "instances", "pooled", "embedding"
-        The scores that are mixed.
+    parts : sequence of "instances", "pooled", "embedding", "finder"
+        The scores that are mixed. ``"finder"`` adds :class:`TagFinder` for every tag, for the bags and for
+        their instances. It takes longer, and helps where many instances have no tag, or several.
     label_context : bool
         Mix in one more score, learned from all the tags' first probabilities together.
     memory_budget : float
@@ -154,7 +156,7 @@ class Tagger(ReviewedLocator):
 
     def _settings(self, aligner: AlignerSettings) -> TaggerSettings:
         given = [self.parts] if isinstance(self.parts, str) else self.parts
-        parts = [check_choice("parts", part, PARTS) for part in given or [""]]
+        parts = [check_choice("parts", part, ALL_PARTS) for part in given or [""]]
         finder = FinderSettings(
             scaling=self.scaling,
             memory_budget=self.memory_budget,

@@ -5,6 +5,7 @@ For bag b and tag l, the evidence e_bl comes from regressions that left the bag 
     instances   the bag's best instances for the tag, as TagAligner or TagFinder locates it
     pooled      a kernel ridge regression on each feature's minimum, maximum and mean over the bag
     embedding   the same, with a Laplace kernel on the distance between the bags' kernel mean embeddings
+    finder      on request, TagFinder's log odds for every tag
 
     p_bl = σ(w · e_bl + bias_l)                    the first guess
     c_b  = kernel ridge regression of y_b on p_b   the label context, again held out
@@ -30,7 +31,7 @@ from cmiml_numba.models.aligner.fitting import Location, locate, located_by
 from cmiml_numba.models.aligner.settings import AlignerSettings, held_bytes
 from cmiml_numba.models.base import Training
 from cmiml_numba.models.defaults import WIDTH
-from cmiml_numba.models.finder.fitting import Finding
+from cmiml_numba.models.finder.fitting import Finding, find_tags
 from cmiml_numba.models.tagger.pooled_ridge import PooledFit, fit_pooled
 from cmiml_numba.models.tagger.predictor import Mix, Mixing, instance_evidence
 from cmiml_numba.runtime.memory import affordable_landmarks
@@ -85,12 +86,16 @@ def fit_tagger(training: Training, settings: TaggerSettings, finding: Finding | 
         shareable=aligner.shareable,
     )
 
-    if finding is None:
-        location = locate(source, labels, aligner, training.groups)
-    else:
+    views = {}
+    if finding is not None:
         location = located_by(finding, source, labels, aligner)
+    else:
+        if "finder" in settings.parts and aligner.finder is not None:
+            finding = find_tags(source, training.marks, aligner.finder, groups=training.groups)
+            views["finder"] = finding.logits
+        location = locate(source, labels, aligner, training.groups, finding)
     is_shared = location.locator.having(SHARED)
-    views = {"instances": instance_evidence(location.evidence, location.logits, is_shared)}
+    views["instances"] = instance_evidence(location.evidence, location.logits, is_shared)
     pooled = None
     if "pooled" in settings.parts:
         pooled = regress(source, n_landmarks=n_landmarks, scaling=location.locator.aligner.scaling)

@@ -95,6 +95,8 @@ class TaggerPredictor:
             evidence = self.locator.aligner.evidence(bags, n_jobs)
             logits = self.locator.bag_logits(bags, evidence, n_jobs)
             return instance_evidence(evidence, logits, self.locator.having(SHARED))
+        if part == "finder" and self.locator.finder is not None:
+            return self.locator.finder.bag_scores(bags, n_jobs)
         predictor = {"graphs": self.graphs, "pooled": self.pooled, "embedding": self.embedded}[part]
         assert predictor is not None
         return predictor.bag_scores(

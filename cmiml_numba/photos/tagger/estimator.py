@@ -22,7 +22,7 @@ from cmiml_numba.data.near_duplicates import merged_groups
 from cmiml_numba.kernels.distances import unit
 from cmiml_numba.metrics.annotation import average_precision
 from cmiml_numba.models.audit.findings import Audit
-from cmiml_numba.models.base import Training, either
+from cmiml_numba.models.base import Training, either, score_table
 from cmiml_numba.models.tag_problems import warn_of_tags
 from cmiml_numba.models.tag_table.estimator import TableLearner
 from cmiml_numba.models.tag_table.fitting import rows_to_learn_from
@@ -208,7 +208,9 @@ class PhotoTagger(TableLearner):
             joint_version=None if joint is None else joint.source.version,
         )
         fields = {"predictor_": predictor, "thingness_": fit.maps.thingness, "shares_": fit.maps.shares}
-        model = self._copy_with(fields | self._label_fields(training.label_names, training.is_signed))
+        model = self._copy_with(
+            fields | self._label_fields(training.label_names, training.is_signed, training.class_values)
+        )
         return Learned(
             model,
             fit.held_out,
@@ -235,7 +237,7 @@ class PhotoTagger(TableLearner):
             Log odds; positive means present.
         """
         check_is_fitted(self)
-        return self._scores(self._logits(listed_photos(photos)))
+        return self._as_asked(self._scores(self._logits(listed_photos(photos))))
 
     def predict(self, photos: Iterable[Any]) -> np.ndarray:
         """Say which tags each photo has.
@@ -250,7 +252,7 @@ class PhotoTagger(TableLearner):
         (n_photos, n_labels) array
             1 where :meth:`decision_function` is positive, else 0.
         """
-        return self._present(self.decision_function(photos))
+        return self._present(score_table(self, photos))
 
     def predict_proba(self, photos: Iterable[Any]) -> np.ndarray:
         """Give each photo a probability for each tag.
@@ -265,7 +267,7 @@ class PhotoTagger(TableLearner):
         (n_photos, n_labels) array
             Calibrated on the training photos' held-out scores.
         """
-        return self._probabilities(self.decision_function(photos))
+        return self._probabilities(score_table(self, photos))
 
     def score(
         self, photos: Iterable[Any], Y: Any = None, *, y: Any = None, sample_weight: Any = None
@@ -288,9 +290,9 @@ class PhotoTagger(TableLearner):
         float
             Average precision, as in :func:`annotation_scores`.
         """
-        entries, Y = listed_photos(photos), tags_of(photos, either(Y, y))
+        entries, Y = listed_photos(photos), self._true_tags(photos, either(Y, y))
         check_photo_rows(entries, Y)
-        scores = self.decision_function(entries)
+        scores = score_table(self, entries)
         return average_precision(self._new_labels(Y, len(scores)), scores, sample_weight)
 
     def locate(self, photos: Iterable[Any], Y: Any = None) -> Iterator[PhotoMaps]:
@@ -372,7 +374,7 @@ class PhotoTagger(TableLearner):
             probabilities = given[start : start + _LOCATED_AT_ONCE].astype(float)
             if len(untagged := np.flatnonzero(~probabilities.any(axis=1))):
                 silent = copy(self).set_params(verbose=0)
-                probabilities[untagged] = expit(silent.decision_function([chunk[row] for row in untagged]))
+                probabilities[untagged] = expit(score_table(silent, [chunk[row] for row in untagged]))
             yield from self._maps_of(chunk, probabilities > 0.5, probabilities)
 
     def _maps_of(

@@ -143,3 +143,19 @@ def test_the_corrected_end_of_a_swap_points_to_the_other():
     informed, uninformed = (fit_audit(evidence, tags, Review(verified, known)) for known in (original, None))
     assert informed.suspicion[wrong[:5], 0].min() > 0.5 > uninformed.suspicion[wrong[:5], 0].max()
     assert (informed.partners[wrong, 0] == 1).all()
+
+
+def test_a_suspicion_is_the_chance_that_the_cell_is_wrong(digits):
+    suspicions, are_wrong = [], []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        flipped = rng.random(digits.labels.shape) < np.where(digits.labels == 1, 0.15, 0.04)
+        suspicions.append(cm.Tagger().fit(digits.bags, digits.labels ^ flipped).suspicion_)
+        are_wrong.append(flipped)
+    suspicions, are_wrong = np.ravel(suspicions), np.ravel(are_wrong)
+    bands = np.digitize(suspicions, [0.05, 0.5, 0.9])
+    for band, tolerance in enumerate([0.01, 0.1, 0.15, 0.05]):
+        assert (bands == band).sum() > 50
+        assert are_wrong[bands == band].mean() == pytest.approx(
+            suspicions[bands == band].mean(), abs=tolerance
+        )

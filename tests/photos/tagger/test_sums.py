@@ -90,9 +90,13 @@ def test_witnesses_without_each_fold():
                 for own, fold in pairs
             ]
         )
-        weights, bias = ridge(rows[folds != 0], tags[folds != 0, tag], 3.0 * 30 * rows.var(axis=0).mean())
+        # The bias has a slight penalty too, which keeps it finite where a fold holds every photo.
+        design = np.c_[rows - rows.mean(axis=0), np.ones(30)]
+        penalty = np.diag([3.0 * 30 * rows.var(axis=0).mean()] * 5 + [0.01])
+        kept = design[folds != 0]
+        weights = np.linalg.solve(kept.T @ kept + penalty, kept.T @ tags[folds != 0, tag])
         found = witnesses.witness_scores(photos[0], by_fold[0], fitted[0], 0.05)[tag]
-        assert_allclose(found, rows[0] @ weights + bias, atol=2e-3)
+        assert_allclose(found, design[0] @ weights, atol=1e-5)
 
 
 def test_a_sample_keeps_every_rare_tag():
