@@ -11,6 +11,7 @@ import pytest
 
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
+from cmiml_numba.data.tag_table import Source
 from examples.make_photos import make_photos
 from examples.make_reviews import TAGGED
 from tests import fake_encoder
@@ -56,7 +57,8 @@ def test_keyword_a_photo_library(shell, tmp_path, monkeypatch):
     truth = cm.read("true/photos", "true/tags.csv").label_frame
 
     def keywords():
-        return cm.read("library").label_frame.reindex(columns=truth.columns) == 1
+        tags = cm.read("library").tags
+        return tags.to_frame().mask(tags.having(Source.GUESSED), 1).reindex(columns=truth.columns) == 1
 
     shell(make + review)
     # The reviewer looks at all but the last ten photos. tests/cli/test_pages.py does so in a browser.

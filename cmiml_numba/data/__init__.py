@@ -1,1 +1,1 @@
-"""Bags, data sets and photo lists, with their checks and their scaling."""
+"""Bags, collections, their tags and predictions, with their checks and their scaling."""

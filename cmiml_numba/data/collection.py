@@ -11,7 +11,7 @@ import pandas as pd
 
 from cmiml_numba.data.file_bags import FileBags
 from cmiml_numba.data.labels import row_names
-from cmiml_numba.data.tag_table import TagTable, as_tag_table, described_by, with_stored_notes
+from cmiml_numba.data.tag_table import TagTable, as_tag_table, described_by, renamed, with_stored_notes
 from cmiml_numba.runtime.messages import Text, option, value_error
 from cmiml_numba.state.fields import Alias
 
@@ -26,11 +26,19 @@ class Collection:
     why_untagged: Text | None = None  # if the reader would not guess which tags are meant
 
     bag_ids = Alias("tags.bag_ids")
-    label_names = Alias("tags.label_names")
     labels = Alias("tags.cells")
 
     def __len__(self) -> int:
         return len(self.tags)
+
+    @property
+    def label_names(self) -> list[str]:
+        """The tags."""
+        return self.tags.label_names
+
+    @label_names.setter
+    def label_names(self, names: list[str]) -> None:
+        self.tags = renamed(self.tags, list(names))
 
     @property
     def label_frame(self) -> pd.DataFrame:

@@ -19,7 +19,7 @@ from cmiml_numba.data.frames.grid import Column, Columns
 from cmiml_numba.data.frames.roles import find_roles
 from cmiml_numba.data.labels import bag_ids_of_frame, check_labels, compact
 from cmiml_numba.data.names import are_numbered, numbered_names
-from cmiml_numba.data.tag_table import TagTable, as_tag_table, described_by, untagged
+from cmiml_numba.data.tag_table import TagTable, as_tag_table, renamed, untagged
 from cmiml_numba.data.validation import check_bags
 
 if TYPE_CHECKING:
@@ -143,6 +143,9 @@ class Dataset(Collection):
             )
         return values.astype(np.int64)
 
+    def __len__(self) -> int:
+        return len(self.bags)
+
     def subset(self, key: Any) -> Dataset:
         """Take some of the bags.
 
@@ -255,10 +258,10 @@ def _checked_table(
     names = _names("label names", names, table.label_names)
     if not isinstance(labels, TagTable) and table.class_values is None:
         table = replace(table, classes=())  # A data set's tags are classes only if it is told so.
-    if names != table.label_names:
-        table = described_by(TagTable(table.cells, names, None, table.sources, table.original), table)
     ids = _names("bag ids", ids, own_ids)
-    return replace(table, cells=compact(table.cells), bag_ids=ids, is_signed=False, class_values=None)
+    return replace(
+        renamed(table, names), cells=compact(table.cells), bag_ids=ids, is_signed=False, class_values=None
+    )
 
 
 def _checked_tags(instance_tags: Any) -> np.ndarray:

@@ -17,6 +17,11 @@ def tidy_name(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
+def folded_name(name: str) -> str:
+    """What all the spellings of one name have in common."""
+    return tidy_name(name).casefold()
+
+
 def match_names(given: Sequence[str], known: Sequence[str]) -> list[int | None]:
     """For each given name, its position in ``known``, or None.
 
@@ -24,10 +29,10 @@ def match_names(given: Sequence[str], known: Sequence[str]) -> list[int | None]:
     known name does.
     """
     exact = {name: position for position, name in enumerate(known)}
-    folded = [tidy_name(name).casefold() for name in known]
+    folded = [folded_name(name) for name in known]
     counts = Counter(folded)
     loose = {name: position for position, name in enumerate(folded) if counts[name] == 1}
-    return [exact[name] if name in exact else loose.get(tidy_name(name).casefold()) for name in given]
+    return [exact[name] if name in exact else loose.get(folded_name(name)) for name in given]
 
 
 def pair_names(wanted: Sequence[str], offered: Sequence[str]) -> list[int | None]:

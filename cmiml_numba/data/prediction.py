@@ -28,12 +28,14 @@ class Prediction:
     paths: list[str]  # each keyword's, such as "Animals|bear"; empty for a tag at the top
 
     @property
-    def overruled(self) -> np.ndarray:
-        """``is_given`` for the items whose tags are not the model's own choice, and no tag for the others.
+    def told(self) -> np.ndarray:
+        """(n_items, n_labels) mask of the tags that a model is told when it locates the given ones.
 
-        A model is told these when it locates the tags. Elsewhere it keeps its own doubts.
+        That is none, so that it keeps its doubts, unless an item was given a tag that it would not give. A
+        refused tag is told too, or its instances would go to the item's other tags.
         """
-        return self.is_given & (self.is_given != (self.scores > 0)).any(axis=1, keepdims=True)
+        is_predicted = self.scores > 0
+        return (self.is_given | is_predicted) & (self.is_given & ~is_predicted).any(axis=1, keepdims=True)
 
     def to_frame(self) -> pd.DataFrame:
         """One row an item: its id, its tags, each tag's score, and its probability if there is one."""

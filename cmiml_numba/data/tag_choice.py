@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from cmiml_numba.data.collection import with_fields
-from cmiml_numba.data.names import match_names, tidy_name
+from cmiml_numba.data.names import folded_name, match_names, tidy_name
 from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.runtime.messages import OptionError, listed, option, warn_of
 
@@ -74,12 +74,12 @@ def _matching(items: Any, patterns: Sequence[str] | str | None, keyword: str) ->
     """The tags that a name or a pattern means. "Events|*" means "Events" too."""
     branches = items.tags.branches
     spellings = {
-        name: [_folded(form) for form in (name, name + "|", *branches.get(name, ()))]
+        name: [folded_name(form) for form in (name, name + "|", *branches.get(name, ()))]
         for name in items.label_names
     }
     matches = {}
     for pattern in [patterns] if isinstance(patterns, str) else patterns or ():
-        literal = _folded(pattern).replace("[", "[[]")
+        literal = folded_name(pattern).replace("[", "[[]")
         matches[pattern] = {
             name for name, forms in spellings.items() if any(fnmatchcase(f, literal) for f in forms)
         }
@@ -87,7 +87,3 @@ def _matching(items: Any, patterns: Sequence[str] | str | None, keyword: str) ->
         items.name, "no tag matches " + option(keyword), [key for key, found in matches.items() if not found]
     )
     return set().union(*matches.values())
-
-
-def _folded(name: str) -> str:
-    return tidy_name(name).casefold()

@@ -23,7 +23,8 @@ from cmiml_numba.data.labels import (
     label_names_of,
     row_ids,
 )
-from cmiml_numba.data.names import label_order, row_order
+from cmiml_numba.data.names import label_order, match_names, row_order
+from cmiml_numba.runtime.messages import listed
 
 _NOTES = ("classes", "branches", "withheld", "new", "ignored")
 
@@ -224,8 +225,8 @@ class TagTable:
 
     def _mask(self, name: str, table: Any) -> np.ndarray:
         try:
-            cells = check_marks(table, *self.cells.shape) == 1
-            cells = cells[:, label_order(label_names_of(table, cells.shape[1]), self.label_names)]
+            mask = as_tag_table(table, *self.cells.shape)
+            cells = mask.cells[:, label_order(mask.label_names, self.label_names)] == 1
         except ValueError as error:
             raise ValueError(f"{name} must be a mask like the labels: {error}") from error
         return cells[row_order(bag_ids_of_frame(self), row_ids(table), f"{name} cells")]
@@ -257,34 +258,55 @@ def as_tag_table(Y: Any, n_items: int | None = None, n_labels: int | None = None
     # Narrow types, since a table may have 10⁸ cells.
     cells = np.where(is_unknown, np.float32(np.nan), present) if is_unknown.any() else present.view(np.int8)
     if isinstance(Y, TagTable):
-        return Y if isinstance(Y.cells, np.ndarray) and not is_signed(Y) else replace(Y, cells=cells)
+        table = Y if isinstance(Y.cells, np.ndarray) and not is_signed(Y) else replace(Y, cells=cells)
+        is_guess = present & table.having(Source.GUESSED)
+        return replace(table, cells=np.where(is_guess, np.nan, table.cells)) if is_guess.any() else table
     names = label_names_of(Y, cells.shape[1])
-    n_tags = present[~is_unknown.all(axis=1)].sum(axis=1)
-    are_classes = values is not None or (len(names) > 1 and len(n_tags) > 0 and (n_tags == 1).all())
+    # A row that is partly unknown may hide a second tag.
+    rows = ~is_unknown.all(axis=1)
+    is_one_each = rows.any() and not is_unknown[rows].any() and (present[rows].sum(axis=1) == 1).all()
+    are_classes = values is not None or (len(names) > 1 and is_one_each)
     classes = [names] if are_classes else []
     return TagTable(cells, names, row_ids(Y), classes=classes, is_signed=is_signed(Y), class_values=values)
 
 
 def one_column_a_class(y: Any, values: np.ndarray) -> pd.DataFrame:
-    """(n_items, n_values) 0/1 from each item's class. An item without one has NaN."""
+    """(n_items, n_values) 0/1 from each item's class, which must be among ``values``. Without one, NaN."""
     column = y if isinstance(y, pd.Series) else pd.Series(list(y), dtype=object)
+    names = list(map(str, values))
+    given = list(column.dropna().unique())
+    matches = dict(zip(given, match_names(list(map(str, given)), names), strict=True))
+    if strays := [value for value, match in matches.items() if match is None]:
+        raise ValueError(f"{listed(strays)} is none of the classes {listed(names)}")
+    positions = column.astype(object).map(matches).to_numpy(float)[:, None]
     return pd.DataFrame(
-        {str(value): column.isin([value]).astype(float).where(column.notna()) for value in values}
+        np.where(np.isnan(positions), np.nan, positions == range(len(names))), column.index, names
     )
 
 
 def joined(tables: Sequence[TagTable]) -> TagTable:
-    """One below the other. They must have the same tags."""
+    """One below the other. They must have the same tags, which stay classes if they are so in all."""
     first = tables[0]
-    has_originals = all(table.original is not None for table in tables)
+    originals = [table.cells == 1 if table.original is None else table.original for table in tables]
     return replace(
         first,
         cells=np.vstack([table.cells for table in tables]),
         bag_ids=[bag_id for table in tables for bag_id in table.bag_ids or ()],
         sources=np.vstack([_sources(table) for table in tables]),
-        original=np.vstack([np.asarray(table.original) for table in tables]) if has_originals else None,
+        original=np.vstack(originals) if any(table.original is not None for table in tables) else None,
+        classes=[names for names in first.classes if all(names in table.classes for table in tables)],
+        branches={name: paths for table in tables for name, paths in table.branches.items()},
+        withheld={name: why for table in tables for name, why in table.withheld.items()},
+        new=sorted({name for table in tables for name in table.new}),
         seeds={name: np.concatenate([table.seeds[name] for table in tables]) for name in first.seeds},
     )
+
+
+def renamed(table: TagTable, names: list[str]) -> TagTable:
+    """The same columns under other names."""
+    if names == table.label_names:
+        return table
+    return described_by(TagTable(table.cells, names, table.bag_ids, table.sources, table.original), table)
 
 
 def described_by(plain: TagTable, known: TagTable) -> TagTable:
@@ -292,17 +314,17 @@ def described_by(plain: TagTable, known: TagTable) -> TagTable:
 
     A column is a known tag if it has that name. A renamed one is known by its place and its cells.
     """
-    if plain.class_values is not None:
+    if plain.class_values is not None or not known.label_names:
         return plain
     now = {name: name for name in known.label_names if name in plain.label_names}
     if plain.cells.shape == known.cells.shape:
         is_same = ((plain.cells == 1) == (known.cells == 1)).all(axis=0)
-        renamed = compress(zip(known.label_names, plain.label_names, strict=True), is_same)
-        now |= {old: new for old, new in renamed if old not in now and new not in now}
+        pairs = list(compress(zip(known.label_names, plain.label_names, strict=True), is_same))
+        now |= {old: new for old, new in pairs if old not in now and new not in now}
     classes = [[now[name] for name in names] for names in known.classes if now.keys() >= set(names)]
     return replace(
         plain,
-        classes=[names for names in classes if _exclude_each_other(plain, names)] if now else plain.classes,
+        classes=[names for names in classes if _exclude_each_other(plain, names)],
         branches={name: own for name, own in known.branches.items() if now.get(name) == name},
         withheld={now[name]: why for name, why in known.withheld.items() if name in now},
         new=[now[name] for name in known.new if name in now],

@@ -1,1 +1,1 @@
-"""What differs between photos, documents, slides and tables: one class each, behind one interface."""
+"""What a kind of data must offer, and reading or correcting data of any kind."""

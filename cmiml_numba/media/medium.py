@@ -180,7 +180,7 @@ class Showing(_Part):
 
     def places(self, chain: Chain, items: Any, prediction: Prediction) -> Iterator[Any]:
         """As :meth:`locate`, for the tags that the ``prediction`` gives, and no others."""
-        return self._found(chain, items, prediction.overruled, prediction.is_given)
+        return self._found(chain, items, prediction.told, prediction.is_given)
 
     def _found(self, chain: Chain, items: Any, Y: Any, shown: np.ndarray | None) -> Iterator[FoundInstances]:
         model = chain.estimator

@@ -107,7 +107,8 @@ def _checked(Y: Any, scores: Any) -> tuple[np.ndarray, np.ndarray]:
     labels = check_marks(Y)
     values = np.asarray(scores, dtype=np.float64)
     if values.ndim == 1:
-        values = values[:, None]
+        # A model of two classes gives the second one's lead.
+        values = np.c_[-values, values] if labels.shape[1] == 2 else values[:, None]
     if values.shape != labels.shape:
         raise ValueError(f"the scores have shape {values.shape}, but the labels {labels.shape}")
     if np.isnan(values).any():

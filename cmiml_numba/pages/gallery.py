@@ -1,6 +1,6 @@
 """The gallery: one page on which any item can be found, with its tags and where they lie.
 
-What a page needs to draw one item. A view is JSON, and ``pages/drawings.js`` draws it.
+What a page needs to draw one item. A view is JSON, and ``templates/drawings.js`` draws it.
 
 Every view has ``places``: for each tag's index, where the tag lies. The other keys say what the item is.
 

@@ -195,7 +195,7 @@ class PhotoShowing(Showing):
     def places(self, chain: Chain, items: Photos, prediction: Prediction) -> Iterator[PhotoMaps]:
         if chain.encoder is None:
             return chain.estimator._maps_of(items.paths, prediction.is_given, prediction.probabilities)
-        return locate_in_regions(_joined(chain), items.paths, prediction.overruled, prediction.is_given)
+        return locate_in_regions(_joined(chain), items.paths, prediction.told, prediction.is_given)
 
     def view(
         self, items: Any, row: int, found: Any, tags: Sequence[int], folder: Path, is_small: bool

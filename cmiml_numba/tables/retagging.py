@@ -15,7 +15,7 @@ from cmiml_numba.data.frames.grid import OTHER, Grid
 from cmiml_numba.data.frames.list_cells import is_bracketed, separator_pattern
 from cmiml_numba.data.frames.tag_columns import TagColumns
 from cmiml_numba.data.frames.words import unguarded
-from cmiml_numba.data.names import tidy_name
+from cmiml_numba.data.names import folded_name
 from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.tables.edits import Cells, Edits
 
@@ -252,7 +252,7 @@ class _ListStyle:
         """The first free one of tag1, tag2, ...; of columns such as place and subject, its usual one."""
         if self.are_numbered:
             return next((column for column, cell in cells.items() if not cell.strip()), list(cells)[-1])
-        return max(cells, key=lambda column: self.counts[column][_folded(name)])
+        return max(cells, key=lambda column: self.counts[column][folded_name(name)])
 
     def with_tag(self, cell: str, name: str) -> str:
         in_brackets = is_bracketed(cell.strip()) if cell.strip() else self.in_brackets
@@ -261,7 +261,7 @@ class _ListStyle:
 
     def without(self, cell: str, name: str) -> str:
         parts = self._parts(cell)
-        kept = [part for part in parts if self._name(part, cell) != _folded(name)]
+        kept = [part for part in parts if self._name(part, cell) != folded_name(name)]
         return cell if kept == parts else self._joined(kept, cell, is_bracketed(cell.strip()))
 
     def _parts(self, cell: str) -> list[str]:
@@ -269,7 +269,7 @@ class _ListStyle:
         return list(filter(None, self.between.split(cell[1:-1].strip() if is_bracketed(cell) else cell)[::2]))
 
     def _name(self, part: str, cell: str) -> str:
-        return _folded(part.strip("'\"") if is_bracketed(cell.strip()) else unguarded(part))
+        return folded_name(part.strip("'\"") if is_bracketed(cell.strip()) else unguarded(part))
 
     def _joined(self, parts: list[str], old: str, in_brackets: bool) -> str:
         gap = _commonest(self.between.findall(old.strip()), self.gap)
@@ -285,7 +285,3 @@ class _ListStyle:
 
 def _commonest(values: Iterable[str], default: str) -> str:
     return next((value for value, _ in Counter(values).most_common(1)), default)
-
-
-def _folded(name: str) -> str:
-    return tidy_name(name).casefold()

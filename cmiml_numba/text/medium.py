@@ -153,7 +153,7 @@ class DocumentWriting(Writing):
     ) -> None:
         if "passages" in options:
             bags = chain.encoded(items)
-            probabilities = chain.estimator.predict_instance_proba(bags, prediction.overruled)
+            probabilities = chain.estimator.predict_instance_proba(bags, prediction.told)
             probabilities *= prediction.is_given[bags.bag_index]
             tags = TagTable(prediction.is_given, prediction.label_names, prediction.bag_ids)
             write_result(passage_table(Documents(items.passages, tags), probabilities), options["passages"])

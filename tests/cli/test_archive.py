@@ -73,7 +73,8 @@ def test_all_photos_are_filled_on_request_and_undo_takes_it_back():
 
 
 def test_a_threshold_holds_for_the_table_and_the_sidecars():
-    assert cmiml("predict m photos/new --out p.csv --xmp --threshold 0.9999999999") == 0
+    highest = cm.load_model("m").predict_proba(cm.read("photos/new", labelled=False)).max()
+    assert cmiml(f"predict m photos/new --out p.csv --xmp --threshold {highest:.17f}") == 0
     assert pd.read_csv("p.csv")["tags"].isna().all() and not list(Path("photos/new").glob("*.xmp"))
 
 

@@ -6,6 +6,7 @@ import pytest
 
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
+from cmiml_numba.data.tag_table import Source
 
 QUICK = "--features histograms --segmentation grid --regions 4 --jobs 1 --quiet"
 
@@ -61,7 +62,8 @@ def test_predictions_are_added_to_the_sidecars(tagged, capsys):
     cm.write_keywords(paths[:1], [[1]], label_names=["mine"])
     assert cmiml(f"{line} --xmp --xmp-all") == 0
     scores = pd.read_csv("found.csv", index_col="bag_id").filter(like="score_")
-    stored = cm.read_photos("new", keywords=True).label_frame
-    assert stored.pop("mine").sum() == 1
+    tags = cm.read_photos("new", keywords=True).tags
+    assert (tags.to_frame() == 1).sum().loc[lambda counts: counts > 0].to_dict() == {"mine": 1}
+    stored = pd.DataFrame(tags.having(Source.GUESSED), columns=tags.label_names).drop(columns="mine")
     assert (stored.to_numpy() == (scores > 0).to_numpy()).all()
     assert damaged.exists()

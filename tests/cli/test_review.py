@@ -123,9 +123,8 @@ def test_fit_takes_decisions(faults, method):
     )
     model = cm.load_model("m")
     audit = (model if method == "PhotoTagger" else model[-1]).audit()
-    # A method that cannot verify a cell goes on auditing it.
-    cell = audit[(audit["bag_id"] == lost) & (audit["label"] == "ball")]
-    assert cell["given"].tolist() == ([] if method == "PhotoTagger" else [True])
+    assert (audit["bag_id"] == lost).any()
+    assert not ((audit["bag_id"] == lost) & (audit["label"] == "ball")).any()
 
 
 def test_keywords_go_round(page, album, capsys):

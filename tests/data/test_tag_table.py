@@ -86,6 +86,7 @@ def test_one_tag_for_every_item_is_a_class_column_unless_its_collection_says_oth
     assert tags_of(bags, cells).classes == [["label_0", "label_1"]]
     assert not tags_of(bags, np.nan_to_num(cells)).classes
     assert not tags_of(cm.Dataset(bags, cells), cells).classes
+    assert not tags_of(cm.Dataset(bags, cells), 1 - cells).classes
     assert not tags_of(bags, cm.TagTable(cells, ["a", "b"])).classes
 
 
@@ -133,3 +134,37 @@ def test_the_probabilities_of_classes_are_cross_validated():
     assert_allclose(probabilities.sum(axis=1), 1)
     assert_array_equal(np.array(["a", "b", "c"])[probabilities.argmax(axis=1)], y)
     assert cross_val_score(MODELS[0], *classed(["yes", "no"]), cv=2, scoring="neg_log_loss").min() > -0.3
+
+
+@pytest.mark.parametrize("cells", [[[1, NAN], [NAN, 1]], [[1, NAN], [0, 1]], [[1, 0], [0, NAN]]])
+def test_a_partly_known_row_may_hide_a_second_tag(cells):
+    assert not tags_of([], np.array(cells)).classes
+
+
+def test_a_class_is_matched_by_name_or_refused():
+    bags, y = classed(["cat", "dog"])
+    model = cm.CMIML().fit(bags, y)
+    assert model.score(bags, np.char.upper(y)) == 1
+    assert cm.annotation_scores(pd.get_dummies(y), model.decision_function(bags))["hamming_loss"] == 0
+    for other in (np.where(y == "dog", "wolf", y), y == "dog"):
+        with pytest.raises(ValueError, match="none of the classes 'cat', 'dog'"):
+            model.score(bags, other)
+
+
+def test_a_guess_in_a_table_built_by_hand_is_unknown():
+    table = cm.TagTable(np.array([[1], [1]]), ["cat"], sources=np.array([[0], [2]]))
+    assert_array_equal(tags_of([], table).cells, [[1], [NAN]])
+
+
+def test_joined_tables_do_not_depend_on_their_order():
+    first = cm.TagTable(np.eye(2), ["a", "b"], classes=[["a", "b"]])
+    second = cm.TagTable(np.ones((1, 2)), ["a", "b"], withheld={"a": "a place"}).corrected([[0, NAN]])
+    for both in (joined([first, second]), joined([second, first])):
+        assert (both.classes, both.withheld) == ([], {"a": "a place"})
+        assert (both.original != both.cells).sum() == 1
+
+
+def test_classes_follow_a_renaming():
+    data = cm.Dataset(*classed(["cat", "dog"]))
+    data.label_names = ["x", "y"]
+    assert data.tags.classes == [["x", "y"]]

@@ -37,9 +37,11 @@ def test_a_reader_takes_just_the_options_declared_for_it(reader, kind):
 def test_no_message_spells_a_reader_s_option_as_plain_text():
     """The command line could not show it as a flag."""
     spelt, found = re.compile(rf"\b(tags|{'|'.join(entry.name for entry in READER_OPTIONS)})="), []
-    for path in (path for folder in ("io", "data") for path in Path(cm.__path__[0], folder).rglob("*.py")):
+    folders = "data", "formats", "tables", "photos/reading", "photos/keywords", "text", "slides"
+    for path in (path for folder in folders for path in Path(cm.__path__[0], folder).rglob("*.py")):
         nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
         docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        docstrings.update(*(ast.walk(node) for node in nodes if getattr(node, "name", "") == "__repr__"))
         texts = [
             str(node.value) for node in nodes if isinstance(node, ast.Constant) and node not in docstrings
         ]

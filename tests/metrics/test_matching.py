@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cmiml_numba as cm
-from cmiml_numba.models.base import Review
+from cmiml_numba.data.tag_table import Source, as_tag_table
 
 Y = pd.DataFrame({"cat": [1, 0, 0, 1], "dog": [0, 1, 1, 0]}, index=["a", "b", "é", "d"])
 ORDER = [1, 3, 0, 2]
@@ -49,7 +49,7 @@ def test_ids_that_differ_are_named():
 
 
 def test_verified_cells_are_matched_in_the_same_way():
-    names = Y.shape, list(Y.columns), list(Y.index)
-    assert_array_equal(Review.of(Y.iloc[ORDER, ::-1], 1 - Y.iloc[ORDER], *names), [Y > 0, Y == 0])
+    table = as_tag_table(Y).with_checked(Y.iloc[ORDER, ::-1], 1 - Y.iloc[ORDER])
+    assert_array_equal([table.having(Source.CONFIRMED), table.original], [Y > 0, Y == 0])
     with pytest.raises(ValueError, match="verified cells are in another order"):
-        Review.of(Y.iloc[ORDER].rename(index={"d": "z"}), None, *names)
+        table.with_checked(Y.iloc[ORDER].rename(index={"d": "z"}))

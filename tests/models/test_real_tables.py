@@ -76,8 +76,8 @@ def test_a_class_column_gives_exactly_one_class(model):
     model.fit(planted(shown), np.array(["normal", "p", "q"])[kinds])
     new = planted(shown, 1)
     assert_allclose(model.predict_proba(new).sum(axis=1), 1)
-    assert_array_equal(model.predict(new).sum(axis=1), 1)
-    assert (model.predict(new).argmax(axis=1) == kinds).mean() > 0.95
+    assert_array_equal((model.decision_function(new) > 0).sum(axis=1), 1)
+    assert (model.predict(new) == np.array(["normal", "p", "q"])[kinds]).mean() > 0.95
     assert model.predict_instance_proba(new)[:, 0].max() == 0
     assert list(model.describe_tags()["note"]) == ["a class, and the background", "a class", "a class"]
 

@@ -9,7 +9,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import cmiml_numba as cm
-from cmiml_numba.data.tag_table import TagTable, as_tag_table
+from cmiml_numba.data.tag_table import Source, TagTable, as_tag_table
 from cmiml_numba.pages.gallery import instance_view
 from cmiml_numba.pages.review import choose_questions, write_review
 from cmiml_numba.photos.collection import Photos
@@ -30,11 +30,11 @@ def folder(tmp_path, monkeypatch):
 
 def questions_on(labels, decisions=(), swaps=None):
     """One for every cell that is not decided, row by row."""
-    labels, verified = applied(decisions, labels)
-    cells = labels.stack()[~verified.stack()].rename_axis(["bag_id", "label"])
+    table = applied(decisions, as_tag_table(labels))
+    cells = table.to_frame().stack()[~table.having(Source.CONFIRMED).ravel()].rename_axis(["bag_id", "label"])
     audit = (cells > 0).rename("given").reset_index()
     audit = audit.assign(support=0.5, suspicion=np.linspace(1, 0, len(audit)), swapped_with=swaps)
-    return choose_questions(audit, as_tag_table(labels).with_checked(verified), len(audit))
+    return choose_questions(audit, table, len(audit))
 
 
 def visit(page, labels=PETS, source="pets", earlier=(), swaps=None):

@@ -64,7 +64,7 @@ def test_indexing_goes_on_after_a_kill(batches, tmp_path):
 import os, pytest
 from pathlib import Path
 from cmiml_numba.cli.main import main
-from cmiml_numba.images import network
+from cmiml_numba.photos.encoding import network
 from tests.fake_network import install_network
 batches = install_network(pytest.MonkeyPatch(), Path("cache").absolute())
 run = network.run_network

@@ -51,8 +51,8 @@ def test_a_stored_tagger_with_graphs_can_be_saved_and_fitted_again(path, tmp_pat
     bags, labels = inputs("Tagger")[:2]
     cm.save_model(model, tmp_path / "again")
     assert_allclose(cm.load_model(tmp_path / "again").decision_function(bags), model.decision_function(bags))
-    # A model without graphs named its two parts, and keeps to them.
-    parts = {} if model.cmiml_ else {"parts": ("instances", "pooled")}
+    # A model without graphs stored these two settings, and keeps to them.
+    parts = {} if model.cmiml_ else {"parts": ("instances", "pooled"), "shareable": False}
     expected = cm.Tagger(**parts).fit(bags, labels).decision_function(bags)
     assert_allclose(model.fit(bags, labels).decision_function(bags), expected)
 

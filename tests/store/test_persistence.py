@@ -200,7 +200,7 @@ def test_a_file_holds_training_instances_only_on_request(kind, tmp_path):
         with np.load(tmp_path / "model") as archive:
             arrays = [archive[name] for name in archive if name != "model.json"]
         held = np.vstack([array for array in arrays if array.shape[1:] == (16,)])
-        return (cdist(instances - instances.mean(axis=0), held, "cosine").min(axis=1) < 0.01).sum()
+        return (cdist(instances - instances.mean(axis=0), held, "cosine") < 0.01).any(axis=1).sum()
 
     assert n_copies(kind(scaling="none")) == 0
     assert n_copies(kind(scaling="none", shareable=False)) == 240

@@ -7,7 +7,7 @@ A round has three steps.
 
        s_i = f(x_i),   f = argmin Σ_{j ∉ b} |r_j - f(x_j)|² + ridge · |f|²
 
-2. Trust each given tag as far as the bag's best scores support it (judge.py):
+2. Trust each given tag as far as the bag's best scores support it (predictor.py):
 
        τ_bl = y_bl · P(the tag is true | max_i s_il, log Σ_i softmax(β s_i)_l)
 

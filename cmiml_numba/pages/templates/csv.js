@@ -1,4 +1,4 @@
-// decisions.csv, written and read by the rules of io/decisions.py and data.frames.formulas.py.
+// decisions.csv, written and read by the rules of tables/decisions.py and data/frames/words.py.
 
 // The class is Python's \s, which differs from JavaScript's in a few characters.
 const FORMULA = /^['\t-\r\x1c-\x20\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]*[=+\-@]/;

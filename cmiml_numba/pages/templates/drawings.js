@@ -1,4 +1,4 @@
-// Drawing one item from its view, which report/views.py makes. Each layer is { tag, colour }: a tag to show on it.
+// Drawing one item from its view, which pages/gallery.py describes. Each layer is { tag, colour }: a tag to show on it.
 
 // For one item's tags, in order. No two are alike, and all are light enough for text on top.
 const COLOURS = ["#ffe14d", "#4dd8ff", "#ff7ad9", "#7dff6b", "#ff9a3d", "#b9a0ff", "#ff6b6b", "#e8e8e8"];

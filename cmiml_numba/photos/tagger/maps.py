@@ -13,7 +13,7 @@ the regions r of all the photos, with areas a and some targets t:
    and so is a map for "none of the tags".
 4. What "looks like an object" means for a thing is regressed on the other things' claims, in the photos
    without it. There its usual surroundings are background, so "boat" does not take the water.
-5. A tag that follows another (``kinship``) takes that one's claims.
+5. A tag that follows another (see ``kinds.py``) takes that one's claims.
 
 A map's *heights* in a photo are its scores, averaged over like regions, as shares of their peak. The *bar* is
 the height that a claim needs. *Saliency* is a map of each photo's subject that needs no tags.

@@ -103,11 +103,8 @@ def test_false_tags_are_found_and_go_unused(digits):
     noisy = add_false_tags(digits.labels, 0.3, 2, np.random.default_rng(0))
     model = TagAligner().fit(digits.bags, noisy)
     trusting = TagAligner(doubt_tags=False).fit_predict(digits.bags, noisy)
-    assert (
-        np.mean(model.instance_labels_ == digits.instance_labels)
-        > 0.95
-        > np.mean(trusting == digits.instance_labels)
-    )
+    errors = [np.mean(labels != digits.instance_labels) for labels in (model.instance_labels_, trusting)]
+    assert errors[0] < min(0.05, errors[1] / 2)
     assert_allclose(model.instance_probabilities_.sum(axis=1), 1)
     given = model.audit().query("given")
     assert given["suspicion"].is_monotonic_decreasing
