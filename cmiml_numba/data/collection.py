@@ -132,3 +132,8 @@ def bag_fingerprint(instances: np.ndarray) -> str:
 def fingerprint_of(content: bytes) -> str:
     # The letter keeps a spreadsheet from taking it for a number.
     return "f" + hashlib.sha256(content).hexdigest()[:16]
+
+
+def forms_of(fingerprint: str) -> list[str]:
+    """The fingerprint, after its first part if it has two. Release 0.3.0 stored only that part."""
+    return list(dict.fromkeys([fingerprint.partition("-")[0], fingerprint]))

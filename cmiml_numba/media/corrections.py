@@ -177,7 +177,7 @@ def _correct_copy(items: Any, tagged: TaggedRows, source: _Source, files: Paths,
     decisions = located(read_decision_files(files), items)
     decided = {decision.bag_id for decision in decisions}
     before = tagged.table_of([bag_id for bag_id in items.bag_ids if bag_id in decided])
-    after = applied(settled(decisions, before), before)
+    after = applied(settled(decisions, before, items.bag_ids), before)
     _write_copy(tagged, _changes(tagged, before, after), source, out)
     return changed_cells(before, after)
 

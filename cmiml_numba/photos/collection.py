@@ -112,11 +112,27 @@ def photo_fingerprint(path: Path) -> str:
         with suppress(ValueError):
             content = raw_preview(content, path.name)
     if content.startswith(_JPEG):
-        return fingerprint_of(content[max(content.rfind(_SCAN), 0) :])
+        last_scan = fingerprint_of(content[max(content.rfind(_SCAN), 0) :])
+        main = _main_scans(content)
+        # A phone appends a matte or a depth map, which many photos may have in common.
+        return (
+            last_scan
+            if content.count(_SCAN, main.stop) == 0
+            else f"{last_scan}-{fingerprint_of(content[main])}"
+        )
     # Pillow's decoders share no base class for a damaged file, which is known by its bytes.
     with suppress(Exception), open_image(io.BytesIO(content)) as image:
         return fingerprint_of(image.tobytes())
     return fingerprint_of(content)
+
+
+def _main_scans(jpeg: bytes) -> slice:
+    """Where the first picture's coded pixels lie. A thumbnail within a segment before them is passed over."""
+    start = len(_JPEG)
+    while start < len(jpeg) and not jpeg.startswith(_SCAN, start):
+        start += 2 + int.from_bytes(jpeg[start + 2 : start + 4])
+    end = jpeg.find(b"\xff\xd9", start)
+    return slice(start, len(jpeg) if end < 0 else end)
 
 
 def check_photo_rows(photos: Sequence[Any], Y: Any, *, allow_others: bool = True) -> None:

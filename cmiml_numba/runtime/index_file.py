@@ -1,17 +1,15 @@
-"""The index's file: bytes by key in SQLite, so that a kill or a second writer loses nothing that
-was stored.
-"""
+"""The index's file: bytes by key in SQLite, so that a kill or a second writer loses nothing stored."""
 
 from __future__ import annotations
 
 import sqlite3
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from cmiml_numba.runtime.storage import cache_folder
 
@@ -26,17 +24,28 @@ class IndexFile:
 
     def __init__(self) -> None:
         self.path = cache_folder().absolute() / NAME
+        self.full: Path | None = None  # the file that could not be written, which is still read
 
     def get(self, keys: Sequence[str]) -> list[bytes | None]:
         """The value under each key, or None."""
-        query = "SELECT (SELECT value FROM entries WHERE key = ?)"
-        return self._run(lambda database: [database.execute(query, [key]).fetchone()[0] for key in keys])
+        return self._look_up("value", keys)
 
     def has(self, keys: Sequence[str]) -> list[bool]:
-        query = "SELECT EXISTS (SELECT 1 FROM entries WHERE key = ?)"
-        return self._run(
-            lambda database: [bool(database.execute(query, [key]).fetchone()[0]) for key in keys]
-        )
+        return [found is not None for found in self._look_up("1", keys)]
+
+    def _look_up(self, column: str, keys: Sequence[str]) -> list[Any]:
+        def work(database: sqlite3.Connection) -> list[Any]:
+            query = f"SELECT (SELECT {column} FROM entries WHERE key = ?)"
+            return [database.execute(query, [key]).fetchone()[0] for key in keys]
+
+        found = self._run(work)
+        if self.full is not None and None in found:
+            with (
+                suppress(sqlite3.DatabaseError),
+                closing(sqlite3.connect(f"{self.full.as_uri()}?mode=ro", uri=True)) as database,
+            ):
+                return [old if new is None else new for new, old in zip(found, work(database), strict=True)]
+        return found
 
     def put(self, values: Mapping[str, bytes]) -> None:
         """Store them all, or none."""
@@ -65,6 +74,7 @@ class IndexFile:
                     "look at these photos again; CMIML_CACHE names another folder",
                     stacklevel=1,
                 )
+                self.full = self.full or self.path
                 self.path = Path(_temporary_folder().name, NAME)
         return self._transaction(work)
 

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cmiml_numba.data.collection import Collection, with_fields
+from cmiml_numba.data.collection import Collection, forms_of, with_fields
 from cmiml_numba.data.frames.grid import BLANK, OTHER, Grid
 from cmiml_numba.data.frames.ids import ID_NAME
 from cmiml_numba.data.frames.words import unguarded
 from cmiml_numba.data.labels import check_marks
-from cmiml_numba.data.names import match_names, tidy_name
+from cmiml_numba.data.names import are_numbered, match_names, tidy_name
 from cmiml_numba.data.tag_choice import with_new_tags
 from cmiml_numba.data.tag_table import Source, TagTable
 from cmiml_numba.runtime.messages import OptionError, listed, warn_of
@@ -88,7 +88,7 @@ def read_decisions(paths: Paths, data: Any) -> tuple[pd.DataFrame, pd.DataFrame]
 def decisions_about(data: Any, paths: Paths) -> list[Decision]:
     """The decisions in these files that still apply, one a cell, with the names spelt as in ``data``."""
     tags = _tag_table(data)
-    return settled(located(read_decision_files(paths), data), tags)
+    return settled(located(read_decision_files(paths), data), tags, tags.bag_ids or [])
 
 
 def with_decisions(items: Collection, decisions: Sequence[Decision]) -> Any:
@@ -149,7 +149,7 @@ def located(decisions: list[Decision], data: Any) -> list[Decision]:
     return found
 
 
-def settled(decisions: list[Decision], table: TagTable) -> list[Decision]:
+def settled(decisions: list[Decision], table: TagTable, all_ids: list[str]) -> list[Decision]:
     """One for each cell, under the tags' own names. ``table`` needs only the rows that they are about."""
     # A correction may have made a tag too rare to be read.
     tags = [*table.label_names, *table.ignored]
@@ -163,10 +163,10 @@ def settled(decisions: list[Decision], table: TagTable) -> list[Decision]:
                 f"{decision.place}: {decision.bag_id!r} {has} the tag {decision.label!r}, but "
                 f"{first.place} says that it {other} it; keep one of the two"
             )
-    return _still_current(list(by_cell.values()), labels)
+    return _still_current(list(by_cell.values()), labels, are_numbered(all_ids, [""]))
 
 
-def _still_current(decisions: list[Decision], labels: pd.DataFrame) -> list[Decision]:
+def _still_current(decisions: list[Decision], labels: pd.DataFrame, by_row: bool) -> list[Decision]:
     """A decision to leave a cell as it was must not undo a later edit of that cell."""
 
     def is_stale(one: Decision) -> bool:
@@ -176,6 +176,12 @@ def _still_current(decisions: list[Decision], labels: pd.DataFrame) -> list[Deci
             and labels.at[one.bag_id, one.label] == (not one.given)
         )
 
+    for one in filter(is_stale, decisions):
+        if by_row and not one.item:
+            raise ValueError(
+                f"{one.place}: item {one.bag_id} no longer has the tags that it had in the review. The "
+                "ids are only the rows' numbers, so a row may have been added or moved: review them again"
+            )
     stale = [f"{one.bag_id}, {one.label}" for one in filter(is_stale, decisions)]
     warn_of("the decisions", "skipped, as these tags have been edited since", stale)
     return [one for one in decisions if not is_stale(one)]
@@ -343,7 +349,7 @@ class ItemFinder:
         same_id = [position for position in namesakes if _parts(self.ids[position]) == _parts(bag_id)]
         for candidates in (same_id, namesakes):
             if found := [
-                position for position in candidates if self.fingerprint(position) in (fingerprint, "")
+                row for row in candidates if {fingerprint, ""} & set(forms_of(self.fingerprint(row)))
             ]:
                 break
         else:

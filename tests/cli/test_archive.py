@@ -11,6 +11,8 @@ import cmiml_numba as cm
 from cmiml_numba.cli.main import main
 from cmiml_numba.data.tag_table import Source, notes_of
 from cmiml_numba.models.base import Training
+from cmiml_numba.photos.collection import photo_fingerprint
+from cmiml_numba.photos.keywords import journal
 from tests.photos.keywords.samples import lists_in, sidecar
 
 QUICK = "--features histograms --segmentation grid --regions 4 --jobs 1"
@@ -73,9 +75,11 @@ def test_all_photos_are_filled_on_request_and_undo_takes_it_back():
 
 
 def test_a_threshold_holds_for_the_table_and_the_sidecars():
-    highest = cm.load_model("m").predict_proba(cm.read("photos/new", labelled=False)).max()
-    assert cmiml(f"predict m photos/new --out p.csv --xmp --threshold {highest:.17f}") == 0
-    assert pd.read_csv("p.csv")["tags"].isna().all() and not list(Path("photos/new").glob("*.xmp"))
+    surest = cm.load_model("m").predict_proba(cm.read("photos/new", labelled=False)).max(axis=1)
+    # The model is least sure of the sea, which is the last photo.
+    assert cmiml(f"predict m photos/new --out p.csv --xmp --threshold {surest.min():.17f}") == 0
+    assert pd.read_csv("p.csv")["tags"].isna().tolist() == [False, False, True]
+    assert {path.name for path in Path("photos/new").glob("*.xmp")} == {"fox.png.xmp", "polar.png.xmp"}
 
 
 def test_decisions_follow_a_renaming_and_a_rejection_is_remembered(capsys):
@@ -123,3 +127,79 @@ def test_a_table_made_from_keywords_keeps_their_tree():
     decide("2019/1.png,sea,no,yes")
     assert cmiml("correct photos --decisions d.csv --out t.csv") == 0
     assert notes_of(cm.read("photos", "t.csv").tags) == notes_of(cm.read("photos").tags)
+
+
+@pytest.mark.parametrize("n_written", [0, 1, 2])
+def test_a_stopped_prediction_is_finished_by_the_next(monkeypatch, n_written):
+    def stopped(entries, drafts):
+        replace(entries[:n_written], drafts)
+        raise OSError("the power failed")
+
+    replace = journal._replace
+    with monkeypatch.context() as patch:
+        patch.setattr(journal, "_replace", stopped)
+        assert cmiml("predict m photos --out p.csv --xmp") == 2
+    assert len(list(Path("photos/new").glob("*.xmp"))) == n_written
+    assert cmiml("predict m photos --out p.csv --xmp") == 0
+    assert len(list(Path("photos/new").glob("*.xmp"))) == 3
+    # After a run that ended, a missing sidecar was deleted by a person.
+    Path("photos/new/sea.png.xmp").unlink()
+    assert cmiml("predict m photos --out p.csv --xmp") == 0
+    assert not Path("photos/new/sea.png.xmp").exists()
+
+
+@pytest.mark.parametrize(
+    ("row", "edited"), [("2019/2.png,sea,yes,no", ["sea"]), ("2019/2.png,fox,no,yes", ["sea"])]
+)
+def test_an_edit_wins_over_a_decision_that_was_carried_out(row, edited, capsys):
+    decide(row)
+    assert cmiml("correct photos --decisions d.csv --xmp") == 0
+    sidecar("photos/2019/2.png.xmp", flat=edited)
+    decide(row, "2019/5.png,sea,yes,no")
+    assert cmiml("correct photos --decisions d.csv --xmp") == 0
+    assert lists_in("photos/2019/2.png.xmp")["subject"] == edited
+    assert lists_in("photos/2019/5.png.xmp")["subject"] == []
+    assert "2019/2.png" in capsys.readouterr().err
+
+
+def test_undo_passes_over_a_run_that_only_repeated_itself():
+    decide("2019/2.png,sea,yes,no")
+    for _ in range(2):
+        assert cmiml("correct photos --decisions d.csv --xmp") == 0
+    assert cmiml("undo photos") == 0
+    assert lists_in("photos/2019/2.png.xmp")["subject"] == ["sea"]
+
+
+@pytest.mark.parametrize("place", ["photos/2020/sea.png", "photos/new/[a] wave.png", "elsewhere/sea.png"])
+def test_undo_follows_a_moved_photo_or_keeps_its_record(place, capsys):
+    def move(old, new):
+        Path(new).parent.mkdir(exist_ok=True)
+        for ending in ("", ".xmp"):
+            Path(old + ending).rename(new + ending)
+
+    assert cmiml("predict m photos --out p.csv --xmp") == 0
+    move("photos/new/sea.png", place)
+    assert cmiml("undo photos") == 0
+    assert Path(place + ".xmp").exists() == place.startswith("elsewhere")
+    if place.startswith("elsewhere"):
+        assert "sea.png.xmp is gone" in capsys.readouterr().err
+        move(place, "photos/new/sea.png")
+        assert cm.read("photos").tags.having(Source.GUESSED).sum() == 1
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_photos_that_end_in_the_same_matte_are_told_apart(progressive):
+    Path("phone").mkdir()
+    for seed, name in enumerate("abc"):
+        pixels = np.random.default_rng(seed).integers(0, 255, (24, 24, 3), dtype=np.uint8)
+        matte = {"save_all": True, "append_images": [Image.new("L", (8, 8))], "progressive": progressive}
+        Image.fromarray(pixels).save(f"phone/{name}.jpg", "MPO", **matte)
+        sidecar(f"phone/{name}.jpg.xmp", flat=["dog"])
+    first, _, last = map(photo_fingerprint, sorted(Path("phone").glob("*.jpg")))
+    # The second row is as release 0.3.0 saved it, with the matte's digest alone.
+    Path("d.csv").write_text(
+        f"bag_id,label,given,present,fingerprint\na.jpg,dog,yes,no,{first}\nc.jpg,dog,yes,no,{last[:17]}\n"
+    )
+    Path("phone/a.jpg").unlink()
+    assert cmiml("correct phone --decisions d.csv --xmp") == 0
+    assert [lists_in(f"phone/{name}.jpg.xmp")["subject"] for name in "bc"] == [["dog"], []]

@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -122,3 +124,15 @@ def test_a_frame_is_found_but_a_sky_or_a_plain_ground_is_none(shade):
     is_ball = np.hypot(*np.ogrid[-50:50, -50:50])[..., None] < 42
     for photo in picture, with_sky, np.where(is_ball, picture[:, :100], shade), np.full_like(picture, shade):
         assert photo[picture_area(photo)].shape == photo.shape
+
+
+def test_an_index_that_cannot_grow_is_still_read(tmp_path, monkeypatch):
+    monkeypatch.setenv("CMIML_CACHE", str(tmp_path / "full"))
+    index = IndexFile()
+    index.put({"old": b"1"})
+    with closing(sqlite3.connect(index.path)) as database, database:
+        database.execute("CREATE TRIGGER full BEFORE INSERT ON entries BEGIN SELECT RAISE(FAIL, 'full'); END")
+    with pytest.warns(UserWarning, match="cannot be written"):
+        index.put({"added to a full index": b"2"})
+    assert index.get(["old", "added to a full index", "other"]) == [b"1", b"2", None]
+    assert index.has(["old", "other"]) == [True, False]

@@ -238,3 +238,13 @@ def test_a_refusal_writes_nothing(out, cause):
     with pytest.raises(ValueError, match=cause):
         cm.correct_tags("photos", "t.csv", decisions="d.csv", out=out)
     assert {path: path.read_bytes() for path in Path().glob("*.*")} == before
+
+
+def test_decisions_by_row_number_are_refused_once_the_rows_have_shifted():
+    Path("d.csv").write_text("bag_id,label,given,present\n1,staff,yes,no\n0,delay,yes,yes\n")
+    Path("t.csv").write_text(
+        "text,tags\nA new one.,staff\nThe bus was late.,delay;staff\nA kind driver.,staff\n"
+    )
+    with pytest.raises(ValueError, match="only the rows' numbers"):
+        cm.correct_tags("t.csv", decisions="d.csv", out="out.csv")
+    assert not Path("out.csv").exists()

@@ -1,12 +1,14 @@
 """The record of every write to sidecars. It lies in a hidden folder beside them, and so moves with them.
 
 A run is recorded before its first sidecar is replaced, with each file's bytes before and after. So whenever
-it is stopped, every sidecar is whole, and what was done can be taken back.
+it is stopped, every sidecar is whole, and what was done can be taken back. Until it ends, an empty file
+beside the record says that some of its changes may not have been made.
 """
 
 from __future__ import annotations
 
 import base64
+import glob
 import json
 import os
 import time
@@ -17,12 +19,14 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from cmiml_numba.data.collection import forms_of
 from cmiml_numba.photos.collection import photo_fingerprint
 from cmiml_numba.runtime.storage import copy_permissions, draft_folder, naming, uninterrupted
 
 JOURNAL = ".cmiml-journal"
 VERSION = 1
 _MOST_LOCKS = 100
+_UNFINISHED = ".unfinished"
 
 
 @dataclass
@@ -53,6 +57,10 @@ class Entry:
     before: list[str] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
 
+    @property
+    def answers(self) -> dict[str, bool]:
+        return dict.fromkeys(self.accepted, True) | dict.fromkeys(self.rejected, False)
+
 
 def carry_out(entries: Sequence[Entry]) -> list[Entry]:
     """Record and make the changes.
@@ -67,46 +75,78 @@ def carry_out(entries: Sequence[Entry]) -> list[Entry]:
         records = {folder / JOURNAL / run: own for folder, own in by_folder.items()}
         with ExitStack() as forget:
             for record, own in records.items():
-                forget.callback(record.unlink, missing_ok=True)
+                for path in (record, record.with_suffix(_UNFINISHED)):
+                    forget.callback(path.unlink, missing_ok=True)
+                record.with_suffix(_UNFINISHED).touch()
                 _save(record, own)
             forget.pop_all()
         with uninterrupted(True):
             left = _replace(entries, drafts)
-        for record, own in records.items() if left else ():
-            _save(record, [entry for entry in own if entry.photo not in left])
+            for record, own in records.items():
+                if left:
+                    _save(record, [entry for entry in own if entry.photo not in left])
+                record.with_suffix(_UNFINISHED).unlink()
     return [entry for entry in entries if entry.photo in left]
 
 
 def take_back(folder: Path) -> tuple[list[Path], list[Path]]:
-    """Undo the last run in and below ``folder``. Returns the sidecars restored, and those changed since."""
+    """Undo the last run in and below ``folder``. Returns the sidecars restored, and those changed or gone."""
     records = [path for journal in journals_below(folder) for path in journal.glob("*.json")]
     if not records:
         raise ValueError(f"{folder}: no write to its sidecars is left to undo")
     run = max(record.name for record in records)
     records = [record for record in records if record.name == run]
     with _locked(record.parent.parent for record in records):
-        entries = {record: _load(record) for record in records}
+        entries = {record: _made(record) for record in records}
+        lost = _follow_moves([entry for own in entries.values() for entry in own], folder)
         backwards = [
             Entry(change.path, [Change(change.path, change.after, change.before)])
             for own in entries.values()
             for entry in own
             for change in entry.changes
-            if not change.finds(change.before)  # The run may have been stopped before it came to this one.
+            if change.path not in lost and not change.finds(change.before)
         ]
         with _drafts(backwards) as drafts, uninterrupted(True):
-            left = _replace(backwards, drafts)
+            left = _replace(backwards, drafts) | lost
             for record, own in entries.items():
                 # A file that stays may still hold a model's keywords, which later fits must know.
                 kept = [entry for entry in own if any(change.path in left for change in entry.changes)]
                 _save(record.with_suffix(".kept"), kept)
                 record.unlink()
+                record.with_suffix(_UNFINISHED).unlink(missing_ok=True)
     return [entry.photo for entry in backwards if entry.photo not in left], sorted(left)
 
 
 def entries_in(folder: Path) -> list[Entry]:
     """Of the photos that lie directly in ``folder``, the oldest first."""
     records = [*(folder / JOURNAL).glob("*.json"), *(folder / JOURNAL).glob("*.kept")]
-    return [entry for record in sorted(records) for entry in _load(record)]
+    return [entry for record in sorted(records) for entry in _made(record)]
+
+
+def _made(record: Path) -> list[Entry]:
+    """The record's entries, without those that a stopped run never came to."""
+    was_stopped = record.with_suffix(_UNFINISHED).exists()
+    return [
+        entry
+        for entry in _load(record)
+        if not (was_stopped and entry.changes and all(own.finds(own.before) for own in entry.changes))
+    ]
+
+
+def _follow_moves(entries: Sequence[Entry], folder: Path) -> set[Path]:
+    """Point the changes of moved photos at their sidecars within ``folder``. Returns those not found."""
+    gone = [(entry, own) for entry in entries if not entry.photo.exists() for own in entry.changes]
+    gone = [(entry, own) for entry, own in gone if not own.path.exists()]
+    written = {own.after for _, own in gone}
+    places: dict[tuple[bytes | None, str], Path] = {}
+    for sidecar in folder.rglob("*.[xX][mM][pP]") if gone else ():
+        if sidecar.is_file() and (content := sidecar.read_bytes()) in written:
+            for photo in sidecar.parent.glob(glob.escape(sidecar.stem) + "*"):
+                if photo != sidecar and photo.is_file() and sidecar.stem in (photo.name, photo.stem):
+                    places |= {(content, form): sidecar for form in forms_of(photo_fingerprint(photo))}
+    for entry, own in gone:
+        own.path = places.get((own.after, entry.fingerprint), own.path)
+    return {own.path for _, own in gone if not own.path.exists()}
 
 
 def journals_below(folder: Path) -> Iterator[Path]:
@@ -221,6 +261,7 @@ class History:
 
     unchecked: set[str] = field(default_factory=set)  # a model added them, and nobody has said yes
     rejected: set[str] = field(default_factory=set)
+    decided: dict[str, bool] = field(default_factory=dict)  # the reviewer's answers that were carried out
     # What we last left on a photo that had no keywords. While that is all it has, its other tags are unknown.
     only_ours: set[str] | None = None
     embedded: set[str] | None = None  # what the photo itself held at the last write
@@ -232,6 +273,8 @@ class History:
         for entry in entries:
             history.unchecked = history.unchecked.union(entry.suggested).difference(entry.accepted)
             history.rejected = history.rejected.union(entry.rejected).difference(entry.accepted)
+            if entry.is_partial:
+                history.decided |= entry.answers
             is_ours = entry.is_partial and (not entry.had_keywords or history.only_ours == set(entry.before))
             history.only_ours = set(entry.after) if is_ours else None
             if entry.changes:
@@ -261,5 +304,6 @@ class Histories:
     def of(self, photo: Path, sidecars: Sequence[bytes]) -> History:
         entries = self._by_photo.get(photo.parent.resolve() / photo.name, []) if self._by_photo else []
         if not self._signs.isdisjoint([photo.name, *sidecars]):
-            entries = self._moved.get(photo_fingerprint(photo), []) + entries
+            forms = forms_of(photo_fingerprint(photo))
+            entries = [entry for form in forms for entry in self._moved.get(form, [])] + entries
         return History.of(entries)

@@ -18,8 +18,9 @@ from cmiml_numba.photos.keywords.lists import key_of, tags_of
 from cmiml_numba.photos.keywords.planning import branches_for, checked_names, plan_writes
 from cmiml_numba.photos.keywords.reading import PhotoKeywords, read_keywords
 from cmiml_numba.photos.keywords.writing import write_planned
+from cmiml_numba.runtime.messages import warn_of
 from cmiml_numba.runtime.storage import when_published
-from cmiml_numba.tables.decisions import applied, located, read_decision_files, settled, tags_begun
+from cmiml_numba.tables.decisions import Decision, applied, located, read_decision_files, settled, tags_begun
 
 
 def keywords_of(photos: Photos, options: Mapping[str, Any]) -> list[PhotoKeywords]:
@@ -58,7 +59,8 @@ def add_predictions(photos: Photos, prediction: Prediction, options: Mapping[str
 
 def apply_decisions(photos: Photos, files: Sequence[Path], options: Mapping[str, Any]) -> None:
     """Only the decided cells are written, so that whatever else has been edited since stays."""
-    decisions = located(read_decision_files(files), photos)
+    found = keywords_of(photos, options)
+    decisions = _not_overruled(located(read_decision_files(files), photos), photos, found)
     tags = photos.tags
     # A photo that has no keywords yet may be given one that no other has.
     has_keywords = ((tags.cells == 1) | tags.having(Source.GUESSED)).any(axis=1)
@@ -67,17 +69,36 @@ def apply_decisions(photos: Photos, files: Sequence[Path], options: Mapping[str,
     begun = tags_begun(decisions, tags.label_names)
     new = {key_of(one.label): one.label for one in decisions if one.bag_id in bare or one.label in begun}
     tags = tags.with_labels([*tags.label_names, *(new[key] for key in new if key not in known)])
-    corrected = applied(settled(decisions, tags), tags)
+    corrected = applied(settled(decisions, tags, photos.bag_ids), tags)
     names = checked_names(tags.label_names)
     decided = corrected.to_frame().where(corrected.having(Source.CONFIRMED))
-    entries = _planned(keywords_of(photos, options), decided.to_numpy(), names, {}, options)
+    entries = _planned(found, decided.to_numpy(), names, {}, options)
     row_of = {path: row for row, path in enumerate(photos.paths)}
+    news = []
     for entry in entries:
         row = decided.iloc[row_of[entry.photo]]
         entry.accepted = list(map(key_of, decided.columns[row == 1]))
         entry.rejected = sorted(set(map(key_of, decided.columns[row == 0])) - set(entry.after))
         entry.fingerprint = entry.fingerprint or photo_fingerprint(entry.photo)
-    when_published(lambda: _write(photos, entries, ""))
+        # A run that only repeats itself is not recorded, or undo would take back that one.
+        if entry.changes or not entry.answers.items() <= found[row_of[entry.photo]].history.decided.items():
+            news.append(entry)
+    when_published(lambda: _write(photos, news, ""))
+
+
+def _not_overruled(
+    decisions: list[Decision], photos: Photos, found: Sequence[PhotoKeywords]
+) -> list[Decision]:
+    """A decision is carried out once. If its keyword has been edited since, that edit wins."""
+    by_id = dict(zip(photos.bag_ids, found, strict=True))
+
+    def is_overruled(one: Decision) -> bool:
+        photo, key = by_id[one.bag_id], key_of(one.label)
+        return photo.history.decided.get(key) == one.present and (key in tags_of(photo.lists)) != one.present
+
+    overruled = [f"{one.bag_id}, {one.label}" for one in filter(is_overruled, decisions)]
+    warn_of("the decisions", "skipped, as they were carried out and these tags edited since", overruled)
+    return [one for one in decisions if not is_overruled(one)]
 
 
 def _planned(

@@ -117,7 +117,8 @@ def undo_keywords(folder: str | os.PathLike[str]) -> list[Path]:
         raise FileNotFoundError(f"there is no folder {folder}")
     restored, left = take_back(Path(folder))
     for path in left:
-        warnings.warn(f"{path} has changed since it was written, and is left as it is", stacklevel=2)
+        fate = "has changed since it was written, and is left as it is" if path.exists() else "is gone"
+        warnings.warn(f"{path} {fate}", stacklevel=2)
     return restored
 
 

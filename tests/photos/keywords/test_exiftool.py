@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from PIL import Image
 
 import cmiml_numba as cm
 from tests.photos.keywords.samples import ODD_TAGS, lists_in, photo, read, sidecar, write
@@ -87,3 +88,11 @@ def test_the_manual_s_command_copies_sidecars_into_the_photos(exiftool, name, va
         path.unlink()
     with pytest.warns(UserWarning, match="no tag.*a.jpg"):
         assert read() == {"a.jpg": set(), "b.jpg": {"cat"}, "c.jpg": {"sky"}}
+
+
+@pytest.mark.parametrize("name", ["a.gif", "a.jp2"])
+def test_keywords_that_pillow_does_not_see_are_kept(exiftool, name):
+    Image.new("RGB", (8, 8)).save(name)
+    exiftool("-overwrite_original", "-XMP:Subject=cat", name)
+    cm.write_keywords([name], [[1]], label_names=["sky"], mode="add")
+    assert lists_in(f"{name}.xmp")["subject"] == ["cat", "sky"]
