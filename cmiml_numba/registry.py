@@ -4,8 +4,6 @@ The package's exports, the command line, ``compare``'s rivals, the model file an
 this list. It names classes by path and imports only the standard library, so that ``--help`` stays quick.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import Flag, auto
 from importlib import import_module

@@ -1,7 +1,5 @@
 """Named data sets. None is shipped: each is found on disk, or downloaded and checked."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Abstract paintings with viewers' votes on the eight emotions of IAPS, for which they stand in."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Birds: each sound recording is a bag of the segments of its spectrogram."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from cmiml_numba.data.dataset import Dataset

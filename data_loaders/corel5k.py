@@ -1,7 +1,5 @@
 """Corel5k from its photos: 4500 to train on and 499 to test on, with the 260 words that both parts use."""
 
-from __future__ import annotations
-
 import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path

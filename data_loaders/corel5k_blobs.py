@@ -1,7 +1,5 @@
 """Corel5k in its original files: each photo is a bag of its regions, which the files call blobs."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Hallmarks of Cancer: abstracts as bags of sentences, whose own labels are known."""
 
-from __future__ import annotations
-
 import zipfile
 from collections.abc import Iterable, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Letter Carroll: each word of a poem is a bag of its letters."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

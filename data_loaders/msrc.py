@@ -1,7 +1,5 @@
 """MSRC v2 with its ground-truth regions as instances, as in the CMIML paper."""
 
-from __future__ import annotations
-
 from functools import partial
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Microsoft's MSRC v2 archive: finding and checking it, and reading its masks."""
 
-from __future__ import annotations
-
 import io
 import zipfile
 from collections.abc import Iterable, Sequence

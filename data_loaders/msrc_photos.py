@@ -1,7 +1,5 @@
 """MSRC v2 with automatic regions, as in the tag alignment paper."""
 
-from __future__ import annotations
-
 from functools import partial
 from pathlib import Path
 

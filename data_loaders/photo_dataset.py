@@ -1,7 +1,5 @@
 """A data set from photos whose pixels have known labels."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

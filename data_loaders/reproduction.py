@@ -1,7 +1,5 @@
 """Running experiments on a named data set, and writing their tables and report."""
 
-from __future__ import annotations
-
 from functools import cache
 from pathlib import Path
 

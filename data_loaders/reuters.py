@@ -1,7 +1,5 @@
 """Reuters: each news story is a bag of its passages."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from cmiml_numba.data.dataset import Dataset

@@ -1,7 +1,5 @@
 """SAIAPR TC-12 from the user's own copy, with its own regions."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Scene: 2000 photos of nature, each a bag of nine colour blobs."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from cmiml_numba.data.dataset import Dataset

@@ -1,7 +1,5 @@
 """The photos behind Scene, from a folder that the user has unpacked. Nothing is downloaded."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from cmiml_numba.data.dataset import Dataset

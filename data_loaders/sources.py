@@ -1,7 +1,5 @@
 """Finding a data set's files on disk, and downloading those that are absent."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import sys

@@ -1,7 +1,5 @@
 """The CMIML paper's data sets that cannot be downloaded. Their names say how to run a copy of one's own."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import NoReturn
 

@@ -1,7 +1,5 @@
 """PASCAL VOC 2007: ``train`` to learn from and ``val`` to test on, from the official archive or a part."""
 
-from __future__ import annotations
-
 import json
 import re
 import tarfile

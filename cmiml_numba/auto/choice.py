@@ -14,8 +14,6 @@ it e[l], the mean of 1 / (the bag's number of tags). With n[l] bags for each tag
   Tagger's views of the whole bag are mixed in, provided that they make the held-out bags clearly likelier.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Scoring models on a user's collection: on random splits, or on a second collection."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping
 from functools import partial

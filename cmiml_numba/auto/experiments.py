@@ -1,7 +1,5 @@
 """Running a named experiment into a report, for ``cmiml demo`` and ``reproduce.py``."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Iterable
 from dataclasses import replace

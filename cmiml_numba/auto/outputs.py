@@ -1,7 +1,5 @@
 """Whether an output may be written where it is asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Scoring new items once, and writing every file from that one prediction."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Sequence
 from pathlib import Path

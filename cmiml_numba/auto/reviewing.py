@@ -1,7 +1,5 @@
 """A round of review: the decisions so far go into a fit, and its doubts go onto a page."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

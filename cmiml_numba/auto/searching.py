@@ -1,7 +1,5 @@
 """Search: by words, by examples, or by the tags that a model knows."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path

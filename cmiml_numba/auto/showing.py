@@ -1,7 +1,5 @@
 """The gallery and the report of where a model finds the given tags."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Bi-layer: Liu and others, "Label to Region by Bi-Layer Sparsity Priors", ACM Multimedia 2009."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

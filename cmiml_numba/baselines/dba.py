@@ -1,7 +1,5 @@
 """DBA: Yang, Zha and Hu, "Dirichlet-Bernoulli Alignment", NIPS 2009."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, ClassVar
 

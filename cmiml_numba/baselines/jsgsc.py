@@ -1,7 +1,5 @@
 """Yang and others, "Tag Localization with Spatial Correlations and Joint Group Sparsity", CVPR 2011."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """KISAR: Li, Hu, Jiang and Zhou, "Towards Discovering What Patterns Trigger What Labels", AAAI 2012."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """The alignment paper's nearest-neighbour rival."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

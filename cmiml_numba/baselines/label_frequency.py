@@ -1,7 +1,5 @@
 """The floor for annotation."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, ClassVar
 

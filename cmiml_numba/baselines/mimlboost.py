@@ -1,7 +1,5 @@
 """MIMLBoost (Zhou and Zhang, NIPS 2006), on MIBoosting (Xu and Frank, PAKDD 2004)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """MIMLfast: Huang, Gao and Zhou, "Fast Multi-Instance Multi-Label Learning", AAAI 2014."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """MIML-kNN (Zhang, ICTAI 2010)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """MIMLSVM (Zhou and Zhang, NIPS 2006)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """Liu, Yan, Rui and Zhang, "Unified Tag Analysis with Multi-Edge Graph", ACM Multimedia 2010."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """An ordinary classifier on each bag's pooled features."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The floor for alignment."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

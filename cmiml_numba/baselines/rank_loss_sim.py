@@ -1,7 +1,5 @@
 """RankLossSIM: the rank-loss support instance machine of Briggs, Fern and Raich, KDD 2012."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """The same inner cross-validation for every rival."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

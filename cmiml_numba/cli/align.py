@@ -1,7 +1,5 @@
 """``cmiml align``."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
 from cmiml_numba.auto.showing import write_alignment

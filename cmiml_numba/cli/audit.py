@@ -1,7 +1,5 @@
 """``cmiml audit``."""
 
-from __future__ import annotations
-
 import warnings
 from argparse import Namespace
 

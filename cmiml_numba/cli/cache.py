@@ -1,7 +1,5 @@
 """``cmiml cache``."""
 
-from __future__ import annotations
-
 import math
 from argparse import Namespace
 

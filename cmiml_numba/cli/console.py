@@ -1,7 +1,5 @@
 """The terminal: output that never stops a run, and Ctrl-C that always does."""
 
-from __future__ import annotations
-
 import errno
 import io
 import os

@@ -1,7 +1,5 @@
 """``cmiml convert``."""
 
-from __future__ import annotations
-
 import warnings
 from argparse import Namespace
 

@@ -1,7 +1,5 @@
 """``cmiml correct``."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
 from cmiml_numba.cli.inputs import check_output, data_medium, output_options, reader_options

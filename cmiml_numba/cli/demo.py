@@ -1,7 +1,5 @@
 """``cmiml demo``."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
 from cmiml_numba.auto.experiments import checked_report, run_and_report

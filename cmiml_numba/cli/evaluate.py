@@ -1,7 +1,5 @@
 """``cmiml evaluate``."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
 from cmiml_numba.auto.evaluating import (

@@ -1,7 +1,5 @@
 """``cmiml fit``."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
 from cmiml_numba.auto.reviewing import reviewed

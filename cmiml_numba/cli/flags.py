@@ -1,7 +1,5 @@
 """The flags that depend on the kind of data, and how a message spells an option as its flag."""
 
-from __future__ import annotations
-
 import argparse
 import csv
 import re

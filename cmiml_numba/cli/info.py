@@ -1,7 +1,5 @@
 """``cmiml info``."""
 
-from __future__ import annotations
-
 import warnings
 from argparse import Namespace
 

@@ -1,7 +1,5 @@
 """From the command's arguments to a medium, its items, an unfitted model, and what is to be written."""
 
-from __future__ import annotations
-
 import re
 from argparse import Namespace
 from collections.abc import Iterable, Mapping, Sequence

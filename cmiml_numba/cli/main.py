@@ -1,7 +1,5 @@
 """Runs a subcommand, and turns a user's mistake into one line and exit status 2."""
 
-from __future__ import annotations
-
 import sys
 import warnings
 from contextlib import nullcontext

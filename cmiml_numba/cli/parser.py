@@ -1,7 +1,5 @@
 """The command's arguments. This imports nothing heavy, so that ``--help`` answers at once."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Sequence
 from pathlib import Path

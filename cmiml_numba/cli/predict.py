@@ -1,7 +1,5 @@
 """``cmiml predict``."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from itertools import permutations
 from typing import Any

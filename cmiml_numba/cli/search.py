@@ -1,7 +1,5 @@
 """``cmiml search``."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
 from cmiml_numba.auto.searching import TABLE, search, write_search

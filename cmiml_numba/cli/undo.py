@@ -1,7 +1,5 @@
 """``cmiml undo``."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
 import cmiml_numba

@@ -1,7 +1,5 @@
 """Euclidean distances: between instances, as the degrees of ε-graphs, and as Hausdorff's between bags."""
 
-from __future__ import annotations
-
 import numpy as np
 from numba import njit, prange
 

@@ -4,8 +4,6 @@ For a bag of M regions, ``unary`` is (M, L), and ``pairs`` is (M, M): α V with 
 pairwise term, ``pairs`` is (0, 0), and every search here is exact.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from cmiml_numba.compiled.distances import squared_distance

@@ -5,8 +5,6 @@ registers. They are plain LLVM vectors, which compile for every processor. Array
 contiguous, and no index is checked.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """One iteration of the two-metric projection method for the lasso (CMIML eq. 17, 20 and 21)."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from cmiml_numba.compiled.launch import jit

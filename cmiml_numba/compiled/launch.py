@@ -1,7 +1,5 @@
 """Compiling kernels, and caching them on disk."""
 
-from __future__ import annotations
-
 import sys
 import zlib
 from collections.abc import Callable

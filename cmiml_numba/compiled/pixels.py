@@ -3,8 +3,6 @@
 The arithmetic keeps the order of scikit-image's ``slic``, whose result it equals in a fraction of the time.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from cmiml_numba.compiled.launch import jit

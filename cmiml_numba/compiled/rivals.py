@@ -5,8 +5,6 @@ MIMLfast's stochastic gradient epoch.
 ``shared`` (n_features, m) is W₀ᵀ, and ``heads`` (L + 1, K, m) has the dummy label last.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from cmiml_numba.compiled.launch import jit

@@ -1,7 +1,5 @@
 """From instances' scores to the weight that each gets as an example of its bag's tag."""
 
-from __future__ import annotations
-
 import numpy as np
 from numba import njit, prange
 

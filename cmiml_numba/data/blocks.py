@@ -3,8 +3,6 @@
 The blocks depend on the bags' sizes alone. So a pass adds up the same terms wherever the bags lie.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial, reduce
 from itertools import pairwise

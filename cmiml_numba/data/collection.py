@@ -1,7 +1,5 @@
 """What photos, documents and bags have in common once they are read."""
 
-from __future__ import annotations
-
 import hashlib
 from copy import copy
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """Bags that stay in their files until they are needed."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path

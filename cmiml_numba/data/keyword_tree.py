@@ -1,7 +1,5 @@
 """Keywords as a tree, in which a photo that has a keyword has its parents too."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 

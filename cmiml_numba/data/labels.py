@@ -1,7 +1,5 @@
 """The cells and names of the labels that a user gives: an array, a frame of any library, or a TagTable."""
 
-from __future__ import annotations
-
 from numbers import Real
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Matching labels or features by name."""
 
-from __future__ import annotations
-
 import unicodedata
 import warnings
 from collections import Counter

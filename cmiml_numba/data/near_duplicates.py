@@ -1,7 +1,5 @@
 """Items so alike that one gives the other's tags away. They are held out together."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

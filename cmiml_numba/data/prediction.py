@@ -1,7 +1,5 @@
 """A model's answers: the tags of some items, and where each tag lies among one item's instances."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any

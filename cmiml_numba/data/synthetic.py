@@ -1,7 +1,5 @@
 """Synthetic bags of real handwritten digits, for demos and tests that must not download anything."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.datasets import load_digits
 

@@ -1,7 +1,5 @@
 """The tags that a user asks to leave out of a collection, to have predicted after all, or to begin."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase

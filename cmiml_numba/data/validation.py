@@ -1,7 +1,5 @@
 """Checks that turn what users pass into the package's own types, or say what is wrong with it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection
 from numbers import Integral, Real

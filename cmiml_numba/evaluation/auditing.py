@@ -1,7 +1,5 @@
 """The protocol for finding wrong tags: corrupt the training tags, and rank the cells by suspicion."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any

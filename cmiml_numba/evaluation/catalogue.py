@@ -1,7 +1,5 @@
 """Every experiment by name: what it runs, and how its results are shown."""
 
-from __future__ import annotations
-
 from cmiml_numba.evaluation import methods
 from cmiml_numba.evaluation.comparison import ANNOTATION_COLUMNS
 from cmiml_numba.evaluation.experiment import (

@@ -1,7 +1,5 @@
 """Comparing methods on the same splits."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path

@@ -4,8 +4,6 @@ A new kind is a subclass of :class:`Experiment`, a subclass of ``Scores`` in ``r
 in ``evaluation/report/experiments.py`` that shows those scores.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import copy

@@ -1,7 +1,5 @@
 """The protocol for finding tags: learn from bags' tags, then rank the instances of unseen, untagged bags."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Each item's predictions from the fits that did not see it, and what they say of each tag."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

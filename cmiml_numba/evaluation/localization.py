@@ -1,7 +1,5 @@
 """The protocol for maps of photos: learn from tags alone, then locate the tags in unseen photos."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The methods in each experiment: on the tags of bags, and on the labels of instances."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The protocols for collections as they are: partly tagged, or with near copies of each item."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Figures quoted from the papers and from later work. None of them was measured here."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import pandas as pd

@@ -1,7 +1,5 @@
 """What experiments return. These are plain values, so that a report can show them without any model."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The CMIML paper's protocol: repeated random splits, with everything tuned on the training part."""
 
-from __future__ import annotations
-
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence

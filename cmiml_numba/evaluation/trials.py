@@ -1,7 +1,5 @@
 """The alignment paper's protocol: a method labels the very bags that it learned from, given their tags."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """The protocol for large vocabularies: tag a set's test photos, and begin new tags from three examples."""
 
-from __future__ import annotations
-
 from itertools import product
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Running fits in worker processes: within one memory budget, and past a worker's death."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Real
 from typing import Any

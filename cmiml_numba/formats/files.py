@@ -1,7 +1,5 @@
 """Data sets from and to files, in the format that the suffix names."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Iterator, Sequence

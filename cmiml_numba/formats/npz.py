@@ -1,7 +1,5 @@
 """The native form: NumPy arrays and a JSON description in one archive, without pickle."""
 
-from __future__ import annotations
-
 import io
 import json
 import math

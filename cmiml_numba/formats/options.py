@@ -4,8 +4,6 @@ A new option takes a row here, and an argument of the public reader and of the f
 This imports only the standard library, so that ``cmiml --help`` stays quick.
 """
 
-from __future__ import annotations
-
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum, Flag, auto
 from typing import Any

@@ -1,7 +1,5 @@
 """The text files of older toolkits: the genome sets' blocks, and MILL's sparse rows."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

@@ -1,7 +1,5 @@
 """Distances between instances, and between bags."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

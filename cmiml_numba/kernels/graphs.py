@@ -1,7 +1,5 @@
 """ε-graphs within bags, and the instance weights that they give (CMIML section III and eq. 3)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any

@@ -1,7 +1,5 @@
 """Landmarks that are no one item's data, so that a model can be shared."""
 
-from __future__ import annotations
-
 import numpy as np
 
 _ITEMS_POOLED = 3

@@ -4,8 +4,6 @@ A case is truly positive with probability σ(w·x + b). It is then *marked* posi
 ``ceiling``, and otherwise with probability ``floor``. Only the marks are seen.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The folds of the inner cross-validation, shared by every model that tunes itself."""
 
-from __future__ import annotations
-
 from numbers import Integral
 from typing import Any
 

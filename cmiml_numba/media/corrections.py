@@ -1,7 +1,5 @@
 """A collection's tags, corrected by a reviewer's decisions and written in the shape that they had."""
 
-from __future__ import annotations
-
 import os
 import re
 import warnings

@@ -1,7 +1,5 @@
 """Recognising a user's data, and reading it as a collection."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Sequence

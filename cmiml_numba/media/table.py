@@ -1,7 +1,5 @@
 """Bags of features in one file: ARFF, MAT, NPZ or a table of instances."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 from copy import copy

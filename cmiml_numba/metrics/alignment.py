@@ -1,7 +1,5 @@
 """Accuracy of instance labels, by region and by pixel."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

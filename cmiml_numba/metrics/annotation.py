@@ -1,7 +1,5 @@
 """The five metrics of the CMIML paper (section VI-A)."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

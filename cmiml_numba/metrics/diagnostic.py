@@ -1,7 +1,5 @@
 """How well each tag is detected, as a diagnostic test is reported: with intervals, and beside chance."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How well each tag's instances are ranked, where an instance may have no tag, one or several."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -3,8 +3,6 @@
 ``found`` is a ``PhotoMaps`` throughout. Each photo is reduced to a few counts, so the maps can stream.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple

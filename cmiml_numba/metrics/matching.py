@@ -1,7 +1,5 @@
 """Matching two frames by their ids and label names, as a metric's truth and answers must be."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any
 

@@ -1,7 +1,5 @@
 """From regions' scores to their probabilities within each bag."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Settings that follow the training data, for the parameters that a user leaves at ``"auto"``."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

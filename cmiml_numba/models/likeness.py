@@ -7,8 +7,6 @@ With z(·) standardised over the items, an item's point x, and the examples' poi
 The words are trusted as far as they rank the examples high, so a code or a foreign name does no harm.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Protocol
 

@@ -1,7 +1,5 @@
 """What the models share that say where each tag is, and which given tags are wrong."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Self
 

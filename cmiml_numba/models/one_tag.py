@@ -1,7 +1,5 @@
 """A model of one tag, as scikit-learn's binary classifier."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Tags that the training data cannot locate, or cannot tell apart."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """File names for tags and photos that every common file system takes, and keeps apart."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter

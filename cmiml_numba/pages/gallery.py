@@ -11,8 +11,6 @@ document    passages (by position), size      passages' positions
 bag         size                              instances' positions
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The borders of a mask, along the edges of its cells."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The report's sections for a user's own data: tags, instance labels and audits."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

@@ -1,7 +1,5 @@
 """Tables of results."""
 
-from __future__ import annotations
-
 from itertools import compress
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """A report in the making: each part is printed and written as soon as it is known."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 from pathlib import Path

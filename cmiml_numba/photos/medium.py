@@ -1,7 +1,5 @@
 """Photos: a folder, or one file. They are tagged from a network's patches, or as bags of regions."""
 
-from __future__ import annotations
-
 import filecmp
 import os
 import re

@@ -1,4 +1,4 @@
-"""Arrays kept on disk under a digest of everything that they were computed from."""
+"""Arrays kept on disk under a digest of everything that they were computed from, within a size limit."""
 
 from __future__ import annotations
 

@@ -1,7 +1,5 @@
 """Work on a Dask cluster that is named by its address."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any

@@ -1,7 +1,5 @@
 """Imports that only an optional extra provides."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec

@@ -1,7 +1,5 @@
 """The index's file: bytes by key in SQLite, so that a kill or a second writer loses nothing stored."""
 
-from __future__ import annotations
-
 import sqlite3
 import warnings
 from collections.abc import Callable, Mapping, Sequence

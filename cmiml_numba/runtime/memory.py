@@ -1,7 +1,5 @@
 """Keeping to a memory budget, and to the memory that a file may ask for."""
 
-from __future__ import annotations
-
 import gc
 import os
 import warnings

@@ -1,7 +1,5 @@
 """Using Numba's threading layer only where it cannot kill the process. The user's choice of layer stands."""
 
-from __future__ import annotations
-
 import multiprocessing
 import os
 import sys

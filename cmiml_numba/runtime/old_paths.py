@@ -1,7 +1,5 @@
 """The modules that pickles of earlier releases name, and that have moved since."""
 
-from __future__ import annotations
-
 import sys
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder

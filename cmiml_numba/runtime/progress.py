@@ -1,7 +1,5 @@
 """The one way to show progress: on stderr, and never while ``CMIML_QUIET`` is set."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Iterable, Iterator

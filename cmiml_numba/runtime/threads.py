@@ -1,7 +1,5 @@
 """How many threads to use, and running work on them, without harming the calling program."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections import deque

@@ -1,7 +1,5 @@
 """A folder of feature files as a data set."""
 
-from __future__ import annotations
-
 import os
 import re
 import warnings

@@ -1,7 +1,5 @@
 """The outlines of a slide's tagged patches as GeoJSON, in the form that QuPath imports as annotations."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A picture of one tag's probabilities, at the coordinates of a slide's patches."""
 
-from __future__ import annotations
-
 from base64 import b64encode
 from collections.abc import Iterable
 from io import BytesIO

@@ -1,7 +1,5 @@
 """A folder of results for slides: each one's scores beside its coordinates, its heat maps, and a page."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """Slides: a folder with one file of patch features each."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The base of every estimator: how it keeps a fit, is pickled, and takes new settings."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Self

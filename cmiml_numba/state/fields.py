@@ -5,8 +5,6 @@ dataclass, has its own fields. To rename either and still read what users have s
 as ``Annotated[np.ndarray, StoredAs("old_name_")]``.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import inspect
 from collections.abc import Mapping

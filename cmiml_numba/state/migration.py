@@ -4,8 +4,6 @@ Records are written as dicts by stored name, so nothing here imports a model. Th
 constants: its models must keep their answers, whatever today's defaults are.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping
 from typing import Any

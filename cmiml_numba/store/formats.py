@@ -4,8 +4,6 @@ Formats 2 to 4 hold each estimator's arguments and declared fields. The later on
 fields, and may leave out the rows of the training items.
 """
 
-from __future__ import annotations
-
 import inspect
 import os
 import zipfile

@@ -1,7 +1,5 @@
 """Saved models: a zip file of ``model.json`` and ``.npy`` arrays. Loading one runs no code from it."""
 
-from __future__ import annotations
-
 import json
 import os
 import zipfile

@@ -1,7 +1,5 @@
 """The labels of bags that come from elsewhere than a table, from a table with their ids."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter

@@ -1,7 +1,5 @@
 """The cells of a CSV, TSV, xlsx or Parquet file, without the titles and blank rows around them."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

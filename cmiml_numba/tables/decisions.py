@@ -1,7 +1,5 @@
 """A reviewer's decisions: for some bags and tags, whether the bag truly has the tag."""
 
-from __future__ import annotations
-
 import os
 import re
 import unicodedata

@@ -1,7 +1,5 @@
 """A copy of a CSV, TSV or xlsx file in which some cells and rows differ, and all else stays."""
 
-from __future__ import annotations
-
 import codecs
 import gc
 import io

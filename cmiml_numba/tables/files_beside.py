@@ -1,7 +1,5 @@
 """One text file of tags for each photo: a.txt or a.jpg.txt, with "fox, snow" or a tag on each line."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """CSV, TSV, xlsx and Parquet tables with one row an instance."""
 
-from __future__ import annotations
-
 import os
 import re
 from functools import partial

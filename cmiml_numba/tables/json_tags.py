@@ -1,7 +1,5 @@
 """A JSON file of annotations, and COCO's, in which an image has the categories of its annotations."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Joining two tables: which column of the tags holds the ids, and which bag each id means."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence

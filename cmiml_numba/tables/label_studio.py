@@ -1,7 +1,5 @@
 """Label Studio's exports. JSON and JSON-MIN are laid out as its CSV is: one row an annotation."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The cells of files of records: Parquet and JSON Lines."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Tag tables: 0/1 columns, a list of tags in one cell, or one row for each item and tag."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace

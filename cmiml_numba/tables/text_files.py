@@ -1,7 +1,5 @@
 """The text of a file, and one message for whatever a library raises on a damaged one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path

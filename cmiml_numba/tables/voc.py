@@ -1,7 +1,5 @@
 """PASCAL VOC's lists, one for each class and split, and its XML files, one for each image."""
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Callable

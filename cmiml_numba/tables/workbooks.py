@@ -1,7 +1,5 @@
 """The cells of a sheet of an xlsx workbook."""
 
-from __future__ import annotations
-
 import io
 import re
 import warnings

@@ -1,7 +1,5 @@
 """The passages that carry each tag, as a table."""
 
-from __future__ import annotations
-
 from numbers import Real
 from typing import Any
 

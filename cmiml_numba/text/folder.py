@@ -1,7 +1,5 @@
 """A folder with one text file a document."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from itertools import compress

@@ -1,7 +1,5 @@
 """Documents: a table with a column of text, or a folder of text files. An instance is a passage."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any

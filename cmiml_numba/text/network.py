@@ -1,7 +1,5 @@
 """Running a sentence encoder. It imports torch and transformers only once it is called."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache

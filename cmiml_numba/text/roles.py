@@ -1,7 +1,5 @@
 """Which column of a table of documents holds the text, which the ids and which the tags."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A table of documents: one passage a row, or one whole document a row."""
 
-from __future__ import annotations
-
 import os
 import re
 import warnings

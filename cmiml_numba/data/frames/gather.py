@@ -1,7 +1,5 @@
 """From rows of instances to the parts of a Dataset."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """A table's cells, read as text, numbers or labels by rules that can say where a cell is wrong."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Which columns of a table hold the bags' ids and their groups, such as patients."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Columns of 0/1 marks, and how the cells count that are neither."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Which column holds the bag id, which the features and which the labels."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Collection

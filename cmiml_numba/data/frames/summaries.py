@@ -1,7 +1,5 @@
 """A table's last rows, where they only sum up the others."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

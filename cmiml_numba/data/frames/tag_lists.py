@@ -1,7 +1,5 @@
 """Cells that list tags by name, or that name a class."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence

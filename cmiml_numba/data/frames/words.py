@@ -1,7 +1,5 @@
 """Cells that mean more than their text: words for true, false or nothing, and a spreadsheet's formulas."""
 
-from __future__ import annotations
-
 import re
 
 # As pandas, R, databases and people write an empty cell. "Nat" may be a person.

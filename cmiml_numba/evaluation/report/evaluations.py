@@ -1,7 +1,5 @@
 """The sections of ``cmiml evaluate``'s report, for a reader who does not know the field."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

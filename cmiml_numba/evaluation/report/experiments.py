@@ -1,7 +1,5 @@
 """The report's section for each kind of result in ``evaluation/results.py``."""
 
-from __future__ import annotations
-
 from functools import singledispatch
 
 import numpy as np

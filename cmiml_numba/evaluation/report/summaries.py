@@ -1,7 +1,5 @@
 """Summaries of repeated runs, as tables of text and as plots."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Reading ARFF: Weka's relational form, and flat or sparse files with one instance a row."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """Which attributes of an ARFF file are the bag id, the bag, the features and the labels."""
 
-from __future__ import annotations
-
 import math
 import re
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Data sets in MAT files: a cell array of bags, or an instance matrix with a bag index."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Sequence

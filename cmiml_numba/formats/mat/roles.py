@@ -1,7 +1,5 @@
 """Which variables of a MAT file are the bags, the bag index and the labels."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

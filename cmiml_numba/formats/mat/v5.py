@@ -3,8 +3,6 @@
 SciPy's reader allocates whatever size a file claims, and an unknown type code crashes the interpreter.
 """
 
-from __future__ import annotations
-
 import math
 import struct
 import zlib

@@ -1,7 +1,5 @@
 """The variables of MATLAB files, v5 and v7.3."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass
 from pathlib import Path

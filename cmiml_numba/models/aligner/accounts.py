@@ -1,7 +1,5 @@
 """Which account fits each tag: does it share out its bags with the others, or must it be found on its own?"""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.special import expit
 

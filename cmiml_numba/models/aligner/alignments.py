@@ -1,7 +1,5 @@
 """Alignments of one training set among any choice of its tags, on a sample if the bags are too many."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

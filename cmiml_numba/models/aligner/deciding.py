@@ -10,8 +10,6 @@ A tag's *coverage* is its share of a bag, over that of an even split. All tags a
 could change an account. The rules themselves are in accounts.py.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import NamedTuple
 

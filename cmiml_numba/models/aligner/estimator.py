@@ -1,7 +1,5 @@
 """The TagAligner estimator."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Annotated, Any, Self
 

@@ -1,7 +1,5 @@
 """A whole TagAligner fit: decide each tag's account, then join the shared tags' results with the others'."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

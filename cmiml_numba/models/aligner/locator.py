@@ -1,7 +1,5 @@
 """The answers for the tags that share out their bags, joined with those for the other tags."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Annotated
 

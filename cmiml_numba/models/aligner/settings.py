@@ -1,7 +1,5 @@
 """TagAligner's checked parameters, its constants, and the settings that keep it within a memory budget."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The public methods of the models that audit their training tags."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The audit's table, block by block: the given tags, and each cell's standardised evidence."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from cmiml_numba.linear.folds import even_parts

@@ -1,7 +1,5 @@
 """The CMIML estimator."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Self
 

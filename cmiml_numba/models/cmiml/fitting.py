@@ -1,4 +1,4 @@
-"""A whole CMIML fit: from bags to kernels, then Algorithm 1 on those."""
+"""A whole CMIML fit: from bags to kernels, within the memory budget, and then Algorithm 1 on those."""
 
 from __future__ import annotations
 

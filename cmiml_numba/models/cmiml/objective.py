@@ -1,7 +1,5 @@
 """The CMIML objective (eq. 14 and 16)."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

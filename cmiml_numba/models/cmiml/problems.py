@@ -1,7 +1,5 @@
 """The least-squares term of eq. 16, |Kᵀ P S - Y|², in the forms that the solver works on."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """CMIML with its settings chosen by cross-validation."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple

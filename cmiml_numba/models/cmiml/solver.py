@@ -1,7 +1,5 @@
 """CMIML's Algorithm 1: alternating minimisation of eq. 16 over S, P and δ."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The steps of CMIML's Algorithm 1, as functions on small matrices."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from cmiml_numba.compiled.lasso import two_metric_iteration

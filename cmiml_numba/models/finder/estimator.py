@@ -1,7 +1,5 @@
 """The TagFinder estimator."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Annotated, Any
 

@@ -1,7 +1,5 @@
 """Gaussian similarities to landmarks, block by block, and the basis in which ridge regression is diagonal."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A whole TagFinder fit: cross-validate the candidates, and refit each tag's best on all the bags."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple

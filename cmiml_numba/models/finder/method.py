@@ -20,8 +20,6 @@ similarities K to some landmarks, so the weights are kept for K. Every tag, sett
 the same matrix products.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple

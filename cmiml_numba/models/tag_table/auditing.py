@@ -1,7 +1,5 @@
 """The audit of a table as it really is, which asks only about known cells of tags that can be seen."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 

@@ -10,8 +10,6 @@ The share w of the empty rows that hide tags maximises Σ log(1 - w + w R). Wher
 where there is only one tag, R is 1, and the rows are left to mean "none".
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

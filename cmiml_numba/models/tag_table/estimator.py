@@ -1,7 +1,5 @@
 """What the estimators share that learn through :func:`fit_tag_table`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from copy import copy
 from typing import Annotated, Any, Self

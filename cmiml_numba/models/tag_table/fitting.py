@@ -7,8 +7,6 @@
 4. Calibrate the classes, and audit the known cells.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -4,8 +4,6 @@ The items that score highest are its *seeds*. A fit takes them for examples too,
 cells for counter-examples. So any of our models can learn the tag, and say where it lies.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 

@@ -5,8 +5,6 @@ and b fitted on held-out logits. A background class, such as "normal", has the l
 when no other class is found.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The Tagger estimator."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial

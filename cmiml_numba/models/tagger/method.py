@@ -14,8 +14,6 @@ For bag b and tag l, the evidence e_bl comes from regressions that left the bag 
 The tags that share out their bags have one w and w' between them, and the other tags another.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple

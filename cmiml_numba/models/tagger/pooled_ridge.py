@@ -3,8 +3,6 @@
 That is either each feature's minimum, maximum and mean, or the bag's kernel mean embedding.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, NamedTuple, Self

@@ -6,8 +6,6 @@ A bag's candidate labellings are all the combinations of its regions' candidate 
 listed: a (n_regions, n_labels) mask stands for them.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,6 +1,4 @@
-"""Each region's confidence in each tag, by non-negative matrix factorisation (eq. 11)."""
-
-from __future__ import annotations
+"""Each region's confidence in each tag, by non-negative matrix factorisation (eq. 2, 9 and 11)."""
 
 import numpy as np
 from scipy import sparse

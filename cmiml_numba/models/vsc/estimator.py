@@ -1,7 +1,5 @@
 """The alignment paper's estimator."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any, Self
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What VSCAligner needs to label the regions of new bags."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

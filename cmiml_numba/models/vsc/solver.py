@@ -1,7 +1,5 @@
 """The alignment paper's two stages: candidate sets by factorisation, then the large-margin model."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 

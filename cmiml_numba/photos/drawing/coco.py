@@ -1,7 +1,5 @@
 """The separate objects in photos' maps, as boxes in whole pixels and as a COCO data set."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

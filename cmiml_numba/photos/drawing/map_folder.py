@@ -1,7 +1,5 @@
 """A folder of photos' maps: an overlay for each photo, a table of boxes, and on request the masks."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A photo with each tag's mask outlined and named, so that masks that overlap stay legible."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import cache

@@ -1,7 +1,5 @@
 """The labels of photos' regions, as PNG masks and as rows of pictures."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path

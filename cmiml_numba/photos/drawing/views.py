@@ -1,7 +1,5 @@
 """A photo's view: a small picture beside the page, and outlines as SVG paths."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Region descriptors that need no network: histograms of gradients and colours, and visual words."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

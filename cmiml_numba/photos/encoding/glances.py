@@ -4,8 +4,6 @@ The index remembers the look at a file until the file changes. A picture is know
 or a new keyword does not make it another.
 """
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Sequence

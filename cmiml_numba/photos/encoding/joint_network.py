@@ -1,7 +1,5 @@
 """Running SigLIP, which puts photos and words in one space. It imports torch only once it is called."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from functools import lru_cache

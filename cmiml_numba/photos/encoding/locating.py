@@ -1,7 +1,5 @@
 """Maps of photos from any model that can say where its tags are."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from copy import copy
 from typing import Any

@@ -1,7 +1,5 @@
 """Running a DINOv2 network. It imports torch and transformers only once it is called."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """The work on one photo, as functions that any joblib backend can run."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Callable, Sequence

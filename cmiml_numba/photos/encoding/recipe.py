@@ -1,7 +1,5 @@
 """The fitted state of ``PhotoRegions``, and running its work on each photo."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial

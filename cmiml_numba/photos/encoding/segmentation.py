@@ -1,6 +1,8 @@
-"""Cutting a photo (h, w, 3) into a map (h, w) of regions numbered from 0."""
+"""Cutting a photo (h, w, 3) into a map (h, w) of regions numbered from 0.
 
-from __future__ import annotations
+Superpixels come from SLIC: k-means on the pixels' places and colours. They are joined into regions by
+normalised cuts (Shi and Malik, 2000), or by the likeness of a network's patch features.
+"""
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, ward
@@ -18,17 +20,20 @@ from cmiml_numba.photos.pixels.masks import members_of, renumbered
 SUPERPIXELS = 300
 # The graph of superpixels is dense, so its memory grows as the square of this.
 MOST_NCUT_REGIONS = 500
-N_ROUNDS = 5
+
+N_ROUNDS = 5  # of SLIC
 # The sizes of a superpixel, against their mean.
 SMALLEST, LARGEST = 0.25, 3
-# Weights of lightness and of texture, against CIELAB's a and b.
+
+# Normalised cuts: the weights of lightness and of texture, against CIELAB's a and b.
 LIGHTNESS, TEXTURE = 0.5, 20.0
 # The affinity is exp(-difference / scale). The scale is this share of the mean difference between neighbours.
 SHARPNESS = 0.2
 # The spatial range of the affinity between any two superpixels, as a share of the photo's size.
 # That size is √(h w), or a quarter of the longer side if this is more.
 REACH = 0.5
-PATCH_SUPERPIXELS, COMPACTNESS = 1000, 20
+
+PATCH_SUPERPIXELS, COMPACTNESS = 1000, 20  # of regions that follow patch features
 # The weight of one CIELAB unit, against patch features of length 1.
 COLOUR = 0.012
 # The distances between superpixels are dense, so their memory grows as the square of this.

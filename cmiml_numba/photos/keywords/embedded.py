@@ -1,7 +1,5 @@
 """The keywords within a photo's file, from its XMP or else its IPTC record. No pixel is decoded."""
 
-from __future__ import annotations
-
 import io
 import re
 import struct

@@ -1,7 +1,5 @@
 """The lists of keywords that XMP has, the tags that they stand for, and how a change of tags alters them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """What each photo's sidecars are to hold. Nothing is written here."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Predictions and a reviewer's decisions, written to the photos' keywords."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress

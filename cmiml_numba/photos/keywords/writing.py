@@ -1,7 +1,5 @@
 """Tags written to XMP sidecars."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """From maps on a coarse grid of patches to maps on pixels that follow the photo's edges."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import product
 

@@ -1,7 +1,5 @@
 """Which files are photos, and opening one within the limits, with errors that name it."""
 
-from __future__ import annotations
-
 import io
 import os
 import warnings

@@ -1,7 +1,5 @@
 """Finding the picture within the black or white frame of a scan."""
 
-from __future__ import annotations
-
 import numpy as np
 
 # A frame is darker or lighter than these in every channel, and its pixels lie this near its colour.

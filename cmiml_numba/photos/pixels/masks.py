@@ -1,7 +1,5 @@
 """Maps of regions: reading a user's own, changing their size, and listing each region's pixels."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any, NamedTuple

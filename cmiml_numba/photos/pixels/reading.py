@@ -1,7 +1,5 @@
 """Photos of any common kind as upright 8-bit RGB, with errors that name the file."""
 
-from __future__ import annotations
-
 import io
 import os
 import warnings

@@ -1,7 +1,5 @@
 """Which files in a folder are photos. What is left out, and might have been one, is named in a warning."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """A folder of photos and their tags. No photo's pixels are read."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 from itertools import compress

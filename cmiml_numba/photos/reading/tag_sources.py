@@ -1,7 +1,5 @@
 """Where a folder of photos keeps its tags, if the user has not said."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 import warnings

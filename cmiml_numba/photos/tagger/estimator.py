@@ -1,7 +1,5 @@
 """The PhotoTagger estimator."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy

@@ -10,8 +10,6 @@ The last step, and the audit, see scores from regressions that left the photo's 
 regions' claims and each name's trust are fitted on all the photos.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 

@@ -14,8 +14,6 @@ one tag *follows* the other, and takes the same regions:
 - A tag refines another, and follows it, if it nearly always comes with it and their names are alike.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

@@ -19,8 +19,6 @@ A map's *heights* in a photo are its scores, averaged over like regions, as shar
 the height that a claim needs. *Saliency* is a map of each photo's subject that needs no tags.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

@@ -8,8 +8,6 @@ The weights u, v, β ≥ 0 are shared, and each tag's b is pulled towards the ot
 its calibration from the other rare ones, and leans on its name as far as they gain from theirs.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from cmiml_numba.linear.folds import even_parts

@@ -7,8 +7,6 @@ the tag. A code or a foreign word ranks them no higher than chance, and loses it
 in number.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """PhotoTagger's constants, and the rule by which a photo's tags claim each place."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -8,8 +8,6 @@ over its regions r with features x, at a temperature T. A ridge regression of th
 what the map mistakes for it in the other photos.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
