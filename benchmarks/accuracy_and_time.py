@@ -30,5 +30,6 @@ for method, (seconds, precision) in means.iterrows():
 axes.set(xscale="log", xlabel="seconds for a fit, with its tuning", ylabel="average precision")
 axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
 axes.xaxis.set_major_formatter("{x:g}")
+axes.minorticks_off()
 axes.margins(0.12)
 figure.savefig(sys.argv[2], dpi=90)
