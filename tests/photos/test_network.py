@@ -44,7 +44,8 @@ def test_whole_photos_are_the_model_s_own_outputs(model, cat, capfd):
         output = model(torch.from_numpy(network_input(cat, 14))[None])
     expected = np.hstack([output.pooler_output.numpy(), output.last_hidden_state[:, 1:].mean(dim=1).numpy()])
     capfd.readouterr()
-    assert_allclose(PhotoRegions("dinov2").whole_photos([cat]), expected, rtol=1e-3, atol=1e-3)
+    found = PhotoRegions("dinov2", backbone_dtype="float32").whole_photos([cat])
+    assert_allclose(found, expected, rtol=1e-3, atol=1e-3)
     assert capfd.readouterr() == ("", "")
 
 
@@ -142,7 +143,8 @@ def test_return_dict_false_changes_nothing(cat, tmp_path):
 def test_bfloat16_is_close_and_says_when_it_is_slow(cat, model):
     with warnings.catch_warnings(record=True, action="always") as caught:
         halved = features_of(cat[:42, :42], "facebook/dinov2-small", backbone_dtype="bfloat16")
-    assert 0.99 < np.corrcoef(halved, features_of(cat[:42, :42], "facebook/dinov2-small"))[0, 1] < 1 - 1e-7
+    exact = features_of(cat[:42, :42], "facebook/dinov2-small", backbone_dtype="float32")
+    assert 0.99 < np.corrcoef(halved, exact)[0, 1] < 1 - 1e-7
     said = any("no bfloat16 instructions" in str(warning.message) for warning in caught)
     assert said == pretrained.lacks_bfloat16(model.device)
 
