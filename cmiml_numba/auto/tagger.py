@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from cmiml_numba.auto.choice import ChoiceSettings, choose_and_fit
-from cmiml_numba.data.collection import Collection, groups_of, tags_of
+from cmiml_numba.data.collection import Collection, groups_of
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.labels import is_frame
 from cmiml_numba.data.near_duplicates import merged_groups
@@ -146,7 +146,7 @@ class AutoTagger(Audited):
         fit_params: dict[str, Any] = {}
         class_values = None
         if not isinstance(items, Partitions):
-            tags = tags_of(items, Y, verified, original)
+            tags = medium.reading.tags(items, Y, verified, original)
             # The model within answers with a column for each tag, and this one turns that into classes.
             Y, class_values = replace(tags, class_values=None), tags.class_values
         elif verified is not None:

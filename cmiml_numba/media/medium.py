@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.data.blocks import Blocks
-from cmiml_numba.data.collection import Collection
+from cmiml_numba.data.collection import Collection, tags_of
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.labels import bag_ids_of_frame
 from cmiml_numba.data.partitions import Partitions
 from cmiml_numba.data.prediction import FoundInstances, Prediction
+from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.data.validation import check_bags
 from cmiml_numba.formats.files import TABLE_SUFFIXES
 from cmiml_numba.formats.options import Input
@@ -79,6 +80,10 @@ class Reading(_Part):
     def read_new(self, path: Path, options: Options, chain: Chain) -> tuple[Collection | None, list[str]]:
         """The items that a model can score, or None; and a line on each file that it cannot."""
         return self.read(path, None, {**options, "labelled": False}), []
+
+    def tags(self, items: Any, Y: Any, verified: Any, original: Any) -> TagTable:
+        """The table that the arguments of a fit stand for."""
+        return tags_of(items, Y, verified, original)
 
     def has_named_columns(self, path: Path, options: Options) -> bool:
         """Whether the items' ids stand in a column with a name, which a model may remember."""

@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.prediction import Prediction
+from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.formats.options import Input
 from cmiml_numba.media.chain import Chain, takes
 from cmiml_numba.media.medium import (
@@ -43,6 +44,7 @@ from cmiml_numba.photos.encoding import network
 from cmiml_numba.photos.encoding.glances import photo_bursts, unreadable_photos
 from cmiml_numba.photos.encoding.locating import locate_in_regions, locate_tags, region_labeller, region_maps
 from cmiml_numba.photos.encoding.regions import PhotoRegions
+from cmiml_numba.photos.keywords.reading import tags_of_photos
 from cmiml_numba.photos.keywords.results import add_predictions, apply_decisions, keywords_of
 from cmiml_numba.photos.pixels.files import PHOTO_SUFFIXES, RAW_SUFFIXES
 from cmiml_numba.photos.pixels.maps import PhotoMaps
@@ -120,6 +122,9 @@ class PhotoReading(Reading):
         except UnsettledTags as question:
             # New photos need no tags, so the question waits until a model is to learn from these.
             return question.photos
+
+    def tags(self, items: Any, Y: Any, verified: Any, original: Any) -> TagTable:
+        return tags_of_photos(items, Y, verified, original)
 
     def unreadable(self, items: Photos, n_jobs: int | None) -> dict[int, str]:
         return unreadable_photos(items.paths, n_jobs=n_jobs, verbose=1)

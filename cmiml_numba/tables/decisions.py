@@ -17,7 +17,7 @@ from cmiml_numba.data.frames.grid import BLANK, OTHER, Grid
 from cmiml_numba.data.frames.ids import ID_NAME
 from cmiml_numba.data.frames.words import unguarded
 from cmiml_numba.data.labels import check_marks
-from cmiml_numba.data.names import are_numbered, match_names, tidy_name
+from cmiml_numba.data.names import match_names, tidy_name
 from cmiml_numba.data.tag_choice import with_new_tags
 from cmiml_numba.data.tag_table import Source, TagTable
 from cmiml_numba.runtime.messages import OptionError, listed, warn_of
@@ -161,7 +161,12 @@ def settled(decisions: list[Decision], table: TagTable, all_ids: list[str]) -> l
                 f"{decision.place}: {decision.bag_id!r} {has} the tag {decision.label!r}, but "
                 f"{first.place} says that it {other} it; keep one of the two"
             )
-    return _still_current(list(by_cell.values()), labels, are_numbered(all_ids, [""]))
+    return _still_current(list(by_cell.values()), labels, _are_row_numbers(all_ids))
+
+
+def _are_row_numbers(ids: list[str]) -> bool:
+    """They may count from 0 or from 1, and have gaps where rows were left out."""
+    return all(bag_id.isdecimal() and int(bag_id) <= 2 * len(ids) for bag_id in ids)
 
 
 def _still_current(decisions: list[Decision], labels: pd.DataFrame, by_row: bool) -> list[Decision]:

@@ -240,11 +240,18 @@ def test_a_refusal_writes_nothing(out, cause):
     assert {path: path.read_bytes() for path in Path().glob("*.*")} == before
 
 
-def test_decisions_by_row_number_are_refused_once_the_rows_have_shifted():
-    Path("d.csv").write_text("bag_id,label,given,present\n1,staff,yes,no\n0,delay,yes,yes\n")
-    Path("t.csv").write_text(
-        "text,tags\nA new one.,staff\nThe bus was late.,delay;staff\nA kind driver.,staff\n"
-    )
+@pytest.mark.filterwarnings("ignore:.*they have no text")
+@pytest.mark.parametrize(
+    "table",
+    [
+        "text,tags\nIt was late.,delay\nA new one.,staff\nThe bus was late.,delay;staff\n",
+        "text,tags\n,delay\nA new one.,staff\nThe bus was late.,delay;staff\n",
+        "id;text;tags\n1;Ein neuer Text.;staff\n2;Der Bus kam spät.;delay|staff\n",
+    ],
+)
+def test_decisions_by_row_number_are_refused_once_the_rows_have_shifted(table):
+    Path("d.csv").write_text("bag_id,label,given,present\n2,staff,yes,no\n1,delay,yes,yes\n")
+    Path("t.csv").write_text(table, "utf-8")
     with pytest.raises(ValueError, match="only the rows' numbers"):
         cm.correct_tags("t.csv", decisions="d.csv", out="out.csv")
     assert not Path("out.csv").exists()

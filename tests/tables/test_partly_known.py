@@ -1,5 +1,6 @@
 """Unknown cells, class columns, groups and ignored tags, from the file to the collection and back."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +8,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
+from sklearn.pipeline import make_pipeline
 
 import cmiml_numba as cm
+from tests.fake_network import install_network
+from tests.photos.keywords.samples import sidecar
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 NAN = np.nan
@@ -192,3 +196,31 @@ def test_a_no_in_an_open_list_is_kept_in_a_plain_table():
     documents("id,text,tags\na,So it is.,?\nb,It is not.,p;q\n")
     corrected("d.csv", "a,p,no\n")
     assert_array_equal(cm.read("d.csv", "o.csv").labels, [[0, NAN], [1, 1]])
+
+
+@pytest.mark.parametrize("branch", ["People", "Orte", "Lieux"])
+@pytest.mark.parametrize("form", ["frame", "renamed", "array"])
+def test_provenance_stays_withheld_beside_a_list_of_files(tmp_path, monkeypatch, branch, form):
+    install_network(monkeypatch, tmp_path / "cache")
+    Path("lib").mkdir()
+    for number in range(12):
+        pixels = np.random.default_rng(number).integers(0, 60, (32, 32, 3)) + [190 * (number % 2), 0, 0]
+        Image.fromarray(pixels.astype(np.uint8)).save(f"lib/{number}.png")
+        sidecar(f"lib/{number}.png.xmp", lr=[f"{branch}|Anna", "red"] if number % 2 else ["dark"])
+    photos = cm.read("lib")
+    frame = photos.label_frame
+    Y = {"frame": frame.reset_index(drop=True), "renamed": frame.add_suffix("s"), "array": photos.labels}[
+        form
+    ]
+    regions = cm.PhotoRegions("histograms", segmentation="grid", n_regions=4)
+    with warnings.catch_warnings(action="ignore", category=cm.TagWarning):
+        for model in (cm.PhotoTagger(), cm.AutoTagger(encoder=regions, model=cm.Tagger(), verbose=0)):
+            counts = model.fit(photos.paths, Y).predict(photos.paths).sum(axis=0)
+            assert dict(zip(photos.label_names, counts, strict=True)) == {
+                "Anna": 0,
+                branch: 0,
+                "dark": 6,
+                "red": 6,
+            }
+    with pytest.raises(ValueError, match="give the collection's tags"):
+        make_pipeline(regions, cm.Tagger()).fit(photos.paths, frame)

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.dataset import Dataset, PhotoOrigin
+from cmiml_numba.data.labels import column_names, is_frame
 from cmiml_numba.data.near_duplicates import named_groups
 from cmiml_numba.data.validation import check_choice, check_count
 from cmiml_numba.photos.collection import Photos, check_photo_rows, listed_photos
@@ -33,9 +34,11 @@ from cmiml_numba.photos.encoding.recipe import (
     with_patches,
 )
 from cmiml_numba.photos.encoding.segmentation import SEGMENTATIONS
+from cmiml_numba.photos.keywords.reading import known_tags
 from cmiml_numba.photos.pixels.files import is_path
 from cmiml_numba.photos.pixels.reading import split_pair
 from cmiml_numba.runtime.cache import CODEBOOKS, digest
+from cmiml_numba.runtime.messages import listed
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.threads import thread_count
 from cmiml_numba.state.estimator import StoredEstimator
@@ -170,7 +173,7 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         self
         """
         recipe, entries = self._unfitted_recipe(), listed_photos(photos)
-        check_photo_rows(entries, Y)
+        _check_tags(photos, entries, Y)
         if recipe.features == "dinov2" or recipe.cuts_on_patches(list(enumerate(entries))):
             recipe = replace(recipe, backbone_version=self._backbone(recipe).source.version)
         if recipe.features == "dinov2":
@@ -212,7 +215,7 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
             One bag a photo, of shape (n_regions, n_features).
         """
         entries = listed_photos(photos)
-        check_photo_rows(entries, Y)
+        _check_tags(photos, entries, Y)
         return self.fit(entries).transform(entries)
 
     def dataset(self, photos: Photos) -> Dataset:
@@ -379,3 +382,15 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         return list(
             progress(results, title or "", self.verbose if title else 0, total=len(numbered), unit="photo")
         )
+
+
+def _check_tags(photos: Any, entries: list[Any], Y: Any) -> None:
+    """A pipeline's next step gets ``Y`` without the photos, so it could not tell which tags to withhold."""
+    check_photo_rows(entries, Y)
+    if is_frame(Y):
+        known = known_tags(photos if isinstance(photos, Photos) else entries)
+        if withheld := [name for name in column_names(Y) if name in known.withheld]:
+            raise ValueError(
+                f"the keywords {listed(withheld)} are for people, places or events, which a frame cannot say: "
+                "give the collection's tags in its place"
+            )

@@ -20,7 +20,7 @@ _KEYWORDS, _CHARACTER_SET = (2, 25), (1, 90)
 _ENCODINGS = {b"\x1b%G": "utf-8", b"\x1b-A": "latin-1", b"\x1b.A": "latin-1"}  # by ISO 2022 escape
 # In any other format, the packet is sought among the bytes, as the XMP specification allows.
 _PILLOW_FINDS_XMP = ("JPEG", "MPO", "PNG", "TIFF", "WEBP", "AVIF", "HEIF")
-_PACKET = re.compile(rb"<x:xmpmeta.*?</x:xmpmeta>", re.DOTALL)
+_PACKET = re.compile(rb"(<(\w+:x[am]pmeta|rdf:RDF)\b.*?</\2>)", re.DOTALL)
 _MOST_IPTC_BYTES = 64
 _EXTENSION = b"http://ns.adobe.com/xmp/extension/\0"
 
@@ -64,7 +64,7 @@ def read_metadata(path: Path) -> Metadata:
         info = _png_text(path) if image.format == "PNG" else image.info
         packets = [_xmp(info), _extended_xmp(image)]
         if image.format not in _PILLOW_FINDS_XMP and not packets[0]:
-            packets = _PACKET.findall(path.read_bytes())[:1]
+            packets = [packet for packet, _ in _PACKET.findall(path.read_bytes())[:1]]
         try:
             record: Any = _iptc(image, info)
         except (SyntaxError, OSError, ValueError, struct.error) as error:

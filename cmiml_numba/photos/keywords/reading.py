@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import os
 import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from cmiml_numba.data import collection
 from cmiml_numba.data.keyword_tree import provenance_tags
 from cmiml_numba.data.labels import compact
 from cmiml_numba.data.names import tidy_name
-from cmiml_numba.data.tag_table import TagTable, untagged, with_guesses
+from cmiml_numba.data.tag_table import TagTable, described_by, untagged, with_guesses
+from cmiml_numba.photos.collection import Photos
 from cmiml_numba.photos.keywords.embedded import DamagedPhoto, read_embedded
 from cmiml_numba.photos.keywords.journal import Histories, History
 from cmiml_numba.photos.keywords.lists import (
@@ -29,6 +35,7 @@ from cmiml_numba.photos.keywords.lists import (
 )
 from cmiml_numba.photos.keywords.xmp import Packet, read_sidecar
 from cmiml_numba.photos.pixels.files import PHOTO_SUFFIXES, RAW_SUFFIXES
+from cmiml_numba.photos.pixels.reading import split_pair
 from cmiml_numba.runtime.memory import check_dense_size
 from cmiml_numba.runtime.messages import listed, text_of, value_error, warn_of
 
@@ -176,6 +183,29 @@ def keyword_labels(folder: Path, ids: list[str], encoding: str, pass_damaged: bo
         rejected = [spelling[key] for key in history.rejected & spelling.keys()]
         absent.append(rejected if history.only_ours == own.keys() else None)
     return with_guesses(table, guessed, absent)
+
+
+def tags_of_photos(photos: Any, Y: Any, verified: Any = None, original: Any = None) -> TagTable:
+    """The table of a fit. Beside a list of files, a plain ``Y`` takes its branches from their keywords.
+
+    Otherwise a keyword for a person or a place would be predicted like any other.
+    """
+    table = collection.tags_of(photos, Y, verified, original)
+    if isinstance(photos, Photos) or isinstance(Y, TagTable):
+        return table
+    return replace(described_by(table, known_tags(photos)), classes=table.classes)
+
+
+def known_tags(photos: Any) -> TagTable:
+    """A collection's tags, or the keywords of a list's files if they can be read."""
+    if isinstance(photos, Photos):
+        return photos.tags
+    sources = [split_pair(entry)[0] for entry in photos]
+    files = [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
+    # The user did not ask for these keywords, so nothing is said of them. Latin-1 decodes any bytes.
+    with suppress(ValueError, OSError), warnings.catch_warnings(action="ignore"):
+        return keyword_labels(Path(), files, "latin-1", pass_damaged=True)
+    return untagged(files)
 
 
 class Folder:

@@ -14,7 +14,7 @@ from scipy.special import expit
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from cmiml_numba.data.collection import groups_of, tags_of
+from cmiml_numba.data.collection import groups_of
 from cmiml_numba.data.names import match_names
 from cmiml_numba.data.near_duplicates import merged_groups
 from cmiml_numba.kernels.distances import unit
@@ -27,11 +27,12 @@ from cmiml_numba.models.tag_table.fitting import rows_to_learn_from
 from cmiml_numba.models.tag_table.learned import Learned
 from cmiml_numba.models.tag_table.new_tags import with_seeds
 from cmiml_numba.models.tag_table.rules import TagRules
-from cmiml_numba.photos.collection import check_photo_rows, listed_photos
+from cmiml_numba.photos.collection import Photos, check_photo_rows, listed_photos
 from cmiml_numba.photos.encoding.backbone import Backbone
 from cmiml_numba.photos.encoding.glances import N_DETAILS, bursts_of
 from cmiml_numba.photos.encoding.index import JointModel, Networks, PhotoIndex
 from cmiml_numba.photos.encoding.joint_network import DEFAULT_JOINT_MODEL
+from cmiml_numba.photos.keywords.reading import tags_of_photos
 from cmiml_numba.photos.pixels.files import is_path
 from cmiml_numba.photos.pixels.maps import PhotoMaps
 from cmiml_numba.photos.tagger.fitting import fit_photo_tagger
@@ -173,7 +174,9 @@ class PhotoTagger(TableLearner):
         self
         """
         entries = listed_photos(photos)
-        tags = tags_of(photos, either(Y, y), verified, original)
+        tags = tags_of_photos(
+            photos if isinstance(photos, Photos) else entries, either(Y, y), verified, original
+        )
         check_photo_rows(entries, tags)
         networks = self._networks_to_fit()
         with calling_items("photo"):

@@ -96,3 +96,11 @@ def test_keywords_that_pillow_does_not_see_are_kept(exiftool, name):
     exiftool("-overwrite_original", "-XMP:Subject=cat", name)
     cm.write_keywords([name], [[1]], label_names=["sky"], mode="add")
     assert lists_in(f"{name}.xmp")["subject"] == ["cat", "sky"]
+
+
+def test_a_packet_without_its_usual_wrapper_is_found(exiftool):
+    Image.new("RGB", (8, 8)).save("a.gif")
+    exiftool("-overwrite_original", "-XMP:Subject=cat", "a.gif")
+    content = Path("a.gif").read_bytes()
+    Path("a.gif").write_bytes(re.sub(rb"</?x:xmpmeta[^>]*>", lambda found: b" " * len(found[0]), content))
+    assert list(read().values()) == [{"cat"}]
