@@ -27,7 +27,6 @@ from cmiml_numba.data.file_bags import FileBags
 from cmiml_numba.metrics.finding import mean_average_precision
 from cmiml_numba.models.aligner.accounts import SHARED, held_out_gains
 from cmiml_numba.models.aligner.settings import AccountRules
-from cmiml_numba.models.base import Training
 from cmiml_numba.models.finder.estimator import TagFinder
 from cmiml_numba.models.finder.fitting import find_tags
 from cmiml_numba.models.finder.settings import FOCUSES, FinderSettings
@@ -35,6 +34,7 @@ from cmiml_numba.models.tag_problems import are_predicted
 from cmiml_numba.models.tag_table.fitting import fit_tag_table
 from cmiml_numba.models.tag_table.learned import Learned
 from cmiml_numba.models.tagger.estimator import ALL_PARTS, Tagger
+from cmiml_numba.models.training import Training
 from cmiml_numba.runtime.messages import item_noun
 
 

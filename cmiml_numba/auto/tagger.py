@@ -25,7 +25,6 @@ from cmiml_numba.linear.folds import check_groups
 from cmiml_numba.media.chain import Chain, can, takes
 from cmiml_numba.media.medium import Medium, Parts
 from cmiml_numba.media.reading import medium_of
-from cmiml_numba.metrics.annotation import average_precision
 from cmiml_numba.models.audit.audited import Audited
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.base import either, score_table
@@ -274,8 +273,7 @@ class AutoTagger(Audited):
             Average precision, as in :func:`annotation_scores`.
         """
         Y = self._true_tags(items, either(Y, y))
-        scores = score_table(self, items)
-        return average_precision(self._new_labels(Y, len(scores)), scores, sample_weight)
+        return self._average_precision(items, Y, sample_weight)
 
     def locate(self, items: Any, Y: Any = None) -> Iterator[Any]:
         """Find where each tag lies in each item.

@@ -16,13 +16,8 @@ from cmiml_numba.baselines.region_pool import (
 )
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.validation import check_count, check_positive
-from cmiml_numba.models.base import (
-    InstanceClassifier,
-    Training,
-    allowed_labels,
-    best_allowed,
-    greatest_leads,
-)
+from cmiml_numba.models.base import InstanceClassifier, allowed_labels, best_allowed, greatest_leads
+from cmiml_numba.models.training import Training
 from cmiml_numba.runtime.threads import blas_threads
 
 

@@ -17,14 +17,8 @@ from cmiml_numba.baselines.region_pool import (
 )
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.validation import check_count, check_positive
-from cmiml_numba.models.base import (
-    InstanceClassifier,
-    Training,
-    allowed_labels,
-    best_allowed,
-    either,
-    greatest_leads,
-)
+from cmiml_numba.models.base import InstanceClassifier, allowed_labels, best_allowed, either, greatest_leads
+from cmiml_numba.models.training import Training
 from cmiml_numba.runtime.threads import blas_threads
 
 # The spatial kernel's γ, for positions in fractions of a photo's sides.

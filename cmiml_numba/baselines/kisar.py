@@ -14,8 +14,9 @@ from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.data.validation import check_count, check_positive
 from cmiml_numba.kernels.distances import squared_distances
-from cmiml_numba.models.base import BagClassifier, Training
+from cmiml_numba.models.base import BagClassifier
 from cmiml_numba.models.defaults import default_gamma, fit_scaling
+from cmiml_numba.models.training import Training
 from cmiml_numba.runtime.threads import blas_threads
 
 _EPOCHS_A_ROUND, _KMEANS_PASSES, _BAGS_AT_ONCE = 10, 5, 256

@@ -9,8 +9,9 @@ from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.data.validation import check_count
 from cmiml_numba.kernels.distances import nearest_neighbours
-from cmiml_numba.models.base import InstanceClassifier, Training, allowed_labels, best_allowed, greatest_leads
+from cmiml_numba.models.base import InstanceClassifier, allowed_labels, best_allowed, greatest_leads
 from cmiml_numba.models.defaults import fit_scaling
+from cmiml_numba.models.training import Training
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cmiml_numba.data.bags import Bags
-from cmiml_numba.models.base import BagClassifier, Training
+from cmiml_numba.models.base import BagClassifier
+from cmiml_numba.models.training import Training
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,9 @@ from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.data.validation import check_count, check_positive
 from cmiml_numba.kernels.distances import squared_distances
-from cmiml_numba.models.base import BagClassifier, Training
+from cmiml_numba.models.base import BagClassifier
 from cmiml_numba.models.defaults import default_gamma, fit_scaling
+from cmiml_numba.models.training import Training
 from cmiml_numba.runtime.threads import blas_threads
 
 # Caps a round's step, whose optimum is infinite once every pair of a bag and a label is classified correctly.

@@ -11,8 +11,9 @@ from cmiml_numba.compiled.rivals import sampled_ranking_epoch
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.data.validation import check_count, check_positive
-from cmiml_numba.models.base import InstanceClassifier, Training, allowed_labels, best_allowed
+from cmiml_numba.models.base import InstanceClassifier, allowed_labels, best_allowed
 from cmiml_numba.models.defaults import fit_scaling, unit_variance_factor
+from cmiml_numba.models.training import Training
 from cmiml_numba.runtime.threads import blas_threads
 
 

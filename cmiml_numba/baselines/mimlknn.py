@@ -9,8 +9,9 @@ from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.data.validation import check_count
 from cmiml_numba.kernels.distances import hausdorff_distances
-from cmiml_numba.models.base import BagClassifier, Training
+from cmiml_numba.models.base import BagClassifier
 from cmiml_numba.models.defaults import fit_scaling
+from cmiml_numba.models.training import Training
 from cmiml_numba.runtime.threads import blas_threads
 
 # At most one training bag in this many is a neighbour, so that the counts stay local in a small set.

@@ -9,13 +9,8 @@ from scipy import sparse
 from cmiml_numba.baselines.region_pool import RegionPool, balanced, shares
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.validation import check_count, check_positive
-from cmiml_numba.models.base import (
-    InstanceClassifier,
-    Training,
-    allowed_labels,
-    best_allowed,
-    greatest_leads,
-)
+from cmiml_numba.models.base import InstanceClassifier, allowed_labels, best_allowed, greatest_leads
+from cmiml_numba.models.training import Training
 
 
 def smooth_edge_tags(links: sparse.csr_array, allowed: np.ndarray, ridge: float, n_rounds: int) -> np.ndarray:

@@ -8,7 +8,8 @@ from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor
 
 from cmiml_numba.data.bags import Bags, pool
-from cmiml_numba.models.base import BagClassifier, Training
+from cmiml_numba.models.base import BagClassifier
+from cmiml_numba.models.training import Training
 from cmiml_numba.runtime.threads import thread_count
 
 _N_TREES = 300

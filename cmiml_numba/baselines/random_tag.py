@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from cmiml_numba.data.bags import Bags
-from cmiml_numba.models.base import InstanceClassifier, Training, allowed_labels, best_allowed, greatest_leads
+from cmiml_numba.models.base import InstanceClassifier, allowed_labels, best_allowed, greatest_leads
+from cmiml_numba.models.training import Training
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,9 @@ from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.data.validation import check_count, check_positive
 from cmiml_numba.kernels.distances import squared_distances
-from cmiml_numba.models.base import Training, allowed_labels
+from cmiml_numba.models.base import allowed_labels
 from cmiml_numba.models.defaults import default_gamma, fit_scaling
+from cmiml_numba.models.training import Training
 
 # The search compares every region with every other.
 MOST_REGIONS = 50_000

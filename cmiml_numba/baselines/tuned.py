@@ -8,8 +8,9 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from cmiml_numba.linear.folds import make_folds, mean_over_folds
-from cmiml_numba.models.base import SearchedClassifier, Training
+from cmiml_numba.models.base import SearchedClassifier
 from cmiml_numba.models.defaults import fit_scaling
+from cmiml_numba.models.training import Training
 
 
 class Tuned(SearchedClassifier):

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Mapping, Sequence
-from types import MappingProxyType
-from typing import Annotated, Any, NamedTuple, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,126 +17,15 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from cmiml_numba.data.bags import Bags
-from cmiml_numba.data.collection import check_file_rows, groups_of, tags_of
-from cmiml_numba.data.keyword_tree import only_paths
-from cmiml_numba.data.labels import bag_ids_of_frame, decoded_marks, is_one_column
+from cmiml_numba.data.collection import check_file_rows, tags_of
+from cmiml_numba.data.labels import is_one_column
 from cmiml_numba.data.names import are_numbered, label_order
-from cmiml_numba.data.tag_table import Source, TagTable, as_tag_table, one_column_a_class
+from cmiml_numba.data.tag_table import TagTable, as_tag_table, one_column_a_class
 from cmiml_numba.data.validation import check_bags
-from cmiml_numba.linear.folds import check_groups
 from cmiml_numba.metrics.annotation import average_precision
-from cmiml_numba.runtime.messages import item_noun
+from cmiml_numba.models.training import Training
 from cmiml_numba.state.estimator import StoredEstimator
 from cmiml_numba.state.fields import MAY_BE_ABSENT, OF_TRAINING_ITEMS
-
-
-class Review(NamedTuple):
-    """What a person has settled, as two masks (n_bags, n_labels)."""
-
-    verified: np.ndarray  # the cells that were checked
-    original: np.ndarray | None  # the tags before that, if they are known
-
-    def rows(self, chosen: np.ndarray) -> Review:
-        return Review(self.verified[chosen], None if self.original is None else self.original[chosen])
-
-
-class Training(NamedTuple):
-    """Checked training data."""
-
-    bags: Any  # ``Bags``; or ``Partitions`` or a list of photos, for the estimators that take them
-    labels: np.ndarray  # (n_bags, n_labels) 0/1; an unknown cell has 0, or a guess
-    label_names: list[str]
-    bag_ids: list[str | int] | None
-    review: Review | None = None
-    groups: np.ndarray | None = None  # (n_bags,) codes; give them to ``make_folds``
-    is_signed: bool = False  # whether the labels were given as -1/+1
-    class_values: np.ndarray | None = None  # (n_labels,) if they were given as one column of these
-    known: np.ndarray | None = None  # (n_bags, n_labels) mask; None if every cell is
-    classes: Sequence[list[int]] = ()  # the tags of each class column
-    withheld: Mapping[int, str] = MappingProxyType({})  # the tags that are not to be predicted, and why
-    paths: Sequence[str] = ()  # each keyword's, such as "Animals|bear"
-    # By new tag, the rows that are guessed to have it, surest first.
-    seeds: Mapping[int, list[int]] = MappingProxyType({})
-
-    @classmethod
-    def checked(cls, items: Any, Y: Any, groups: Any = None) -> Training:
-        """From what a user gave to the ``fit`` of an estimator of bags."""
-        bags = check_bags(items)
-        tags = tags_of(items, Y)
-        check_file_rows(bags, tags)
-        return cls.of(bags, tags, groups_of(items, groups))
-
-    @classmethod
-    def of(cls, bags: Any, tags: TagTable, groups: Any, dtype: type = np.int64) -> Training:
-        """From items that are already checked. The tags' names become positions."""
-        present, is_unknown = decoded_marks(tags, len(bags))
-        if is_unknown.all() and not tags.seeds:
-            raise ValueError(f"no {item_noun()} has a known tag")
-        position = {name: tag for tag, name in enumerate(tags.label_names)}
-        seeds = {
-            position[name]: np.argsort(ranks)[np.count_nonzero(ranks == 0) :].tolist()
-            for name, ranks in tags.seeds.items()
-        }
-        return cls(
-            bags,
-            present.astype(dtype),
-            tags.label_names,
-            bag_ids_of_frame(tags),
-            review=None if tags.sources is None else Review(tags.having(Source.CONFIRMED), tags.original),
-            groups=check_groups(groups, len(bags)),
-            is_signed=tags.is_signed,
-            class_values=tags.class_values,
-            known=~is_unknown if is_unknown.any() else None,
-            paths=only_paths(tags.label_names, tags.branches),
-            classes=[[position[name] for name in own] for own in tags.classes],
-            seeds=seeds,
-            withheld={position[name]: why for name, why in tags.withheld.items() if name in position},
-        )
-
-    @property
-    def known_cells(self) -> np.ndarray:
-        return np.ones(self.labels.shape, dtype=bool) if self.known is None else self.known
-
-    @property
-    def marks(self) -> np.ndarray:
-        """The labels, with NaN in the unknown cells."""
-        return self.labels if self.known_cells.all() else np.where(self.known_cells, self.labels, np.nan)
-
-    @property
-    def group_codes(self) -> np.ndarray:
-        """The groups; without any, each bag is one."""
-        return np.arange(len(self.labels)) if self.groups is None else self.groups
-
-    def rows(self, chosen: np.ndarray) -> Training:
-        """The bags at these increasing positions."""
-        if len(chosen) == len(self.labels):
-            return self
-        bags = [self.bags[row] for row in chosen] if isinstance(self.bags, list) else self.bags[chosen]
-        return self._replace(
-            bags=bags,
-            labels=self.labels[chosen],
-            bag_ids=self.bag_ids and [self.bag_ids[row] for row in chosen],
-            review=self.review and self.review.rows(chosen),
-            groups=None if self.groups is None else check_groups(self.groups[chosen], len(chosen)),
-            known=self.known_cells[chosen],
-            seeds={
-                tag: np.searchsorted(chosen, np.extract(np.isin(rows, chosen), rows)).tolist()
-                for tag, rows in self.seeds.items()
-            },
-        )
-
-    def complete(self) -> Training:
-        """For a method that cannot ignore one cell: the bags whose tags are all known."""
-        chosen = np.flatnonzero(self.known_cells.all(axis=1))
-        if not len(chosen):
-            raise ValueError(
-                f"every {item_noun()} has an unknown tag; AutoTagger can learn from such a table"
-            )
-        return self.rows(chosen)
-
-    def tags(self) -> TagTable:
-        """The labels with their names and ids, to fit another estimator on."""
-        return TagTable(self.labels, self.label_names, self.bag_ids)
 
 
 def score_table(model: Any, items: Any) -> np.ndarray:
@@ -219,6 +107,11 @@ class TagClassifier(ClassifierMixin, StoredEstimator):
         """(n_bags, n_labels) 0/1 labels in the training order, with NaN where they are unknown."""
         tags = as_tag_table(self._by_column(Y), n_bags, len(self.label_names_))
         return tags.cells[:, label_order(tags.label_names, self.label_names_)]
+
+    def _average_precision(self, items: Any, tags: TagTable, sample_weight: Any) -> float:
+        """What ``score`` answers."""
+        scores = score_table(self, items)
+        return average_precision(self._new_labels(tags, len(scores)), scores, sample_weight)
 
     def _true_tags(self, items: Any, Y: Any) -> TagTable:
         """The table that the arguments of ``score`` stand for."""
@@ -333,8 +226,7 @@ class BagClassifier(TagClassifier):
         """
         Y = self._true_tags(bags, either(Y, y))
         check_file_rows(bags, Y)
-        scores = score_table(self, bags)
-        return average_precision(self._new_labels(Y, len(scores)), scores, sample_weight)
+        return self._average_precision(bags, Y, sample_weight)
 
     def _training(self, bags: Any, Y: Any, groups: Any) -> Training:
         return Training.checked(bags, Y, groups)

@@ -12,9 +12,10 @@ from cmiml_numba.data.blocks import Block, Blocks
 from cmiml_numba.data.collection import check_file_rows, tags_of
 from cmiml_numba.data.partitions import Partitions
 from cmiml_numba.models.audit.findings import Audit
-from cmiml_numba.models.base import InstanceClassifier, Training, either, score_table
+from cmiml_numba.models.base import InstanceClassifier, either, score_table
 from cmiml_numba.models.tag_table.estimator import TableLearner
 from cmiml_numba.models.tag_table.rules import TagRules, rules_of
+from cmiml_numba.models.training import Training
 
 
 class TagLocator(InstanceClassifier, TableLearner):
@@ -226,7 +227,7 @@ class ReviewedLocator(TagLocator):
 def checked_training(bags: Any, Y: Any, groups: Any, verified: Any = None, original: Any = None) -> Training:
     """From the arguments of ``fit``, where the bags may be ``Partitions``."""
     if not isinstance(bags, Partitions):
-        return Training.checked(bags, tags_of(bags, Y, verified, original), groups)
+        return Training.checked(bags, Y, groups, verified, original)
     if Y is not None or not bags.label_names:
         raise ValueError("partitions must carry their own labels, and take no Y")
     tags, own_groups = bags._tags()

@@ -10,7 +10,7 @@ from PIL import Image
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
 from cmiml_numba.data.tag_table import Source, notes_of
-from cmiml_numba.models.base import Training
+from cmiml_numba.models.training import Training
 from cmiml_numba.photos.collection import photo_fingerprint
 from cmiml_numba.photos.keywords import journal
 from tests.photos.keywords.samples import lists_in, sidecar

@@ -204,7 +204,9 @@ def test_provenance_stays_withheld_beside_a_list_of_files(tmp_path, monkeypatch,
     install_network(monkeypatch, tmp_path / "cache")
     Path("lib").mkdir()
     for number in range(12):
-        pixels = np.random.default_rng(number).integers(0, 60, (32, 32, 3)) + [190 * (number % 2), 0, 0]
+        pixels = np.random.default_rng(number).integers(0, 60, (32, 32, 3)) + np.array(
+            [190 * (number % 2), 0, 0]
+        )
         Image.fromarray(pixels.astype(np.uint8)).save(f"lib/{number}.png")
         sidecar(f"lib/{number}.png.xmp", lr=[f"{branch}|Anna", "red"] if number % 2 else ["dark"])
     photos = cm.read("lib")

@@ -15,13 +15,13 @@ from cmiml_numba.models.aligner.locator import Locator
 from cmiml_numba.models.aligner.settings import AlignerSettings
 from cmiml_numba.models.assignment import Sharing
 from cmiml_numba.models.audit.findings import Audit
-from cmiml_numba.models.base import Training
 from cmiml_numba.models.defaults import positive_or_auto
 from cmiml_numba.models.finder.settings import FinderSettings
 from cmiml_numba.models.locating import TagLocator
 from cmiml_numba.models.tag_problems import warn_of_tags
 from cmiml_numba.models.tag_table.learned import Learned
 from cmiml_numba.models.tag_table.rules import TagRules, rules_of
+from cmiml_numba.models.training import Training
 from cmiml_numba.state.fields import MAY_BE_ABSENT, OF_TRAINING_ITEMS, Alias
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cmiml_numba.linear.folds import even_parts
-from cmiml_numba.models.base import Review
+from cmiml_numba.models.training import Review
 
 # So that a source which hardly varies is not scaled up.
 _LEAST_CONTEXT_SPREAD = 0.01

@@ -34,7 +34,7 @@ from scipy.special import expit, logit
 from cmiml_numba.models.audit.cells import Cells
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.audit.noise import Beliefs, Counts, Noise, NoiseRates, beliefs
-from cmiml_numba.models.base import Review
+from cmiml_numba.models.training import Review
 from cmiml_numba.runtime.threads import blas_threads
 
 _LARGEST_LOGIT = 25

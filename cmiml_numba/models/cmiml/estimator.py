@@ -9,7 +9,7 @@ from cmiml_numba.data.partitions import Partitions
 from cmiml_numba.data.validation import check_count, check_positive
 from cmiml_numba.kernels.graphs import check_epsilons
 from cmiml_numba.linear.folds import Fold
-from cmiml_numba.models.base import BagClassifier, Training, either
+from cmiml_numba.models.base import BagClassifier, either
 from cmiml_numba.models.cmiml.fitting import (
     MEMORY_BUDGET,
     CMIMLFit,
@@ -19,6 +19,7 @@ from cmiml_numba.models.cmiml.fitting import (
 )
 from cmiml_numba.models.cmiml.kernel import CMIMLPredictor
 from cmiml_numba.models.defaults import positive_or_auto
+from cmiml_numba.models.training import Training
 from cmiml_numba.state.fields import Alias
 
 

@@ -14,7 +14,7 @@ from cmiml_numba.data.validation import check_choice, check_count, check_positiv
 from cmiml_numba.kernels.graphs import check_epsilons
 from cmiml_numba.linear.folds import Fold, make_folds, mean_over_folds
 from cmiml_numba.metrics.annotation import average_precision
-from cmiml_numba.models.base import SearchedClassifier, Training
+from cmiml_numba.models.base import SearchedClassifier
 from cmiml_numba.models.cmiml.estimator import CMIML
 from cmiml_numba.models.cmiml.fitting import MEMORY_BUDGET, FactorisedFold, landmark_count, most_exact_bags
 from cmiml_numba.models.cmiml.kernel import GraphKernels
@@ -25,6 +25,7 @@ from cmiml_numba.models.defaults import (
     default_epsilon,
     default_gamma,
 )
+from cmiml_numba.models.training import Training
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.threads import blas_threads
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from cmiml_numba.data.validation import check_count, check_positive
 from cmiml_numba.models.audit.findings import Audit
-from cmiml_numba.models.base import Training
 from cmiml_numba.models.defaults import positive_or_auto
 from cmiml_numba.models.finder.fitting import Finding, find_tags
 from cmiml_numba.models.finder.predictor import FinderPredictor
@@ -15,6 +14,7 @@ from cmiml_numba.models.finder.settings import FinderSettings
 from cmiml_numba.models.locating import ReviewedLocator
 from cmiml_numba.models.tag_problems import are_everywhere, warn_of_tags
 from cmiml_numba.models.tag_table.learned import Learned
+from cmiml_numba.models.training import Training
 from cmiml_numba.state.fields import OF_TRAINING_ITEMS, Alias
 
 

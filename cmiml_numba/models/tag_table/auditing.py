@@ -9,9 +9,10 @@ from scipy.special import expit, logit
 from cmiml_numba.data.keyword_tree import descendants, implied
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.audit.method import AuditSettings, fit_audit
-from cmiml_numba.models.base import Review, Training, score_table
+from cmiml_numba.models.base import score_table
 from cmiml_numba.models.tag_table.learned import Fit, Signal
 from cmiml_numba.models.tag_table.rules import TagRules
+from cmiml_numba.models.training import Review, Training
 
 _SUPPORT_WEIGHT = 0.3
 _LEAST_CHANCE_OF_ANY = 0.1

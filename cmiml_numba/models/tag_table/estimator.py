@@ -9,10 +9,10 @@ import pandas as pd
 
 from cmiml_numba.models.audit.audited import Audited
 from cmiml_numba.models.audit.findings import Audit
-from cmiml_numba.models.base import Training
 from cmiml_numba.models.tag_table.fitting import fit_tag_table
 from cmiml_numba.models.tag_table.learned import Learned
 from cmiml_numba.models.tag_table.rules import TagRules, rules_of
+from cmiml_numba.models.training import Training
 from cmiml_numba.state.fields import MAY_BE_ABSENT, declared_fields
 
 

@@ -14,11 +14,11 @@ import numpy as np
 from scipy.special import expit, logsumexp
 
 from cmiml_numba.data.keyword_tree import descendants, implied
-from cmiml_numba.models.base import Training
 from cmiml_numba.models.tag_table.auditing import table_audit
 from cmiml_numba.models.tag_table.empty_rows import hidden_tags
 from cmiml_numba.models.tag_table.learned import Fit, Learned, Signal
 from cmiml_numba.models.tag_table.rules import TagRules, fit_classes, named_backgrounds
+from cmiml_numba.models.training import Training
 from cmiml_numba.runtime.messages import item_noun
 
 # A class is a background if the absence of the others ranks its items better, by this much AUROC.

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 from scipy.stats import poisson
 
-from cmiml_numba.models.base import Training
+from cmiml_numba.models.training import Training
 
 # A ranking is better than chance from this many standard errors.
 _TELLING_Z = 2.5

@@ -12,7 +12,6 @@ from cmiml_numba.data.validation import check_choice
 from cmiml_numba.models.aligner.estimator import TagAligner
 from cmiml_numba.models.aligner.settings import AlignerSettings
 from cmiml_numba.models.audit.findings import Audit
-from cmiml_numba.models.base import Training
 from cmiml_numba.models.cmiml.estimator import CMIML
 from cmiml_numba.models.cmiml.fitting import MEMORY_BUDGET
 from cmiml_numba.models.finder.fitting import Finding
@@ -22,6 +21,7 @@ from cmiml_numba.models.tag_table.learned import Learned
 from cmiml_numba.models.tagger.method import TaggerSettings, fit_tagger
 from cmiml_numba.models.tagger.pooled_ridge import PooledRidge
 from cmiml_numba.models.tagger.predictor import Mixing, TaggerPredictor
+from cmiml_numba.models.training import Training
 from cmiml_numba.state.fields import MAY_BE_ABSENT, Alias
 
 PARTS = ("instances", "pooled", "embedding")

@@ -27,11 +27,11 @@ from cmiml_numba.kernels.landmarks import LandmarkFeatures
 from cmiml_numba.models.aligner.accounts import SHARED
 from cmiml_numba.models.aligner.fitting import Location, locate, located_by
 from cmiml_numba.models.aligner.settings import AlignerSettings, held_bytes
-from cmiml_numba.models.base import Training
 from cmiml_numba.models.defaults import WIDTH
 from cmiml_numba.models.finder.fitting import Finding, find_tags
 from cmiml_numba.models.tagger.pooled_ridge import PooledFit, fit_pooled
 from cmiml_numba.models.tagger.predictor import Mix, Mixing, instance_evidence
+from cmiml_numba.models.training import Training
 from cmiml_numba.runtime.memory import affordable_landmarks
 from cmiml_numba.runtime.messages import item_noun
 from cmiml_numba.runtime.threads import blas_threads

@@ -17,8 +17,9 @@ from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.kernels.landmarks import LandmarkFeatures, mean_embeddings
 from cmiml_numba.kernels.pooled_points import pooled_landmarks
 from cmiml_numba.linear.left_out import RIDGES, Basis, gram_of, jittered, left_out_residuals
-from cmiml_numba.models.base import BagClassifier, Training
+from cmiml_numba.models.base import BagClassifier
 from cmiml_numba.models.defaults import fit_scaling
+from cmiml_numba.models.training import Training
 from cmiml_numba.runtime.threads import blas_threads
 from cmiml_numba.state.fields import MAY_BE_ABSENT, OF_TRAINING_ITEMS
 

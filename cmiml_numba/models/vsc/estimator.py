@@ -7,8 +7,9 @@ import numpy as np
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.labels import check_labels
 from cmiml_numba.data.validation import check_choice, check_count, check_fraction, check_positive, is_auto
-from cmiml_numba.models.base import InstanceClassifier, Training, allowed_labels, either, greatest_leads
+from cmiml_numba.models.base import InstanceClassifier, allowed_labels, either, greatest_leads
 from cmiml_numba.models.defaults import positive_or_auto
+from cmiml_numba.models.training import Training
 from cmiml_numba.models.vsc.cccp import LOSSES
 from cmiml_numba.models.vsc.predictor import VSCPredictor
 from cmiml_numba.models.vsc.solver import VSCSettings, fit_vsc

@@ -391,6 +391,6 @@ def _check_tags(photos: Any, entries: list[Any], Y: Any) -> None:
         known = known_tags(photos if isinstance(photos, Photos) else entries)
         if withheld := [name for name in column_names(Y) if name in known.withheld]:
             raise ValueError(
-                f"the keywords {listed(withheld)} are for people, places or events, which a frame cannot say: "
-                "give the collection's tags in its place"
+                f"the keywords {listed(withheld)} are for people, places or events, which a frame cannot "
+                "say: give the collection's tags in its place"
             )

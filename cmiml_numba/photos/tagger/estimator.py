@@ -18,15 +18,15 @@ from cmiml_numba.data.collection import groups_of
 from cmiml_numba.data.names import match_names
 from cmiml_numba.data.near_duplicates import merged_groups
 from cmiml_numba.kernels.distances import unit
-from cmiml_numba.metrics.annotation import average_precision
 from cmiml_numba.models.audit.findings import Audit
-from cmiml_numba.models.base import Training, either, score_table
+from cmiml_numba.models.base import either, score_table
 from cmiml_numba.models.tag_problems import warn_of_tags
 from cmiml_numba.models.tag_table.estimator import TableLearner
 from cmiml_numba.models.tag_table.fitting import rows_to_learn_from
 from cmiml_numba.models.tag_table.learned import Learned
 from cmiml_numba.models.tag_table.new_tags import with_seeds
 from cmiml_numba.models.tag_table.rules import TagRules
+from cmiml_numba.models.training import Training
 from cmiml_numba.photos.collection import Photos, check_photo_rows, listed_photos
 from cmiml_numba.photos.encoding.backbone import Backbone
 from cmiml_numba.photos.encoding.glances import N_DETAILS, bursts_of
@@ -293,8 +293,7 @@ class PhotoTagger(TableLearner):
         """
         entries, Y = listed_photos(photos), self._true_tags(photos, either(Y, y))
         check_photo_rows(entries, Y)
-        scores = score_table(self, entries)
-        return average_precision(self._new_labels(Y, len(scores)), scores, sample_weight)
+        return self._average_precision(entries, Y, sample_weight)
 
     def locate(self, photos: Iterable[Any], Y: Any = None) -> Iterator[PhotoMaps]:
         """Find where each tag lies.

@@ -17,9 +17,9 @@ import numpy as np
 
 from cmiml_numba.data.keyword_tree import descendants
 from cmiml_numba.linear.folds import dealt_folds
-from cmiml_numba.models.base import Training
 from cmiml_numba.models.tag_problems import are_everywhere
 from cmiml_numba.models.tag_table.new_tags import graded
+from cmiml_numba.models.training import Training
 from cmiml_numba.photos.encoding.index import JointModel, PhotoIndex
 from cmiml_numba.photos.tagger import mixing
 from cmiml_numba.photos.tagger.kinds import ANY_NAME, BACKDROP_NAMES, THING_NAMES, followers, name_hints

@@ -11,7 +11,7 @@ from cmiml_numba.models.audit.cells import TagContext
 from cmiml_numba.models.audit.findings import alike_names
 from cmiml_numba.models.audit.method import AuditSettings, fit_audit
 from cmiml_numba.models.audit.noise import Noise, beliefs
-from cmiml_numba.models.base import Review
+from cmiml_numba.models.training import Review
 from tests.reference import audit as reference
 
 NAMES = ["cat", "dog", "bird", "boat", "jet", "plane"]
