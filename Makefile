@@ -20,7 +20,7 @@ test-deep: .venv/installed-deep
 test-oldest:
 	$(PYTHON) -m venv --clear .venv-oldest
 	sed -n 's/^    \([A-Za-z0-9-]*\)[][a-z]*>=/\1==/p' setup.cfg > .venv-oldest/pins.txt
-	.venv-oldest/bin/python -m pip install --quiet -c .venv-oldest/pins.txt -e ".[formats,heic,raw,dask]" pytest hypothesis numpydoc \
+	.venv-oldest/bin/python -m pip install --quiet -c .venv-oldest/pins.txt -e ".[formats,heic,raw,dask,window]" pytest hypothesis numpydoc \
 		pycocotools "playwright<1.63" pytest-xdist tbb
 	.venv-oldest/bin/python -m pytest $(WORKERS)
 

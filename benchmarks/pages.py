@@ -46,7 +46,7 @@ def write_pages(folder: Path) -> None:
     asked = [Question(bag, tag, True, 0.9, None) for bag, tag in np.argwhere(has_tag)[:N_QUESTIONS].tolist()]
     examples = {tag: np.flatnonzero(has_tag[:, tag])[:3].tolist() for tag in range(N_TAGS)}
     questions = Questions(TagTable(has_tag * 1.0, names, ids), asked, examples)
-    suggestions = choose_suggestions(probabilities * ~has_tag, None, [])
+    suggestions = choose_suggestions(probabilities * ~has_tag, has_tag < 0, [])
     by_row = dict(enumerate(views))
     write_review(folder / "review.html", folder, "photo", questions, suggestions, by_row, [], {})
 

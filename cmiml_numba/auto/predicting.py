@@ -1,14 +1,15 @@
 """Scoring new items once, and writing every file from that one prediction."""
 
 from collections import deque
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cmiml_numba.auto.reviewing import write_own_tags
+from cmiml_numba.catalogue.answers import Answers
 from cmiml_numba.data.collection import Collection
-from cmiml_numba.data.prediction import Prediction
+from cmiml_numba.data.prediction import Guesses, Prediction
 from cmiml_numba.media.chain import Chain, takes
 from cmiml_numba.media.medium import Options
 from cmiml_numba.media.reading import medium_of
@@ -22,11 +23,14 @@ from cmiml_numba.tables.decisions import rejected_cells
 
 
 def predict(
-    chain: Chain, items: Collection, threshold: float | None, decisions: Sequence[Path], client: Any
+    chain: Chain, items: Collection, threshold: float | None, answers: Answers, client: Any
 ) -> Prediction:
-    """No item is given a tag that a reviewer has said no to in the files of ``decisions``."""
+    """No item is given a tag that a reviewer has said no to."""
     model = chain.estimator
+    # A typed row may give only the end of its item's path.
+    decisions = [*answers.about(items, among_others=True), *answers.unplaced]
     rejected = rejected_cells(decisions, items, model.label_names_)
+    answers.keep(items)
     # Only a network is slow enough to show its progress.
     set_live(chain.first, verbose=int(takes(chain.first) != "bags"))
     scores = medium_of(items).encoding.scores(chain, items, client)
@@ -47,6 +51,15 @@ def write_prediction(
     say_written(table)
     medium = medium_of(items)
     medium.writing.write_prediction(chain, items, prediction, options)
+    if "xmp" in options:
+        nothing = np.zeros_like(prediction.is_given)
+        guesses = Guesses(
+            prediction.label_names, prediction.paths, prediction.is_given, nothing, "xmp_all" in options
+        )
+        advice = (
+            "" if "xmp_all" in options else "Photos that people have keyworded get none without --xmp-all."
+        )
+        write_own_tags(items, [], guesses, options, advice)
     if not options.keys() & {"maps", "coco"}:
         return
     places = medium.showing.with_side_files(

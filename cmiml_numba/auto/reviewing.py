@@ -1,23 +1,38 @@
 """A round of review: the decisions so far go into a fit, and its doubts go onto a page."""
 
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cmiml_numba.auto.tagger import AutoTagger
+from cmiml_numba.catalogue.answers import Answers
+from cmiml_numba.catalogue.writes import carry_out, summary
 from cmiml_numba.data.collection import Collection
+from cmiml_numba.data.prediction import Guesses
 from cmiml_numba.data.tag_table import Source
+from cmiml_numba.media.medium import Options
 from cmiml_numba.media.reading import medium_of
 from cmiml_numba.pages.gallery import View
 from cmiml_numba.pages.page import Section
-from cmiml_numba.pages.review import Questions, Tile, choose_questions, choose_suggestions, write_review
+from cmiml_numba.pages.review import (
+    Questions,
+    Tile,
+    advice_on,
+    choose_questions,
+    choose_suggestions,
+    round_as_json,
+    write_review,
+)
 from cmiml_numba.pages.tables import write_result
 from cmiml_numba.pages.writer import say_written
 from cmiml_numba.runtime.progress import announce
+from cmiml_numba.runtime.storage import when_published
 from cmiml_numba.state.estimator import set_live
-from cmiml_numba.tables.decisions import Decision, changed_cells, decisions_about, with_decisions
+from cmiml_numba.tables.decisions import Decision, changed_cells, settled, with_decisions, with_tags_begun
 
 CELLS, TAGS, PAIRS = "audit.csv", "audit_tags.csv", "audit_pairs.csv"
 SUGGESTIONS, PAGE = "suggestions.csv", "review.html"
@@ -25,15 +40,62 @@ FILES = CELLS, TAGS, PAIRS, SUGGESTIONS, PAGE
 _ROWS_PRINTED = 10
 
 
-def reviewed(items: Collection, files: Sequence[Path]) -> tuple[Collection, list[Decision]]:
-    """The collection with these files of decisions applied, and those of the decisions that still hold."""
-    decisions = decisions_about(items, files)
-    corrected = with_decisions(items, decisions)
-    if files:
-        announce(
-            f"Decisions: {len(decisions)}; tags changed: {len(changed_cells(items.tags, corrected.tags))}"
-        )
+def reviewed(
+    items: Collection, answers: Answers, begins_tags: bool = True
+) -> tuple[Collection, list[Decision]]:
+    """The collection with the answers applied, and those of them that still hold. Files are imported."""
+    located = answers.about(items)
+    begun = with_tags_begun(items, located) if begins_tags else items
+    decisions = settled(located, begun.tags)
+    answers.keep(items)
+    corrected = with_decisions(begun, decisions)
+    if decisions or answers.files:
+        announce(f"Answers: {len(decisions)}; tags changed: {len(changed_cells(begun.tags, corrected.tags))}")
     return corrected, decisions
+
+
+def write_own_tags(
+    items: Collection,
+    answers: Sequence[Decision],
+    guesses: Guesses | None,
+    options: Options,
+    advice: str = "",
+) -> None:
+    """Plan the changes to the photos' keywords now, and make them once the other outputs are there."""
+    entries = medium_of(items).writing.plan_own_tags(items, answers, guesses, options)
+
+    def write() -> None:
+        n_written = len(carry_out(options["catalogue"], entries))
+        print(
+            f"Wrote {n_written} XMP sidecar{'' if n_written == 1 else 's'} in {items.name}",
+            *summary(entries),
+            sep="\n",
+        )
+        if ending := ("cmiml undo takes that back. " * bool(n_written) + advice).strip():
+            print(ending)
+
+    when_published(write)
+
+
+def next_round(
+    tagger: AutoTagger,
+    items: Collection,
+    probabilities: np.ndarray,
+    n_questions: int | None,
+    asked: Any = None,
+) -> tuple[Questions, dict[int, list[Tile]]]:
+    """The doubts and suggestions of a model that was fitted on ``items``, about the ``asked`` ones."""
+    audit = tagger.audit(items.bag_ids, swaps=True)
+    if asked is not None:
+        audit = audit[audit["bag_id"].isin(list(compress(items.bag_ids, asked)))]
+        probabilities = probabilities * asked[:, None]
+
+    def bursts_of(rows: list[int]) -> np.ndarray | None:
+        return medium_of(items).encoding.near_duplicates(items.subset(rows), tagger.n_jobs)
+
+    new_tags = [items.label_names.index(name) for name in items.tags.new]
+    suggestions = choose_suggestions(probabilities, items.tags.having(Source.GUESSED), new_tags, bursts_of)
+    return choose_questions(audit, items.tags, n_questions), suggestions
 
 
 def write_audit(
@@ -41,20 +103,16 @@ def write_audit(
     items: Collection,
     decisions: list[Decision],
     source: Path,
-    n_questions: int,
+    n_questions: int | None,
     folder: Path,
 ) -> None:
     """The tables and the review page of a model that was fitted on ``items``, which lie at ``source``."""
     audit = tagger.audit(items.bag_ids, swaps=True)
     _write_tables(tagger, audit, folder)
-    questions = choose_questions(audit, items.tags, n_questions)
     set_live(tagger, verbose=0)
     medium = medium_of(items)
-    probabilities = _unlisted_probabilities(tagger, items)
-    new_tags = [items.label_names.index(name) for name in items.tags.new]
-    suggestions = choose_suggestions(
-        probabilities, medium.encoding.near_duplicates(items, tagger.n_jobs), new_tags
-    )
+    probabilities = unlisted_probabilities(tagger, items)
+    questions, suggestions = next_round(tagger, items, probabilities, n_questions)
     suggested = _suggestion_table(suggestions, probabilities, items.label_frame)
     write_result(suggested, folder / SUGGESTIONS)
 
@@ -64,16 +122,18 @@ def write_audit(
         row for row, own in enumerate(items.bag_ids) if own in named
     }
     fingerprints = {decision.bag_id: decision.item for decision in decisions}
-    fingerprints |= {items.bag_ids[row]: items._fingerprint(row) for row in sorted(rows)}
+    ids = [items.bag_ids[row] for row in sorted(rows)]
+    fingerprints |= dict(zip(ids, items._fingerprints(sorted(rows)), strict=True))
     write_review(folder / PAGE, source, medium.noun, questions, suggestions, views, decisions, fingerprints)
     n_likely = int((audit["suspicion"] > 0.5).sum())
     more = "; --entries shows more" if n_likely > len(questions.asked) else ""
     print(f"Likely wrong: {n_likely}. Questions on the page: {len(questions.asked)}{more}")
     print(f"Suggestions on the page: {len(suggested)}, for {len(suggestions)} tags")
+    print(advice_on(round_as_json(questions, suggestions)))
     say_written(folder / PAGE)
 
 
-def _unlisted_probabilities(tagger: AutoTagger, items: Collection) -> np.ndarray:
+def unlisted_probabilities(tagger: AutoTagger, items: Collection) -> np.ndarray:
     """(n_items, n_labels) that an item has a tag which it lacks or which is unknown; 0 if that is
     not asked.
     """

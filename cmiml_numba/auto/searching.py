@@ -103,6 +103,11 @@ def search(
         log_probabilities = log_expit(score_table(tagger, items)[:, _tags_in(words, tagger)]).sum(axis=1)
         scores = standardised(np.exp(log_probabilities)) if examples else np.exp(log_probabilities)
     elif words:
+        if medium_of(items).takes == "bags":
+            plural = medium_of(items).plural
+            raise ValueError(
+                f"{plural} can be searched only by the tags of a model or by likeness, not by words"
+            )
         if not _space(items, options).knows_words:
             raise OptionError(
                 option("quick", True) + " knows no words, so it can only search with " + option("like")

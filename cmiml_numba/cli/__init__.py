@@ -1,1 +1,1 @@
-"""The ``cmiml`` command. Each subcommand is a module with ``run(args)``, imported only when chosen."""
+"""The ``cmiml`` command. A subcommand's module is imported only when it is chosen."""

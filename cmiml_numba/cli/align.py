@@ -9,7 +9,7 @@ from cmiml_numba.cli.inputs import (
     data_medium,
     given,
     part_options,
-    read_tagged,
+    read_reviewed,
     readable,
     refuse,
     taggers,
@@ -27,7 +27,7 @@ def run(args: Namespace) -> None:
     if args.masks and tagger.encoder is not None:
         refuse({"masks": "a model of regions, which always writes a mask of labels for each photo"})
     check_output(args.out, args, medium.showing.aligned_files(tagger._parts(medium)))
-    items = read_tagged(args, medium, args.data, args.labels)
+    items = read_reviewed(args, medium)
     medium.showing.check_folder(args.out, args.data, items)
     items = readable(items, args)
     if method != AUTO.name and METHODS[method].can(Can.ANSWER_NONE):

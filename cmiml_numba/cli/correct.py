@@ -2,28 +2,48 @@
 
 from argparse import Namespace
 
-from cmiml_numba.cli.inputs import check_output, data_medium, output_options, reader_options
-from cmiml_numba.media.corrections import correct_tags
+from cmiml_numba.auto.reviewing import reviewed, write_own_tags
+from cmiml_numba.cli.inputs import answers_of, check_output, data_medium, output_options, reader_options
+from cmiml_numba.data.tag_choice import with_new_tags
+from cmiml_numba.data.tag_table import Source
+from cmiml_numba.media.corrections import DataSource, write_corrected
+from cmiml_numba.pages.tables import write_result
 from cmiml_numba.pages.writer import say_written
 from cmiml_numba.runtime.storage import when_published
+from cmiml_numba.tables.decisions import decision_table
 
 
 def run(args: Namespace) -> None:
-    if not (args.out or args.xmp):
+    if not (args.out or args.xmp or args.export):
         raise ValueError("name the corrected table with --out, or write photos' keywords with --xmp")
-    medium = data_medium(args)
+    source = DataSource(data_medium(args), args.data, args.labels, reader_options(args))
     outputs = output_options(args)
+    answers = answers_of(args)
+    if not (answers.files or answers.stored):
+        raise ValueError(f"{args.data} has no answers yet: give --decisions, or run cmiml review")
+    for path in filter(None, (args.out, args.export)):
+        check_output(path, args)
     if args.out:
-        check_output(args.out, args)
-        options = reader_options(args)
-        changes = correct_tags(args.data, args.labels, decisions=args.decisions, out=args.out, **options)
+        changes, _ = write_corrected(source, answers, args.out)
         say_written(args.out)
-    if args.xmp:
-        # Rare tags are corrected too, and photos that have no keywords yet.
-        options = reader_options(args) | {"min_count": 0, "keep_unlisted": True}
-        medium.writing.correct_own_tags(
-            medium.reading.read(args.data, args.labels, options), args.decisions, outputs
-        )
-    else:
         n_added = int(changes["present"].sum())
-        when_published(lambda: print(f"Tags added: {n_added}; removed: {len(changes) - n_added}"))
+        if not args.xmp:
+            when_published(lambda: print(f"Tags added: {n_added}; removed: {len(changes) - n_added}"))
+    if not (args.xmp or args.export):
+        return
+
+    items = source._replace(options={**source.options, "keep_unlisted": True}).read()
+    if args.xmp and not source.medium.writing.holds_own_tags(items):
+        raise ValueError(f"--xmp corrects the photos' own keywords, but the tags are from {items.tag_source}")
+    # A photo that has no keywords yet may be given one that no other has.
+    has_tags = ((items.labels == 1) | items.tags.having(Source.GUESSED)).any(axis=1)
+    bare = {bag_id for bag_id, is_tagged in zip(items.bag_ids, has_tags, strict=True) if not is_tagged}
+    words = {one.label for one in answers.typed if one.bag_id in bare and not one.item} - set(
+        items.label_names
+    )
+    _, decisions = reviewed(with_new_tags(items, sorted(words)), answers)
+    if args.export:
+        write_result(decision_table(decisions), args.export)
+        say_written(args.export)
+    if args.xmp:
+        write_own_tags(items, decisions, None, outputs)

@@ -19,7 +19,7 @@ from cmiml_numba.cli.inputs import (
     data_medium,
     given,
     load_tagger,
-    read_tagged,
+    read_reviewed,
     readable,
     reader_options,
     refuse,
@@ -45,7 +45,7 @@ def run(args: Namespace) -> None:
     if args.test and medium_at(args.test, reader_options(args)).what != medium.what:
         raise ValueError(f"--test {args.test} must be {medium.what}, as {args.data} is")
     models = taggers(args, medium, args.method or [AUTO.name])
-    items = readable(read_tagged(args, medium, args.data, args.labels), args)
+    items = readable(read_reviewed(args, medium), args)
     if args.test:
         tested = for_evaluation(apart_from(_read_test(args, medium, items), items, args.test), args.jobs)
         items = for_evaluation(items, args.jobs)
@@ -72,7 +72,7 @@ def _score_saved_model(args: Namespace) -> None:
     medium = medium_for_model(args.data, reader_options(args), takes(chain.first), args.model)
     check_flags(args, medium)
     medium.encoding.check_parts(chain)
-    items = for_evaluation(readable(read_tagged(args, medium, args.data, args.labels), args), args.jobs)
+    items = for_evaluation(readable(read_reviewed(args, medium), args), args.jobs)
     outcomes = of_saved_model(model, chain.method, items, args.data)
     protocol = (
         f"{args.model.name}, tested on {len(items)} {medium.plural}, which it must not have been fitted on."

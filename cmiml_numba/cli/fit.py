@@ -3,7 +3,15 @@
 from argparse import Namespace
 
 from cmiml_numba.auto.reviewing import reviewed
-from cmiml_numba.cli.inputs import check_output, data_medium, read_tagged, readable, reader_options, taggers
+from cmiml_numba.cli.inputs import (
+    answers_of,
+    check_output,
+    data_medium,
+    read_tagged,
+    readable,
+    reader_options,
+    taggers,
+)
 from cmiml_numba.pages.sections import tag_section
 from cmiml_numba.pages.writer import say_written
 from cmiml_numba.registry import AUTO
@@ -18,10 +26,11 @@ def run(args: Namespace) -> None:
     [tagger] = taggers(args, medium, [args.method]).values()
     with connected(args.scheduler) as client:
         # Decisions and new tags may be about items that have no tags yet.
-        unlisted = {"keep_unlisted": True} if args.decisions or args.new_tags else {}
+        answers = answers_of(args)
+        unlisted = {"keep_unlisted": True} if args.decisions or args.new_tags or answers.stored else {}
         items = read_tagged(args, medium, args.data, args.labels, **unlisted)
         # First, since a decision may be about an item that is left out.
-        items, _ = reviewed(items, args.decisions or [])
+        items, _ = reviewed(items, answers)
         tagger.fit(readable(items, args, writes_ids=False), client=client)
     if hasattr(tagger._estimator(), "describe_tags"):
         print(tag_section(tagger.describe_tags(), medium.noun).as_text())

@@ -156,6 +156,13 @@ PLACE_OPTIONS = (
         group="text",
     ),
 )
+XMP_NAMING = InputOption(
+    "xmp_naming",
+    Input.PHOTOS,
+    help="a new sidecar is a.jpg.xmp (full) or a.xmp (stem); default: as the folder's others, or full",
+    choices=SIDECAR_NAMINGS,
+    group="photos",
+)
 SIDECAR_OPTIONS = (
     InputOption(
         "xmp",
@@ -165,13 +172,7 @@ SIDECAR_OPTIONS = (
         default=False,
         group="photos",
     ),
-    InputOption(
-        "xmp_naming",
-        Input.PHOTOS,
-        help="a new sidecar is a.jpg.xmp (full) or a.xmp (stem); default: as the folder's others, or full",
-        choices=SIDECAR_NAMINGS,
-        group="photos",
-    ),
+    XMP_NAMING,
 )
 XMP_ALL = InputOption(
     "xmp_all",

@@ -8,8 +8,12 @@ from typing import Any
 
 from sklearn.pipeline import make_pipeline
 
+from cmiml_numba.auto.library import latest_model
 from cmiml_numba.auto.outputs import claim_output
+from cmiml_numba.auto.reviewing import reviewed
 from cmiml_numba.auto.tagger import AutoTagger
+from cmiml_numba.catalogue.answers import Answers
+from cmiml_numba.catalogue.file import Catalogue
 from cmiml_numba.cli.flags import BATCH_SIZE, FEATURE_OPTIONS, MEDIUM_OPTIONS, NEW_TAGS, OUTPUT_OPTIONS
 from cmiml_numba.data.collection import Collection
 from cmiml_numba.data.tag_choice import with_chosen_tags, with_new_tags
@@ -23,7 +27,6 @@ from cmiml_numba.registry import AUTO, COMPONENTS, METHODS, Can
 from cmiml_numba.runtime.messages import OptionError, Text, listed, option
 from cmiml_numba.state.estimator import set_live
 from cmiml_numba.store.model_file import load_model
-from cmiml_numba.tables.decisions import with_tags_begun
 
 
 def given(args: Namespace, options: Iterable[InputOption]) -> dict[str, Any]:
@@ -82,11 +85,12 @@ def refuse_tag_options(args: Namespace, medium: Medium, what: str, besides: Iter
 def read_tagged(args: Namespace, medium: Medium, path: Path, tags: Path | None, **changes: Any) -> Collection:
     new_tags = getattr(args, "new_tags", None)
     items = medium.reading.read(path, tags, reader_options(args) | changes)
+    if args.command in ("audit", "fit") and args.method == AUTO.name and medium.takes != "bags":
+        new_tags = [*(new_tags or ()), *catalogue_of(args).vocabulary()]
     if not (items.label_names or new_tags):
         advice = items.why_untagged or "name a file of them with " + option("tags")
         raise OptionError(f"{path} has no tags: " + advice)
     items = with_new_tags(chosen_tags(items, args), new_tags)
-    items = with_tags_begun(items, getattr(args, "decisions", None) or [])
     source = getattr(items, "tag_source", "") or (tags or path).name
     print(f"Tags from {source} ({len(items.label_names)}): {listed(items.label_names)}")
     if n_suggested := items.tags.having(Source.GUESSED).sum():
@@ -94,6 +98,21 @@ def read_tagged(args: Namespace, medium: Medium, path: Path, tags: Path | None, 
             f"Keywords that a model added and nobody has checked, which are not learned from: {n_suggested}"
         )
     return items
+
+
+def catalogue_of(args: Namespace) -> Catalogue:
+    return Catalogue.of(args.data, args.catalogue)
+
+
+def answers_of(args: Namespace) -> Answers:
+    """Those of the data's catalogue, and of the ``--decisions``."""
+    return Answers(catalogue_of(args), getattr(args, "decisions", None) or [])
+
+
+def read_reviewed(args: Namespace, medium: Medium) -> Collection:
+    """DATA with its tags as the answers so far leave them, for a command that asks about none."""
+    items = read_tagged(args, medium, args.data, args.labels)
+    return reviewed(items, answers_of(args), begins_tags=False)[0]
 
 
 def chosen_tags(items: Collection, args: Namespace) -> Collection:
@@ -106,7 +125,9 @@ def readable(items: Collection, args: Namespace, writes_ids: bool = True) -> Col
 
 def load_tagger(args: Namespace) -> AutoTagger:
     """The saved model, whatever its class, set up for this machine."""
-    model = load_model(args.model)
+    model = latest_model(Catalogue.of(args.model)) if args.model.is_dir() else load_model(args.model)
+    if model is None:
+        raise ValueError(f"{args.model} is a folder that has no model yet: run cmiml update on it")
     if not isinstance(Chain.of(model).estimator, TagClassifier):
         raise ValueError(f"{args.model} holds a {Chain.of(model).method}, which predicts no tags")
     # The model may have been fitted on a device that this machine lacks.
@@ -188,4 +209,5 @@ def output_options(args: Namespace) -> dict[str, Any]:
     if getattr(args, "masks", None) and not args.maps:
         raise ValueError("--masks needs --maps")
     names = [entry.name for entry in OUTPUT_OPTIONS] + ["encoding"] * bool(args.xmp)
-    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
+    options = {name: value for name in names if (value := getattr(args, name, None)) is not None}
+    return options | ({"catalogue": catalogue_of(args)} if args.xmp else {})

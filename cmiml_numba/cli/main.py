@@ -3,8 +3,8 @@
 import sys
 import warnings
 from contextlib import nullcontext
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
 from cmiml_numba.cli.console import INTERRUPTED, complain, forgiving_console, prompt_interrupts
 from cmiml_numba.cli.flags import spell
@@ -42,7 +42,7 @@ def main(argv: list[str] | None = None) -> int:
             # The interrupts' watch ends first, so that it cannot cut the publishing short.
             with forgiving_console(), publishing(), prompt_interrupts(abandon):
                 # A command that finishes without some of its items returns a status of its own.
-                return import_module(f"cmiml_numba.cli.{args.command}").run(args) or 0
+                return resolve_name(f"cmiml_numba.cli.{args.run}")(args) or 0
         except (ValueError, OSError, ImportError, MemoryError) as error:
             say("error", error)
             return 2

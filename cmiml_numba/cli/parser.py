@@ -24,16 +24,40 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
     parser.add_argument("--version", action="version", version=VERSION)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
-    def command(name: str, needs: str, summary: str) -> argparse.ArgumentParser:
+    def command(name: str, needs: str, summary: str, module: str = "") -> argparse.ArgumentParser:
         usage = " ".join(filter(None, ["cmiml", name, needs, "[options]"]))
         added = commands.add_parser(name, help=summary, usage=usage, description=summary, allow_abbrev=False)
+        added.set_defaults(run=f"{module}:{name}" if module else f"{name}:run")
         flags.add_quiet(added)
         return added
 
     def add_data(added: argparse.ArgumentParser, options: Sequence[InputOption], name: str = "DATA") -> None:
         meaning = "a folder of photos, text files or slides' features; a table of documents; or a data file"
         added.add_argument("data", type=Path, metavar=name, help=meaning)
+        _add_catalogue(added)
         flags.add_options(added, (*READER_OPTIONS, *options), ours)
+
+    update = command(
+        "update", "DATA", "Learn, write the sure keywords as guesses, and say what is open.", "library"
+    )
+    update.add_argument("--dry-run", action="store_true", help="say what would change, and change nothing")
+    update.add_argument(
+        "--threshold",
+        type=flags.probability,
+        metavar="P",
+        help="the least probability of a guess; default: 0.7",
+    )
+    review = command(
+        "review", "DATA", "Answer questions, search and browse in a window in your browser.", "library"
+    )
+    review.add_argument("--port", type=_port, default=0, metavar="N", help="default: any that is free")
+    review.add_argument("--no-browser", action="store_true", help="only print the window's address")
+    for added in (update, review):
+        added.add_argument("--vocabulary", type=Path, metavar="FILE", help="tags to begin, one a line")
+        added.add_argument("--reset", action="store_true", help="forget the flags of earlier runs")
+        added.set_defaults(seed=0, memory_budget=None, threshold=None)
+        _add_jobs(added)
+        add_data(added, (*flags.LEARNING_OPTIONS, flags.NEW_TAGS, flags.XMP_NAMING))
 
     add_data(command("info", "DATA", "Say what is read: the items and their tags."), flags.TAG_OPTIONS)
 
@@ -50,7 +74,7 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
     add_data(fit, (*flags.LEARNING_OPTIONS, flags.NEW_TAGS))
 
     predict = command("predict", "MODEL DATA --out FILE.csv", "Tag new items with a saved model.")
-    predict.add_argument("model", type=Path, metavar="MODEL")
+    predict.add_argument("model", type=Path, metavar="MODEL", help="a model's file, or a library's folder")
     predict.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
     predict.add_argument(
         "--threshold",
@@ -71,9 +95,7 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
     audit.add_argument("--out", type=Path, required=True, metavar="DIR")
     _add_method(audit, Can.AUDIT | Can.VERIFY)
     _add_decisions(audit)
-    audit.add_argument(
-        "--entries", type=count, default=300, metavar="N", help="questions on the page; default: 300"
-    )
+    audit.add_argument("--entries", type=count, metavar="N", help="doubts on the page; default: up to 300")
     _add_scheduler(audit)
     add_data(audit, (*flags.LEARNING_OPTIONS, flags.NEW_TAGS))
 
@@ -94,15 +116,18 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
     _add_jobs(search)
     _add_scheduler(search)
 
-    correct = command("correct", "DATA --decisions FILE", "Apply a review's decisions to the tags.")
-    _add_decisions(correct, required=True)
+    correct = command("correct", "DATA", "Apply a review's answers to the tags.")
+    _add_decisions(correct)
+    correct.add_argument("--export", type=Path, metavar="FILE.csv", help="write all the answers as decisions")
     correct.add_argument("--out", type=Path, metavar="FILE", help="a corrected copy of the tag table")
     add_data(correct, flags.SIDECAR_OPTIONS)
 
-    undo = command("undo", "[FOLDER]", "Take back the last write to the photos' sidecars.")
+    undo = command("undo", "[DATA]", "Take back the last write to sidecars or to a table.", "library")
     undo.add_argument(
-        "folder", type=Path, nargs="?", default=Path(), metavar="FOLDER", help="default: this one"
+        "data", type=Path, nargs="?", default=Path(), metavar="DATA", help="default: this folder"
     )
+    undo.add_argument("--list", action="store_true", help="only list the writes")
+    _add_catalogue(undo)
 
     align = command(
         "align", "DATA --out DIR", "Find the regions, passages or patches that carry the given tags."
@@ -162,12 +187,11 @@ def _add_method(parser: argparse.ArgumentParser, abilities: Can, several: bool =
     _add_jobs(parser)
 
 
-def _add_decisions(parser: argparse.ArgumentParser, required: bool = False) -> None:
+def _add_decisions(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--decisions",
         type=Path,
         action="append",
-        required=required,
         metavar="FILE",
         help="what the review page saved; repeat it for several files",
     )
@@ -181,3 +205,13 @@ def _add_scheduler(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--scheduler", metavar="ADDRESS", help="work on this Dask cluster, such as tcp://host:8786"
     )
+
+
+def _add_catalogue(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--catalogue", type=Path, metavar="FILE", help="default: in .cmiml, with the data")
+
+
+def _port(text: str) -> int:
+    if count(text, 0) > 65535:
+        raise argparse.ArgumentTypeError(f"{text} is above the highest port, 65535")
+    return int(text)

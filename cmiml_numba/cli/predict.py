@@ -8,6 +8,7 @@ from cmiml_numba.auto.predicting import predict, write_prediction
 from cmiml_numba.cli.console import complain
 from cmiml_numba.cli.flags import BATCH_SIZE, DEVICE
 from cmiml_numba.cli.inputs import (
+    answers_of,
     check_flags,
     check_output,
     given,
@@ -50,7 +51,7 @@ def run(args: Namespace) -> int:
     assert items is not None
     medium.writing.check_items(items, outputs)
     with connected(args.scheduler) as client:
-        prediction = predict(chain, items, args.threshold, args.decisions or [], client)
+        prediction = predict(chain, items, args.threshold, answers_of(args), client)
     write_prediction(prediction, chain, items, args.out, outputs | {"n_jobs": args.jobs})
     if failures:
         complain(f"cmiml: error: {len(failures)} of {n_items} {medium.plural} were not scored")

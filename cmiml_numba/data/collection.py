@@ -1,6 +1,7 @@
 """What photos, documents and bags have in common once they are read."""
 
 import hashlib
+from collections.abc import Sequence
 from copy import copy
 from typing import Any, Self
 
@@ -50,6 +51,9 @@ class Collection:
     def _fingerprint(self, position: int) -> str:
         """A digest of the item's content, or "" if its kind has none."""
         return ""
+
+    def _fingerprints(self, positions: Sequence[int]) -> list[str]:
+        return list(map(self._fingerprint, positions))
 
     def _groups_at(self, rows: np.ndarray) -> list[str] | None:
         return None if self.groups is None else [self.groups[row] for row in rows]

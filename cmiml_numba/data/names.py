@@ -3,7 +3,7 @@
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 # Pickles of release 0.2.0 hold feature names under this class.
@@ -115,3 +115,26 @@ def row_order(wanted: list[Any] | None, given: list[Any] | None, what: str) -> l
 
 def _id_text(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def renamings(pairs: Sequence[tuple[Set[str], Set[str]]], counts: Mapping[str, int]) -> dict[str, str]:
+    """The new name of each tag that was renamed, from some items' tags before and now.
+
+    ``counts`` has the number of items of each tag that is in use. A tag was renamed if it is in use no more,
+    and nearly all its items have gained one other tag. One item's edit alone is a correction.
+    """
+    n_before: Counter[str] = Counter()
+    gains: dict[str, Counter[str]] = {}
+    for before, now in pairs:
+        for old in before - counts.keys():
+            n_before[old] += 1
+            gains.setdefault(old, Counter()).update(now - before)
+    earlier = set[str]().union(*(before for before, _ in pairs))
+    renamed = {}
+    for old, gained in gains.items():
+        heirs = [new for new, count in gained.items() if count >= 0.9 * n_before[old]]
+        heirs = [new for new in heirs if n_before[old] > 1 or (counts[new] > 1 and new not in earlier)]
+        if heirs:
+            # A keyword that was moved in its tree has gained parents too, which are commoner.
+            renamed[old] = min(heirs, key=lambda new: (abs(counts[new] - n_before[old]), new))
+    return renamed

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -43,6 +43,16 @@ class Prediction:
             if values is not None:
                 blocks.append(pd.DataFrame(values, columns=[prefix + name for name in self.label_names]))
         return pd.concat(blocks, axis=1)
+
+
+class Guesses(NamedTuple):
+    """What a model would change in the items' own tags. The masks are (n_items, n_labels)."""
+
+    label_names: list[str]
+    paths: list[str]  # as in ``Prediction``
+    is_sure: np.ndarray  # these are added, marked as guesses
+    is_doubted: np.ndarray  # and these are taken back, if they are its guesses
+    adds_to_keyworded: bool = True  # whether items that a person has tagged get any
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,7 +10,7 @@ import numpy as np
 
 from cmiml_numba.data.collection import with_fields
 from cmiml_numba.data.names import folded_name, match_names, tidy_name
-from cmiml_numba.data.tag_table import TagTable
+from cmiml_numba.data.tag_table import Source, TagTable
 from cmiml_numba.runtime.messages import OptionError, listed, option, warn_of
 
 
@@ -42,7 +42,8 @@ def with_new_tags(items: Any, names: Sequence[str] | str | None) -> Any:
         raise OptionError(option("new_tags") + f" names the class {min(in_classes)!r}, which is not new")
     # A tag that is asked for is predicted, whatever its branch.
     tags = _released(items.tags.with_labels(label_names), set(new))
-    cells = np.where(np.isin(label_names, new) & (tags.cells != 1), np.nan, tags.cells)
+    is_said = (tags.cells == 1) | tags.having(Source.CONFIRMED)
+    cells = np.where(np.isin(label_names, new) & ~is_said, np.nan, tags.cells)
     return with_fields(items, tags=replace(tags, cells=cells, new=sorted(set(new))))
 
 

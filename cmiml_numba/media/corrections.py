@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from cmiml_numba.catalogue.answers import Answers
 from cmiml_numba.data.collection import with_fields
 from cmiml_numba.data.frames.list_cells import separator_pattern
 from cmiml_numba.data.frames.tag_columns import CLASS_MARK, KEYWORD_MARK
@@ -37,10 +38,7 @@ from cmiml_numba.tables.decisions import (
     Paths,
     applied,
     changed_cells,
-    decisions_about,
     is_suggestion,
-    located,
-    read_decision_files,
     settled,
     tags_begun,
     with_tags_begun,
@@ -56,7 +54,7 @@ _LIKE_A_MARK = re.compile(r".|yes|no|true|false|[-+\d.,]+", re.IGNORECASE)
 Cells = set[tuple[str, str]]  # each item's id with each of its tags
 
 
-class _Source(NamedTuple):
+class DataSource(NamedTuple):
     """How a collection is read."""
 
     medium: Medium
@@ -120,17 +118,25 @@ def correct_tags(
     >>> Path("corrected.csv").read_text().splitlines()
     ['id,text,tags', 'a,Late again.,delay', 'b,Kind.,delay|staff']
     """
-    path, second, target = Path(data), None if tags is None else Path(tags), Path(out)
-    files = [decisions] if isinstance(decisions, str | os.PathLike) else list(decisions)
-    for given in map(Path, [path, second or path, *files]):
+    files = [decisions] if isinstance(decisions, str | os.PathLike) else decisions
+    options = given_options(options)
+    source = DataSource(
+        medium_at(Path(data), options), Path(data), None if tags is None else Path(tags), options
+    )
+    return write_corrected(source, Answers(None, map(Path, files)), Path(out))[0]
+
+
+def write_corrected(source: DataSource, answers: Answers, target: Path) -> tuple[pd.DataFrame, bool]:
+    """As :func:`correct_tags`. It also says whether ``target`` is a whole copy of the table."""
+    # Rare tags are corrected too.
+    options = {name: value for name, value in source.options.items() if name != "min_count"}
+    _, path, second, _ = source = source._replace(options=options)
+    for given in [path, second or path, *answers.files]:
         if target.exists() and given.exists() and target.samefile(given):
             raise ValueError(f"{target} is also an input: choose another name for the output")
-    # Rare tags are corrected too.
-    options = given_options({name: value for name, value in options.items() if name != "min_count"})
-    source = _Source(medium_at(path, options), path, second, options)
     with warnings.catch_warnings(record=True, action="always") as said:
         found = source.medium.writing.tagged_rows(path, second, options)
-    decided = read_decision_files(files)
+    decided = answers.typed + [one for one in answers.stored if one.present is not None and not one.is_done]
     if (
         found is not None
         and _can_be_copied(found[1], second or path, target)
@@ -139,15 +145,17 @@ def correct_tags(
         for warning in said:
             warnings.warn(warning.message, stacklevel=2)
         with suppress(NeedsMarks):  # A plain table has them.
-            return _correct_copy(*found, source, files, target)
+            return _correct_copy(*found, source, answers, target), True
 
     # A suggestion may be about an item that has no tags yet.
     unlisted = {"keep_unlisted": True} if any(map(is_suggestion, decided)) else {}
-    items = with_tags_begun(source._replace(options={**options, **unlisted}).read(), files)
+    items = source._replace(options={**options, **unlisted}).read()
+    decisions = answers.about(items)
+    items = with_tags_begun(items, decisions)
     if not items.label_names:
         advice = items.why_untagged or "name a table of them with " + option("tags")
         raise OptionError(f"{path} has no tags to correct: " + advice)
-    corrected = applied(decisions_about(items, files), items.tags)
+    corrected = applied(settled(decisions, items.tags), items.tags)
     if source.medium.writing.is_written_whole(path, second) and not is_workbook(path):
         write_dataset(with_fields(items, tags=corrected), target)
     else:
@@ -155,7 +163,8 @@ def correct_tags(
         if second is not None or found is not None:
             what = f"{target} holds only the tags, as a plain table: give it as " + option("tags")
             warnings.warn(user_warning(what + ", with no options for its columns"), stacklevel=2)
-    return changed_cells(items.tags, corrected)
+    answers.keep(items)
+    return changed_cells(items.tags, corrected), False
 
 
 def _can_be_copied(tagged: TaggedRows, table: Path, out: Path) -> bool:
@@ -170,13 +179,16 @@ def _has_room(tagged: TaggedRows, decisions: list[Decision]) -> bool:
     return has_rows and not tags_begun(decisions, tagged.table.names)
 
 
-def _correct_copy(items: Any, tagged: TaggedRows, source: _Source, files: Paths, out: Path) -> pd.DataFrame:
+def _correct_copy(
+    items: Any, tagged: TaggedRows, source: DataSource, answers: Answers, out: Path
+) -> pd.DataFrame:
     """Only the decided items get a row of labels, since a large table's would not fit into memory."""
-    decisions = located(read_decision_files(files), items)
+    decisions = answers.about(items)
     decided = {decision.bag_id for decision in decisions}
     before = tagged.table_of([bag_id for bag_id in items.bag_ids if bag_id in decided])
     after = applied(settled(decisions, before, items.bag_ids), before)
     _write_copy(tagged, _changes(tagged, before, after), source, out)
+    answers.keep(items)
     return changed_cells(before, after)
 
 
@@ -200,7 +212,7 @@ def _changes(tagged: TaggedRows, before: TagTable, after: TagTable) -> Changes:
     return changes
 
 
-def _write_copy(tagged: TaggedRows, changes: Changes, read: _Source, out: Path) -> None:
+def _write_copy(tagged: TaggedRows, changes: Changes, read: DataSource, out: Path) -> None:
     source = read.tags or read.path
     if out.suffix.lower() != source.suffix.lower():
         raise ValueError(
@@ -222,7 +234,7 @@ def _write_copy(tagged: TaggedRows, changes: Changes, read: _Source, out: Path) 
         _check(draft, out, expected, written.tagged_cells)
 
 
-def _write_new_table(source: _Source, tags: TagTable, groups: list[str] | None, out: Path) -> None:
+def _write_new_table(source: DataSource, tags: TagTable, groups: list[str] | None, out: Path) -> None:
     if out.suffix.lower() != ".csv":
         raise ValueError(f"{out}: these tags are written as a new CSV table, so the name must end in .csv")
     labels = tags.to_frame()

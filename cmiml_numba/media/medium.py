@@ -11,25 +11,27 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from cmiml_numba.catalogue.entries import Entry
 from cmiml_numba.data.blocks import Blocks
 from cmiml_numba.data.collection import Collection, tags_of
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.labels import bag_ids_of_frame
 from cmiml_numba.data.partitions import Partitions
-from cmiml_numba.data.prediction import FoundInstances, Prediction
+from cmiml_numba.data.prediction import FoundInstances, Guesses, Prediction
 from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.data.validation import check_bags
 from cmiml_numba.formats.files import TABLE_SUFFIXES
 from cmiml_numba.formats.options import Input
 from cmiml_numba.media.chain import Chain, can
 from cmiml_numba.models.base import score_table
-from cmiml_numba.models.likeness import SearchSpace
+from cmiml_numba.models.likeness import BagSpace, SearchSpace
 from cmiml_numba.pages.gallery import PAGE, Gallery, View, instance_view
 from cmiml_numba.pages.sections import region_section
 from cmiml_numba.pages.tables import probability_columns, region_table
 from cmiml_numba.pages.writer import Report, say_written
 from cmiml_numba.registry import MEDIA, Can
 from cmiml_numba.runtime.messages import Text
+from cmiml_numba.tables.decisions import Decision
 from cmiml_numba.tables.retagging import TaggedRows
 
 # Keyword arguments by name, or the command's flags under those names. Only those that were given are there.
@@ -163,9 +165,7 @@ class Encoding(_Part):
         return parts.stack(lambda bags: score_table(chain.estimator, chain.encoded(bags)))
 
     def search_space(self, items: Any, options: Options) -> SearchSpace:
-        raise ValueError(
-            f"{self.medium.plural} can be searched only by the tags of a model, and not by words or likeness"
-        )
+        return BagSpace(items.bags)
 
     def with_seeds(self, encoder: Any, bags: Any, Y: Any) -> Any:
         """``Y``, with a first guess at each new tag, if the fitted ``encoder`` knows words."""
@@ -216,9 +216,9 @@ class Showing(_Part):
     ) -> View:
         """What a page in ``folder`` needs to draw these ``tags`` on an item.
 
-        ``found`` is from :meth:`locate`.
+        ``found`` is from :meth:`locate`, or None if there are no ``tags``.
         """
-        return instance_view(found.probabilities, tags)
+        return instance_view(found.probabilities if found else items.bags[row][:, :0], tags)
 
     def views(self, chain: Chain, items: Any, Y: pd.DataFrame, folder: Path, is_small: bool) -> list[View]:
         """Each item's view of its tags in ``Y``, whether or not it truly has them."""
@@ -313,9 +313,23 @@ class Writing(_Part):
         """How the items are read beside a new table of tags, whose ids are in ``id_column``."""
         return {**options, "bag_column": "bag"}
 
-    def correct_own_tags(self, items: Any, decisions: Sequence[Path], options: Options) -> None:
-        """Apply files of decisions to the tags that are stored with the items themselves."""
+    def check_name(self, tag: str) -> None:
+        """Refuse a new tag that the user's files could not hold."""
+        if not (tag.strip() and tag.isprintable() and len(tag) <= 200):
+            raise ValueError("a tag needs a name of at most 200 printable characters")
+
+    def holds_own_tags(self, items: Any) -> bool:
+        """Whether the tags are stored with each item, as a photo's keywords are, and not in a table."""
+        return False
+
+    def plan_own_tags(
+        self, items: Any, answers: Sequence[Decision], guesses: Guesses | None, options: Options
+    ) -> list[Entry]:
+        """The changes to those tags. Nothing is written."""
         raise NotImplementedError
+
+    def follow_moves(self, entries: Sequence[Entry], folder: Path) -> None:
+        """Point the recorded changes of moved items at their new places within the ``folder``."""
 
 
 class Medium:

@@ -12,6 +12,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from cmiml_numba.kernels.distances import unit
+
 WORD_WEIGHT, _SHARPNESS = 2.0, 2.0
 _MOST_EXAMPLES = 200
 # Words that put the examples above this share of the items are trusted in full, and at chance not at all.
@@ -36,6 +38,24 @@ class SearchSpace(Protocol):
 
     def places(self, row: int, words: str) -> Any:
         """Where the words fit one item best, as its medium's ``locate`` would say it; or None."""
+
+
+class BagSpace:
+    """Bags of features, which are compared by their mean instance."""
+
+    knows_words = False
+
+    def __init__(self, bags: Any) -> None:
+        self.points = unit(standardised(np.array([bags[row].mean(axis=0) for row in range(len(bags))])))
+
+    def word_scores(self, words: Sequence[str]) -> np.ndarray:
+        raise ValueError("features know no words")
+
+    def points_of(self, others: Sequence[Any]) -> np.ndarray:
+        raise ValueError(f"{others[0]} is not in the collection: name an example by its id")
+
+    def places(self, row: int, words: str) -> None:
+        """There are no words to place."""
 
 
 def standardised(scores: np.ndarray) -> np.ndarray:

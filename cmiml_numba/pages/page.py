@@ -49,15 +49,19 @@ def write_report(title: str, sections: Sequence[Section], path: str | Path) -> N
     write_page("report.html", path, title=title, sections=sections)
 
 
-def write_page(template: str, path: str | Path, **values: Any) -> None:
+def page_text(template: str, **values: Any) -> bytes:
     """Fill one of the templates in ``pages``, in which all text is escaped."""
     environment = Environment(
         loader=PackageLoader(__package__, "templates"), autoescape=True, undefined=StrictUndefined
     )
     environment.filters["base64"] = lambda content: b64encode(content).decode()
+    # A title may be a folder's name, which need not be valid text.
+    return environment.get_template(template).render(**values).encode(errors="backslashreplace")
+
+
+def write_page(template: str, path: str | Path, **values: Any) -> None:
     with replacing(path) as draft:
-        # A title may be a folder's name, which need not be valid text.
-        draft.write_text(environment.get_template(template).render(**values), "utf-8", "backslashreplace")
+        draft.write_bytes(page_text(template, **values))
 
 
 def png_of(draw: Callable[[Any], None]) -> bytes:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,12 +17,14 @@ from cmiml_numba.runtime.cache import digest
 from cmiml_numba.tables.decisions import Decision
 
 N_EXAMPLES = 4
+# A question is worth asking if its answer is this likely to change what the files say.
+WORTH_ASKING = 0.2
 # A verified cell was once doubted, so it is a sure example but seldom a typical one: the best others go
 # first.
 _LEAST_SUPPORT, _VERIFIED_SUPPORT = 0.5, 0.9
-# A tag that has any suggestion this likely is offered. Its list goes on to the second number, to
-# fill a screen.
-_LIKELY, _POSSIBLE, _SCREEN = 0.2, 0.05, 24
+# A tag's suggestions go on to this probability, to fill a screen.
+_POSSIBLE, _SCREEN = 0.05, 24
+_MOST_QUESTIONS = 300
 # A new tag's probabilities say little, so it gets this many whatever they are.
 _OF_A_NEW_TAG = 96
 _MOST_A_TAG, _MOST_IN_ALL = 1000, 20_000
@@ -39,39 +41,83 @@ def write_review(
     fingerprints: Mapping[str, str],
 ) -> None:
     """The page for the collection at ``source``. It saves the ``earlier`` decisions with the new ones."""
-    ids = questions.tags.bag_ids
-    tags = questions.tags.label_names
-    marks = questions.tags.cells
-    decided = [
-        {"id": entry.bag_id, "label": entry.label, "given": entry.given, "present": entry.present}
-        for entry in earlier
-    ]
-
-    def cells(tile: Tile, tag: int) -> list[list[int | None]]:
-        """Each item, with False if it lacks the tag, or None if that is unknown."""
-        return [[bag, None if np.isnan(marks[bag, tag]) else False] for bag in tile.bags]
-
+    table = questions.tags
+    ids = table.bag_ids or []
+    decided = decisions_as_json(earlier)
     data = {
         "kind": noun,
         # A browser gives all local files one storage, so the key must tell collections apart.
-        "collection": digest(str(source), ids, tags)[:16],
+        "collection": digest(str(source), ids, table.label_names)[:16],
         "round": digest(decided)[:8],
         "ids": ids,
-        "tags": tags,
+        "tags": table.label_names,
         "earlier": decided,
         "fingerprints": list(fingerprints.items()),
-        "views": {
-            bag: view | {"tags": np.flatnonzero(marks[bag] == 1).tolist()} for bag, view in views.items()
-        },
-        "examples": questions.examples,
-        "questions": [vars(one) | {"suspicion": round(one.suspicion, 3)} for one in questions.asked],
+        "views": [[ids[bag], view | tags_of_item(table, bag)] for bag, view in views.items()],
+        "asked": round_as_json(questions, suggestions),
+    }
+    write_page("review.html", path, title=f"Tag review: {source.name}", data=data, is_live=False)
+
+
+def decisions_as_json(decisions: Sequence[Decision]) -> list[dict[str, Any]]:
+    return [
+        {"id": one.bag_id, "label": one.label, "given": one.given, "present": one.present}
+        for one in decisions
+    ]
+
+
+def tags_of_item(table: TagTable, row: int) -> dict[str, list[str]]:
+    is_guess = table.sources is not None and table.sources[row] == Source.GUESSED
+    masks = {"tags": table.cells[row] == 1, "guesses": is_guess & (table.cells[row] != 1)}
+    return {key: [table.label_names[tag] for tag in np.flatnonzero(mask)] for key, mask in masks.items()}
+
+
+def round_as_json(questions: Questions, suggestions: Mapping[int, list[Tile]]) -> dict[str, Any]:
+    """What a page asks. It goes by ids and names, so it holds while items and tags come and go."""
+    table = questions.tags
+    ids, names, is_guess = table.bag_ids or [], table.label_names, table.having(Source.GUESSED)
+
+    def cell(bag: int, tag: int) -> list[Any]:
+        """The item; False if it lacks the tag, or None if that is unknown; and whether it is guessed."""
+        is_unknown = is_guess[bag, tag] or np.isnan(table.cells[bag, tag])
+        return [ids[bag], None if is_unknown else False, bool(is_guess[bag, tag])]
+
+    asked = [
+        {
+            "id": ids[one.bag],
+            "label": names[one.tag],
+            "given": one.given,
+            "suspicion": round(one.suspicion, 3),
+            "partner": None if one.partner is None else names[one.partner],
+        }
+        for one in questions.asked
+    ]
+    return {
+        "questions": asked,
         "suggestions": [
-            {"tag": tag, "tiles": [[round(tile.probability, 3), *cells(tile, tag)] for tile in tiles]}
+            [
+                names[tag],
+                [[round(tile.probability, 3), *(cell(bag, tag) for bag in tile.bags)] for tile in tiles],
+            ]
             for tag, tiles in suggestions.items()
         ],
-        "startsWithGrid": bool(questions.tags.new),
+        "examples": [[names[tag], [ids[bag] for bag in bags]] for tag, bags in questions.examples.items()],
+        "worthAsking": WORTH_ASKING,
+        "startsWithGrid": bool(table.new),
     }
-    write_page("review.html", path, title=f"Tag review: {source.name}", data=data)
+
+
+def advice_on(asked: Mapping[str, Any]) -> str:
+    """How many of a round's questions are worth a person's time. ``templates/answers.js`` counts alike."""
+    cells = {(one["id"], one["label"]) for one in asked["questions"] if one["suspicion"] >= WORTH_ASKING}
+    for label, tiles in asked["suggestions"]:
+        for probability, *own in tiles:
+            cells |= {
+                (bag_id, label) for bag_id, _, is_guess in own if abs(is_guess - probability) >= WORTH_ASKING
+            }
+    if not cells:
+        return "Further review is not worth your time: no open question is likely to change a tag."
+    return f"Questions worth your time: {len(cells)}."
 
 
 @dataclass(frozen=True)
@@ -90,14 +136,20 @@ class Questions:
     examples: dict[int, list[int]]  # for each tag that is asked about, the bags that surely have it
 
 
-def choose_questions(audit: pd.DataFrame, table: TagTable, most: int) -> Questions:
-    """The ``most`` suspect cells of ``audit``, given or absent. The two ends of a swap come together."""
+def choose_questions(audit: pd.DataFrame, table: TagTable, most: int | None) -> Questions:
+    """The ``most`` suspect cells of ``audit``, given or absent; by default those that are in any doubt.
+
+    The two ends of a swap come together.
+    """
     labels = table.to_frame()
     cells = audit.assign(
         bag=labels.index.get_indexer(audit["bag_id"]),
         tag=labels.columns.get_indexer(audit["label"]),
         partner=labels.columns.get_indexer(audit["swapped_with"]),
     )
+    cells = cells[~table.having(Source.GUESSED)[cells["bag"], cells["tag"]]]
+    if most is None:
+        most = min(int((cells["suspicion"] >= _POSSIBLE).sum()), _MOST_QUESTIONS)
     chosen = {
         (row.bag, row.tag): Question(
             row.bag, row.tag, row.given, row.suspicion, row.partner if row.partner >= 0 else None
@@ -125,31 +177,41 @@ class Tile(NamedTuple):
 
 
 def choose_suggestions(
-    probabilities: np.ndarray, bursts: np.ndarray | None, new_tags: Collection[int]
+    probabilities: np.ndarray,
+    is_guess: np.ndarray,
+    new_tags: Collection[int],
+    bursts_of: Callable[[list[int]], np.ndarray | None] = lambda _: None,
 ) -> dict[int, list[Tile]]:
-    """Each tag's tiles, the likeliest first; the new tags first, and then those with most to gain.
+    """Each tag's tiles; the new tags first, and then those with most to gain.
 
-    ``probabilities`` (n_items, n_labels) is that an item has a tag which it was not given; 0 if it is not to
-    be asked.
+    ``probabilities`` (n_items, n_labels) is that an item has a tag which no person gave it; 0 if it is not to
+    be asked. The likeliest come first. The guesses that are in the files follow, the least sure first.
     """
     rows_of = {}
-    for tag, column in enumerate(probabilities.T):
-        n_likely = np.count_nonzero(column >= _LIKELY)
-        n_filling = min(np.count_nonzero(column >= _POSSIBLE), _SCREEN) if n_likely else 0
-        n_new = min(np.count_nonzero(column), _OF_A_NEW_TAG) if tag in new_tags else 0
-        if count := min(max(n_likely, n_filling, n_new), _MOST_A_TAG):
-            rows_of[tag] = np.argsort(-column, kind="stable")[:count]
+    for tag, (column, guessed) in enumerate(zip(probabilities.T, is_guess.T, strict=True)):
+        guesses = np.flatnonzero(guessed & (column > 0))
+        others = np.where(guessed, 0, column)
+        n_likely = np.count_nonzero(others >= WORTH_ASKING)
+        n_filling = min(np.count_nonzero(others >= _POSSIBLE), _SCREEN) if n_likely else 0
+        n_new = min(np.count_nonzero(others), _OF_A_NEW_TAG) if tag in new_tags else 0
+        best = np.argsort(-others, kind="stable")[: max(n_likely, n_filling, n_new)]
+        if len(rows := np.r_[best, guesses[np.argsort(column[guesses], kind="stable")]]):
+            rows_of[tag] = rows[:_MOST_A_TAG]
     # If there are too many, every tag keeps its best ones.
     turns = np.sort(np.concatenate([[0], *(np.arange(len(rows)) for rows in rows_of.values())]))
     longest = int(turns[:_MOST_IN_ALL][-1]) + 1
+    shown = sorted({row for rows in rows_of.values() for row in rows[:longest].tolist()})
+    bursts = bursts_of(shown) if shown else None
+    burst_of = dict(zip(shown, shown if bursts is None else bursts, strict=True))
+
+    def gain(tag: int) -> float:
+        return np.abs(is_guess[rows_of[tag], tag] - probabilities[rows_of[tag], tag]).sum()
 
     suggestions = {}
-    for tag in sorted(
-        rows_of, key=lambda tag: (tag not in new_tags, -probabilities[rows_of[tag], tag].sum())
-    ):
-        tiles: dict[int, Tile] = {}
+    for tag in sorted(rows_of, key=lambda tag: (tag not in new_tags, -gain(tag))):
+        tiles: dict[tuple[int, bool], Tile] = {}
         for row in rows_of[tag][:longest].tolist():
-            key = row if bursts is None else bursts[row]
+            key = burst_of[row], is_guess[row, tag]
             tiles.setdefault(key, Tile(float(probabilities[row, tag]), [])).bags.append(row)
         suggestions[tag] = list(tiles.values())
     return suggestions

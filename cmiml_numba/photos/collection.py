@@ -19,6 +19,7 @@ from cmiml_numba.data.collection import Collection, fingerprint_of, misplaced_ro
 from cmiml_numba.data.labels import is_frame, row_names
 from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.photos.pixels.files import PHOTO_SUFFIXES, RAW_SUFFIXES, open_image, raw_preview
+from cmiml_numba.runtime.index_file import remembered
 from cmiml_numba.runtime.messages import Text
 
 _JPEG, _SCAN = b"\xff\xd8", b"\xff\xda"
@@ -101,8 +102,23 @@ class Photos(Collection):
     def _fingerprint(self, position: int) -> str:
         return photo_fingerprint(self.paths[position])
 
+    def _fingerprints(self, positions: Sequence[int]) -> list[str]:
+        return photo_fingerprints([self.paths[position] for position in positions])
+
     def __repr__(self) -> str:
         return f"Photos({len(self)} photos, {len(self.label_names)} labels)"
+
+
+def photo_fingerprints(paths: Sequence[Path]) -> list[str]:
+    """A file is read only if it has changed since the last time."""
+    found = remembered("fingerprint", paths, lambda position: _readable_fingerprint(paths[position]), None)
+    return [own.decode() if own else "unreadable" for own in found]
+
+
+def _readable_fingerprint(path: Path) -> bytes | None:
+    with suppress(OSError):
+        return photo_fingerprint(path).encode()
+    return None
 
 
 def photo_fingerprint(path: Path) -> str:

@@ -5,6 +5,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,9 @@ import pandas as pd
 from PIL import Image
 from sklearn.pipeline import make_pipeline
 
+from cmiml_numba.catalogue.entries import Entry
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.prediction import Prediction
+from cmiml_numba.data.prediction import Guesses, Prediction
 from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.formats.options import Input
 from cmiml_numba.media.chain import Chain, takes
@@ -44,8 +46,10 @@ from cmiml_numba.photos.encoding import network
 from cmiml_numba.photos.encoding.glances import photo_bursts, unreadable_photos
 from cmiml_numba.photos.encoding.locating import locate_in_regions, locate_tags, region_labeller, region_maps
 from cmiml_numba.photos.encoding.regions import PhotoRegions
-from cmiml_numba.photos.keywords.reading import tags_of_photos
-from cmiml_numba.photos.keywords.results import add_predictions, apply_decisions, keywords_of
+from cmiml_numba.photos.keywords.history import follow_moves
+from cmiml_numba.photos.keywords.planning import checked_names
+from cmiml_numba.photos.keywords.reading import keyword_labels, tags_of_photos
+from cmiml_numba.photos.keywords.results import keywords_of, plan_keywords
 from cmiml_numba.photos.pixels.files import PHOTO_SUFFIXES, RAW_SUFFIXES
 from cmiml_numba.photos.pixels.maps import PhotoMaps
 from cmiml_numba.photos.reading.folder import photos_below
@@ -57,6 +61,7 @@ from cmiml_numba.runtime.messages import Text, option
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.storage import check_place
 from cmiml_numba.runtime.threads import map_on_threads
+from cmiml_numba.tables.decisions import Decision
 from cmiml_numba.tables.retagging import TaggedRows
 from cmiml_numba.tables.settings import TableSettings
 
@@ -117,6 +122,13 @@ class PhotoReading(Reading):
             )
         # Listing the photos opens none, so the unreadable ones are found later.
         listing = {name: value for name, value in options.items() if name != "skip_unreadable"}
+        if listing.pop("own_tags", False):
+            # A library's tags stay its keywords, however few there are and whatever its folders are called.
+            photos = read_photos(path, labelled=False)
+            table = keyword_labels(
+                path, photos.bag_ids, options.get("encoding", "utf-8-sig"), pass_damaged=True
+            )
+            return replace(photos, tags=table, tag_source="keywords")
         try:
             return read_photos(path, tags, **listing)
         except UnsettledTags as question:
@@ -316,10 +328,6 @@ class PhotoWriting(Writing):
                 check_place(folder)
             keywords_of(items, options)  # It finds a damaged sidecar.
 
-    def write_prediction(self, chain: Chain, items: Photos, prediction: Prediction, options: Options) -> None:
-        if "xmp" in options:
-            add_predictions(items, prediction, options)
-
     def tagged_rows(
         self, path: Path, tags: Path | None, options: Options
     ) -> tuple[Photos, TaggedRows] | None:
@@ -332,13 +340,21 @@ class PhotoWriting(Writing):
     def plain_table_options(self, path: Path, options: Options) -> dict[str, Any]:
         return {}
 
-    def correct_own_tags(self, items: Photos, decisions: Sequence[Path], options: Options) -> None:
-        # Keywords on a few photos would take the place of the other tags.
-        if items.tag_source not in ("keywords", ""):
-            raise ValueError(
-                f"--xmp corrects the photos' own keywords, but the tags are from {items.tag_source}"
-            )
-        apply_decisions(items, decisions, options)
+    def check_name(self, tag: str) -> None:
+        super().check_name(tag)
+        checked_names([tag])
+
+    def holds_own_tags(self, items: Photos) -> bool:
+        # Otherwise keywords on a few photos would take the place of the other tags.
+        return items.tag_source in ("keywords", "")
+
+    def plan_own_tags(
+        self, items: Photos, answers: Sequence[Decision], guesses: Guesses | None, options: Options
+    ) -> list[Entry]:
+        return plan_keywords(items, answers, guesses, options)
+
+    def follow_moves(self, entries: Sequence[Entry], folder: Path) -> None:
+        follow_moves(entries, folder)
 
 
 PHOTOS = Medium(

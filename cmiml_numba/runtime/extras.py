@@ -11,6 +11,7 @@ _PACKAGES = {
     "formats": "h5py openpyxl pyarrow",
     "heic": "pi-heif",
     "raw": "rawpy",
+    "window": "starlette uvicorn",
 }
 
 

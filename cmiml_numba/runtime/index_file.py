@@ -1,6 +1,8 @@
 """The index's file: bytes by key in SQLite, so that a kill or a second writer loses nothing stored."""
 
+import os
 import sqlite3
+import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
@@ -9,12 +11,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
+from cmiml_numba.runtime.cache import digest
+from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.storage import cache_folder
+from cmiml_numba.runtime.threads import map_on_threads
 
 Result = TypeVar("Result")
 NAME = "photos/index.sqlite"
 _SECONDS_TO_WAIT = 120  # for another writer
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_STORED_AT_ONCE = 256
+# A file could change again within one tick of a coarse clock, and look unchanged.
+_SETTLING_NANOSECONDS = 2 * 10**9
 
 
 class IndexFile:
@@ -64,7 +72,8 @@ class IndexFile:
         try:
             return self._transaction(work)
         except (OSError, sqlite3.DatabaseError) as error:
-            if getattr(error, "sqlite_errorcode", None) in _DAMAGED:
+            # The low byte is the kind of error, of which there are many variants.
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED:
                 self.delete()
             else:
                 warnings.warn(
@@ -87,3 +96,46 @@ class IndexFile:
 def _temporary_folder() -> TemporaryDirectory[str]:
     """It lasts as long as the process."""
     return TemporaryDirectory(prefix="cmiml-index-")
+
+
+def remembered(
+    kind: Any, sources: Sequence[Any], compute: Callable[[int], Any], n_jobs: int | None, verbose: int = 0
+) -> list[Any]:
+    """``compute`` of each position. If that gives bytes, they are kept until the source, a file, changes."""
+    index = IndexFile()
+    keys, states = (
+        zip(*(_file_state(kind, source) for source in sources), strict=True) if sources else ((), ())
+    )
+    stored = index.get(keys) if any(keys) else [None] * len(sources)
+    results: list[Any] = [
+        entry.removeprefix(state) if entry and entry.startswith(state) else None
+        for entry, state in zip(stored, states, strict=True)
+    ]
+    absent = [position for position, result in enumerate(results) if result is None]
+    computed = map_on_threads(compute, absent, n_jobs)
+    shown = progress(computed, "checking", verbose * bool(absent), total=len(absent), unit="photo")
+    waiting = {}
+    for position, result in zip(absent, shown, strict=True):
+        results[position] = result
+        if keys[position] and isinstance(result, bytes):
+            waiting[keys[position]] = states[position] + result
+        if len(waiting) == _STORED_AT_ONCE:
+            index.put(waiting)
+            waiting = {}
+    index.put(waiting)
+    return results
+
+
+def _file_state(kind: Any, source: Any) -> tuple[str, bytes]:
+    """Digests of a file's path, and of all that changes with its content; empty if it is not to be kept."""
+    try:
+        # A Path for each of 100,000 photos is slow.
+        path = os.path.abspath(source)  # noqa: PTH100
+        status = os.stat(path)  # noqa: PTH116
+    except (OSError, ValueError, TypeError):
+        return "", b""
+    # On Windows the second is the time of creation.
+    times = status.st_mtime_ns, status.st_ctime_ns
+    if any(abs(time.time_ns() - own) < _SETTLING_NANOSECONDS for own in times):
+        return "", b""
+    return digest(kind, path), digest(status.st_size, times, status.st_ino).encode()

@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -12,6 +13,10 @@ Item = TypeVar("Item")
 _SWITCH = "CMIML_QUIET"
 # The name of the thread in which the command waits for Ctrl-C.
 INTERRUPT_WATCH = "cmiml_interrupt_watch"
+
+
+Watcher = Callable[[str, int, int | None], None]  # it gets a title, the items done and their total
+_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 
 def is_quiet() -> bool:
@@ -41,7 +46,7 @@ def quiet() -> Iterator[None]:
 
 def announce(message: str, verbose: int = 1) -> None:
     """Say in one line what is being done, if ``verbose``."""
-    if verbose and not is_quiet():
+    if verbose and not is_quiet() and _watcher.get() is None:
         print(message, file=sys.stderr)
 
 
@@ -49,8 +54,21 @@ def progress(
     items: Iterable[Item], title: str, verbose: int = 1, *, total: int | None = None, unit: str = "it"
 ) -> Iterable[Item]:
     """The items, counted in a bar if ``verbose``. ``total`` is their number, if they have no ``len``."""
+    if (watcher := _watcher.get()) is not None:
+        return _watched(items, title, total, watcher) if verbose else items
     if not verbose or is_quiet():
         return items
     from tqdm import tqdm
 
     return tqdm(items, title, total, unit=unit)
+
+
+def watch(watcher: Watcher) -> None:
+    """From now on this thread's progress goes to the ``watcher``, and not to the terminal."""
+    _watcher.set(watcher)
+
+
+def _watched(items: Iterable[Item], title: str, total: int | None, watcher: Watcher) -> Iterator[Item]:
+    for count, item in enumerate(items, 1):
+        watcher(title, count, total)
+        yield item

@@ -103,7 +103,8 @@ class SlideShowing(Showing):
     def view(
         self, items: Any, row: int, found: Any, tags: Sequence[int], folder: Path, is_small: bool
     ) -> View:
-        return slide_view(_bags(items).coordinates(row), found.probabilities, tags, folder)
+        probabilities = found.probabilities if found else np.empty((_bags(items).sizes[row], 0))
+        return slide_view(_bags(items).coordinates(row), probabilities, tags, folder)
 
     def write_gallery(
         self, gallery: Gallery, items: Any, located: Iterable[Any], folder: Path, options: Options

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from cmiml_numba.data.frames.grid import BLANK, OTHER, Grid
 from cmiml_numba.data.frames.ids import ID_NAME
 from cmiml_numba.data.frames.words import unguarded
 from cmiml_numba.data.labels import check_marks
-from cmiml_numba.data.names import match_names, tidy_name
+from cmiml_numba.data.names import folded_name, match_names
 from cmiml_numba.data.tag_choice import with_new_tags
 from cmiml_numba.data.tag_table import Source, TagTable
 from cmiml_numba.runtime.messages import OptionError, listed, warn_of
@@ -31,10 +31,13 @@ _COLUMNS = {"bag_id": rf"{ID_NAME.pattern}|document", "label": "label|tag|keywor
 class Decision:
     bag_id: str
     label: str
-    given: bool | None  # what the tags said when the question was asked, if the file tells
-    present: bool
-    place: str  # the file and the line
-    item: str = ""  # the item's fingerprint at that time, if the file tells
+    given: bool | None  # what the tags said when the question was asked, if that is known
+    present: bool | None  # None only in the catalogue, where it takes an earlier answer back
+    place: str  # the file and the line; empty for one that only the catalogue has
+    item: str = ""  # the item's fingerprint at that time, if that is known
+    time: float = 0.0
+    source: str = ""  # the file's whole path
+    is_done: bool = False  # whether it has been written to the user's tags
 
 
 def read_decisions(paths: Paths, data: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -75,22 +78,16 @@ def read_decisions(paths: Paths, data: Any) -> tuple[pd.DataFrame, pd.DataFrame]
     >>> verified.sum(axis=1).tolist()
     [0, 2]
     """
-    files = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    data = with_tags_begun(data, files)
-    tags = _tag_table(data)
-    corrected = applied(decisions_about(data, files), tags)
+    _tag_table(data)  # It refuses other data.
+    decisions = located(read_decision_files(paths), data)
+    tags = _tag_table(with_tags_begun(data, decisions))
+    corrected = applied(settled(decisions, tags), tags)
     axes = data.axes if isinstance(data, pd.DataFrame) else [tags.bag_ids, tags.label_names]
     return pd.DataFrame(corrected.cells, *axes), pd.DataFrame(corrected.having(Source.CONFIRMED), *axes)
 
 
-def decisions_about(data: Any, paths: Paths) -> list[Decision]:
-    """The decisions in these files that still apply, one a cell, with the names spelt as in ``data``."""
-    tags = _tag_table(data)
-    return settled(located(read_decision_files(paths), data), tags, tags.bag_ids or [])
-
-
 def with_decisions(items: Collection, decisions: Sequence[Decision]) -> Any:
-    """The collection with its tags corrected by the result of :func:`decisions_about`."""
+    """The collection with its tags corrected by the result of :func:`settled`."""
     return with_fields(items, tags=applied(decisions, items.tags)) if decisions else items
 
 
@@ -104,21 +101,22 @@ def is_suggestion(decision: Decision) -> bool:
     return bool(decision.item) and decision.given is None
 
 
-def tags_begun(decisions: Iterable[Decision], tags: Sequence[str]) -> list[str]:
+def tags_begun(decisions: Sequence[Decision], tags: Sequence[str]) -> list[str]:
     """The new tags that the page suggested, and that are not among ``tags``.
 
-    A slip in a typed row is none.
+    A slip in a typed row is none, and nor is a tag that was in the user's files and has left them.
     """
+    former = {folded_name(one.label) for one in decisions if one.is_done or one.given is not None}
     names = list(dict.fromkeys(one.label for one in decisions if is_suggestion(one)))
-    return [name for name, match in zip(names, match_names(names, list(tags)), strict=True) if match is None]
+    matches = zip(names, match_names(names, list(tags)), strict=True)
+    return [name for name, match in matches if match is None and folded_name(name) not in former]
 
 
-def with_tags_begun(items: Any, paths: Paths) -> Any:
-    """The collection, with a column for each new tag in these files of decisions."""
+def with_tags_begun(items: Any, decisions: Sequence[Decision]) -> Any:
+    """The collection, with a column for each new tag in these decisions."""
     if not isinstance(items, Collection):
         return items
-    known = [*items.label_names, *items.tags.ignored]
-    return with_new_tags(items, tags_begun(read_decision_files(paths), known))
+    return with_new_tags(items, tags_begun(decisions, [*items.label_names, *items.tags.ignored]))
 
 
 def located(decisions: list[Decision], data: Any) -> list[Decision]:
@@ -128,7 +126,7 @@ def located(decisions: list[Decision], data: Any) -> list[Decision]:
     """
     if not isinstance(data, Collection):
         return list(_with_known_ids(decisions, list(map(str, data.index))))
-    finder = ItemFinder(data)
+    finder = ItemFinder(data, decisions)
     by_name = iter(_with_known_ids([one for one in decisions if not one.item], data.bag_ids))
     found, lost = [], {}
     for decision in decisions:
@@ -147,8 +145,8 @@ def located(decisions: list[Decision], data: Any) -> list[Decision]:
     return found
 
 
-def settled(decisions: list[Decision], table: TagTable, all_ids: list[str]) -> list[Decision]:
-    """One for each cell, under the tags' own names. ``table`` needs only the rows that they are about."""
+def settled(decisions: list[Decision], table: TagTable, all_ids: list[str] | None = None) -> list[Decision]:
+    """One for each cell, under the tags' own names. With ``all_ids``, ``table`` needs only their rows."""
     # A correction may have made a tag too rare to be read.
     tags = [*table.label_names, *table.ignored]
     labels = table.to_frame()
@@ -161,7 +159,7 @@ def settled(decisions: list[Decision], table: TagTable, all_ids: list[str]) -> l
                 f"{decision.place}: {decision.bag_id!r} {has} the tag {decision.label!r}, but "
                 f"{first.place} says that it {other} it; keep one of the two"
             )
-    return _still_current(list(by_cell.values()), labels, _are_row_numbers(all_ids))
+    return _still_current(list(by_cell.values()), labels, _are_row_numbers(all_ids or table.bag_ids or []))
 
 
 def _are_row_numbers(ids: list[str]) -> bool:
@@ -170,33 +168,34 @@ def _are_row_numbers(ids: list[str]) -> bool:
 
 
 def _still_current(decisions: list[Decision], labels: pd.DataFrame, by_row: bool) -> list[Decision]:
-    """A decision to leave a cell as it was must not undo a later edit of that cell."""
-
-    def is_stale(one: Decision) -> bool:
-        return (
-            one.given == one.present
-            and one.label in labels
-            and labels.at[one.bag_id, one.label] == (not one.given)
+    """A decision that was carried out, or that asked for no change, must not undo a later edit."""
+    current, stale = [], []
+    for one in decisions:
+        mark = labels.at[one.bag_id, one.label] if one.label in labels else one.present
+        asks_no_change = one.given == one.present or (is_suggestion(one) and not one.present)
+        is_overruled = (
+            (mark == 1) != one.present if one.is_done else asks_no_change and mark == (not one.present)
         )
-
-    for one in filter(is_stale, decisions):
-        if by_row and not one.item:
+        if not is_overruled:
+            current.append(one)
+        elif by_row and not one.item:
             raise ValueError(
                 f"{one.place}: item {one.bag_id} no longer has the tags that it had in the review. The "
                 "ids are only the rows' numbers, so a row may have been added or moved: review them again"
             )
-    stale = [f"{one.bag_id}, {one.label}" for one in filter(is_stale, decisions)]
+        elif one.place:
+            stale.append(f"{one.bag_id}, {one.label}")
     warn_of("the decisions", "skipped, as these tags have been edited since", stale)
-    return [one for one in decisions if not is_stale(one)]
+    return current
 
 
-def rejected_cells(paths: Paths, items: Collection, names: list[str]) -> np.ndarray:
+def rejected_cells(decisions: Sequence[Decision], items: Collection, names: list[str]) -> np.ndarray:
     """(n_items, n_names) mask of the cells that a reviewer said no to.
 
-    The files may be about other items too.
+    They may be about other items too.
     """
-    noes = [one for one in read_decision_files(paths) if not one.present]
-    finder = ItemFinder(items)
+    noes = [one for one in decisions if not one.present]
+    finder = ItemFinder(items, noes)
     rejected = np.zeros((len(items), len(names)), dtype=bool)
     for one, tag in zip(noes, match_names([one.label for one in noes], names), strict=True):
         if tag is not None:
@@ -205,7 +204,7 @@ def rejected_cells(paths: Paths, items: Collection, names: list[str]) -> np.ndar
 
 
 def applied(decisions: Sequence[Decision], table: TagTable) -> TagTable:
-    """The tags after the result of :func:`decisions_about`."""
+    """The tags after the result of :func:`settled`."""
     rows = {bag_id: row for row, bag_id in enumerate(table.bag_ids or ())}
     columns = {name: tag for tag, name in enumerate(table.label_names)}
     answers = np.full(table.cells.shape, np.nan)
@@ -268,6 +267,8 @@ def _read(path: Path) -> list[Decision]:
                 bool(states[row] == 1),
                 f"{path}, {grid.place(row)}",
                 items[row].strip(),
+                path.stat().st_mtime,
+                str(path.resolve()),
             )
         )
     return decisions
@@ -304,13 +305,17 @@ def _with_known_ids(decisions: list[Decision], ids: list[str]) -> Iterator[Decis
 
 def _with_known_tags(decisions: list[Decision], tags: list[str], labels: pd.DataFrame) -> list[Decision]:
     matches = list(zip(decisions, match_names([d.label for d in decisions], tags), strict=True))
+    # The page makes no slips, so a tag of its rows that is unknown has been renamed or deleted since.
+    aside = [d for d, match in matches if match is None and d.item]
+    warn_of("the decisions", "set aside, as these tags are gone", sorted({d.label for d in aside if d.place}))
+    matches = [(d, match) for d, match in matches if not (match is None and d.item)]
     spelt = [d if match is None else replace(d, label=tags[match]) for d, match in matches]
     strays = [d for d, match in matches if match is None]
     if not strays:
         return spelt
     # A tag that was removed from all its bags is no longer in a corrected list, which is no mistake.
-    gone = {tidy_name(d.label).casefold(): d.label for d in strays if d.given and not d.present}
-    unknown = [d for d in strays if d.present or tidy_name(d.label).casefold() not in gone]
+    gone = {folded_name(d.label): d.label for d in strays if d.given and not d.present}
+    unknown = [d for d in strays if d.present or folded_name(d.label) not in gone]
     if unknown or not _may_be_corrected(labels, spelt):
         first, hint = (
             (unknown or strays)[0],
@@ -337,12 +342,32 @@ def _others(wrong: list[Decision]) -> str:
 class ItemFinder:
     """It looks at an item's content only when it must."""
 
-    def __init__(self, items: Collection) -> None:
+    def __init__(self, items: Collection, expected: Iterable[Decision] = ()) -> None:
+        self.items = items
         self.ids = items.bag_ids
-        self.fingerprint = cache(items._fingerprint)
         self.by_name: dict[str, list[int]] = {}
         for position, bag_id in enumerate(self.ids):
             self.by_name.setdefault(_parts(bag_id)[-1], []).append(position)
+        self._known: dict[int, str] = {}
+        self._look_at(row for one in expected for row in self.by_name.get(_parts(one.bag_id)[-1], ()))
+
+    def found(self, decisions: Iterable[Decision]) -> list[Decision]:
+        """Those that are about these items, with the ids of today."""
+        ids = [(one, self.id_now(one.bag_id, one.item)) for one in decisions]
+        return [replace(one, bag_id=bag_id) for one, bag_id in ids if bag_id is not None]
+
+    def fingerprint_of(self, bag_id: str) -> str:
+        return next(
+            self.fingerprint(row) for row in self.by_name[_parts(bag_id)[-1]] if self.ids[row] == bag_id
+        )
+
+    def fingerprint(self, row: int) -> str:
+        self._look_at([row])
+        return self._known[row]
+
+    def _look_at(self, rows: Iterable[int]) -> None:
+        if absent := sorted({row for row in rows if row not in self._known}):
+            self._known.update(zip(absent, self.items._fingerprints(absent), strict=True))
 
     def id_now(self, bag_id: str, fingerprint: str) -> str | None:
         """Of the item that had this id and fingerprint; None if there is none, or no telling which
@@ -350,6 +375,8 @@ class ItemFinder:
         """
         namesakes = self.by_name.get(_parts(bag_id)[-1], [])
         same_id = [position for position in namesakes if _parts(self.ids[position]) == _parts(bag_id)]
+        if not fingerprint:
+            return self.ids[same_id[0]] if len(same_id) == 1 else None
         for candidates in (same_id, namesakes):
             if found := [
                 row for row in candidates if {fingerprint, ""} & set(forms_of(self.fingerprint(row)))
@@ -371,6 +398,7 @@ class ItemFinder:
 
     @cached_property
     def _by_content(self) -> dict[str, list[int]]:
+        self._look_at(range(len(self.ids)))
         found: dict[str, list[int]] = {}
         for position in range(len(self.ids)):
             found.setdefault(self.fingerprint(position), []).append(position)
@@ -379,3 +407,10 @@ class ItemFinder:
 
 def _parts(bag_id: str) -> list[str]:
     return unicodedata.normalize("NFC", bag_id.strip()).replace("\\", "/").split("/")
+
+
+def decision_table(decisions: Sequence[Decision]) -> pd.DataFrame:
+    """As the review page saves them."""
+    words = {True: "yes", False: "no", None: ""}
+    rows = [(one.bag_id, one.label, words[one.given], words[one.present], one.item) for one in decisions]
+    return pd.DataFrame(rows, columns=["bag_id", "label", "given", "present", "fingerprint"])

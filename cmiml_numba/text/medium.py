@@ -44,7 +44,7 @@ from cmiml_numba.text.table import documents_and_tags, has_prose, names_text, re
 # Each of these options is meant for a table of instances.
 _OF_INSTANCES = {"feature_columns", "instance_label_column", "header", "decimal"}
 # Of a longer document, a page holds the start and the passages that it marks.
-_MOST_CHARACTERS, _SMALL_CHARACTERS = 20_000, 400
+_MOST_CHARACTERS, _SMALL_CHARACTERS = 20_000, 1500
 
 
 class DocumentReading(Reading):
@@ -184,14 +184,14 @@ DOCUMENTS = Medium(
 def document_view(
     passages: Sequence[str], probabilities: np.ndarray, tags: Iterable[int], is_small: bool
 ) -> View:
-    """A small view has only each tag's best passage."""
+    """A small view marks only each tag's best passage."""
     places = {}
     for tag in tags:
         likeliest = likeliest_instances(probabilities[:, tag])
         likely = np.flatnonzero(probabilities[:, tag] > 0.5).tolist()
         places[tag] = likeliest[:1] if is_small else likely or likeliest
-    n_first = 0 if is_small else int((np.cumsum(list(map(len, passages))) <= _MOST_CHARACTERS).sum())
-    shown = set(range(n_first)).union(*places.values()) or {0}
     length = _SMALL_CHARACTERS if is_small else _MOST_CHARACTERS
+    n_first = int((np.cumsum(list(map(len, passages))) <= length).sum())
+    shown = set(range(n_first)).union(*places.values()) or {0}
     texts = {k: passages[k][:length] + "…" * (len(passages[k]) > length) for k in sorted(shown)}
     return {"size": len(passages), "places": places, "passages": texts}

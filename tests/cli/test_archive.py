@@ -8,11 +8,11 @@ import pytest
 from PIL import Image
 
 import cmiml_numba as cm
+from cmiml_numba.catalogue import writes
 from cmiml_numba.cli.main import main
 from cmiml_numba.data.tag_table import Source, notes_of
 from cmiml_numba.models.training import Training
 from cmiml_numba.photos.collection import photo_fingerprint
-from cmiml_numba.photos.keywords import journal
 from tests.photos.keywords.samples import lists_in, sidecar
 
 QUICK = "--features histograms --segmentation grid --regions 4 --jobs 1"
@@ -93,7 +93,11 @@ def test_decisions_follow_a_renaming_and_a_rejection_is_remembered(capsys):
     Image.new("RGB", (24, 24)).save("photos/2020/2.png")
     assert cmiml("correct photos --decisions d.csv --xmp") == 0
     said = capsys.readouterr()
-    assert "changed since (1): '2019/2.png'" in said.err and "added: 3; removed: 2" in said.out
+    assert (
+        "changed since (1): '2019/2.png'" in said.err
+        and "Tags added: 3" in said.out
+        and "Tags removed: 2" in said.out
+    )
     assert keywords("polar") == {"Animals|bear|polar"}
     assert lists_in("photos/2020/1.png.xmp")["subject"] == []
     assert lists_in("photos/2020/2.png.xmp")["subject"] == ["sea"]
@@ -131,13 +135,14 @@ def test_a_table_made_from_keywords_keeps_their_tree():
 
 @pytest.mark.parametrize("n_written", [0, 1, 2])
 def test_a_stopped_prediction_is_finished_by_the_next(monkeypatch, n_written):
-    def stopped(entries, drafts):
-        replace(entries[:n_written], drafts)
-        raise OSError("the power failed")
+    def stopped(entry, drafts):
+        if next(calls) == n_written:
+            raise OSError("the power failed")
+        return replace(entry, drafts)
 
-    replace = journal._replace
+    replace, calls = writes._replace, iter(range(9))
     with monkeypatch.context() as patch:
-        patch.setattr(journal, "_replace", stopped)
+        patch.setattr(writes, "_replace", stopped)
         assert cmiml("predict m photos --out p.csv --xmp") == 2
     assert len(list(Path("photos/new").glob("*.xmp"))) == n_written
     assert cmiml("predict m photos --out p.csv --xmp") == 0

@@ -82,7 +82,7 @@ def test_two_rounds_of_the_grid_tag_a_library(page, size):
     seen = tile_names(page)
     assert truth.loc[seen[0], "grass"] == 1 and min(seen) >= "030.png"
     expect(page.locator("#grid-accept")).to_be_enabled()
-    press(page, "ArrowRight", "ArrowRight", " ", "a")
+    press(page, "ArrowRight", " ", "a")
     save_decisions(page)
     cmiml("correct library/photos --tags part.csv --decisions decisions.csv --out new.csv")
     corrected = cm.read("library/photos", "new.csv").label_frame

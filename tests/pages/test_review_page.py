@@ -14,7 +14,7 @@ from cmiml_numba.pages.gallery import instance_view
 from cmiml_numba.pages.review import choose_questions, write_review
 from cmiml_numba.photos.collection import Photos
 from cmiml_numba.photos.drawing.views import photo_view
-from cmiml_numba.tables.decisions import applied, decisions_about
+from cmiml_numba.tables.decisions import applied, located, read_decision_files, settled
 from cmiml_numba.text.collection import Documents
 from cmiml_numba.text.medium import document_view
 from tests.browser_pages import PHONE, double_click, open_page, press, save_decisions
@@ -38,7 +38,7 @@ def questions_on(labels, decisions=(), swaps=None):
 
 
 def visit(page, labels=PETS, source="pets", earlier=(), swaps=None):
-    decisions = decisions_about(labels, earlier)
+    decisions = settled(located(read_decision_files(earlier), labels), as_tag_table(labels))
     questions = questions_on(labels, decisions, swaps)
     view = instance_view(np.ones((1, labels.shape[1])), range(labels.shape[1]))
     show(page, questions, dict.fromkeys(range(len(labels)), view), "bag", source, decisions)
@@ -186,7 +186,9 @@ def test_filters(page):
     assert listed(tag="All", kind="All", state="Skipped") == ["cat", "b"]
     assert listed(state="Decided") == []
     page.locator("#undo").click()
-    expect(page.locator("#position")).to_have_text("3 of 4")
+    # The filters are as they were at that answer.
+    assert page.locator("#list bdi").all_text_contents() == ["cat", "b"]
+    assert page.locator("#tag option").all_text_contents() == ["All", "cat (1)", "dog (1)"]
 
 
 def test_decisions_outlast_a_reload_but_stay_with_their_collection(page):

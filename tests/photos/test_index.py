@@ -45,7 +45,7 @@ def test_only_a_new_or_changed_picture_goes_through_the_networks(batches):
 
 
 def test_a_file_is_not_opened_again_until_it_changes(monkeypatch):
-    monkeypatch.setattr(glances, "_SETTLING_NANOSECONDS", 0)
+    monkeypatch.setattr("cmiml_numba.runtime.index_file._SETTLING_NANOSECONDS", 0)
     paths = sorted(Path("photos").iterdir())
     first = glances.checked_glances(paths, 1)
     status = paths[0].stat()

@@ -108,7 +108,23 @@ def test_answers_in_the_browser_s_storage_are_found_again(page, monkeypatch):
             stored["folder"] if first == str(resolve(Path("photos"))) else first, *rest
         ),
     )
-    assert main(["audit", "photos", "--tags", "tags.csv", "--method", "PhotoTagger", "--out", "review"]) == 0
+    assert (
+        main(
+            [
+                "audit",
+                "photos",
+                "--tags",
+                "tags.csv",
+                "--method",
+                "PhotoTagger",
+                "--entries",
+                "300",
+                "--out",
+                "review",
+            ]
+        )
+        == 0
+    )
     page.goto(Path("review/review.html").resolve().as_uri())
     page.evaluate("items => Object.assign(localStorage, items)", stored["items"])
     page.reload()

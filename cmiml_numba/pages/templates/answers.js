@@ -1,38 +1,85 @@
-// What the questions and the grid share: the decisions, the steps that led to them, and the file that holds them.
+// What the panels share: the questions of this round, and the steps that led to the answers.
+let questions = []; // each is a cell, with its suspicion, partner and kind
+let suggestions = new Map(); // by tag, its tiles. Each is { probability, cells }: one item, or the frames of a burst
+let examples = new Map(); // by tag, the ids of items that surely have it
+let worthAsking = 1;
+let offered = null; // a newer round, which waits for a moment at which nothing can move under the user's hand
 
-const decisions = new Decisions(data);
-const steps = { done: [], undone: [] }; // each is { before, after, show }
+const STEPS = `cmiml-steps:${data.collection}:${data.round}`;
+const MOST_STEPS = 200;
+// Each step is { before, after, place }.
+const steps = JSON.parse(store.withStorage((storage) => storage.getItem(STEPS), "sessionStorage") ?? '{"done":[],"undone":[]}');
 
-// A cell of the tag table, as the decisions name it.
-function cellOf(bag, tag, given) {
-  const id = data.ids[bag], label = data.tags[tag];
-  return { bag, tag, id, label, given, key: cellKey(id, label) };
+// A tag's index in the views.
+function tagOf(label) {
+  return data.tags.includes(label) ? data.tags.indexOf(label) : data.tags.push(label) - 1;
 }
 
+const cellOf = (id, label, given, isGuess = false) => ({ id, label, given, isGuess, key: cellKey(id, label) });
+const suggestedCells = () => [...suggestions.values()].flat().flatMap((tile) => tile.cells);
+
 function stateOf(cell) {
-  const decision = decisions.get(cell.key);
+  const decision = store.get(cell.key);
   return !decision ? "open" : decision.present === null ? "skipped" : "decided";
 }
 
 const countOf = (cells, state) => cells.filter((cell) => stateOf(cell) === state).length;
-const decided = ({ id, label, given, key }, present) => [key, { id, label, given, present }];
+const decided = ({ id, label, given, key }, present, isMark) => [key, { id, label, given, present, isMark }];
 
-// after holds [key, decision] pairs, where no decision opens the cell again. show brings their place back.
-function change(after, show) {
-  steps.done.push({ before: after.map(([key]) => [key, decisions.get(key)]), after, show });
+// What has been answered stays listed, so that it can be changed. The open questions give way to the new ones.
+function takeRound(asked) {
+  const isTouched = (cell) => stateOf(cell) !== "open";
+  const kept = questions.filter(isTouched), keptKeys = new Set(kept.map(({ key }) => key));
+  const fresh = asked.questions.map(({ id, label, given, suspicion, partner }) =>
+    ({ ...cellOf(id, label, given), suspicion, partner, kind: given ? "remove" : "add" }));
+  questions = [...kept, ...fresh.filter(({ key }) => !keptKeys.has(key))];
+
+  const earlier = suggestions;
+  suggestions = new Map();
+  for (const [label, tiles] of [...asked.suggestions, ...[...earlier.keys()].map((own) => [own, []])]) {
+    if (suggestions.has(label)) continue;
+    const staying = (earlier.get(label) ?? []).filter((tile) => tile.isFound || tile.cells.some(isTouched));
+    const taken = new Set(staying.flatMap((tile) => tile.cells.map(({ id }) => id)));
+    const added = tiles.map(([probability, ...cells]) => ({
+      probability, cells: cells.filter(([id]) => !taken.has(id)).map(([id, given, isGuess]) => cellOf(id, label, given, isGuess)),
+    }));
+    const all = [...staying, ...added.filter((tile) => tile.cells.length)];
+    if (all.length) suggestions.set(label, all);
+  }
+  examples = new Map([...examples, ...asked.examples]);
+  worthAsking = asked.worthAsking;
+  offered = null;
+  listQuestionTags();
+  listGridTags();
+}
+
+// Called when the user has just moved on. Returns whether the questions are new.
+function takeOffered() {
+  if (!offered) return false;
+  takeRound(offered);
+  return true;
+}
+
+// after holds [key, decision] pairs, where no decision opens the cell again.
+function change(after, place = {}) {
+  const before = after.map(([key]) => [key, store.get(key)]);
+  steps.done = [...steps.done.slice(-MOST_STEPS), { before, after, place: { ...place, address: location.hash } }];
   steps.undone = [];
-  for (const [key, decision] of after) decisions.set(key, decision);
+  store.set(after);
+  keepSteps();
 }
 
 function retrace(from, to, side, message) {
   const step = from.pop();
   if (!step) return;
   to.push(step);
-  for (const [key, decision] of step[side]) decisions.set(key, decision);
+  store.set(step[side]);
+  keepSteps();
   say(message);
-  step.show();
+  showPlace(step.place);
 }
 
+const keepSteps = () => store.withStorage((storage) => storage.setItem(STEPS, JSON.stringify(steps)), "sessionStorage");
 const undo = () => retrace(steps.done, steps.undone, "before", "Undone.");
 const redo = () => retrace(steps.undone, steps.done, "after", "Done again.");
 
@@ -41,41 +88,31 @@ function say(...parts) {
   $("problem").textContent = "";
 }
 
-function drawFiles() {
-  const unsaved = decisions.unsaved().length;
-  $("unsaved").textContent = unsaved ? `${unsaved} not saved` : "";
-  $("save").classList.toggle("due", unsaved > 0);
-  if (!decisions.isKept) $("problem").textContent ||= "This browser cannot keep the decisions. Save them before you leave.";
+// The open cells whose answer is likely enough to change what the files say. pages/review.py counts alike.
+function worthwhile(tiles = [...suggestions.values()].flat(), doubts = questions) {
+  const cells = tiles.flatMap(({ probability, cells: own }) => own.filter((cell) => Math.abs(cell.isGuess - probability) >= worthAsking));
+  return new Set([...cells, ...doubts.filter(({ suspicion }) => suspicion >= worthAsking)]
+    .filter((cell) => stateOf(cell) === "open").map(({ key }) => key)).size;
 }
 
-function save() {
-  if (!decisions.all().length && !decisions.unsaved().length) return say("There is no decision to save yet.");
-  const text = decisionsAsCsv(decisions.all(), new Map(data.fingerprints));
-  const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
-  element("a", { href, download: "decisions.csv" }).click();
-  decisions.markSaved();
-  say(`Decisions sent to your downloads as decisions.csv: ${decisions.all().length}`);
-  drawFiles();
+function drawAdvice() {
+  const count = worthwhile(), isUnsure = store.isBusy || offered;
+  setText($("advice"), count ? `${counted(count, "question")} worth your time`
+    : isUnsure || worthAsking === 1 ? "" : "Further review is not worth your time");
+  $("advice").title = "A question is worth your time if the answer has at least one chance in five of changing a tag.";
+  setText($("to-questions"), `Doubts (${countOf(questions, "open")})`);
+  setText($("to-grid"), `Suggestions (${countOf(suggestedCells(), "open")})`);
+  store.draw();
 }
 
-// asked holds the cells that this page knows the tags of.
-async function load(file, asked, show) {
-  const bytes = await file.arrayBuffer();
-  let cells;
-  try {
-    cells = decisions.checked(decisionsInCsv(new TextDecoder("utf-8", { fatal: true }).decode(bytes)));
-  } catch (error) {
-    const cause = error instanceof TypeError ? "it is not text in UTF-8" : error.message;
-    $("problem").textContent = `Nothing was loaded from ${file.name}: ${cause}.`;
-    return;
-  }
-  const stale = asked.filter(({ key, given }) => given !== null && cells.get(key)?.given === !given);
-  for (const { key } of stale) cells.delete(key);
-  const overruled = [...cells].filter(([key, { present }]) => decisions.get(key)?.present === !present);
-  change([...cells], show);
-  say(`Decisions loaded: ${cells.size}`, overruled.length ? `; answers that they changed: ${overruled.length}` : "");
-  show();
-  if (!stale.length) return;
-  $("problem").textContent = `Left out, as the tags have changed since ${file.name} was saved: `
-    + `${counted(new Set(stale.map(({ key }) => key)).size, "decision")}, such as “${stale[0].label}” on ${stale[0].id}.`;
+// An item's tags as list items, with what has been decided about them here.
+function tagItems(id, view, asked) {
+  const answers = new Map(store.all().filter((one) => one.id === id && !one.fingerprint).map((one) => [one.label, one]));
+  const had = [...view.tags ?? [], ...view.guesses ?? []];
+  const items = [...new Set([...had, ...[...answers.values()].filter((one) => one.present).map((one) => one.label)])].map((label) => {
+    const answer = answers.get(label), isGuess = !answer && view.guesses?.includes(label);
+    const mark = answer?.present === false ? "del" : answer && !answer.given ? "ins" : "span";
+    return element("li", { class: label === asked ? "asked" : "" }, element(mark, {}, named(label)), isGuess ? note(" (a guess)") : "");
+  });
+  return items.length ? items : [element("li", { class: "note" }, "no tags")];
 }

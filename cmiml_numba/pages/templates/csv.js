@@ -14,8 +14,8 @@ const COLUMNS = {
 // The fingerprints, by id, let a decision find its item again after a renaming.
 function decisionsAsCsv(decisions, fingerprints) {
   const word = (state) => (state === null ? "" : state ? "yes" : "no");
-  const rows = decisions.map(({ id, label, given, present }) =>
-    [quoted(guarded(id)), quoted(guarded(label)), word(given), word(present), fingerprints.get(id) ?? ""].join(","));
+  const rows = decisions.map(({ id, label, given, present, fingerprint }) =>
+    [quoted(guarded(id)), quoted(guarded(label)), word(given), word(present), quoted(guarded(fingerprint ?? fingerprints.get(id) ?? ""))].join(","));
   // The byte order mark tells a spreadsheet that this is UTF-8.
   return "\ufeff" + ["bag_id,label,given,present,fingerprint", ...rows, ""].join("\r\n");
 }
@@ -53,10 +53,10 @@ function decisionsInCsv(text) {
     (header.includes(name) ? header.indexOf(name) : header.findIndex((title) => usual.test(title))));
   if (columns.includes(-1)) throw new Error("it needs the columns bag_id, label and present");
   return rows.slice(top + 1).flatMap(({ line, cells }) => {
-    const [id, label, word, given] = [...columns, header.indexOf("given")].map((k) => cells[k] ?? "");
+    const [id, label, word, given, fingerprint] = [...columns, header.indexOf("given"), header.indexOf("fingerprint")].map((k) => cells[k] ?? "");
     const present = stateIn(word);
     if (present === undefined) throw new Error(`line ${line}: present must be yes, no or empty, not “${word}”`);
     if (present === null) return [];
-    return [{ id: unguarded(id), label: unguarded(label), given: stateIn(given) ?? null, present, line }];
+    return [{ id: unguarded(id), label: unguarded(label), given: stateIn(given) ?? null, present, fingerprint: fingerprint.trim(), line }];
   });
 }

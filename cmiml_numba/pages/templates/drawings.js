@@ -20,7 +20,7 @@ function picture(id, view, source, layers) {
   const outlines = element("svg", { viewBox: "0 0 1000 1000", preserveAspectRatio: "none", "aria-hidden": true }, ...lines);
   const image = element("img", { src: source, alt: id });
   image.onerror = () => {
-    $("problem").textContent = "Some pictures cannot be shown. Keep this page beside its folder “pictures”.";
+    if (location.protocol === "file:") $("problem").textContent = "Some pictures cannot be shown. Keep this page beside its folder “pictures”.";
   };
   return element("div", { class: view.heat ? "stage heat" : "stage", style: `--ratio: ${view.ratio}` },
     element("div", { class: "picture" }, image, outlines));

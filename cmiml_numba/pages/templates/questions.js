@@ -1,7 +1,5 @@
 // One doubtful tag at a time.
 
-const questions = data.questions.map(({ bag, tag, given, suspicion, partner }) =>
-  ({ ...cellOf(bag, tag, given), suspicion, partner, kind: given ? "remove" : "add" }));
 const FILTERS = ["tag", "kind", "state"];
 // The list holds only the questions around the current one, so that thousands cost no more than a few.
 const LISTED = 100;
@@ -12,7 +10,7 @@ let position = 0; // in shown, or its length at the end
 
 function outcomeOf(question) {
   if (stateOf(question) !== "decided") return stateOf(question) === "open" ? "" : "Skipped";
-  const { present } = decisions.get(question.key);
+  const { present } = store.get(question.key);
   return question.given ? (present ? "Kept" : "Removed") : (present ? "Added" : "Left off");
 }
 
@@ -24,22 +22,23 @@ function nextOpen(start) {
   return shown.length;
 }
 
+const isOfKind = (question, kind) => kind === "" || (kind === "swap" ? question.partner !== null : question.kind === kind);
+
 function filterQuestions() {
+  takeOffered();
   const [tag, kind, state] = FILTERS.map((id) => $(id).value);
   address.set({ tag, kind, state });
-  chosen = questions.filter((question) => (tag === "" || question.label === tag)
-    && (kind === "" || (kind === "swap" ? question.partner !== null : question.kind === kind)));
+  chosen = questions.filter((question) => (tag === "" || question.label === tag) && isOfKind(question, kind));
   shown = chosen.filter((question) => state === "" || stateOf(question) === state);
   goTo(state === "" ? nextOpen(0) : 0);
 }
 
-function returnTo(question) {
-  showPanel("questions");
-  if (!shown.includes(question)) {
-    $("filters").reset();
-    filterQuestions();
-  }
-  goTo(shown.indexOf(question));
+// With the filters that the address names.
+function returnTo(key) {
+  for (const id of FILTERS) setChoice(id, address.get(id));
+  filterQuestions();
+  const found = shown.findIndex((question) => question.key === key);
+  if (found >= 0) goTo(found);
 }
 
 // accepted is true, false, or null to skip.
@@ -47,15 +46,16 @@ function answer(accepted) {
   const question = shown[position], wasDecided = stateOf(question) === "decided";
   // Skipping a question that has an answer only passes over it.
   if (accepted !== null || !wasDecided) {
-    change([decided(question, accepted === null ? null : accepted !== question.given)], () => returnTo(question));
+    change([decided(question, accepted === null ? null : accepted !== question.given)], { key: question.key });
   }
   say(`${outcomeOf(question)}: “`, named(question.label), "” on ", named(question.id));
-  goTo($("state").value === "" && !wasDecided ? nextOpen(position + 1) : position + 1);
+  if (offered && $("state").value === "" && !wasDecided) filterQuestions();
+  else goTo($("state").value === "" && !wasDecided ? nextOpen(position + 1) : position + 1);
 }
 
 function reopen() {
   const question = shown[position];
-  change([[question.key, undefined]], () => returnTo(question));
+  change([[question.key, undefined]], { key: question.key });
   say("Open again: “", named(question.label), "” on ", named(question.id));
   drawQuestions();
 }
@@ -72,54 +72,51 @@ function drawQuestions() {
   $("work").className = `work ${question?.kind ?? ""}`;
   if (question) drawQuestion(question);
   else drawEnd();
-  setIdle({ accept: !question, reject: !question, skip: !question, next: !question, previous: !position });
+  setIdle({ accept: !question, reject: !question, skip: !question, enlarge: !question, next: !question, previous: !position });
   setIdle({ reopen: !question || stateOf(question) === "open", undo: !steps.done.length });
   drawList();
   drawProgress();
-  drawFiles();
-  // The next photo is then there at once.
-  const next = data.views[shown[position + 1]?.bag]?.picture;
-  if (next) new Image().src = next;
+  drawAdvice();
+  // The next item is then there at once.
+  const next = shown[position + 1];
+  if (next) store.view(next.id, [next.label], true, (view) => { if (view.picture) new Image().src = view.picture; });
 }
 
 function drawQuestion(question) {
-  const { id, tag, given, label, partner } = question, view = data.views[question.bag];
+  const { id, given, label, partner } = question, tag = tagOf(label);
   const verb = given ? "Remove" : "Add";
   $("ask").replaceChildren(element("strong", {}, verb), " the tag “", named(label), `” ${given ? "from" : "to"} this ${data.kind}?`);
   const swap = given ? [" It may stand for “", "”."] : [" “", "” may have been given instead."];
   $("why").replaceChildren(
     `It is ${percent(question.suspicion)} likely to be ${given ? "wrong" : "missing"}.`,
-    ...(partner === null ? [] : [swap[0], named(data.tags[partner]), swap[1]]),
+    ...(partner === null ? [] : [swap[0], named(partner), swap[1]]),
     element("strong", {}, outcomeOf(question) && ` Your answer: ${outcomeOf(question).toLowerCase()}.`));
   $("accept").firstChild.textContent = `Accept: ${verb.toLowerCase()} this tag`;
   $("reject").firstChild.textContent = given ? "Reject: keep this tag" : "Reject: leave it off";
-  const hint = view.heat ? "" : view.places[tag]?.length ? "The likeliest place for the tag is marked." : "No place looks like the tag.";
-  $("subject").replaceChildren(drawing(id, view, layersOf([tag]), true), caption(id, view, hint));
-  drawTags(question, view.tags);
+  $("subject").replaceChildren();
+  $("tags").replaceChildren();
   drawExamples(question);
-  $("question").scrollTop = $("subject").scrollTop = 0;
-  $("subject").querySelector("mark")?.scrollIntoView({ block: "nearest" });
+  store.view(id, [label], true, (view) => {
+    if (shown[position] !== question) return;
+    const hint = view.heat ? "" : view.isEarly ? "Looking for its place…"
+      : view.places[tag]?.length ? "The likeliest place for the tag is marked." : "No place looks like the tag.";
+    $("subject").replaceChildren(drawing(id, view, layersOf([tag]), true), caption(id, view, hint));
+    $("tags").replaceChildren(...tagItems(id, view, label));
+    $("question").scrollTop = $("subject").scrollTop = 0;
+    $("subject").querySelector("mark")?.scrollIntoView({ block: "nearest" });
+  });
 }
 
-// The item's tags, with what has been decided about them on this page.
-function drawTags(question, given) {
-  const others = questions.filter((other) => other.bag === question.bag);
-  const outcomes = new Map(others.map((other) => [other.tag, outcomeOf(other)]));
-  const added = others.map((other) => other.tag).filter((tag) => outcomes.get(tag) === "Added");
-  $("tags").replaceChildren(...[...given, ...added].map((tag) => {
-    const name = named(data.tags[tag]), mark = { Added: "ins", Removed: "del" }[outcomes.get(tag)];
-    return element("li", { class: tag === question.tag ? "asked" : "" }, mark ? element(mark, {}, name) : name);
-  }));
-  if (!$("tags").children.length) $("tags").append(element("li", { class: "note" }, "no tags"));
-}
-
-function drawExamples({ bag, tag, label }) {
-  const others = data.examples[tag].filter((other) =>
-    other !== bag && decisions.get(cellKey(data.ids[other], label))?.present !== false);
+function drawExamples({ id, label }) {
+  const others = (examples.get(label) ?? []).filter((other) => other !== id && store.get(cellKey(other, label))?.present !== false);
   $("sure").replaceChildren("Sure examples of “", named(label), "”");
   $("examples").replaceChildren(...others.map((other) => {
-    const drawn = drawing(data.ids[other], data.views[other], layersOf([tag]), false);
-    return element("li", { title: data.ids[other] }, drawn, drawn.matches(".stage") ? "" : note(named(data.ids[other])));
+    const item = element("li", { title: other });
+    store.view(other, [label], false, (view) => {
+      const drawn = drawing(other, view, layersOf([tagOf(label)]), false);
+      item.replaceChildren(drawn, drawn.matches(".stage") ? "" : note(named(other)));
+    });
+    return item;
   }));
   if (!others.length) $("examples").append(element("li", { class: "note" }, "There are none."));
 }
@@ -158,7 +155,7 @@ function drawList() {
 
 function drawProgress() {
   const nDecided = countOf(chosen, "decided"), skipped = countOf(chosen, "skipped");
-  const others = chosen.length === questions.length ? decisions.all().length - nDecided : 0;
+  const others = chosen.length === questions.length ? store.all().length - nDecided : 0;
   Object.assign($("bar"), { max: chosen.length || 1, value: nDecided });
   $("count").textContent = [
     `${nDecided} of ${chosen.length} decided`, skipped && `${skipped} skipped`, others && `${others} elsewhere`,
@@ -168,13 +165,17 @@ function drawProgress() {
   const faults = Math.round(chosen.filter(isLeft).reduce((sum, question) => sum + question.suspicion, 0));
   $("expected").textContent = nDecided < chosen.length ? ` · about ${counted(faults, "fault")} in the rest` : "";
   const left = new Map();
-  for (const { label } of questions.filter(isLeft)) left.set(label, (left.get(label) ?? 0) + 1);
+  for (const { label } of questions.filter((question) => isLeft(question) && isOfKind(question, $("kind").value))) left.set(label, (left.get(label) ?? 0) + 1);
   for (const option of [...$("tag").options].slice(1)) setText(option, `${option.value} (${left.get(option.value) ?? 0})`);
 }
 
+function listQuestionTags() {
+  const labels = [...new Set(questions.map(({ label }) => label))].sort(new Intl.Collator().compare);
+  $("tag").replaceChildren(new Option("All", ""), ...labels.map((label) => new Option("", label)));
+  setChoice("tag", address.get("tag"));
+}
+
 function startQuestions() {
-  const tags = byName(new Set(questions.map(({ tag }) => tag)));
-  $("tag").append(new Option("All", ""), ...tags.map((tag) => new Option("", data.tags[tag])));
   for (const id of FILTERS) setChoice(id, address.get(id));
   $("outlining").hidden = data.kind !== "photo";
   $("outline").onchange = () => document.body.classList.toggle("plain", !$("outline").checked);
@@ -182,11 +183,12 @@ function startQuestions() {
   onPress("reject", () => answer(false), { once: true });
   onPress("skip", () => answer(null), { once: true });
   onPress("reopen", reopen);
+  onPress("enlarge", () => openViewer(shown, position));
   onPress("undo", undo, { once: true });
   onPress("previous", () => goTo(position - 1));
   onPress("next", () => goTo(position + 1));
-  onFilter("filters", "work", filterQuestions);
-  const keys = { a: "accept", r: "reject", s: "skip", x: "reopen", u: "undo", o: "outline", arrowleft: "previous", arrowright: "next" };
+  onFilter("filters", filterQuestions);
+  const keys = { a: "accept", r: "reject", s: "skip", x: "reopen", u: "undo", o: "outline", v: "enlarge", arrowleft: "previous", arrowright: "next" };
   onKeys("work", keys);
   onKeys("list", { ...keys, arrowup: "previous", arrowdown: "next" });
   filterQuestions();

@@ -25,7 +25,8 @@ def photo_view(
     """``folder`` is the page's. A later run finds the picture there, unless the photo has changed."""
     side = _SMALL_SIDE if is_small else _LARGE_SIDE
     state = photo.stat()
-    name = f"{PICTURES}/{digest(str(photo.resolve()), state.st_size, state.st_ctime_ns, side)[:20]}.jpg"
+    key = digest(str(photo.resolve()), state.st_size, state.st_mtime_ns, state.st_ctime_ns, side)
+    name = f"{PICTURES}/{key[:20]}.jpg"
     if not latest(folder / name).exists():
         with replacing(folder / name) as draft:
             Image.fromarray(read_photo(photo, side)).save(draft, quality=85)

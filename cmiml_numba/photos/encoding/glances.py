@@ -5,7 +5,6 @@ or a new keyword does not make it another.
 """
 
 import os
-import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,15 +16,10 @@ from cmiml_numba.data.near_duplicates import alike_groups
 from cmiml_numba.photos.pixels.files import file_content, is_path
 from cmiml_numba.photos.pixels.reading import DECODING, decode, split_pair
 from cmiml_numba.runtime.cache import digest
-from cmiml_numba.runtime.index_file import IndexFile
-from cmiml_numba.runtime.progress import progress
-from cmiml_numba.runtime.threads import map_on_threads
+from cmiml_numba.runtime.index_file import remembered
 
 MAX_SIDE = 320  # of the pixels that the networks are given
 _KEY_LENGTH = 32
-_STORED_AT_ONCE = 256
-# A file could change again within one tick of a coarse clock, and look unchanged.
-_SETTLING_NANOSECONDS = 2 * 10**9
 _SIDE = 16
 N_DETAILS = 3 * _SIDE**2
 # The share of each side that is cut off, since scans have the same frame whatever they show.
@@ -52,34 +46,23 @@ def glances(
     photos: Sequence[Any], n_jobs: int | None, verbose: int = 0
 ) -> list[Glance | OSError | ValueError]:
     """For each photo its glance, or why it cannot be read."""
-    index = IndexFile()
-    states = [_file_state(split_pair(photo)[0]) for photo in photos]
-    stored = (
-        index.get([path for path, _ in states]) if any(path for path, _ in states) else [None] * len(photos)
-    )
-    results: list[Any] = [_recalled(entry, state) for entry, (_, state) in zip(stored, states, strict=True)]
 
-    def look(position: int) -> Glance | OSError | ValueError:
+    def look(position: int) -> bytes | OSError | ValueError:
         try:
             pixels = pixels_of(photos[position], position)
         except (OSError, ValueError) as error:
             return error
-        return Glance(digest(pixels), burst_details(pixels))
+        return digest(pixels).encode() + burst_details(pixels).tobytes()
 
-    absent = [position for position, result in enumerate(results) if result is None]
-    looks = map_on_threads(look, absent, n_jobs)
-    shown = progress(looks, "checking", verbose * bool(absent), total=len(absent), unit="photo")
-    waiting = {}
-    for position, glance in zip(absent, shown, strict=True):
-        results[position] = glance
-        path, state = states[position]
-        if path and isinstance(glance, Glance):
-            waiting[path] = (state + glance.key).encode() + glance.details.tobytes()
-        if len(waiting) == _STORED_AT_ONCE:
-            index.put(waiting)
-            waiting = {}
-    index.put(waiting)
-    return results
+    looks = remembered(
+        ("glance", DECODING), [split_pair(photo)[0] for photo in photos], look, n_jobs, verbose
+    )
+    return [
+        Glance(own[:_KEY_LENGTH].decode(), np.frombuffer(own, np.int8, offset=_KEY_LENGTH))
+        if isinstance(own, bytes)
+        else own
+        for own in looks
+    ]
 
 
 def checked_glances(photos: Sequence[Any], n_jobs: int | None, verbose: int = 0) -> list[Glance]:
@@ -106,27 +89,6 @@ def photo_bursts(photos: Sequence[Any], n_jobs: int | None) -> np.ndarray | None
     """(n_photos,) a number that near-identical photos share, or None. An unreadable photo stands alone."""
     blank = np.zeros(N_DETAILS, np.int8)
     return bursts_of([getattr(glance, "details", blank) for glance in glances(photos, n_jobs)])
-
-
-def _file_state(source: Any) -> tuple[str, str]:
-    """Digests of a file's path, and of all that changes with its content; empty if it is not to be kept."""
-    if not is_path(source):
-        return "", ""
-    try:
-        status = os.stat(source)  # noqa: PTH116  A Path for each of 100,000 photos is slow.
-    except (OSError, ValueError):
-        return "", ""
-    if abs(time.time_ns() - status.st_ctime_ns) < _SETTLING_NANOSECONDS:
-        return "", ""
-    state = status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, DECODING
-    return digest("file", os.path.abspath(source)), digest(state)  # noqa: PTH100
-
-
-def _recalled(entry: bytes | None, state: str) -> Glance | None:
-    if entry is None or entry[:_KEY_LENGTH] != state.encode():
-        return None
-    key = entry[_KEY_LENGTH : 2 * _KEY_LENGTH].decode()
-    return Glance(key, np.frombuffer(entry, np.int8, offset=2 * _KEY_LENGTH))
 
 
 def burst_details(pixels: np.ndarray) -> np.ndarray:

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from PIL import Image, IptcImagePlugin, PngImagePlugin, TiffImagePlugin
 
-from cmiml_numba.photos.keywords.lists import FLAT, Lists, joined, key_of, states_tags, tags_of
+from cmiml_numba.data.names import folded_name
+from cmiml_numba.photos.keywords.lists import FLAT, Lists, joined, states_tags, tags_of
 from cmiml_numba.photos.keywords.xmp import Packet
 from cmiml_numba.photos.pixels.files import RAW_SUFFIXES, open_image
 from cmiml_numba.runtime.messages import OptionError, option
@@ -152,11 +153,11 @@ def _iptc(image: Any, info: dict[Any, Any]) -> dict[tuple[int, int], Any]:
 
 
 def _not_among(words: list[bytes], lists: Lists) -> list[bytes]:
-    known = {*tags_of(lists), *(key_of(entry) for entries in lists.values() for entry in entries)}
+    known = {*tags_of(lists), *(folded_name(entry) for entries in lists.values() for entry in entries)}
 
     def is_known(word: bytes) -> bool:
         # IPTC's copy of a keyword may be cut short, or have lost the letters that its character set lacks.
-        letters = re.split("[?\ufffd]", key_of(word.decode(errors="replace")))
+        letters = re.split("[?\ufffd]", folded_name(word.decode(errors="replace")))
         pattern = re.compile(".?".join(map(re.escape, letters)) + ".*" * (len(word) > _MOST_IPTC_BYTES - 4))
         return any(map(pattern.fullmatch, known))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from cmiml_numba.data.names import tidy_name
+from cmiml_numba.data.names import folded_name
 
 
 @dataclass(frozen=True)
@@ -27,17 +27,16 @@ COPIES = (
     Property("MicrosoftPhoto", "LastKeywordXMP", "http://ns.microsoft.com/photo/1.0/", "/"),
     Property("mediapro", "CatalogSets", "http://ns.iview-multimedia.com/mediapro/1.0/", "|"),
 )
-PROPERTIES = (FLAT, *HIERARCHIES, *COPIES)
+# Ours, which say where the keywords came from: see ``history.Origins``.
+ORIGINS = tuple(
+    Property("cmiml", name, "urn:cmiml-numba:xmp:1/") for name in ("Guessed", "Accepted", "Given")
+)
+PROPERTIES = (FLAT, *HIERARCHIES, *COPIES, *ORIGINS)
 
 # A property that a file lacks is not a key, which differs from an empty list.
 Lists = dict[Property, list[str]]
 # A keyword after its parents, such as ("animal", "cat").
 Branch = tuple[str, ...]
-
-
-def key_of(tag: str) -> str:
-    """Tags with the same key are one tag."""
-    return tidy_name(tag).casefold()
 
 
 def states_tags(lists: Lists) -> bool:
@@ -54,13 +53,13 @@ def tags_of(lists: Lists) -> dict[str, str]:
     flat = [tag for tag in lists.get(FLAT, []) if tag not in others and not _is_note(tag.split("|"))]
     tags: dict[str, str] = {}
     for tag in [*flat, *(level for branch in branches_of(lists) for level in branch)]:
-        tags.setdefault(key_of(tag), tag)
+        tags.setdefault(folded_name(tag), tag)
     return tags
 
 
 def has_only_notes(lists: Lists) -> bool:
     """darktable writes its notes on every photo that it imports, so they do not say that one has no tags."""
-    return any(lists.values()) and not tags_of(lists)
+    return any(entries for prop, entries in lists.items() if prop not in ORIGINS) and not tags_of(lists)
 
 
 def joined(first: Lists, second: Lists) -> Lists:
@@ -77,7 +76,7 @@ def branch_of_each(lists: Lists) -> dict[str, Branch]:
 
 def orphans(lists: Lists, removed: set[str]) -> set[str]:
     """The keys of the parents that only the ``removed`` tags brought."""
-    branches = [list(map(key_of, branch)) for branch in branches_of(lists) if branch]
+    branches = [list(map(folded_name, branch)) for branch in branches_of(lists) if branch]
     going = {key for keys in branches if keys[-1] in removed for key in keys}
     return going - {key for keys in branches if keys[-1] not in removed for key in keys}
 
@@ -90,7 +89,7 @@ def places_of(collection: Iterable[Lists]) -> dict[str, list[Branch]]:
     """By key, the different branches that end in each tag that has a parent."""
     places: dict[str, dict[Branch, Branch]] = {}
     for branch in dict.fromkeys(branch for lists in collection for branch in branches_of(lists)):
-        keys = tuple(map(key_of, branch))
+        keys = tuple(map(folded_name, branch))
         for end in range(2, len(branch) + 1):
             places.setdefault(keys[end - 1], {}).setdefault(keys[:end], branch[:end])
     return {key: list(found.values()) for key, found in places.items()}
@@ -104,28 +103,29 @@ def changed(lists: Lists, added: Sequence[Branch], removed: set[str], is_new: bo
     lists = dict(lists)
     if added:
         lists.setdefault(FLAT, list(tags_of(lists).values()))
-    placed = {key_of(level) for branch in added for level in branch}
-    staying = {key_of(level) for branch in branches_of(lists) for level in _trimmed(branch, removed)}
+    placed = {folded_name(level) for branch in added for level in branch}
+    staying = {folded_name(level) for branch in branches_of(lists) for level in _trimmed(branch, removed)}
     removed = removed - placed - staying
     needs_hierarchy = is_new or any(len(branch) > 1 for branch in added)
     if needs_hierarchy and FLAT in lists and not any(prop in lists for prop in HIERARCHIES):
         # A program that finds a hierarchy may ignore the flat list, so the other keywords go in too.
-        lists[LIGHTROOM] = [tag for tag in lists[FLAT] if key_of(tag) not in placed and "|" not in tag]
+        lists[LIGHTROOM] = [tag for tag in lists[FLAT] if folded_name(tag) not in placed and "|" not in tag]
     shortened = {path: "|".join(_trimmed(branch, removed)) for path, branch in _flat_paths(lists).items()}
     if shortened:
         lists[FLAT] = list(dict.fromkeys(filter(None, (shortened.get(tag, tag) for tag in lists[FLAT]))))
-    return {
+    return lists | {
         prop: _changed_hierarchy(prop, lists, added, removed)
         if prop.separator
         else _changed_flat(entries, added, removed)
         for prop, entries in lists.items()
+        if prop not in ORIGINS
     }
 
 
 def _changed_flat(entries: list[str], added: Sequence[Branch], removed: set[str]) -> list[str]:
-    kept = [tag for tag in entries if key_of(tag) not in removed]
-    present = set(map(key_of, kept))
-    new = {key_of(level): level for branch in added for level in branch}
+    kept = [tag for tag in entries if folded_name(tag) not in removed]
+    present = set(map(folded_name, kept))
+    new = {folded_name(level): level for branch in added for level in branch}
     return kept + [tag for key, tag in new.items() if key not in present]
 
 
@@ -136,7 +136,7 @@ def _changed_hierarchy(prop: Property, lists: Lists, added: Sequence[Branch], re
 
     def keep(entry: str, branch: Branch) -> None:
         kept.append(entry)
-        present.update(tuple(map(key_of, branch[:end])) for end in range(len(branch) + 1))
+        present.update(tuple(map(folded_name, branch[:end])) for end in range(len(branch) + 1))
 
     for entry, branch in zip(lists[prop], _branches(prop, lists), strict=True):
         if _is_note(branch) or (rest := _trimmed(branch, removed)) == branch:
@@ -146,7 +146,7 @@ def _changed_hierarchy(prop: Property, lists: Lists, added: Sequence[Branch], re
     for branch in sorted(filter(None, new), key=len, reverse=True):
         # Other programs would split a name that holds the separator, so it is in the flat list only.
         fits = not any(prop.separator in level for level in branch)
-        if fits and tuple(map(key_of, branch)) not in present:
+        if fits and tuple(map(folded_name, branch)) not in present:
             keep(prop.separator.join(branch), branch)
     return kept
 
@@ -160,7 +160,7 @@ def _flat_paths(lists: Lists) -> dict[str, Branch]:
 
 
 def _trimmed(branch: Branch, removed: set[str]) -> Branch:
-    while branch and key_of(branch[-1]) in removed:
+    while branch and folded_name(branch[-1]) in removed:
         branch = branch[:-1]
     return branch
 

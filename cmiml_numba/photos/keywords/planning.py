@@ -3,26 +3,27 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
-from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError, tostring
 from xml.sax.saxutils import escape
 
-import numpy as np
 from defusedxml.ElementTree import fromstring
 
+from cmiml_numba.catalogue.entries import Change, Entry
 from cmiml_numba.data.keyword_tree import provenance_tags
+from cmiml_numba.data.names import folded_name
 from cmiml_numba.data.validation import check_choice
 from cmiml_numba.formats.options import SIDECAR_NAMINGS
-from cmiml_numba.photos.collection import photo_fingerprint
+from cmiml_numba.photos.collection import photo_fingerprints
 from cmiml_numba.photos.keywords.embedded import read_embedded, read_metadata
-from cmiml_numba.photos.keywords.journal import Change, Entry
+from cmiml_numba.photos.keywords.history import Origins
 from cmiml_numba.photos.keywords.lists import (
     FLAT,
     Branch,
+    Lists,
     changed,
     joined,
-    key_of,
     orphans,
     places_of,
     states_tags,
@@ -52,51 +53,93 @@ _OLDER_FIELDS = {
 _EXIF_RATING = 0x4746
 
 
-def plan_writes(
-    found: Sequence[PhotoKeywords],
-    labels: np.ndarray,
-    names: dict[str, str],
-    paths: Mapping[str, str],
-    naming: str,
-    encoding: str,
-) -> list[Entry]:
-    """One entry for each photo on which ``labels`` (n_photos, n_tags) have a 1 or a 0, as a person's wish.
+class Wishes(NamedTuple):
+    """For one photo, as keys."""
 
-    ``names`` are the tags by key. ``paths``, such as "Animals|bear", are a model's; empty for a tag at the
-    top.
-    """
+    wanted: Sequence[str] = ()  # by a person
+    unwanted: Sequence[str] = ()
+    guessed: Sequence[str] = ()  # by a model
+    withdrawn: Sequence[str] = ()  # likewise; it can remove only its own guesses
+    is_answer: bool = True  # whether the person was asked about just these, and did not keyword the photo
+
+
+def plan_writes(
+    wishes: Sequence[tuple[PhotoKeywords, Wishes]], branches: Mapping[str, Branch], naming: str, encoding: str
+) -> list[Entry]:
+    """One entry for each photo, in order. It has no changes if the files are as they should be."""
     check_choice("naming", naming, SIDECAR_NAMINGS)
-    branches = branches_for(found, names, paths)
-    entries, parents = [], []
-    for photo, row in zip(found, labels, strict=True):
-        wanted, unwanted = list(compress(names, row == 1)), set(compress(names, row == 0))
-        if not wanted and not unwanted:
-            continue
-        before = tags_of(photo.lists)
-        added = [branches[key] for key in wanted if key not in before]
-        removed = unwanted | orphans(photo.lists, unwanted).difference(wanted)
-        after = tags_of(changed(photo.lists, added, removed))
-        parents += [f"{tag} on {photo.photo.name}" for key, tag in after.items() if key in unwanted]
-        entry = Entry(
-            photo.photo, had_keywords=states_tags(photo.lists), before=list(before), after=list(after)
-        )
-        if after.keys() != before.keys():
-            entry.changes = list(_changes(photo, added, before.keys() - after.keys(), naming, encoding))
-            entry.fingerprint = photo_fingerprint(photo.photo)
-            with suppress(ValueError):  # A photo that has a sidecar need not be readable.
-                entry.embedded = list(tags_of(read_embedded(photo.photo, encoding)))
-        entry.accepted = [key for key in wanted if key not in before]
-        entry.rejected = sorted(unwanted & (before.keys() - after.keys()))
-        entries.append(entry)
+    entries = [_entry(photo, own, branches, naming, encoding) for photo, own in wishes]
+    changing = [entry for entry in entries if entry.changes]
+    for entry, fingerprint in zip(changing, photo_fingerprints([own.item for own in changing]), strict=True):
+        entry.fingerprint = fingerprint
     _check_targets([change for entry in entries for change in entry.changes])
+    parents = [
+        f"{key} on {photo.photo.name}"
+        for (photo, own), entry in zip(wishes, entries, strict=True)
+        for key in sorted(set(own.unwanted).intersection(entry.notes["after"]))
+    ]
     warn_of("keywords", "tags kept or added, being parents of a photo's other keywords", parents)
     return entries
+
+
+def _entry(
+    photo: PhotoKeywords, wishes: Wishes, branches: Mapping[str, Branch], naming: str, encoding: str
+) -> Entry:
+    before = photo.tags
+    added = [branches[key] for key in (*wishes.wanted, *wishes.guessed) if key not in before]
+    unwanted = set(wishes.unwanted) | (photo.guessed & set(wishes.withdrawn))
+    # A guess takes along only the parents that we brought.
+    ours = photo.guessed | (photo.origins or Origins()).accepted
+    bereft = orphans(photo.lists, unwanted - photo.guessed) | (orphans(photo.lists, unwanted) & ours)
+    after = tags_of(changed(photo.lists, added, unwanted | bereft.difference(wishes.wanted)))
+    origins = _origins(photo, wishes, branches, after.keys())
+    guessed = (origins or Origins()).guessed
+    did = [["guessed" if key in guessed else "added", after[key]] for key in after.keys() - before.keys()]
+    did += [["confirmed", after[key]] for key in photo.guessed & after.keys() - guessed]
+    for key in before.keys() - after.keys():
+        is_the_model_s = key in photo.guessed and (key in wishes.withdrawn or not wishes.unwanted)
+        did.append(["withdrawn" if is_the_model_s else "removed", before[key]])
+    notes = {
+        "did": [[*row, photo.photo.name] for row in sorted(did)],
+        "after": list(after),
+        "origins": origins and list(map(sorted, origins)),
+        "accepted": [key for key in wishes.wanted if wishes.is_answer or key not in before],
+        "rejected": sorted(
+            {*photo.refused, *(key for key in wishes.unwanted if wishes.is_answer or key in before)}
+            - after.keys()
+        ),
+        "embedded": None,
+    }
+    entry = Entry(photo.photo, notes=notes)
+    if did or guessed != (photo.marked or Origins()).guessed:
+        marks = origins.as_lists(after) if origins else {}
+        entry.changes = list(_changes(photo, added, before.keys() - after.keys(), marks, naming, encoding))
+        with suppress(ValueError):  # A photo that has a sidecar need not be readable.
+            notes["embedded"] = list(tags_of(read_embedded(photo.photo, encoding)))
+    notes["was_written"] = bool(entry.changes)
+    return entry
+
+
+def _origins(
+    photo: PhotoKeywords, wishes: Wishes, branches: Mapping[str, Branch], after: Set[str]
+) -> Origins | None:
+    """Of the keywords ``after`` the write; None if they are simply a person's, as they were before."""
+    old = photo.origins or Origins()
+    # A script that writes a guess again has not checked it.
+    asked = [key for key in wishes.wanted if wishes.is_answer or key not in photo.tags]
+    vouched = {folded_name(level) for key in asked for level in branches[key]}
+    guessed = frozenset((photo.guessed | (after - photo.tags.keys())) & after) - vouched
+    accepted = old.accepted | (vouched - (photo.tags.keys() - photo.guessed) if wishes.is_answer else set())
+    accepted = frozenset(accepted & after) - guessed
+    if not (guessed or photo.origins or (accepted and not photo.is_keyworded)):
+        return None
+    return Origins(guessed, accepted, frozenset(after - guessed - accepted))
 
 
 def branches_for(
     found: Sequence[PhotoKeywords], names: dict[str, str], paths: Mapping[str, str]
 ) -> dict[str, Branch]:
-    """By key, where each tag goes.
+    """By key, where each tag goes. ``paths``, such as "Animals|bear", are a model's; empty at the top.
 
     One that the photos have in several branches cannot be given any of them.
     """
@@ -118,14 +161,16 @@ def checked_names(tags: Sequence[str]) -> dict[str, str]:
     for tag in tags:
         if cause := _fault(tag):
             raise ValueError(f"the tag {tag[:80]!r} cannot be a keyword: {cause}")
-        if key_of(tag) in names:
-            raise ValueError(f"the tags {names[key_of(tag)]!r} and {tag!r} would be read back as one keyword")
-        names[key_of(tag)] = tag
+        if folded_name(tag) in names:
+            raise ValueError(
+                f"the tags {names[folded_name(tag)]!r} and {tag!r} would be read back as one keyword"
+            )
+        names[folded_name(tag)] = tag
     return names
 
 
 def _changes(
-    photo: PhotoKeywords, added: list[Branch], removed: set[str], naming: str, encoding: str
+    photo: PhotoKeywords, added: list[Branch], removed: set[str], marks: Lists, naming: str, encoding: str
 ) -> Iterator[Change]:
     own = [path for path in photo.folder.owned_by(photo.photo) if path not in photo.raw_sidecars]
     # Every sidecar with keywords gets the change, since each may serve a different program.
@@ -140,7 +185,7 @@ def _changes(
             # A sidecar's first keywords hide those that prevailed, so it takes them over.
             lists = joined(lists, photo.lists) if exists else {prop: [] for prop in lists} | photo.lists
         is_new = not (exists and states_tags(packet.lists))
-        edited = Packet(packet.holding(changed(lists, added, removed, is_new)), path)
+        edited = Packet(packet.holding(changed(lists, added, removed, is_new) | marks), path)
         data = without_categories(edited, removed).data
         if data != packet.data or not exists:
             yield Change(path, packet.data if exists else None, data)
@@ -219,7 +264,7 @@ def _prune(node: Element, removed: Set[str]) -> bool:
     has_changed = False
     for child in list(node):
         has_changed |= _prune(child, removed)
-        if key_of(child.text or "") in removed and not len(child):
+        if folded_name(child.text or "") in removed and not len(child):
             node.remove(child)
             has_changed = True
     return has_changed

@@ -6,22 +6,24 @@ import os
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cmiml_numba.catalogue.file import Catalogue
 from cmiml_numba.data import collection
 from cmiml_numba.data.keyword_tree import provenance_tags
 from cmiml_numba.data.labels import compact
-from cmiml_numba.data.names import tidy_name
-from cmiml_numba.data.tag_table import TagTable, described_by, untagged, with_guesses
+from cmiml_numba.data.names import renamings, tidy_name
+from cmiml_numba.data.tag_table import Source, TagTable, described_by, untagged
 from cmiml_numba.photos.collection import Photos
 from cmiml_numba.photos.keywords.embedded import DamagedPhoto, read_embedded
-from cmiml_numba.photos.keywords.journal import Histories, History
+from cmiml_numba.photos.keywords.history import Histories, History, Origins
 from cmiml_numba.photos.keywords.lists import (
     Branch,
     Lists,
@@ -55,6 +57,27 @@ class PhotoKeywords:
     raw_sidecars: Sequence[Path] = ()  # of the same shot; their keywords are among the ``lists``
     # What was added to the photo itself since its sidecar was written, and what was removed from it.
     edits: Edits | None = None
+    marked: Origins | None = None  # as its files say
+    origins: Origins | None = None  # as they are known, under the keywords' names of today
+
+    @cached_property
+    def tags(self) -> dict[str, str]:
+        return tags_of(self.lists)
+
+    @property
+    def guessed(self) -> Set[str]:
+        return self.tags.keys() & (self.origins or Origins()).guessed
+
+    @property
+    def refused(self) -> Set[str]:
+        """What a person has turned down, or has taken off after we wrote it."""
+        ours = [own.guessed | own.accepted for own in (self.origins, self.history.origins) if own]
+        return self.history.rejected.union(*ours) - self.tags.keys()
+
+    @property
+    def is_keyworded(self) -> bool:
+        """Whether a person has said which tags it has, and not only answered about some."""
+        return states_tags(self.lists) and not (self.origins and self.origins.has_only_ours(self.tags.keys()))
 
     @property
     def sidecars_disagree(self) -> bool:
@@ -63,13 +86,15 @@ class PhotoKeywords:
         return len({frozenset(tags_of(self.sidecars[path])) for path in own}) > 1
 
 
-def read_keywords(photos: Sequence[Path], encoding: str, pass_damaged: bool = False) -> list[PhotoKeywords]:
+def read_keywords(
+    photos: Sequence[Path], encoding: str, pass_damaged: bool = False, catalogue: Catalogue | None = None
+) -> list[PhotoKeywords]:
     """One for each photo. An error names the other photos that fail too, to save a run for each.
 
     With ``pass_damaged``, a file that is no photo has no keywords. Whatever needs its pixels will name it.
     """
     folders = {parent: Folder(parent) for parent in {photo.parent for photo in photos}}
-    histories = Histories(list(folders))
+    histories = Histories(photos, catalogue)
     found, errors = [], {}
     for photo in photos:
         try:
@@ -83,14 +108,23 @@ def read_keywords(photos: Sequence[Path], encoding: str, pass_damaged: bool = Fa
         first, *others = errors
         more = f". Other photos whose keywords cannot be read ({len(others)}): {listed(others, 5)}"
         raise value_error(errors[first] + (more if others else ""))
-    return found
+    return _following_renamings(found)
+
+
+def _following_renamings(found: list[PhotoKeywords]) -> list[PhotoKeywords]:
+    """A program that renames a keyword does not know our marks, and a guess must stay one."""
+    pairs = [(frozenset().union(*own.origins), own.tags.keys()) for own in found if own.origins]
+    names = renamings(pairs, Counter(key for own in found for key in own.tags)) if pairs else {}
+    return [
+        replace(own, origins=own.origins.renamed(names)) if names and own.origins else own for own in found
+    ]
 
 
 def _read_one(photo: Path, folder: Folder, histories: Histories, encoding: str) -> PhotoKeywords:
-    packets = {path: read_sidecar(path) for path in [*folder.read_for(photo), *folder.of_raw_file(photo)]}
-    history = histories.of(photo, [packet.data for packet in packets.values()])
-    raw_sidecars = folder.of_raw_file(photo)
-    raw_sidecars += [path for path in folder.read_for(photo) if _is_of_raw_file(packets[path], photo)]
+    own, raw_sidecars = folder.read_for(photo), folder.of_raw_file(photo)
+    packets = {path: read_sidecar(path) for path in [*own, *raw_sidecars]}
+    history = histories.of(photo, frozenset(tags_of(packets[own[0]].lists) if own else ()))
+    raw_sidecars += [path for path in own if _is_of_raw_file(packets[path], photo)]
     stating = {
         path: packet.lists
         for path, packet in packets.items()
@@ -106,7 +140,9 @@ def _read_one(photo: Path, folder: Folder, histories: Histories, encoding: str) 
         lists = read_embedded(photo, encoding)
     for path in raw_sidecars:
         lists = joined(lists, stating.get(path, {}))
-    return PhotoKeywords(photo, folder, lists, sidecars, history, raw_sidecars, edits)
+    marked = Origins.among([*(packet.lists for packet in packets.values()), lists])
+    origins = marked or (history.origins if packets else None)
+    return PhotoKeywords(photo, folder, lists, sidecars, history, raw_sidecars, edits, marked, origins)
 
 
 def _is_of_raw_file(packet: Packet, photo: Path) -> bool:
@@ -118,7 +154,7 @@ def _is_of_raw_file(packet: Packet, photo: Path) -> bool:
 def _edits_since(sidecar: Path, lists: Lists, photo: Path, history: History, encoding: str) -> Edits | None:
     """Of a photo that is newer than its sidecar.
 
-    The journal may know what it held, and so what has changed.
+    The catalogue may know what it held, and so what has changed.
     """
     margin = _COPYING_SECONDS if history.embedded is None else 0
     if photo.stat().st_mtime <= sidecar.stat().st_mtime + margin:
@@ -133,7 +169,7 @@ def _edits_since(sidecar: Path, lists: Lists, photo: Path, history: History, enc
     in_sidecar = tags_of(lists).keys()
     earlier = history.embedded or set()
     added = [branch for key, branch in now.items() if key not in earlier and key not in in_sidecar]
-    # Without the journal, a keyword that only the sidecar has may never have been in the photo. It stays.
+    # Without a record, a keyword that only the sidecar has may never have been in the photo. It stays.
     removed = (earlier - now.keys()) & in_sidecar
     is_in_doubt = history.embedded is None and bool(in_sidecar - now.keys())
     return (added, removed) if added or removed or is_in_doubt else None
@@ -142,7 +178,7 @@ def _edits_since(sidecar: Path, lists: Lists, photo: Path, history: History, enc
 def keyword_labels(folder: Path, ids: list[str], encoding: str, pass_damaged: bool) -> TagTable:
     """The 0/1 labels, with NaN for a photo that has no list of keywords."""
     found = read_keywords([folder / name for name in ids], encoding, pass_damaged)
-    tags = [tags_of(photo.lists) for photo in found]
+    tags = [photo.tags for photo in found]
     counts = Counter(pair for row in tags for pair in row.items())
     # Each tag takes its commonest spelling, exactly as it is written.
     spelling = dict(sorted(counts, key=lambda pair: (counts[pair], pair[1] == tidy_name(pair[1]), pair[1])))
@@ -151,8 +187,8 @@ def keyword_labels(folder: Path, ids: list[str], encoding: str, pass_damaged: bo
     column = {key: position for position, key in enumerate(sorted(spelling))}
     check_dense_size(folder, "the label matrix", len(ids) * len(column))
     labels = np.zeros((len(ids), len(column)))
-    for photo, row in enumerate(tags):
-        labels[photo, [column[key] for key in row]] = 1
+    for row, photo in enumerate(found):
+        labels[row, [column[key] for key in photo.tags]] = 1
 
     by_id = dict(zip(ids, found, strict=True))
     warn_of(
@@ -171,18 +207,26 @@ def keyword_labels(folder: Path, ids: list[str], encoding: str, pass_damaged: bo
         "keywords in several branches, each read as one tag",
         [" and ".join(map("|".join, branches[:3])) for branches in places.values() if len(branches) > 1],
     )
-    labels[[not states_tags(photo.lists) for photo in found]] = np.nan
+    sources = np.zeros(labels.shape, np.int8)
+    for row, photo in enumerate(found):
+        if not photo.is_keyworded:
+            labels[row, labels[row] == 0] = np.nan
+        if photo.origins or photo.history.rejected:
+            # A sidecar that is gone may only have been left behind.
+            refused = photo.refused if photo.origins else photo.history.rejected - photo.tags.keys()
+            for keys, value, source in (
+                (photo.guessed, np.nan, Source.GUESSED),
+                (refused, 0, Source.CONFIRMED),
+            ):
+                tags_at = [column[key] for key in keys if key in column]
+                labels[row, tags_at] = value
+                sources[row, tags_at] = source
     names = [spelling[key] for key in column]
     branches = {spelling[key]: list(map("|".join, own)) for key, own in places.items()}
-    table = TagTable(
-        compact(labels), names, ids, branches=branches, withheld=provenance_tags(names, branches)
+    withheld = provenance_tags(names, branches)
+    return TagTable(
+        compact(labels), names, ids, sources if sources.any() else None, branches=branches, withheld=withheld
     )
-    guessed, absent = [], []
-    for history, own in zip((photo.history for photo in found), tags, strict=True):
-        guessed.append([spelling[key] for key in history.unchecked & own.keys()])
-        rejected = [spelling[key] for key in history.rejected & spelling.keys()]
-        absent.append(rejected if history.only_ours == own.keys() else None)
-    return with_guesses(table, guessed, absent)
 
 
 def tags_of_photos(photos: Any, Y: Any, verified: Any = None, original: Any = None) -> TagTable:
@@ -212,7 +256,7 @@ class Folder:
     """The photos and sidecars of one folder, listed once."""
 
     def __init__(self, path: Path) -> None:
-        files = sorted(path.iterdir(), reverse=True)  # a.xmp before a.XMP
+        files = sorted(path.iterdir(), key=lambda file: file.name, reverse=True)  # a.xmp before a.XMP
         photos = [file for file in files if file.suffix.lower() in PHOTO_SUFFIXES]
         # A RAW file beside a photo of its name is the same shot, and the photo stands for both.
         developed = {_folded(photo.stem) for photo in photos}
@@ -228,6 +272,7 @@ class Folder:
         for file in files:
             if file.suffix.lower() == ".xmp":
                 self.sidecars.setdefault(_folded(file.stem), []).append(file)
+        self.raw_suffixes = sorted({Path(name).suffix for name in self.sidecars}.intersection(RAW_SUFFIXES))
         by_stem, by_name = (len(self.sidecars.keys() & names) for names in (self.stems.keys(), self.names))
         self.usual_naming = "stem" if by_stem > by_name else "full"
 
@@ -243,7 +288,7 @@ class Folder:
 
     def of_raw_file(self, photo: Path) -> list[Path]:
         """Such as a.NEF.xmp for a.jpg, which is the same shot."""
-        suffixes = RAW_SUFFIXES if self._has_own_stem(photo) else ()
+        suffixes = self.raw_suffixes if self.raw_suffixes and self._has_own_stem(photo) else ()
         others = [suffix for suffix in suffixes if suffix != photo.suffix.lower()]
         return [path for suffix in others for path in self._called(photo.stem + suffix)]
 

@@ -1,20 +1,19 @@
 """Tags written to XMP sidecars."""
 
 import os
-import warnings
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from cmiml_numba.catalogue.file import Catalogue
+from cmiml_numba.catalogue.writes import carry_out, catalogues_within, new_run, take_back
 from cmiml_numba.data.labels import check_marks, is_frame, label_names_of
 from cmiml_numba.data.validation import check_choice
 from cmiml_numba.photos.collection import check_photo_rows
-from cmiml_numba.photos.keywords.journal import Entry, carry_out, take_back
-from cmiml_numba.photos.keywords.planning import checked_names, plan_writes
+from cmiml_numba.photos.keywords.history import follow_moves
+from cmiml_numba.photos.keywords.planning import Wishes, branches_for, checked_names, plan_writes
 from cmiml_numba.photos.keywords.reading import read_keywords
-from cmiml_numba.runtime.messages import listed
 
 
 def write_keywords(
@@ -79,10 +78,29 @@ def write_keywords(
     labels = check_marks(Y, len(photos))
     check_photo_rows(photos, Y, allow_others=False)
     names = checked_names(_label_names(Y, label_names, labels.shape[1]))
-    if mode == "add":
-        labels = np.where(labels == 1, 1, np.nan)
-    entries = plan_writes(read_keywords(photos, encoding), labels, names, {}, naming, encoding)
-    return write_planned([entry for entry in entries if entry.changes])
+    found = read_keywords(photos, encoding)
+    wishes = [
+        (
+            photo,
+            Wishes(
+                list(compress(names, row == 1)),
+                list(compress(names, (row == 0) & (mode == "set"))),
+                is_answer=False,
+            ),
+        )
+        for photo, row in zip(found, labels, strict=True)
+    ]
+    wishes = [(photo, own) for photo, own in wishes if own.wanted or own.unwanted]
+    entries = [
+        entry
+        for entry in plan_writes(wishes, branches_for(found, names, {}), naming, encoding)
+        if entry.changes
+    ]
+    homes = Catalogue.by_folder(photo.parent for photo in photos)
+    run = new_run()
+    for catalogue in set(homes.values()):
+        carry_out(catalogue, [entry for entry in entries if homes[entry.item.parent] == catalogue], run)
+    return [change.path for entry in entries for change in entry.changes]
 
 
 def undo_keywords(folder: str | os.PathLike[str]) -> list[Path]:
@@ -113,26 +131,9 @@ def undo_keywords(folder: str | os.PathLike[str]) -> list[Path]:
     """
     if not Path(folder).is_dir():
         raise FileNotFoundError(f"there is no folder {folder}")
-    restored, left = take_back(Path(folder))
-    for path in left:
-        fate = "has changed since it was written, and is left as it is" if path.exists() else "is gone"
-        warnings.warn(f"{path} {fate}", stacklevel=2)
-    return restored
-
-
-def write_planned(entries: Sequence[Entry]) -> list[Path]:
-    """The sidecars that were written.
-
-    An error names the photos whose files another program changed meanwhile.
-    """
-    left = carry_out(entries) if entries else []
-    if left:
-        names = listed([str(entry.photo) for entry in left], 10)
-        raise ValueError(
-            f"the sidecars of {names} were changed meanwhile, and are left as they are; "
-            "all others were written, so run this again for those"
-        )
-    return [change.path for entry in entries for change in entry.changes]
+    undone = take_back(catalogues_within(Path(folder)), Path(folder), follow_moves)
+    restored = [change.path for entry in undone.entries for change in entry.changes]
+    return [Path(folder, os.path.relpath(path, folder)) for path in restored]
 
 
 def _checked_photos(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:

@@ -7,7 +7,7 @@ import pandas as pd
 from PIL import Image
 
 import cmiml_numba as cm
-from cmiml_numba.photos.keywords.journal import JOURNAL
+from cmiml_numba.catalogue.file import FOLDER
 from cmiml_numba.photos.keywords.xmp import read_sidecar
 
 ODD_TAGS = [
@@ -83,5 +83,5 @@ def lists_in(name):
 
 def files():
     return {
-        path: path.read_bytes() for path in Path().rglob("*") if path.is_file() and JOURNAL not in path.parts
+        path: path.read_bytes() for path in Path().rglob("*") if path.is_file() and FOLDER not in path.parts
     }

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cmiml_numba as cm
-from cmiml_numba.photos.keywords.lists import key_of
+from cmiml_numba.data.names import folded_name
 from tests.photos.keywords.samples import ODD_TAGS, files, lists_in, photo, read, sidecar, write, xmp
 
 
@@ -148,7 +148,7 @@ def test_odd_tags_survive_beside_hierarchies():
         st.text(st.characters(exclude_categories=["C"]), max_size=8).filter(str.strip),
         min_size=1,
         max_size=4,
-        unique_by=key_of,
+        unique_by=folded_name,
     )
 )
 def test_any_printable_tags_survive(tags):

@@ -10,7 +10,10 @@ from pathlib import Path
 import pytest
 
 import cmiml_numba as cm
-from cmiml_numba.photos.keywords import journal, writing
+from cmiml_numba.catalogue import writes
+from cmiml_numba.catalogue.entries import standing_entries
+from cmiml_numba.catalogue.file import Catalogue
+from cmiml_numba.photos.keywords import writing
 from tests.photos.keywords.samples import lists_in, photo, read, sidecar, write
 
 WRITER = """
@@ -28,6 +31,15 @@ for tag in sys.argv[1:]:
         except ValueError as error:
             assert "changed meanwhile" in str(error)
 """
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def recorded():
+    return Catalogue.of(Path()).rows("SELECT run FROM entries WHERE state != 'undone'")
 
 
 def sidecars():
@@ -74,21 +86,22 @@ def test_undo_names_a_file_that_has_changed_since():
     assert sidecars() == before | {"1.jpg.xmp": edited}
 
 
-def test_a_journal_can_name_no_file_but_a_sidecar_beside_it():
+@pytest.mark.parametrize("path", [b"../0.jpg.xmp", b"0.jpg", b"/etc/profile"])
+def test_a_catalogue_can_name_no_file_but_a_sidecar_within_it(path):
     album(1)
     write("0.jpg", dog=[1])
-    [record] = Path(journal.JOURNAL).glob("*.json")
-    record.write_text(record.read_text().replace('"0.jpg.xmp"', '"../0.jpg.xmp"'))
-    with pytest.raises(ValueError, match="cannot be read"):
+    with Catalogue.of(Path()).changing() as database:
+        database.execute("UPDATE changes SET path = ?", [path])
+    with pytest.raises(ValueError, match="is no sidecar"):
         cm.undo_keywords(".")
 
 
 def test_a_file_that_is_saved_meanwhile_is_not_overwritten(monkeypatch):
     album(2)
 
-    def late(entries):
+    def late(*arguments):
         sidecar("1.jpg.xmp", flat=["sea", "mine"])
-        return journal.carry_out(entries)
+        return writes.carry_out(*arguments)
 
     monkeypatch.setattr(writing, "carry_out", late)
     with pytest.raises(ValueError, match=r"'1\.jpg' were changed meanwhile"):
@@ -96,7 +109,7 @@ def test_a_file_that_is_saved_meanwhile_is_not_overwritten(monkeypatch):
     assert read() == {"0.jpg": {"sea", "dog"}, "1.jpg": {"sea", "mine"}}
 
 
-@pytest.mark.parametrize("n_written", range(4))
+@pytest.mark.parametrize("n_written", range(3))
 def test_a_full_disk_changes_no_sidecar(monkeypatch, n_written):
     album(3)
     before, calls = sidecars(), iter(range(9))
@@ -108,7 +121,7 @@ def test_a_full_disk_changes_no_sidecar(monkeypatch, n_written):
     monkeypatch.setattr(os, "fsync", fsync)
     with pytest.raises(OSError, match="No space"):
         write("0.jpg 1.jpg 2.jpg", dog=[1, 1, 1])
-    assert sidecars() == before and not list(Path().glob("**/.partial*")) and not journal.entries_in(Path())
+    assert sidecars() == before and not list(Path().glob("**/.partial*")) and not recorded()
 
 
 @pytest.mark.parametrize("moment", ["drafts", "record", "0.jpg.xmp", "2.jpg.xmp", "5.jpg.xmp"])
@@ -117,7 +130,7 @@ def test_after_a_kill_every_sidecar_is_whole_and_undo_restores_all(moment):
     before = sidecars()
     has_come = {
         "drafts": lambda: any(Path().glob(".partial*")),
-        "record": lambda: any(Path().glob(f"{journal.JOURNAL}/*.json")),
+        "record": recorded,
     }.get(moment, lambda: b"tag0" in Path(moment).read_bytes())
     with writer(*(f"tag{number}" for number in range(50))) as process:
         process.stdin.close()
@@ -127,7 +140,7 @@ def test_after_a_kill_every_sidecar_is_whole_and_undo_restores_all(moment):
         process.kill()
     assert sidecars().keys() == before.keys()
     assert all("sea" in lists_in(name)["subject"] for name in before)
-    while list(Path().glob(f"{journal.JOURNAL}/*.json")):
+    while standing_entries(Catalogue.of(Path())):
         cm.undo_keywords(".")
     assert sidecars() == before
 

@@ -1,0 +1,1 @@
+"""The live window of ``cmiml review``. Its page is the review page, with the catalogue as its store."""
