@@ -10,12 +10,14 @@ import pandas as pd
 import pytest
 
 import cmiml_numba as cm
+from cmiml_numba.catalogue.file import Catalogue
 from cmiml_numba.cli.main import main
-from cmiml_numba.data.tag_table import Source
+from cmiml_numba.window.session import Session
 from examples.make_photos import make_photos
 from examples.make_reviews import TAGGED
 from tests import fake_encoder
 from tests.fake_network import install_network
+from tests.library import keywords, settle
 
 ROOT = Path(__file__).parent.parent
 
@@ -50,30 +52,28 @@ def shell(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:.*no keywords", "ignore:.*no tags")
-def test_keyword_a_photo_library(shell, tmp_path, monkeypatch):
+def test_keep_a_photo_library(shell, tmp_path, monkeypatch):
+    def answer(session):
+        """tests/window does this in a browser."""
+        settle(session)
+        session.answer([(name, tag, None, True) for name, tag in guesses if name == "089.png"])
+
     install_network(monkeypatch, tmp_path / "cache")
-    make, review, correct, second_round, predict, undo, search = blocks("photo-library", "sh")
+    monkeypatch.setattr("webbrowser.open", lambda _: None)
+    monkeypatch.setattr(Session, "wait", answer)
+    make, update, review, new_tag, undo, search = blocks("photo-library", "sh")
     make_photos(Path("true"), 90)
     truth = cm.read("true/photos", "true/tags.csv").label_frame
-
-    def keywords():
-        tags = cm.read("library").tags
-        return tags.to_frame().mask(tags.having(Source.GUESSED), 1).reindex(columns=truth.columns) == 1
-
-    shell(make + review)
-    # The reviewer looks at all but the last ten photos. tests/cli/test_pages.py does so in a browser.
-    seen = pd.read_csv("review/suggestions.csv").query("bag_id < '080'")
-    seen["present"] = [truth.loc[cell] == 1 for cell in zip(seen["bag_id"], seen["label"], strict=True)]
-    seen.to_csv("decisions.csv", index=False)
-    shell(correct + second_round)
-    reviewed = keywords()
-    assert reviewed[:80].equals(truth[:80] == 1) and not reviewed[80:].any(axis=None)
-    assert pd.read_csv("review/suggestions.csv").merge(seen, on=["bag_id", "label"]).empty
-
-    shell(predict)
-    assert keywords().equals(truth == 1) and Path("maps/index.html").exists()
+    shell(make + update)
+    facts, guesses = keywords()
+    cells = truth.drop(columns="ball").stack()
+    assert facts | guesses == set(cells.index[cells == 1]) and "089.png" not in dict(facts)
+    shell(review + new_tag)
+    assert "089.png" in dict(keywords()[0])
+    balls = [name for name, tag in keywords()[1] if tag == "ball"]
+    assert Catalogue.of(Path("library")).vocabulary() == {"ball": ""} and truth.loc[balls, "ball"].all()
     shell(undo + search)
-    assert keywords().equals(reviewed)
+    assert keywords() == [facts, guesses] and Path("maps/index.html").exists()
     assert truth.loc[pd.read_csv("found/search.csv")["bag_id"][0], ["ball", "sand"]].all()
     assert truth.loc[pd.read_csv("tagged/search.csv")["bag_id"][:10], ["sky", "grass"]].all(axis=None)
 

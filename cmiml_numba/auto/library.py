@@ -3,13 +3,15 @@
 import os
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from cmiml_numba.auto.reviewing import next_round, reviewed, unlisted_probabilities
@@ -24,7 +26,7 @@ from cmiml_numba.catalogue.answers import (
 )
 from cmiml_numba.catalogue.entries import EDITED_TABLES, Change, Entry
 from cmiml_numba.catalogue.file import Catalogue
-from cmiml_numba.catalogue.writes import Undone, carry_out, summary, take_back
+from cmiml_numba.catalogue.writes import Undone, carry_out, summary, take_back, turn_to_write
 from cmiml_numba.data.collection import Collection, with_fields
 from cmiml_numba.data.names import folded_name, match_names
 from cmiml_numba.data.prediction import Guesses
@@ -129,7 +131,7 @@ class Library:
     def within_scope(self, items: Collection) -> np.ndarray:
         """(n_items,) mask."""
         start = os.path.relpath(self.scope, self.source.path).replace(os.sep, "/") + "/"
-        return np.array([start == "./" or bag_id.startswith(start) for bag_id in items.bag_ids])
+        return np.array([start == "./" or f"{bag_id}/".startswith(start) for bag_id in items.bag_ids])
 
     def plan(
         self, items: Collection, answers: Sequence[Decision], lesson: Lesson | None = None
@@ -138,22 +140,23 @@ class Library:
         writing = self.source.medium.writing
         if not writing.holds_own_tags(items):
             return self._plan_table([one for one in answers if not one.is_done])
-        rows = np.flatnonzero(self.within_scope(items))
         guesses = None
         if lesson is not None:
-            learned = {bag_id: row for row, bag_id in enumerate(lesson.items.bag_ids)}
-            rows = np.array([row for row in rows if items.bag_ids[row] in learned], dtype=int)
-            chances = lesson.probabilities[[learned[items.bag_ids[row]] for row in rows]]
+            # An item that could not be read is neither sure nor in doubt.
+            chances = (
+                pd.DataFrame(lesson.probabilities, lesson.items.bag_ids).reindex(items.bag_ids).to_numpy()
+            )
             rules = lesson.tagger._estimator().rules_
             sure = self.options.get("threshold", SURE)
             is_doubted = (chances < _STILL_BELIEVED * sure) & ~rules.only_groups
             guesses = Guesses(lesson.items.label_names, rules.paths, chances > sure, is_doubted)
         options = {**self.options, **self.source.options, "catalogue": self.catalogue}
-        return writing.plan_own_tags(items.subset(rows), answers, guesses, options)
+        return writing.plan_own_tags(items, answers, guesses, options | {"scope": self.within_scope(items)})
 
     def keep(self, items: Collection, lesson: Lesson | None, asked: dict[str, Any] | None) -> None:
         """Store what the next run starts from. ``items`` are as :meth:`read` gave them."""
-        add_answers(self.catalogue, removed_by_hand(self.catalogue, items))
+        with turn_to_write(self.catalogue):
+            add_answers(self.catalogue, removed_by_hand(self.catalogue, items))
         self.catalogue.add_words(self.new_words(items, self.words))
         remember_tags(self.catalogue, items)
         self.catalogue.keep(round=asked, own_tags=getattr(items, "tag_source", "") == "keywords")
@@ -214,30 +217,40 @@ class Library:
             ending = f"Files changed: {n_files}." + " cmiml undo takes that back." * bool(n_files)
             return [*lines, *summary(entries), ending, *_advice(asked)]
 
-    def _plan_table(self, pending: Sequence[Decision]) -> list[Entry]:
-        """The table is changed in place. If its format cannot say the answers, a plain one goes beside it."""
-        if not pending:
-            return []
-        table = self.source.tags or self.source.path
-        is_edited = table.is_file() and table.suffix.lower() in EDITED_TABLES
-        before = table.read_bytes() if is_edited else None
-        for suffix in dict.fromkeys([table.suffix, ".csv"] if is_edited else [".csv"]):
-            with _scratch_file(f"corrected{suffix}") as draft, warnings.catch_warnings(action="ignore"):
-                try:
-                    changed, is_copy = write_corrected(self.source, Answers(self.catalogue), draft)
-                except ValueError:
-                    if suffix == ".csv":
-                        raise
-                    continue
-                after = draft.read_bytes()
-                break
-        if not (is_copy and is_edited and suffix == table.suffix):
-            table = table.with_name(f"{table.stem}-corrected.csv")
-            before, pending = table.read_bytes() if table.exists() else None, []
+    def _plan_table(self, pending: list[Decision]) -> list[Entry]:
+        """The table is changed in place. What it has no room for goes into a plain table beside it."""
+        medium, path, tags, options = self.source
+        table = tags or path
+        found = medium.writing.tagged_rows(path, tags, options) if pending else None
+        fitting = []
+        if found and table.suffix.lower() in EDITED_TABLES:
+            fitting = [
+                one for one in pending if one.bag_id in found[1].rows_of and one.label in found[1].table.names
+            ]
+        entries = []
+        if fitting:
+            with suppress(ValueError):  # Such as a workbook with formulas.
+                entry, is_copy = self._corrected(fitting, table)
+                entries = [replace(entry, answers=list(map(as_row, fitting)))] * is_copy
+        if len(pending) > len(fitting) * len(entries):
+            plain = table.with_name(f"{table.stem}-corrected.csv")
+            ours = self.catalogue.rows("SELECT after FROM changes")
+            # A file that has been edited is the user's.
+            numbers = count(2)
+            while plain.exists() and (plain.read_bytes(),) not in ours:
+                plain = table.with_name(f"{table.stem}-corrected-{next(numbers)}.csv")
+            entries.append(self._corrected(pending, plain)[0])
+        return [entry for entry in entries if entry.changes or entry.answers]
+
+    def _corrected(self, decisions: list[Decision], target: Path) -> tuple[Entry, bool]:
+        answers = Answers(self.catalogue)
+        answers.stored = decisions
+        with _scratch_file(target.name) as draft, warnings.catch_warnings(action="ignore"):
+            changed, is_copy = write_corrected(self.source, answers, draft)
+            change = Change(target, target.read_bytes() if target.exists() else None, draft.read_bytes())
         did = [["added" if row.present else "removed", row.label, row.bag_id] for row in changed.itertuples()]
-        changes = [Change(table, before, after)] * (after != before)
-        entry = Entry(table, changes, notes={"did": did * len(changes)}, answers=list(map(as_row, pending)))
-        return [entry] if changes or pending else []
+        is_new = change.after != change.before
+        return Entry(target, [change] * is_new, notes={"did": did * is_new}), is_copy
 
 
 def latest_model(catalogue: Catalogue) -> AutoTagger | None:

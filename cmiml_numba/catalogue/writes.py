@@ -28,7 +28,7 @@ from cmiml_numba.catalogue.entries import (
     record,
     set_states,
 )
-from cmiml_numba.catalogue.file import Catalogue, absolute
+from cmiml_numba.catalogue.file import FOLDER, Catalogue, absolute
 from cmiml_numba.catalogue.strays import adopt_strays, strays_of, with_strays
 from cmiml_numba.runtime.messages import listed
 from cmiml_numba.runtime.storage import copy_permissions, draft_folder, naming, uninterrupted
@@ -41,6 +41,7 @@ _ACTIONS = {
     "confirmed": "Guesses confirmed",
     "added": "Tags added",
     "removed": "Tags removed",
+    "noted": "Sidecars whose list of guesses was brought up to date",
 }
 
 
@@ -60,23 +61,23 @@ def time_of(run: str) -> str:
 
 def summary(entries: Iterable[Entry]) -> list[str]:
     """A line on each kind of change, with its commonest tags."""
-    tags: dict[str, Counter[str]] = {action: Counter() for action in _ACTIONS}
-    for action, tag, _ in (row for entry in entries for row in entry.notes.get("did", ())):
-        tags[action][tag] += 1
-    return [
-        f"{_ACTIONS[action]}: {own.total()} ("
-        + ", ".join([*(f"{tag} {count}" for tag, count in own.most_common(5)), *["..."] * (len(own) > 5)])
-        + ")"
-        for action, own in tags.items()
-        if own
-    ]
+    rows = [row for entry in entries for row in entry.notes.get("did", ())]
+    lines = []
+    for action, words in _ACTIONS.items():
+        tags = Counter(tag for own, tag, _ in rows if own == action)
+        commonest = [f"{tag} {count}" for tag, count in tags.most_common(5) if tag] + ["..."] * (
+            len(tags) > 5
+        )
+        if tags:
+            lines.append(f"{words}: {tags.total()}" + f" ({', '.join(commonest)})" * bool(commonest))
+    return lines
 
 
 def carry_out(catalogue: Catalogue, entries: Sequence[Entry], run: str = "") -> list[Path]:
     """Record and make the changes, and return the files. An error names those that had to be left."""
     if not entries:
         return []
-    with _turn(catalogue), _drafts(entries) as drafts:
+    with turn_to_write(catalogue), _drafts(entries) as drafts:
         for entry in entries:
             entry.run = run = run or new_run()
         with catalogue.changing() as database:
@@ -95,11 +96,15 @@ def carry_out(catalogue: Catalogue, entries: Sequence[Entry], run: str = "") -> 
 def catalogues_within(place: Path, named: Path | None = None) -> list[Catalogue]:
     """That of a collection; or for a folder that only holds collections, theirs."""
     catalogue = Catalogue.of(place, named)
-    if named or catalogue.path.is_file():
+    if named or not catalogue.is_of_folder:
         return [catalogue]
+    tables = [own.parent.parent / own.stem for own in place.glob(f"{FOLDER}/*.*.sqlite")]
+    of_tables = [Catalogue.of(table) for table in tables if table.is_file()]
+    if catalogue.path.is_file():
+        return [catalogue, *of_tables]
     roots = [stray.parent if stray.is_dir() else stray.parent.parent for stray in strays_of(catalogue)]
     found = set(Catalogue.by_folder(roots).values())
-    return [own for own in found if not any(other.root in own.root.parents for other in found)]
+    return of_tables + [own for own in found if not any(other.root in own.root.parents for other in found)]
 
 
 def take_back(catalogues: Sequence[Catalogue], place: Path, follow_moves: FollowMoves) -> Undone:
@@ -110,7 +115,7 @@ def take_back(catalogues: Sequence[Catalogue], place: Path, follow_moves: Follow
     with ExitStack() as turns:
         runs: dict[str, list[Catalogue]] = {}
         for catalogue in sorted(catalogues, key=lambda own: own.path):
-            turns.enter_context(_turn(catalogue))
+            turns.enter_context(turn_to_write(catalogue))
             query = "SELECT DISTINCT run FROM entries JOIN changes USING (run, item) WHERE state != ?"
             for (run,) in catalogue.rows(query, [UNDONE]):
                 runs.setdefault(run, []).append(catalogue)
@@ -175,8 +180,8 @@ def _take_back_run(catalogue: Catalogue, run: str, place: Path, follow_moves: Fo
 
 
 @contextmanager
-def _turn(catalogue: Catalogue) -> Iterator[None]:
-    """To write. First the catalogue learns what other records and stopped runs have to say."""
+def turn_to_write(catalogue: Catalogue) -> Iterator[None]:
+    """First the catalogue learns what other records and stopped runs have to say."""
     with catalogue.turn("write"):
         adopt_strays(catalogue)
         if stopped := entries_where(catalogue, "state = ?", [PLANNED]):

@@ -101,7 +101,9 @@ def read_tagged(args: Namespace, medium: Medium, path: Path, tags: Path | None, 
 
 
 def catalogue_of(args: Namespace) -> Catalogue:
-    return Catalogue.of(args.data, args.catalogue)
+    # One photo belongs to its folder's library.
+    is_photo = args.data.is_file() and medium_at(args.data, reader_options(args)).takes == "photos"
+    return Catalogue.of(args.data.parent if is_photo else args.data, args.catalogue)
 
 
 def answers_of(args: Namespace) -> Answers:

@@ -12,7 +12,7 @@ from cmiml_numba.auto.library import Library, undo_write
 from cmiml_numba.catalogue.file import Catalogue, absolute
 from cmiml_numba.catalogue.writes import catalogues_within, list_writes, summary, time_of
 from cmiml_numba.cli.flags import BATCH_SIZE, DEVICE, LEARNING_OPTIONS, XMP_NAMING
-from cmiml_numba.cli.inputs import data_medium, given, reader_options, taggers
+from cmiml_numba.cli.inputs import catalogue_of, data_medium, given, reader_options, taggers
 from cmiml_numba.data.names import tidy_name
 from cmiml_numba.formats.options import READER_OPTIONS
 from cmiml_numba.media.corrections import DataSource
@@ -46,7 +46,7 @@ def review(args: Namespace) -> None:
             # A browser within the terminal would not return until it is closed.
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         session.wait()
-    print("Closed. Your answers are kept, and cmiml update writes those not written yet.")
+    print("Closed. The next cmiml update writes any answers that are not written yet.")
     if any(thread.name == "cmiml_learning" for thread in threading.enumerate()):
         # A fit cannot be stopped, and Python may crash if it ends around one.
         sys.stdout.flush()
@@ -63,9 +63,8 @@ def undo(args: Namespace) -> None:
         return
     undone = undo_write(args.data, catalogues)
     n_restored = sum(len(entry.changes) for entry in undone.entries)
-    print(
-        f"Took back the write of {time_of(undone.run)}. Files restored: {n_restored}; left: {len(undone.left)}"
-    )
+    print(f"Took back the write of {time_of(undone.run)}.")
+    print(f"Files restored: {n_restored}; left as they are: {len(undone.left)}")
     for line in summary(undone.entries):
         print(f"  {line}")
 
@@ -73,7 +72,7 @@ def undo(args: Namespace) -> None:
 def _library(args: Namespace) -> Library:
     if not args.data.exists():
         raise FileNotFoundError(f"there is no file or folder {args.data}")
-    catalogue = Catalogue.of(args.data, args.catalogue)
+    catalogue = catalogue_of(args)
     scope = absolute(args.data)
     args.data = catalogue.root if catalogue.is_of_folder else scope
     for name, value in ({} if args.reset else catalogue.get("flags", {})).items():

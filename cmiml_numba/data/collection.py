@@ -14,6 +14,8 @@ from cmiml_numba.data.tag_table import TagTable, as_tag_table, described_by, ren
 from cmiml_numba.runtime.messages import Text, option, value_error
 from cmiml_numba.state.fields import Alias
 
+UNREADABLE = "unreadable"  # the fingerprint of a file that is gone
+
 
 class Collection:
     """Items with their ids and tags."""

@@ -121,20 +121,20 @@ def renamings(pairs: Sequence[tuple[Set[str], Set[str]]], counts: Mapping[str, i
     """The new name of each tag that was renamed, from some items' tags before and now.
 
     ``counts`` has the number of items of each tag that is in use. A tag was renamed if it is in use no more,
-    and nearly all its items have gained one other tag. One item's edit alone is a correction.
+    and nearly all its items now have one other tag. If that is no new one, two items' edits are corrections.
     """
-    n_before: Counter[str] = Counter()
-    gains: dict[str, Counter[str]] = {}
-    for before, now in pairs:
-        for old in before - counts.keys():
-            n_before[old] += 1
-            gains.setdefault(old, Counter()).update(now - before)
     earlier = set[str]().union(*(before for before, _ in pairs))
     renamed = {}
-    for old, gained in gains.items():
-        heirs = [new for new, count in gained.items() if count >= 0.9 * n_before[old]]
-        heirs = [new for new in heirs if n_before[old] > 1 or (counts[new] > 1 and new not in earlier)]
+    for old in earlier - counts.keys():
+        own = [(before, now) for before, now in pairs if old in before]
+        having = Counter(tag for _, now in own for tag in now)
+        gaining = Counter(tag for before, now in own for tag in now - before)
+        heirs = [
+            new
+            for new in gaining
+            if having[new] >= 0.9 * len(own) and (len(own) > 2 or (counts[new] > 1 and new not in earlier))
+        ]
         if heirs:
             # A keyword that was moved in its tree has gained parents too, which are commoner.
-            renamed[old] = min(heirs, key=lambda new: (abs(counts[new] - n_before[old]), new))
+            renamed[old] = min(heirs, key=lambda new: (-gaining[new], counts[new], new))
     return renamed

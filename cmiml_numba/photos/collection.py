@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.data.bags import Bags
-from cmiml_numba.data.collection import Collection, fingerprint_of, misplaced_row
+from cmiml_numba.data.collection import UNREADABLE, Collection, fingerprint_of, misplaced_row
 from cmiml_numba.data.labels import is_frame, row_names
 from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.photos.pixels.files import PHOTO_SUFFIXES, RAW_SUFFIXES, open_image, raw_preview
@@ -112,7 +112,7 @@ class Photos(Collection):
 def photo_fingerprints(paths: Sequence[Path]) -> list[str]:
     """A file is read only if it has changed since the last time."""
     found = remembered("fingerprint", paths, lambda position: _readable_fingerprint(paths[position]), None)
-    return [own.decode() if own else "unreadable" for own in found]
+    return [own.decode() if own else UNREADABLE for own in found]
 
 
 def _readable_fingerprint(path: Path) -> bytes | None:

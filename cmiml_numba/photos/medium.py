@@ -125,9 +125,7 @@ class PhotoReading(Reading):
         if listing.pop("own_tags", False):
             # A library's tags stay its keywords, however few there are and whatever its folders are called.
             photos = read_photos(path, labelled=False)
-            table = keyword_labels(
-                path, photos.bag_ids, options.get("encoding", "utf-8-sig"), pass_damaged=True
-            )
+            table = keyword_labels(path, photos.bag_ids, options.get("encoding", "utf-8-sig"), (ValueError,))
             return replace(photos, tags=table, tag_source="keywords")
         try:
             return read_photos(path, tags, **listing)

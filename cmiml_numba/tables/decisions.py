@@ -159,6 +159,12 @@ def settled(decisions: list[Decision], table: TagTable, all_ids: list[str] | Non
                 f"{decision.place}: {decision.bag_id!r} {has} the tag {decision.label!r}, but "
                 f"{first.place} says that it {other} it; keep one of the two"
             )
+    # In the window, a yes to another class is a change of mind.
+    for names in table.classes:
+        yeses = [one for one in by_cell.values() if one.present and not one.place and one.label in names]
+        latest = {one.bag_id: one.time for one in sorted(yeses, key=lambda one: one.time)}
+        for one in (one for one in yeses if one.time < latest[one.bag_id]):
+            del by_cell[one.bag_id, one.label]
     return _still_current(list(by_cell.values()), labels, _are_row_numbers(all_ids or table.bag_ids or []))
 
 
@@ -352,9 +358,12 @@ class ItemFinder:
         self._look_at(row for one in expected for row in self.by_name.get(_parts(one.bag_id)[-1], ()))
 
     def found(self, decisions: Iterable[Decision]) -> list[Decision]:
-        """Those that are about these items, with the ids of today."""
-        ids = [(one, self.id_now(one.bag_id, one.item)) for one in decisions]
-        return [replace(one, bag_id=bag_id) for one, bag_id in ids if bag_id is not None]
+        """Those that are about these items, with the ids of today. One may now be about several copies."""
+        return [
+            replace(one, bag_id=self.ids[row])
+            for one in decisions
+            for row in self._rows(one.bag_id, one.item)
+        ]
 
     def fingerprint_of(self, bag_id: str) -> str:
         return next(
@@ -373,18 +382,20 @@ class ItemFinder:
         """Of the item that had this id and fingerprint; None if there is none, or no telling which
         copy it is.
         """
+        rows = self._rows(bag_id, fingerprint)
+        return self.ids[rows[0]] if len(rows) == 1 else None
+
+    def _rows(self, bag_id: str, fingerprint: str) -> list[int]:
         namesakes = self.by_name.get(_parts(bag_id)[-1], [])
         same_id = [position for position in namesakes if _parts(self.ids[position]) == _parts(bag_id)]
         if not fingerprint:
-            return self.ids[same_id[0]] if len(same_id) == 1 else None
+            return same_id
         for candidates in (same_id, namesakes):
             if found := [
                 row for row in candidates if {fingerprint, ""} & set(forms_of(self.fingerprint(row)))
             ]:
-                break
-        else:
-            found = self._by_content.get(fingerprint, [])
-        return self.ids[found[0]] if len(found) == 1 else None
+                return found
+        return self._by_content.get(fingerprint, [])
 
     def may_be(self, bag_id: str, fingerprint: str) -> list[int]:
         """Every item with this content, or whose path ends as this id does, or the other way round."""

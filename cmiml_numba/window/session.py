@@ -16,7 +16,7 @@ from cmiml_numba.auto.library import Lesson, Library, latest_model, undo_write
 from cmiml_numba.catalogue.answers import WINDOW, Answers, add_answers
 from cmiml_numba.catalogue.entries import Entry
 from cmiml_numba.catalogue.writes import carry_out, summary, time_of
-from cmiml_numba.data.collection import Collection
+from cmiml_numba.data.collection import UNREADABLE, Collection
 from cmiml_numba.data.names import folded_name, match_names
 from cmiml_numba.data.tag_table import Source
 from cmiml_numba.models.likeness import SearchSpace, example_scores, standardised
@@ -54,6 +54,7 @@ class Session:
         self._tagger: Any = None
         self._lesson: Lesson | None = None
         self._searched: tuple[list[str], SearchSpace] | None = None
+        self._seen: dict[str, str] = {}
         self._indexed: object = None
         self._why_no_search = "The search is not ready yet."
         self._read: tuple[str, Collection] | None = None
@@ -85,6 +86,10 @@ class Session:
     def wait(self) -> None:
         while not self._is_closed.wait(1):
             pass
+
+    @property
+    def is_busy(self) -> bool:
+        return self._is_stale.is_set() or self.activity is not None
 
     def status(self) -> dict[str, Any]:
         return {"round": self.n_rounds, "activity": self.activity, "problem": self.problem}
@@ -131,7 +136,7 @@ class Session:
             - {one["label"] for one in asked["questions"]}
         ):
             raise ValueError(f"there is no tag {min(strays)!r}")
-        fingerprints = items._fingerprints([self._row(bag_id) for bag_id, *_ in answers])
+        fingerprints = [self._fingerprint(bag_id) for bag_id, *_ in answers]
         now = time.time()
         add_answers(
             self.catalogue,
@@ -161,6 +166,7 @@ class Session:
     def view(self, bag_id: str, labels: Sequence[str], is_large: bool, words: str) -> dict[str, Any]:
         """See ``pages/gallery.py``. Its tags' indices are those of ``names``. A map is drawn only now."""
         items, _ = self.shown
+        self._seen[bag_id] = self._fingerprint(bag_id, is_shown_now=True)
         row = self._row(bag_id)
         item, tagger = items.subset([row]), self._tagger
         own = tags_of_item(items.tags, row)
@@ -234,6 +240,18 @@ class Session:
         if bag_id not in self.shown[1]:
             raise ValueError(f"there is no {self.medium.noun} {bag_id[:200]!r} in this collection")
         return self.shown[1][bag_id]
+
+    def _fingerprint(self, bag_id: str, is_shown_now: bool = False) -> str:
+        """An answer is about the item as it was shown, even if its file has been moved since."""
+        if bag_id in self._seen and not is_shown_now:
+            return self._seen[bag_id]
+        [fingerprint] = self.shown[0]._fingerprints([self._row(bag_id)])
+        if fingerprint == UNREADABLE:
+            self._is_stale.set()
+            raise ValueError(
+                f"there is no {self.medium.noun} {bag_id!r} any more; the questions will be renewed"
+            )
+        return fingerprint
 
     def _ranked(self, words: str, like: str) -> list[str]:
         named = [own for own in self.shown[0].bag_ids if words.casefold() in own.casefold()] if words else []

@@ -230,3 +230,68 @@ def test_the_report_explains_itself(page, n_tags):
     undefined = page.locator("th[title='']").all_text_contents()
     assert set(undefined) == {"method", "label"}
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+
+def test_a_tile_can_be_seen_large_and_skipped_and_marks_outlast_a_reload(page):
+    page.set_viewport_size({"width": 800, "height": 560})
+    open_page(page, "review/review.html", "#panel=grid&suggested=ball")
+    first, second, *_ = shown = tile_names(page)
+    press(page, "v")
+    assert page.locator("#large img").bounding_box()["width"] > 400
+    press(page, "r", "ArrowRight", "s", "Escape")
+    page.locator("#grid-next").click()
+    page.reload()
+    expect(page.locator("#grid-accept")).to_contain_text("reject 1, skip 1")
+    assert f"{first},ball,,no" in save_decisions(page)
+
+    page.locator("#grid-accept").click()
+    expect(page.locator("#grid-accept")).to_be_enabled()
+    press(page, " ")  # It marks a tile, and does not accept the next screen.
+    expect(page.locator("#grid-accept")).to_contain_text("reject 1")
+    assert second not in save_decisions(page)
+    page.reload()
+    press(page, "u")
+    assert tile_names(page) == shown
+    expect(page.locator("#grid-accept")).to_contain_text("reject 1, skip 1")
+
+
+def test_a_finished_keyword_says_so_and_nothing_is_ready_to_accept(page):
+    open_page(page, "review/review.html", "#panel=grid&suggested=sand")
+    page.locator("#grid-accept").click()
+    expect(page.locator("#tiles")).to_contain_text("“sand” is done.")
+    expect(page.locator("#grid-accept")).to_be_disabled()
+    page.locator("#onward").click()
+    expect(page.locator("#grid-ask")).to_contain_text("ball")
+
+
+def test_loaded_decisions_follow_their_fingerprints(page):
+    open_page(page, "review/review.html", "#panel=questions")
+    photos = cm.read("library/photos", labelled=False)
+    asked = page.evaluate("questions[0]")
+    known = photos._fingerprint(photos.bag_ids.index(asked["id"]))
+    rows = [f"old name.png,{asked['label']},,no,{known}", f"{asked['id']},sky,,yes,f0123456789abcdef"]
+    Path("old.csv").write_text("bag_id,label,given,present,fingerprint\n" + "\n".join(rows))
+    page.set_input_files("#file", "old.csv")
+    expect(page.locator("#said")).to_have_text("Decisions loaded: 2")
+    assert save_decisions(page).splitlines()[1:] == [rows[0].replace("old name.png", asked["id"]), rows[1]]
+
+
+def test_the_keys_go_on_after_a_tick_box_or_a_refused_file(page):
+    open_page(page, "review/review.html", "#panel=questions")
+    page.locator("#outline").click()
+    expect(page.locator("#work")).to_be_focused()
+    page.locator("#load").focus()
+    page.set_input_files("#file", "part.csv")
+    expect(page.get_by_role("alert")).to_contain_text("Nothing was loaded")
+    press(page, "r")
+    expect(page.locator("#count")).to_contain_text("1 of 5")
+
+
+@pytest.mark.parametrize("size", [(920, 700), (1150, 700), (1280, 700), (740, 360)])
+def test_buttons_are_whole_and_the_photo_has_room(page, size):
+    page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
+    open_page(page, "review/review.html", "#panel=questions")
+    for button in page.locator("#work .answers button").all():
+        expect(button).to_be_in_viewport(ratio=1)
+        assert button.evaluate("own => own.scrollWidth <= own.clientWidth")
+    assert page.locator("#subject .picture").bounding_box()["height"] > 200

@@ -8,7 +8,7 @@ async function showChanges() {
   const files = changes.nFiles === 1 ? changes.files[0] : counted(changes.nFiles, "file");
   $("changes-title").replaceChildren(...(changes.nFiles ? ["This will change ", named(files)] : ["The files say what you have answered already"]));
   $("changes-summary").replaceChildren(...changes.summary.map((line) => element("p", {}, line)));
-  $("changes-rows").replaceChildren(...changes.rows.map(([action, label, id]) => element("li", {}, named(id), `: ${ACTIONS[action]} “`, named(label), "”")));
+  $("changes-rows").replaceChildren(...changes.rows.map(([action, label, id]) => element("li", {}, named(id), ...(label ? [`: ${ACTIONS[action]} “`, named(label), "”"] : [": Bring its list of guesses up to date"]))));
   setIdle({ "changes-write": !changes.nFiles });
   $("changes").plan = changes.plan;
   $("changes").showModal();

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import glob
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,7 +41,8 @@ class Origins(NamedTuple):
         }
 
     def renamed(self, names: Mapping[str, str]) -> Origins:
-        return Origins(*(frozenset(names.get(key, key) for key in keys) for keys in self))
+        guessed, accepted, given = (frozenset(names.get(key, key) for key in keys) for keys in self)
+        return Origins(guessed - accepted - given, accepted - given, given)
 
     def has_only_ours(self, keywords: Set[str]) -> bool:
         """Whether nobody has keyworded the photo, so that the tags which it lacks are unknown."""
@@ -71,6 +72,10 @@ class History:
                 history.was_written = True
         return history
 
+    def renamed(self, names: Mapping[str, str]) -> History:
+        rejected = {names.get(key, key) for key in self.rejected}
+        return replace(self, origins=self.origins and self.origins.renamed(names), rejected=rejected)
+
 
 def _after_journal_entry(earlier: Origins | None, notes: Mapping) -> Origins | None:
     """Release 0.3.0 recorded only the changes."""
@@ -89,7 +94,9 @@ class Histories:
         folders = {photo.parent for photo in photos}
         catalogues = {catalogue} if catalogue else set(Catalogue.by_folder(folders).values())
         self._by_picture: dict[str, list[Entry]] = {}
+        self.renamed: dict[str, str] = {}  # the keywords that were renamed before the last update
         for own in catalogues:
+            self.renamed |= {old: folded_name(new) for old, new in own.get("renamed", {}).items()}
             with with_strays(own) as whole:
                 for entry in standing_entries(whole, "notes LIKE '%\"was_written\"%'"):
                     self._by_picture.setdefault(entry.fingerprint, []).append(entry)

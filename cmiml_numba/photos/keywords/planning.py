@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, ParseError, tostring
 from xml.sax.saxutils import escape
 
@@ -99,7 +99,7 @@ def _entry(
     for key in before.keys() - after.keys():
         is_the_model_s = key in photo.guessed and (key in wishes.withdrawn or not wishes.unwanted)
         did.append(["withdrawn" if is_the_model_s else "removed", before[key]])
-    notes = {
+    notes: dict[str, Any] = {
         "did": [[*row, photo.photo.name] for row in sorted(did)],
         "after": list(after),
         "origins": origins and list(map(sorted, origins)),
@@ -112,6 +112,7 @@ def _entry(
     }
     entry = Entry(photo.photo, notes=notes)
     if did or guessed != (photo.marked or Origins()).guessed:
+        notes["did"] = notes["did"] or [["noted", "", photo.photo.name]]
         marks = origins.as_lists(after) if origins else {}
         entry.changes = list(_changes(photo, added, before.keys() - after.keys(), marks, naming, encoding))
         with suppress(ValueError):  # A photo that has a sidecar need not be readable.

@@ -44,6 +44,7 @@ from cmiml_numba.runtime.messages import listed, text_of, value_error, warn_of
 _FOR_EXTENSION = "{http://ns.adobe.com/photoshop/1.0/}SidecarForExtension"
 # Files that are copied together get their times in any order.
 _COPYING_SECONDS = 2
+Errors = tuple[type[Exception], ...]
 Edits = tuple[list[Branch], set[str]]
 
 
@@ -59,6 +60,7 @@ class PhotoKeywords:
     edits: Edits | None = None
     marked: Origins | None = None  # as its files say
     origins: Origins | None = None  # as they are known, under the keywords' names of today
+    is_damaged: bool = False
 
     @cached_property
     def tags(self) -> dict[str, str]:
@@ -87,11 +89,11 @@ class PhotoKeywords:
 
 
 def read_keywords(
-    photos: Sequence[Path], encoding: str, pass_damaged: bool = False, catalogue: Catalogue | None = None
+    photos: Sequence[Path], encoding: str, passed: Errors = (), catalogue: Catalogue | None = None
 ) -> list[PhotoKeywords]:
     """One for each photo. An error names the other photos that fail too, to save a run for each.
 
-    With ``pass_damaged``, a file that is no photo has no keywords. Whatever needs its pixels will name it.
+    One with a ``passed`` error has no keywords. Whatever needs the pixels will name a ``DamagedPhoto``.
     """
     folders = {parent: Folder(parent) for parent in {photo.parent for photo in photos}}
     histories = Histories(photos, catalogue)
@@ -100,23 +102,30 @@ def read_keywords(
         try:
             found.append(_read_one(photo, folders[photo.parent], histories, encoding))
         except ValueError as error:
-            if pass_damaged and isinstance(error, DamagedPhoto):
-                found.append(PhotoKeywords(photo, folders[photo.parent], {}, {}))
+            if isinstance(error, passed):
+                found.append(PhotoKeywords(photo, folders[photo.parent], {}, {}, is_damaged=True))
+                if not isinstance(error, DamagedPhoto):
+                    warnings.warn(f"{error}; the photo is left alone", stacklevel=1)
             else:
                 errors[str(photo)] = text_of(error)
     if errors:
         first, *others = errors
         more = f". Other photos whose keywords cannot be read ({len(others)}): {listed(others, 5)}"
         raise value_error(errors[first] + (more if others else ""))
-    return _following_renamings(found)
+    return _following_renamings(found, histories.renamed)
 
 
-def _following_renamings(found: list[PhotoKeywords]) -> list[PhotoKeywords]:
+def _following_renamings(found: list[PhotoKeywords], earlier: dict[str, str]) -> list[PhotoKeywords]:
     """A program that renames a keyword does not know our marks, and a guess must stay one."""
     pairs = [(frozenset().union(*own.origins), own.tags.keys()) for own in found if own.origins]
-    names = renamings(pairs, Counter(key for own in found for key in own.tags)) if pairs else {}
+    counts = Counter(key for own in found for key in own.tags)
+    fresh = renamings(pairs, counts)
+    names = {old: fresh.get(new, new) for old, new in earlier.items() if old not in counts} | fresh
+    if not names:
+        return found
     return [
-        replace(own, origins=own.origins.renamed(names)) if names and own.origins else own for own in found
+        replace(own, origins=own.origins and own.origins.renamed(names), history=own.history.renamed(names))
+        for own in found
     ]
 
 
@@ -175,9 +184,9 @@ def _edits_since(sidecar: Path, lists: Lists, photo: Path, history: History, enc
     return (added, removed) if added or removed or is_in_doubt else None
 
 
-def keyword_labels(folder: Path, ids: list[str], encoding: str, pass_damaged: bool) -> TagTable:
+def keyword_labels(folder: Path, ids: list[str], encoding: str, passed: Errors) -> TagTable:
     """The 0/1 labels, with NaN for a photo that has no list of keywords."""
-    found = read_keywords([folder / name for name in ids], encoding, pass_damaged)
+    found = read_keywords([folder / name for name in ids], encoding, passed)
     tags = [photo.tags for photo in found]
     counts = Counter(pair for row in tags for pair in row.items())
     # Each tag takes its commonest spelling, exactly as it is written.
@@ -248,7 +257,7 @@ def known_tags(photos: Any) -> TagTable:
     files = [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
     # The user did not ask for these keywords, so nothing is said of them. Latin-1 decodes any bytes.
     with suppress(ValueError, OSError), warnings.catch_warnings(action="ignore"):
-        return keyword_labels(Path(), files, "latin-1", pass_damaged=True)
+        return keyword_labels(Path(), files, "latin-1", (DamagedPhoto,))
     return untagged(files)
 
 

@@ -12,6 +12,7 @@ from cmiml_numba.data.labels import compact
 from cmiml_numba.data.tag_table import Source, TagTable, untagged
 from cmiml_numba.data.validation import check_count
 from cmiml_numba.photos.collection import Photos
+from cmiml_numba.photos.keywords.embedded import DamagedPhoto
 from cmiml_numba.photos.keywords.reading import keyword_labels
 from cmiml_numba.photos.reading.folder import find_photos
 from cmiml_numba.photos.reading.tag_rows import photo_tags
@@ -172,7 +173,7 @@ def _own_tags(
     subfolders, placed = folder_tags(ids)
     if not folders:
         try:
-            table = keyword_labels(folder, ids, encoding, pass_damaged=not keywords)
+            table = keyword_labels(folder, ids, encoding, () if keywords else (DamagedPhoto,))
         except ValueError as error:
             if keywords or not subfolders:
                 raise

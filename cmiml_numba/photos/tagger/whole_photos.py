@@ -26,7 +26,7 @@ _RIDGE = 0.3
 _MOST_CENTRES, _POOLED_PHOTOS = 4000, 8000
 _FEWEST_GROUPS = 3  # with fewer, a centre would be nearly one photo's point
 _JITTER = 1e-4
-_ROWS_AT_ONCE = 2048
+_ROWS_AT_ONCE, _SOLVED_AT_ONCE = 2048, 256
 _FEWEST, _A_TAG, _MOST = 1500, 4, 3000
 
 
@@ -92,16 +92,20 @@ def fit_whole_photos(
         block = design(rows)
         gram += block.T @ block
         products += (targets[rows].T @ block).T
-    factor = linalg.cholesky(gram.T, lower=True, overwrite_a=True)
-    weights = linalg.cho_solve((factor, True), products).astype(np.float32)
+    # SciPy's would hold up every other thread meanwhile, and so the window.
+    factor = np.linalg.cholesky(gram.T)
+    weights = linalg.cho_solve((factor.T, False), products, check_finite=False).astype(np.float32)
 
-    factor = factor.astype(np.float32)
+    factor = factor.astype(np.float32, order="F")
     del gram
     left_out = np.empty(targets.shape, np.float32)
     for batch in rows_by_group(groups):
         members = batch.ravel()
         block = design(members)
-        hat_factor = linalg.solve_triangular(factor, block.T, lower=True, check_finite=False).T
+        parts = np.array_split(block, len(block) // _SOLVED_AT_ONCE + 1)
+        hat_factor = np.vstack(
+            [linalg.solve_triangular(factor, own.T, lower=True, check_finite=False).T for own in parts]
+        )
         wanted = targets[members].toarray()
         left_out[members] = wanted - left_out_residuals(wanted - block @ weights, hat_factor, groups[members])
     return space, Linear(weights[:-1], weights[-1]), left_out
