@@ -30,6 +30,7 @@ from cmiml_numba.tables.decisions import Decision
 _FIRST_STAGE, _GROWTH = 100, 4
 _PAUSE = 0.7  # seconds without an answer before a fit starts
 _PATIENCE = 5.0  # seconds for which a mistake in the command can still end it
+_SEARCH_PATIENCE = 60.0  # and for which a first search waits for the network
 _MOST_FOUND, _MOST_LISTED = 2000, 500
 _NOTHING_ASKED: dict[str, Any] = {"questions": [], "suggestions": [], "examples": [], "worthAsking": 1}
 
@@ -60,6 +61,7 @@ class Session:
         self._read: tuple[str, Collection] | None = None
         self._failure: Exception | None = None
         self._is_stale, self._has_read, self._is_closed = (threading.Event() for _ in range(3))
+        self._can_search = threading.Event()
         self._reading, self._drawing = threading.Lock(), threading.Lock()
         self._thread = threading.Thread(target=self._work, name="cmiml_learning", daemon=True)
 
@@ -76,8 +78,8 @@ class Session:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._is_closed.set()
-        self._is_stale.set()
+        for event in (self._is_closed, self._is_stale, self._can_search):
+            event.set()
         self._thread.join(1)
         if self._read and self._lesson and len(self._lesson.items) == len(self._read[1]):
             self.library.keep(self._read[1], self._lesson, self.asked)
@@ -173,7 +175,7 @@ class Session:
         names = tagger.label_names_ if tagger else []
         if set(labels) & set(names):
             # An item's other tags keep their own places from the ones that are asked about.
-            marks = pd.DataFrame([np.isin(names, [*labels, *own["tags"]])], columns=names)
+            marks = pd.DataFrame([np.isin(names, [*labels, *own["tags"], *own["guesses"]])], columns=names)
             with self._drawing:
                 [view] = self.medium.showing.views(tagger._chain(), item, marks, self.pictures, not is_large)
         else:
@@ -255,6 +257,7 @@ class Session:
 
     def _ranked(self, words: str, like: str) -> list[str]:
         named = [own for own in self.shown[0].bag_ids if words.casefold() in own.casefold()] if words else []
+        self._can_search.wait(_SEARCH_PATIENCE)
         ids, space = self._searched or ([], None)
         if space is None or (words and not space.knows_words):
             if named:
@@ -352,6 +355,7 @@ class Session:
             self._searched = readable.bag_ids, space
         except ImportError as error:
             self._why_no_search = str(error)
+        self._can_search.set()
 
     def _fit(self, items: Collection) -> None:
         self.activity = {"what": "learning"}

@@ -19,7 +19,7 @@ function showInViewer(at) {
   const labels = [...new Set([label, ...item.tags ?? [], ...item.guesses ?? []].filter(Boolean))];
   store.view(id, labels, true, (view) => {
     if (viewed[viewedAt] !== item) return;
-    const layers = layersOf([...new Set([...labels, ...view.tags ?? []].map(tagOf))].filter((tag) => tag in view.places));
+    const layers = layersOf([...new Set([...labels, ...view.tags ?? [], ...view.guesses ?? []].map(tagOf))].filter((tag) => tag in view.places));
     const draw = (own) => {
       $("large").replaceChildren(drawing(id, view, own, true), caption(id, view, view.isEarly ? "Looking for its tags…" : ""));
       // A page on disk has only a small copy of a suggestion, so the photo itself takes its place if it is there.
