@@ -4,8 +4,9 @@ import zlib
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
-from cmiml_numba.photos.encoding import joint_network, network
+from cmiml_numba.photos.encoding import detector, joint_network, network, segmenter
 from cmiml_numba.runtime import pretrained
 from examples.make_photos import COLOURS
 
@@ -35,6 +36,7 @@ def install_network(monkeypatch, cache):
     monkeypatch.setattr(network, "load_network", lambda *_: None)
     monkeypatch.setattr(network, "run_network", nearness_to_colours)
     install_joint_model(monkeypatch)
+    install_detector(monkeypatch)
     return batches
 
 
@@ -59,3 +61,41 @@ def install_joint_model(monkeypatch):
     monkeypatch.setattr(joint_network, "load_network", lambda *_: None)
     monkeypatch.setattr(joint_network, "embed_photos", shares_of_colours)
     monkeypatch.setattr(joint_network, "embed_texts", named_colours)
+    monkeypatch.setattr(joint_network, "scale_and_bias", lambda _: np.array([40.0, -10.0]))
+
+
+def install_detector(monkeypatch):
+    """It boxes each patch of one colour, and knows "ball" and "stone". Returns the photos that it sees."""
+    seen, colours = [], np.array([*COLOURS.values()])
+    n_kinds = len(colours)
+
+    def nearest_colour(photo):
+        return np.linalg.norm(photo[:, :, None] - colours, axis=3).argmin(axis=2)
+
+    def propose(_, photo):
+        seen.append(photo)
+        kinds, size = nearest_colour(photo), np.tile(photo.shape[1::-1], 2)
+        corners, vectors = [[0, 0, 1, 1]], [np.eye(n_kinds + 1)[-1]]
+        for kind in range(n_kinds):
+            pieces = ndimage.label(ndimage.binary_opening(kinds == kind, iterations=2))[0]
+            for rows, columns in ndimage.find_objects(pieces):
+                corners.append([columns.start, rows.start, columns.stop, rows.stop] / size)
+                vectors.append(np.eye(n_kinds + 1)[kind])
+        ones = np.ones(len(corners), np.float32)
+        return detector.Proposals(np.float32(corners), np.float32(vectors), -0.7 * ones, 10 * ones)
+
+    def name(_, text):
+        named = [own in ("ball", "stone") and (own in text or text.endswith(" object")) for own in COLOURS]
+        return np.float32([*named, -(not any(named))])
+
+    def outline(_, photo, corners):
+        kinds = nearest_colour(photo)
+        centres = ((corners[:, 1::-1] + corners[:, :1:-1]) / 2 * kinds.shape).astype(int)
+        return np.float32([np.where(kinds == kinds[row, column], 9, -9) for row, column in centres])
+
+    for module in (detector, segmenter):
+        monkeypatch.setattr(module, "load_network", lambda *_: None)
+    monkeypatch.setattr(detector, "run_network", propose)
+    monkeypatch.setattr(detector, "embed_text", name)
+    monkeypatch.setattr(segmenter, "run_network", outline)
+    return seen

@@ -42,7 +42,7 @@ from cmiml_numba.store.model_file import load_model, save_model
 from cmiml_numba.tables.decisions import Decision
 
 # A guess is written from the first probability, and stays until it falls below this part of it.
-SURE, _STILL_BELIEVED = 0.7, 0.6
+SURE, _STILL_BELIEVED = 0.6, 0.6
 # With more examples, a word of the vocabulary is a tag like any other.
 _MOST_EXAMPLES = 10
 
@@ -100,7 +100,7 @@ class Library:
         answers.stored += removed_by_hand(self.catalogue, items)
         renamed = renamed_tags(self.catalogue, items)
         words = self.catalogue.vocabulary() | self.new_words(items, self.words)
-        items = with_new_tags(items, [renamed.get(folded_name(name), name) for name in words])
+        items = with_new_tags(items, {renamed.get(folded_name(name), name): words[name] for name in words})
         return reviewed(items, answers)
 
     def learn(self, items: Collection) -> Lesson | None:

@@ -50,10 +50,14 @@ JOINT_OPTIONS = (
         "a SigLIP model's name or folder; default: google/siglip-base-patch16-224",
         group="photos",
     ),
+    *(
+        InputOption(name, Input.PHOTOS, "MODEL", f"{kind} model's name or folder, for {use}", group="photos")
+        for name, kind, use in (("detector", "an OWL-ViT", "boxes"), ("segmenter", "a SAM 2", "outlines"))
+    ),
     InputOption(
         "quick",
         Input.PHOTOS,
-        help="do without SigLIP: a quarter of the time, but weaker on rare tags, and it knows no words",
+        help="DINOv2 alone: a quarter of the time, but weaker on rare tags and boxes, and knows no words",
         value=Value.NOTHING,
         default=False,
         group="photos",
@@ -192,7 +196,7 @@ NEW_TAGS = InputOption(
     value=Value.NAMES,
 )
 LEARNING_OPTIONS = (*TAG_OPTIONS, *FEATURE_OPTIONS)
-SEARCH_OPTIONS = (*BACKBONE_OPTIONS, *JOINT_OPTIONS, ENCODER)
+SEARCH_OPTIONS = (*BACKBONE_OPTIONS, JOINT_OPTIONS[0], JOINT_OPTIONS[-1], ENCODER)
 MEDIUM_OPTIONS = (*READER_OPTIONS, *TAG_OPTIONS, *FEATURE_OPTIONS, *OUTPUT_OPTIONS, GALLERY, NEW_TAGS)
 _GROUP_NOTES = {"tables": "COLUMNS are names, or without a header positions from 0."}
 

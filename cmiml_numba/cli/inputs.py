@@ -16,7 +16,7 @@ from cmiml_numba.catalogue.answers import Answers
 from cmiml_numba.catalogue.file import Catalogue
 from cmiml_numba.cli.flags import BATCH_SIZE, FEATURE_OPTIONS, MEDIUM_OPTIONS, NEW_TAGS, OUTPUT_OPTIONS
 from cmiml_numba.data.collection import Collection
-from cmiml_numba.data.tag_choice import with_chosen_tags, with_new_tags
+from cmiml_numba.data.tag_choice import described_names, with_chosen_tags, with_new_tags
 from cmiml_numba.data.tag_table import Source
 from cmiml_numba.formats.options import LABELS, READER_OPTIONS, InputOption, Value, flag_for
 from cmiml_numba.media.chain import Chain
@@ -83,10 +83,10 @@ def refuse_tag_options(args: Namespace, medium: Medium, what: str, besides: Iter
 
 
 def read_tagged(args: Namespace, medium: Medium, path: Path, tags: Path | None, **changes: Any) -> Collection:
-    new_tags = getattr(args, "new_tags", None)
+    new_tags = described_names(getattr(args, "new_tags", None) or ())
     items = medium.reading.read(path, tags, reader_options(args) | changes)
     if args.command in ("audit", "fit") and args.method == AUTO.name and medium.takes != "bags":
-        new_tags = [*(new_tags or ()), *catalogue_of(args).vocabulary()]
+        new_tags = catalogue_of(args).vocabulary() | new_tags
     if not (items.label_names or new_tags):
         advice = items.why_untagged or "name a file of them with " + option("tags")
         raise OptionError(f"{path} has no tags: " + advice)

@@ -13,7 +13,7 @@ from cmiml_numba.catalogue.file import Catalogue, absolute
 from cmiml_numba.catalogue.writes import catalogues_within, list_writes, summary, time_of
 from cmiml_numba.cli.flags import BATCH_SIZE, DEVICE, LEARNING_OPTIONS, XMP_NAMING
 from cmiml_numba.cli.inputs import catalogue_of, data_medium, given, reader_options, taggers
-from cmiml_numba.data.names import tidy_name
+from cmiml_numba.data.tag_choice import described_names
 from cmiml_numba.formats.options import READER_OPTIONS
 from cmiml_numba.media.corrections import DataSource
 from cmiml_numba.registry import AUTO
@@ -85,7 +85,7 @@ def _library(args: Namespace) -> Library:
         {"threshold": args.threshold} if args.threshold else {}
     )
     source = DataSource(medium, args.data, args.labels, reader_options(args))
-    words = dict.fromkeys(args.new_tags or (), "") | (_vocabulary(args.vocabulary) if args.vocabulary else {})
+    words = described_names(args.new_tags or ()) | (_vocabulary(args.vocabulary) if args.vocabulary else {})
     return Library(catalogue, source, tagger, options, scope, words)
 
 
@@ -98,10 +98,9 @@ def _remember_flags(args: Namespace, catalogue: Catalogue) -> None:
 
 
 def _vocabulary(path: Path) -> dict[str, str]:
-    """One tag a line, perhaps with a description after a colon and a space."""
-    lines = [f"{line} ".partition(": ") for line in read_text(path, "utf-8-sig").splitlines() if line.strip()]
-    if not lines or not all(name.strip() for name, _, _ in lines):
+    words = described_names(filter(str.strip, read_text(path, "utf-8-sig").splitlines()))
+    if not (words and all(words)):
         raise ValueError(
-            f"{path} must have one tag on each line, as in 'dog' or 'Fonds K: a black and white photo'"
+            f"{path} must have one tag a line, as in 'dog' or 'Fonds K: a black and white photo'"
         )
-    return {tidy_name(name): description.strip() for name, _, description in lines}
+    return words

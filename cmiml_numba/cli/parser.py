@@ -45,7 +45,7 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
         "--threshold",
         type=flags.probability,
         metavar="P",
-        help="the least probability of a guess; default: 0.7",
+        help="the least probability of a guess; default: 0.6",
     )
     review = command(
         "review", "DATA", "Answer questions, search and browse in a window in your browser.", "library"

@@ -1,6 +1,6 @@
 """The tags that a user asks to leave out of a collection, to have predicted after all, or to begin."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import chain
@@ -25,8 +25,11 @@ def with_chosen_tags(
     return with_fields(chosen, tags=_released(chosen.tags, included))
 
 
-def with_new_tags(items: Any, names: Sequence[str] | str | None) -> Any:
-    """The collection with these tags, which are unknown for every item that does not have them yet."""
+def with_new_tags(items: Any, names: Mapping[str, str] | Sequence[str] | str | None) -> Any:
+    """The collection with these tags, which are unknown for every item that does not have them yet.
+
+    A mapping has each one's description.
+    """
     wanted = [tidy_name(name) for name in ([names] if isinstance(names, str) else names or ())]
     if not wanted:
         return items
@@ -44,7 +47,17 @@ def with_new_tags(items: Any, names: Sequence[str] | str | None) -> Any:
     tags = _released(items.tags.with_labels(label_names), set(new))
     is_said = (tags.cells == 1) | tags.having(Source.CONFIRMED)
     cells = np.where(np.isin(label_names, new) & ~is_said, np.nan, tags.cells)
-    return with_fields(items, tags=replace(tags, cells=cells, new=sorted(set(new))))
+    texts = zip(new, names.values(), strict=True) if isinstance(names, Mapping) else ()
+    descriptions = {**tags.descriptions, **{name: text for name, text in texts if text}}
+    return with_fields(
+        items, tags=replace(tags, cells=cells, new=sorted({*tags.new, *new}), descriptions=descriptions)
+    )
+
+
+def described_names(lines: Iterable[str]) -> dict[str, str]:
+    """From "dog", or "Fonds K: a black and white photo", each name with its description."""
+    parts = [f"{line} ".partition(": ") for line in lines]
+    return {tidy_name(name): description.strip() for name, _, description in parts}
 
 
 def _released(tags: TagTable, names: set[str]) -> TagTable:

@@ -26,7 +26,7 @@ from cmiml_numba.data.labels import (
 from cmiml_numba.data.names import label_order, match_names, row_order
 from cmiml_numba.runtime.messages import listed
 
-_NOTES = ("classes", "branches", "withheld", "new", "ignored")
+_NOTES = ("classes", "branches", "withheld", "new", "ignored", "descriptions")
 
 
 class Source(IntEnum):
@@ -73,6 +73,8 @@ class TagTable:
         Whether the cells were given as -1/+1.
     class_values : (n_labels,) array, optional
         If the tags were given as one column of classes, the value that stands for each.
+    descriptions : dict of str, by tag
+        Plain words that a network reads in place of a private name.
 
     Examples
     --------
@@ -98,6 +100,7 @@ class TagTable:
     ignored: Sequence[str] = ()
     is_signed: bool = False
     class_values: np.ndarray | None = None
+    descriptions: Mapping[str, str] = field(default_factory=dict)
 
     def to_frame(self) -> pd.DataFrame:
         """Lay the cells out by id and name.
@@ -241,6 +244,11 @@ class TagTable:
         return f"TagTable({len(self)} items, {len(self.label_names)} labels)"
 
 
+def phrases_of(table: TagTable) -> list[str]:
+    """Each tag's description, or else its name."""
+    return [table.descriptions.get(name) or name for name in table.label_names]
+
+
 def untagged(bag_ids: Sequence[Any]) -> TagTable:
     """The table of items that have no tags at all."""
     return TagTable(np.zeros((len(bag_ids), 0), np.int64), [], list(bag_ids))
@@ -328,6 +336,7 @@ def described_by(plain: TagTable, known: TagTable) -> TagTable:
         branches={name: own for name, own in known.branches.items() if now.get(name) == name},
         withheld={now[name]: why for name, why in known.withheld.items() if name in now},
         new=[now[name] for name in known.new if name in now],
+        descriptions={now[name]: text for name, text in known.descriptions.items() if name in now},
     )
 
 

@@ -164,7 +164,7 @@ class LocalizationExperiment(Experiment[MarkedPhotos]):
     """Where each tag lies in unseen photos. It takes photos, so that only a region model cuts regions."""
 
     def method_names(self, data: MarkedPhotos) -> list[str]:
-        return list(localization.LOCALIZATION_METHODS)
+        return localization.methods_for(data)
 
     def run(self, data: MarkedPhotos, settings: RunSettings) -> LocalizationScores:
         if data.boxes is None and data.true_map is None:

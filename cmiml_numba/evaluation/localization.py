@@ -2,33 +2,40 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from scipy.special import expit, logit
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import make_pipeline
 
 from cmiml_numba.evaluation.results import Examples
 from cmiml_numba.metrics import localization
 from cmiml_numba.metrics.finding import mean_average_precision
 from cmiml_numba.photos.collection import MarkedPhotos
+from cmiml_numba.photos.encoding.detector import DEFAULT_DETECTOR, Detector, Proposals
+from cmiml_numba.photos.encoding.glances import checked_glances
 from cmiml_numba.photos.encoding.locating import locate_tags
 from cmiml_numba.photos.encoding.regions import PhotoRegions
 from cmiml_numba.photos.pixels.maps import PhotoMaps
 from cmiml_numba.photos.pixels.reading import read_photo
+from cmiml_numba.photos.tagger.objects import FOUND, separate_objects
 from cmiml_numba.registry import METHODS
 from cmiml_numba.runtime.cache import digest
 from cmiml_numba.runtime.progress import announce, progress
 
 REGION_MODEL = "Tagger-regions"
-LOCALIZATION_METHODS = ("PhotoTagger", REGION_MODEL)
+CODES, DETECTOR_ALONE = "PhotoTagger-codes", "Detector-alone"
+LOCALIZATION_METHODS = ("PhotoTagger", CODES, DETECTOR_ALONE, REGION_MODEL)
 LOCALIZATION_METRICS = (
-    *("corloc", "in_box", "pixel_accuracy", "mean_iou", "edge_accuracy"),
+    *("corloc", "box_ap", "in_box", "pixel_accuracy", "mean_iou", "edge_accuracy"),
     *("tagging_ap", "model_megabytes", "fit_seconds"),
 )
 N_EXAMPLES = 6  # of each of the good, the typical and the worst photos
 EDGE_REACH = 5  # pixels
+_WORTH_LOCATING = 0.05  # the least probability of a tag whose boxes are ranked
 
 
 class Located(NamedTuple):
@@ -39,10 +46,18 @@ class Located(NamedTuple):
     examples: list[Examples]
 
 
+def methods_for(data: Any) -> list[str]:
+    """Only boxes can score the detector."""
+    has_boxes = getattr(data, "boxes", None) is not None
+    return [name for name in LOCALIZATION_METHODS if has_boxes or name not in (CODES, DETECTOR_ALONE)]
+
+
 def localizer(method: str, data: MarkedPhotos, seed: int, n_jobs: int) -> Any:
     """One of ``LOCALIZATION_METHODS``, unfitted."""
+    if method == DETECTOR_ALONE:
+        return DetectorAlone()
     if method != REGION_MODEL:
-        return METHODS[method].load()(random_state=seed, n_jobs=n_jobs, verbose=1)
+        return METHODS[method.removesuffix("-codes")].load()(random_state=seed, n_jobs=n_jobs, verbose=1)
     # Boxes leave most of a photo without a tag, but pixel labels leave none.
     tagger = METHODS["Tagger"].load()(allow_none=data.boxes is not None, random_state=seed, n_jobs=n_jobs)
     return make_pipeline(PhotoRegions("dinov2", n_jobs=n_jobs, verbose=1), tagger)
@@ -52,25 +67,78 @@ def run_localization(
     method: str, estimator: Any, data: MarkedPhotos, file_size: Callable[[Any], int] | None = None
 ) -> Located:
     """Fit on the training photos, and score on the test photos. ``file_size`` gives a model's bytes."""
+    real_names = data.label_names
+    if method == CODES:
+        codes = {name: f"K{number:02}" for number, name in enumerate(real_names)}
+        boxes = data.boxes and {path: own.replace({"label": codes}) for path, own in data.boxes.items()}
+        data = replace(data, label_frame=data.label_frame.rename(columns=codes), boxes=boxes)
     train, test = data.subset(~data.is_test), data.subset(data.is_test)
     announce(f"Fitting {method} on {len(train)} photos")
     start = time.perf_counter()
     model = clone(estimator).fit(train.paths, train.label_frame)
     seconds = time.perf_counter() - start
-    tagging = score_tagging(model.decision_function(test.paths), test)
+    logits = model.decision_function(test.paths)
+    tagging = score_tagging(logits, test)
     maps = progress(_maps(model, test), "maps", total=len(test), unit="photo")
     scores = (score_pixels if data.boxes is None else score_boxes)(maps, test)
     overall = dict(scores.overall)
+    if data.boxes is not None:
+        scores.by_label["box_ap"] = box_precisions(model, test, expit(logits) > _WORTH_LOCATING)
+        overall["box_ap"] = scores.by_label["box_ap"].mean()
     if data.outlines:
         overall["edge_accuracy"] = edge_accuracy(estimator, data)
     overall["tagging_ap"] = float(tagging.mean())
-    overall["model_megabytes"] = file_size(model) / 1e6 if file_size else np.nan
+    overall["model_megabytes"] = file_size(model) / 1e6 if file_size and method != DETECTOR_ALONE else np.nan
     examples = []
     for kind, chosen in good_typical_worst(scores.by_photo).items():
         shown = test.subset(chosen)
         examples.append(Examples(method, kind, shown, list(_maps(model, shown)), scores.by_photo[chosen]))
     by_label = scores.by_label.join(tagging.rename("tagging_ap"))
+    by_label = by_label.rename(dict(zip(data.label_names, real_names, strict=True)))
     return Located(overall | {"fit_seconds": seconds}, by_label, examples)
+
+
+def box_precisions(model: Any, photos: MarkedPhotos, is_likely: np.ndarray) -> pd.Series:
+    """By label, with no tag given: the model locates those that it finds likely (n_photos, n_labels)."""
+    assert photos.boxes is not None
+    maps = locate_tags(model, photos.paths, pd.DataFrame(is_likely, columns=photos.label_names))
+    found = [own.boxes for own in progress(maps, "boxes", total=len(photos), unit="photo")]
+    precisions = {}
+    for label, is_scored in zip(photos.label_names, photos.is_scored.T, strict=True):
+        pairs = [(found[row], photos.boxes[photos.paths[row]]) for row in np.flatnonzero(is_scored)]
+        sides = ([own[own["label"] == label] for own in side] for side in zip(*pairs, strict=True))
+        precisions[label] = localization.box_precision(*sides)
+    return pd.Series(precisions)
+
+
+class DetectorAlone(BaseEstimator):
+    """The rival that learns nothing: the detector, asked by the tags' names. A mask is its boxes."""
+
+    def fit(self, photos: Any, Y: pd.DataFrame) -> Self:
+        self.label_names_ = list(Y.columns)
+        self.detector_ = Detector.named(DEFAULT_DETECTOR, None, "auto", "cpu")
+        self.names_ = self.detector_.words(self.label_names_)
+        return self
+
+    def decision_function(self, photos: list[Any]) -> np.ndarray:
+        return logit([own.scores(self.names_).max(axis=0) for own in self._proposals(photos)])
+
+    def locate(self, photos: list[Any], Y: pd.DataFrame | None) -> Iterator[PhotoMaps]:
+        for row, proposals in enumerate(self._proposals(photos)):
+            scores, shape = proposals.scores(self.names_), read_photo(photos[row]).shape[:2]
+            tags = np.flatnonzero(scores.max(axis=0) > FOUND if Y is None else Y.iloc[row])
+            maps, boxes = np.zeros((len(tags), *shape), np.float32), []
+            for own, tag in zip(maps, tags, strict=True):
+                for box in separate_objects(proposals.corners, scores[:, tag]):
+                    left, top, right, bottom = np.rint(
+                        proposals.corners[box] * np.tile(shape[::-1], 2)
+                    ).astype(int)
+                    own[top:bottom, left:right] = 1
+                    boxes.append((int(tag), left, top, right - left, bottom - top, scores[box, tag]))
+            yield PhotoMaps(shape, self.label_names_, tags, maps, boxes=boxes)
+
+    def _proposals(self, photos: list[Any]) -> Iterator[Proposals]:
+        return map(self.detector_.proposals, photos, (glance.key for glance in checked_glances(photos, None)))
 
 
 def edge_accuracy(estimator: Any, data: MarkedPhotos) -> float:

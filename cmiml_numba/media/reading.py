@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ def read(
     *,
     ignore: Sequence[str] | str | None = None,
     include: Sequence[str] | str | None = None,
-    new_tags: Sequence[str] | str | None = None,
+    new_tags: Mapping[str, str] | Sequence[str] | str | None = None,
     **options: Any,
 ) -> Any:
     """Read photos, documents, slides or a data file, with their tags if they have any.
@@ -38,7 +38,7 @@ def read(
         Tags to leave out: names, or patterns such as ``Events|*``.
     include : list of str, optional
         Keywords for people, places or events that are to be predicted, given in the same way.
-    new_tags : list of str, optional
+    new_tags : list of str, or dict of their descriptions by name, optional
         Tags of photos or documents that no item has yet, or only a few. For the others they are unknown,
         and a model finds them from the name and those examples.
     **options

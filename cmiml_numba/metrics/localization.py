@@ -162,6 +162,25 @@ def box_matches(found: Any, true_boxes: Any) -> list[BoxMatch]:
     return matches
 
 
+def box_precision(found: Sequence[pd.DataFrame], true_boxes: Sequence[pd.DataFrame]) -> float:
+    """One tag's average precision at an overlap of ½, as in VOC 2010, from its boxes in each photo."""
+    hits = []
+    for own, truth in zip(found, true_boxes, strict=True):
+        true = truth[BOX_COLUMNS].to_numpy(float)
+        is_taken = np.zeros(len(true), dtype=bool)
+        for *box, score in own.sort_values("score", ascending=False)[[*BOX_COLUMNS, "score"]].to_numpy(float):
+            overlaps = box_overlaps(np.array(box), true)
+            is_hit = overlaps.max(initial=0) >= 0.5 and not is_taken[overlaps.argmax()]
+            if is_hit:
+                is_taken[overlaps.argmax()] = True
+            hits.append((score, is_hit))
+    # Of boxes with one score, the wrong ones come first.
+    ranked = np.array([is_hit for _, is_hit in sorted(hits, key=lambda hit: (-hit[0], hit[1]))], dtype=bool)
+    precisions = np.cumsum(ranked) / np.arange(1, len(ranked) + 1)
+    n_true = sum(map(len, true_boxes))
+    return float(np.maximum.accumulate(precisions[::-1])[::-1][ranked].sum() / n_true) if n_true else np.nan
+
+
 def box_overlaps(box: np.ndarray, others: np.ndarray) -> np.ndarray:
     """(n,) the intersection over union of a box (4,) with each of ``others`` (n, 4): x, y, width, height."""
     first, rest = _corners(box[None]), _corners(others)

@@ -209,9 +209,10 @@ def choose_suggestions(
 
     suggestions = {}
     for tag in sorted(rows_of, key=lambda tag: (tag not in new_tags, -gain(tag))):
-        tiles: dict[tuple[int, bool], Tile] = {}
+        tiles: dict[tuple[int, bool, bool], Tile] = {}
         for row in rows_of[tag][:longest].tolist():
-            key = burst_of[row], is_guess[row, tag]
+            # Frames that the model tells apart get an answer each.
+            key = burst_of[row], is_guess[row, tag], probabilities[row, tag] > 0.5
             tiles.setdefault(key, Tile(float(probabilities[row, tag]), [])).bags.append(row)
         suggestions[tag] = list(tiles.values())
     return suggestions

@@ -67,7 +67,7 @@ from cmiml_numba.tables.settings import TableSettings
 
 _CUTTING = ("features", "segmentation", "n_regions")
 _NETWORK = ("backbone", "backbone_dtype", "device", "batch_size")
-_JOINT = ("joint_model", "quick")
+_JOINT = ("joint_model", "detector", "segmenter", "quick")
 # These are PhotoTagger's alone.
 _OF_MAPS = ("things", "backdrops", *_JOINT)
 _RUNNING = ("random_state", "n_jobs", "verbose")

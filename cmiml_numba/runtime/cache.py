@@ -22,8 +22,9 @@ from cmiml_numba.runtime.storage import cache_folder, replacing
 # Raise this whenever the same inputs would give other arrays, as after a change to regions or descriptors.
 VERSION = 1
 LIMIT_VARIABLE, DEFAULT_LIMIT = "CMIML_CACHE_LIMIT", "10GB"
-PATCHES, REGIONS, BAGS, CODEBOOKS, PASSAGES = SECTIONS = (
+PATCHES, OBJECTS, REGIONS, BAGS, CODEBOOKS, PASSAGES = SECTIONS = (
     "photos/patches",
+    "photos/objects",
     "photos/regions",
     "photos/bags",
     "photos/codebooks",

@@ -61,13 +61,13 @@ def load_config(model: ModelSource) -> Any:
     return config
 
 
-def load_weights(model: ModelSource, config: Any, dtype: str = "float32") -> Any:
-    """The network on the CPU."""
+def load_weights(model: ModelSource, config: Any, dtype: str = "float32", kind: str = "AutoModel") -> Any:
+    """The network on the CPU. ``kind`` is its class in transformers."""
     import torch
-    from transformers import AutoModel
+    import transformers
 
     # Without a commit, transformers would take missing safetensors from an unmerged pull request.
-    network, report = AutoModel.from_pretrained(
+    network, report = getattr(transformers, kind).from_pretrained(
         model.location,
         revision=model.commit,
         config=config,

@@ -65,6 +65,8 @@ def stored_fields(owner: Any, keep_items: bool = True) -> dict[str, Any]:
 
     Without ``keep_items``, those of the training items have no rows.
     """
+    if hasattr(owner, "_complete_fit"):
+        owner._complete_fit()  # What it has put off needs the training items, which stay behind.
     values = {}
     for field in declared_fields(type(owner)):
         value = vars(owner).get(field.attribute, getattr(owner, field.attribute, field))

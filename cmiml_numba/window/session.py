@@ -82,7 +82,7 @@ class Session:
             event.set()
         self._thread.join(1)
         if self._read and self._lesson and len(self._lesson.items) == len(self._read[1]):
-            self.library.keep(self._read[1], self._lesson, self.asked)
+            self.library.keep(self._read[1], None, self.asked)
         self._scratch.cleanup()
 
     def wait(self) -> None:

@@ -76,8 +76,8 @@ def test_fit_shows_the_kinds_and_passes_on_its_flags(capsys, batches):
 
 def test_predict_writes_what_the_model_locates(batches):
     assert cmiml("predict m new --out p.csv --maps maps --masks --coco found.json --batch-size 2") == 0
-    # Once for the index, and once for the maps.
-    assert sorted(batches) == [1, 1, 2, 2]
+    # In batches for the index, and one by one for the maps.
+    assert sorted(batches) == [1, 1, 1, 1, 2]
     model, paths = cm.load_model("m"), sorted(Path("new").iterdir())
     predicted, boxes, coco = table("p.csv"), table("maps/boxes.csv"), COCO("found.json")
     assert_allclose(predicted.filter(like="score_"), model.decision_function(paths), atol=1e-9)

@@ -35,6 +35,8 @@ def table_audit(fit: Fit, given: Training, rules: TagRules, untagged: np.ndarray
     else:
         audit = fit_audit(evidence, tags, review, unknown, fit.training.groups)
 
+    # A new tag has no known cell to calibrate on, but its scores still rank the items.
+    audit.support[:, list(given.seeds)] = expit(held_out[:, list(given.seeds)])
     audit = audit.within(given.labels > 0, fit.rows)
     if len(untagged):
         logits_of = fit.learned.logits_of or partial(score_table, model)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from cmiml_numba.data.names import are_numbered
-from cmiml_numba.data.tag_table import TagTable
+from cmiml_numba.data.tag_table import TagTable, phrases_of
 from cmiml_numba.models.likeness import SearchSpace, new_tag_scores
 from cmiml_numba.runtime.messages import item_noun
 
@@ -22,17 +22,27 @@ _LEAST_SCORE, _FEWEST_SEEDS, _LARGEST_SHARE = 3.0, 4, 0.1
 _LAST_GRADE = 0.3
 
 
-def with_seeds(table: TagTable, make_space: Callable[[], SearchSpace]) -> TagTable:
-    """The table with each new tag's seeds. Tags that have no names stay as they are."""
+def new_tags_of(table: TagTable) -> np.ndarray:
+    """Their positions. Tags that have no names are never new."""
     cells = table.cells
     is_unknown = np.isnan(cells).sum(axis=0) > len(cells) / 2
     is_bare = is_unknown & ~(cells == 0).any(axis=0) & ((cells == 1).sum(axis=0) <= _MOST_EXAMPLES)
-    tags = np.flatnonzero(is_bare | np.isin(table.label_names, table.new))
-    if not len(tags) or are_numbered(table.label_names, ["label_"]):
+    has_names = not are_numbered(table.label_names, ["label_"])
+    return np.flatnonzero((is_bare | np.isin(table.label_names, table.new)) & has_names)
+
+
+def with_seeds(table: TagTable, make_space: Callable[[], SearchSpace]) -> TagTable:
+    """The table with each new tag's seeds."""
+    cells, tags = table.cells, new_tags_of(table)
+    if not len(tags):
         return table
     space = make_space()
     names = [table.label_names[tag] for tag in tags]
-    by_name = space.word_scores(names).T if space.knows_words else [None] * len(tags)
+    by_name = (
+        space.word_scores([phrases_of(table)[tag] for tag in tags]).T
+        if space.knows_words
+        else [None] * len(tags)
+    )
     seeds = {}
     for tag, name, word_scores in zip(tags, names, by_name, strict=True):
         examples = np.flatnonzero(cells[:, tag] == 1)

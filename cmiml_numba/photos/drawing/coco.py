@@ -8,7 +8,6 @@ from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
-from scipy import ndimage
 
 from cmiml_numba.pages.rings import parts_of
 from cmiml_numba.photos.pixels.maps import PhotoMaps
@@ -55,20 +54,17 @@ def coco_file(path: Path, label_names: Sequence[str]) -> Iterator[CocoAnnotation
 
 
 def _annotations(found: PhotoMaps) -> Iterator[dict[str, Any]]:
-    for tag, rows in pixel_boxes(found).groupby("label", sort=False):
-        boxes = rows[BOX_COLUMNS].to_numpy()
-        owners = box_of_each_pixel(found.mask(tag), boxes)
-        for row, (box, score) in enumerate(zip(boxes.tolist(), rows["score"], strict=True)):
-            mask = owners == row
-            yield {
-                "category_id": found.label_names.index(tag) + 1,
-                "bbox": box,
-                "area": int(np.count_nonzero(mask)),
-                "iscrowd": 0,
-                # A score of 1 would pass for a person's annotation.
-                "score": min(score, 0.999),
-                "segmentation": polygons_of(mask),
-            }
+    for row, (tag, *box, score) in enumerate(pixel_boxes(found).itertuples(index=False)):
+        mask = found.outline(row)
+        yield {
+            "category_id": found.label_names.index(tag) + 1,
+            "bbox": box,
+            "area": int(np.count_nonzero(mask)),
+            "iscrowd": 0,
+            # A score of 1 would pass for a person's annotation.
+            "score": min(score, 0.999),
+            "segmentation": polygons_of(mask),
+        }
 
 
 def polygons_of(mask: np.ndarray) -> list[list[int]]:
@@ -87,23 +83,3 @@ def pixel_boxes(found: PhotoMaps) -> pd.DataFrame:
     stop = np.rint(values[:, :2] + values[:, 2:]).clip(start + 1, size)
     whole = np.c_[start, stop - start].astype(np.int64)
     return found.boxes.assign(**dict(zip(BOX_COLUMNS, whole.T, strict=True))).round({"score": 4})
-
-
-def box_of_each_pixel(mask: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """(h, w) the row of ``boxes`` (n_boxes, 4) that each pixel of ``mask`` (h, w) belongs to, or -1.
-
-    A pixel within several boxes goes to the one that best fits its connected piece of the mask.
-    """
-    pieces, _ = ndimage.label(mask)
-    spans = [(x.start, y.start, x.stop, y.stop) for y, x in ndimage.find_objects(pieces)]
-    starts, stops = np.hsplit(np.reshape(spans, (-1, 4)), 2)
-    owners, best = np.full(mask.shape, -1, dtype=np.int32), np.zeros(mask.shape, dtype=np.float32)
-    for row, (x, y, width, height) in enumerate(boxes):
-        sides = np.minimum(stops, (x + width, y + height)) - np.maximum(starts, (x, y))
-        shared = sides.clip(0).prod(axis=1)
-        overlaps = shared / ((stops - starts).prod(axis=1) + width * height - shared)
-        window = np.s_[y : y + height, x : x + width]
-        fit = np.append(0, overlaps).astype(np.float32)[pieces[window]]
-        owners[window][fit > best[window]] = row
-        np.maximum(best[window], fit, out=best[window])
-    return owners

@@ -77,6 +77,15 @@ class JointModel:
             file.put({keys[text]: stored[text] or b"" for text in batch})
         return _unpacked([stored[text] for text in texts]).astype(np.float32)
 
+    def log_odds(self, cosines: np.ndarray) -> np.ndarray:
+        """That a text is a photo's own caption, as the network was trained to judge."""
+        file, key = IndexFile(), _key("log odds", "", self)
+        [stored] = file.get([key])
+        if stored is None:
+            file.put({key: (stored := _packed(joint_network.scale_and_bias(self.load())))})
+        scale, bias = _unpacked([stored])[0].astype(np.float32)
+        return scale * cosines + bias
+
 
 class Networks(NamedTuple):
     backbone: Backbone | None

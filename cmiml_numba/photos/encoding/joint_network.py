@@ -78,3 +78,8 @@ def embed_texts(network: JointNetwork, texts: Sequence[str]) -> np.ndarray:
     with torch.inference_mode():
         output = network.module.text_model(torch.tensor(tokens, device=network.module.device))
         return output.pooler_output.cpu().float().numpy()
+
+
+def scale_and_bias(network: JointNetwork) -> np.ndarray:
+    """(2,) which turn a cosine into log odds."""
+    return np.array([network.module.logit_scale.float().exp().item(), network.module.logit_bias.item()])

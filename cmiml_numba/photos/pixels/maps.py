@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -41,6 +41,8 @@ class PhotoMaps:
     boxes : list of (label index, x, y, width, height, score), optional
         In working pixels. By default each connected piece of a mask that is not tiny gets a box, whose score
         is the piece's summed probability over that of the mask's largest piece.
+    outlines : (n_outlined, h', w') array, optional
+        The probabilities of the object in each of the first ``boxes``.
 
     Attributes
     ----------
@@ -73,6 +75,7 @@ class PhotoMaps:
         probabilities: Any,
         labels: Any = None,
         boxes: Iterable[Box] | None = None,
+        outlines: Any = (),
     ) -> None:
         self.shape = int(shape[0]), int(shape[1])
         self.label_names = list(label_names)
@@ -87,6 +90,8 @@ class PhotoMaps:
             )
         self._labels = None if labels is None else np.asarray(labels, dtype=np.int32)
         self._boxes = None if boxes is None else list(boxes)
+        self._outlines = outlines
+        self._working_shape = self._probabilities.shape[1:]
 
     def probability(self, name: str) -> np.ndarray:
         """Give each pixel the probability that it shows a tag.
@@ -124,6 +129,32 @@ class PhotoMaps:
         """
         return self.probability(name) > 0.5
 
+    def outline(self, box: int) -> np.ndarray:
+        """Say which pixels show the object in one box.
+
+        Parameters
+        ----------
+        box : int
+            A row of ``boxes``.
+
+        Returns
+        -------
+        (h, w) array of bool
+            The segmenter's outline, or else the piece of the tag's mask that the box stands for.
+        """
+        given = np.argsort([-own[5] for own in self._boxes or ()], kind="stable")
+        if len(given) and given[box] < len(self._outlines):
+            return self._enlarged(self._outlines[given[box]]) > 0.5
+        label = self.boxes["label"].iloc[box]
+        own = self.boxes[self.boxes["label"] == label]
+        whole = np.rint(own[["x", "y", "width", "height"]].to_numpy()).astype(int)
+        return _box_of_each_pixel(self.mask(label), whole) == own.index.get_loc(box)
+
+    @property
+    def not_found(self) -> list[str]:
+        """Those of the ``tags`` that lie nowhere in the photo, and so have no box and an empty mask."""
+        return [tag for tag in self.tags if tag not in set(self.boxes["label"])]
+
     @cached_property
     def labels(self) -> np.ndarray:
         """(h, w) one index into ``label_names`` a pixel, or -1."""
@@ -148,7 +179,7 @@ class PhotoMaps:
             boxes = [box for index, small in located for box in piece_boxes(index, small)]
         values = np.array(boxes, dtype=np.float64).reshape(-1, 6)
         values = values[np.argsort(-values[:, 5], kind="stable")]
-        full, working = np.tile(self.shape[::-1], 2), np.tile(self._probabilities.shape[:0:-1], 2)
+        full, working = np.tile(self.shape[::-1], 2), np.tile(self._working_shape[::-1], 2)
         values[:, 1:5] = values[:, 1:5] * full / working
         frame = pd.DataFrame(values[:, 1:], columns=["x", "y", "width", "height", "score"])
         frame.insert(0, "label", pd.Series([self.label_names[int(i)] for i in values[:, 0]], dtype=object))
@@ -168,7 +199,13 @@ class PhotoMaps:
         """The same maps on a smaller copy of the photo."""
         shape = scaled_shape(self.shape, max_side)
         return PhotoMaps(
-            shape, self.label_names, self._indices, self._probabilities, self._labels, self._boxes
+            shape,
+            self.label_names,
+            self._indices,
+            self._probabilities,
+            self._labels,
+            self._boxes,
+            self._outlines,
         )
 
     def _enlarged(self, small: np.ndarray) -> np.ndarray:
@@ -176,6 +213,24 @@ class PhotoMaps:
 
     def __repr__(self) -> str:
         return f"PhotoMaps(shape={self.shape}, tags={self.tags})"
+
+
+class MapsOnDemand(PhotoMaps):
+    """Its boxes are there. ``draw`` gives the probabilities and the outlines, if a mask is ever asked for."""
+
+    def __init__(self, boxed: PhotoMaps, draw: Callable[[], tuple[np.ndarray, np.ndarray]]) -> None:
+        vars(self).update(vars(boxed), _draw=draw)
+        del self._probabilities, self._outlines
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("_probabilities", "_outlines"):
+            raise AttributeError(name)
+        self._probabilities, self._outlines = vars(self)["_draw"]()
+        return vars(self)[name]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        parts = self.label_names, self._indices, self._probabilities, None, self._boxes, self._outlines
+        return PhotoMaps, (self.shape, *parts)
 
 
 def piece_boxes(index: int, probability: np.ndarray) -> list[Box]:
@@ -192,3 +247,23 @@ def piece_boxes(index: int, probability: np.ndarray) -> list[Box]:
         for (down, across), share, score in zip(ndimage.find_objects(pieces), shares, scores, strict=True)
         if share >= LEAST_PIECE
     ]
+
+
+def _box_of_each_pixel(mask: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """(h, w) the row of ``boxes`` (n_boxes, 4) that each pixel of ``mask`` (h, w) belongs to, or -1.
+
+    A pixel within several boxes goes to the one that best fits its connected piece of the mask.
+    """
+    pieces, _ = ndimage.label(mask)
+    spans = [(x.start, y.start, x.stop, y.stop) for y, x in ndimage.find_objects(pieces)]
+    starts, stops = np.hsplit(np.reshape(spans, (-1, 4)), 2)
+    owners, best = np.full(mask.shape, -1, dtype=np.int32), np.zeros(mask.shape, dtype=np.float32)
+    for row, (x, y, width, height) in enumerate(boxes):
+        sides = np.minimum(stops, (x + width, y + height)) - np.maximum(starts, (x, y))
+        shared = sides.clip(0).prod(axis=1)
+        overlaps = shared / ((stops - starts).prod(axis=1) + width * height - shared)
+        window = np.s_[y : y + height, x : x + width]
+        fit = np.append(0, overlaps).astype(np.float32)[pieces[window]]
+        owners[window][fit > best[window]] = row
+        np.maximum(best[window], fit, out=best[window])
+    return owners

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from cmiml_numba.data.collection import groups_of
 from cmiml_numba.data.names import match_names
 from cmiml_numba.data.near_duplicates import merged_groups
+from cmiml_numba.data.tag_table import phrases_of
 from cmiml_numba.kernels.distances import unit
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.base import either, score_table
@@ -24,24 +26,30 @@ from cmiml_numba.models.tag_problems import warn_of_tags
 from cmiml_numba.models.tag_table.estimator import TableLearner
 from cmiml_numba.models.tag_table.fitting import rows_to_learn_from
 from cmiml_numba.models.tag_table.learned import Learned
-from cmiml_numba.models.tag_table.new_tags import with_seeds
-from cmiml_numba.models.tag_table.rules import TagRules
+from cmiml_numba.models.tag_table.new_tags import new_tags_of, with_seeds
+from cmiml_numba.models.tag_table.rules import TagRules, rules_of
 from cmiml_numba.models.training import Training
 from cmiml_numba.photos.collection import Photos, check_photo_rows, listed_photos
 from cmiml_numba.photos.encoding.backbone import Backbone
-from cmiml_numba.photos.encoding.glances import N_DETAILS, bursts_of
+from cmiml_numba.photos.encoding.detector import DEFAULT_DETECTOR, Detector
+from cmiml_numba.photos.encoding.glances import N_DETAILS, bursts_of, pixels_of, unreadable_photos
 from cmiml_numba.photos.encoding.index import JointModel, Networks, PhotoIndex
 from cmiml_numba.photos.encoding.joint_network import DEFAULT_JOINT_MODEL
+from cmiml_numba.photos.encoding.segmenter import DEFAULT_SEGMENTER
 from cmiml_numba.photos.keywords.reading import tags_of_photos
 from cmiml_numba.photos.pixels.files import is_path
 from cmiml_numba.photos.pixels.maps import PhotoMaps
 from cmiml_numba.photos.tagger.fitting import fit_photo_tagger
 from cmiml_numba.photos.tagger.kinds import BACKDROP, THING
+from cmiml_numba.photos.tagger.locating import ObjectLocator
 from cmiml_numba.photos.tagger.names import PhotoSearchSpace
-from cmiml_numba.photos.tagger.predictor import FinePhoto, PhotoPredictor, map_fine_photos
+from cmiml_numba.photos.tagger.objects import N_EXAMPLES, TRUSTED, ObjectModel, Scene
+from cmiml_numba.photos.tagger.predictor import FinePhoto, PhotoPredictor
+from cmiml_numba.photos.tagger.teaching import taught
 from cmiml_numba.runtime.messages import calling_items, listed
-from cmiml_numba.runtime.pretrained import is_folder_version
+from cmiml_numba.runtime.pretrained import is_folder_version, one_thread_a_call
 from cmiml_numba.runtime.progress import progress
+from cmiml_numba.runtime.threads import blas_threads, map_on_threads
 from cmiml_numba.state.fields import OF_TRAINING_ITEMS, Alias
 
 _LOCATED_AT_ONCE = 16
@@ -57,7 +65,9 @@ class PhotoTagger(TableLearner):
     regions that look like objects, so that "boat" does not take the water. A *backdrop* claims only what no
     thing does. Masks follow the photo's edges, and those of two tags of one kind may overlap.
 
-    The networks run once for each picture, and an index keeps the result. It needs the ``deep`` extra.
+    Each object of a thing gets its box from a pretrained detector, and its outline from a segmenter. These
+    run only where tags are located, and on a sample of the photos if a tag has nothing but its name. The
+    other networks run once for each picture, and an index keeps the result. It needs the ``deep`` extra.
 
     Parameters
     ----------
@@ -67,9 +77,11 @@ class PhotoTagger(TableLearner):
         A DINOv2 model: its name on the Hugging Face Hub, or a folder with its configuration and safetensors.
     joint_model : str or path
         A SigLIP model, which puts photos and words in one space; given in the same way.
+    detector, segmenter : str or path
+        An OWL-ViT model and a SAM 2 model; given in the same way.
     quick : bool
-        Do without the joint model. A new photo takes a quarter of the time, but rare tags are found less
-        well.
+        Use the backbone alone. A new photo takes a quarter of the time, but rare tags are found less well,
+        and the boxes are those of the maps' pieces.
     backbone_dtype : "auto", "float32" or "bfloat16"
         The numbers that the networks compute in. "auto" is bfloat16 on a device that has it.
     device : str
@@ -119,6 +131,8 @@ class PhotoTagger(TableLearner):
         backdrops: Sequence[str] = (),
         backbone: str | os.PathLike[str] = "facebook/dinov2-small",
         joint_model: str | os.PathLike[str] = DEFAULT_JOINT_MODEL,
+        detector: str | os.PathLike[str] = DEFAULT_DETECTOR,
+        segmenter: str | os.PathLike[str] = DEFAULT_SEGMENTER,
         quick: bool = False,
         backbone_dtype: str = "auto",
         device: str = "cpu",
@@ -131,6 +145,8 @@ class PhotoTagger(TableLearner):
         self.backdrops = backdrops
         self.backbone = backbone
         self.joint_model = joint_model
+        self.detector = detector
+        self.segmenter = segmenter
         self.quick = quick
         self.backbone_dtype = backbone_dtype
         self.device = device
@@ -180,6 +196,9 @@ class PhotoTagger(TableLearner):
         check_photo_rows(entries, tags)
         networks = self._networks_to_fit()
         with calling_items("photo"):
+            if networks.joint is not None and len(new := new_tags_of(tags)):
+                whole = PhotoIndex(entries, networks, self.n_jobs, self.verbose, client)
+                tags = taught(tags, new, whole, self._detector, partial(self._best_scores, entries, whole))
             tags = with_seeds(tags, lambda: self._search_space(entries, client))
             training = Training.of(entries, tags, groups_of(photos, groups), np.int8)
             overruled = self._overruled_kinds(training.label_names)
@@ -191,17 +210,24 @@ class PhotoTagger(TableLearner):
             groups = merged_groups(training.groups, bursts_of(details))
             # From here on, a photo is its row in the index.
             training = training._replace(bags=np.searchsorted(used, range(len(entries))), groups=groups)
-            return self._fit_table(training, partial(self._learn_from, index, overruled))
+            self._fit_table(training, partial(self._learn_from, index, phrases_of(tags), overruled))
+        self._in_memory = _Memory.of(self, entries, used, index)
+        return self
 
-    def _learn_from(self, index: PhotoIndex, overruled: dict[int, str], training: Training) -> Learned:
+    def _learn_from(
+        self, index: PhotoIndex, phrases: list[str], overruled: dict[int, str], training: Training
+    ) -> Learned:
         if len(training.bags) < 2:
             raise ValueError("a tag is learned by comparing photos, so at least 2 are needed")
-        fit = fit_photo_tagger(index, training, overruled, check_random_state(self.random_state))
+        fit = fit_photo_tagger(index, training, phrases, overruled, check_random_state(self.random_state))
         warn_of_tags(training.labels, fit.everywhere, training.label_names)
         backbone, joint = index.networks
         assert backbone is not None
+        places = os.fspath(self.detector), os.fspath(self.segmenter)
+        name_weights = np.where(fit.trust >= TRUSTED, 1, fit.trust)
         predictor = replace(
             fit.predictor,
+            objects=None if joint is None else ObjectModel(*places, phrases, fit.is_object, name_weights),
             backbone=os.fspath(self.backbone),
             backbone_version=backbone.source.version,
             backbone_dtype=backbone.dtype,
@@ -308,7 +334,8 @@ class PhotoTagger(TableLearner):
         Returns
         -------
         iterator of PhotoMaps
-            One for each photo, in order. They are worked out a few at a time, as they are asked for.
+            One for each photo, in order. They are worked out a few at a time, as they are asked for. A tag
+            that was given but is not there is among a photo's ``not_found``.
         """
         entries = listed_photos(photos)
         check_photo_rows(entries, Y)
@@ -380,19 +407,101 @@ class PhotoTagger(TableLearner):
     def _maps_of(
         self, photos: list[Any], is_given: np.ndarray, probabilities: np.ndarray
     ) -> Iterator[PhotoMaps]:
-        def maps(photo: FinePhoto) -> PhotoMaps:
+        def from_maps(photo: FinePhoto) -> PhotoMaps:
             tags = np.flatnonzero(is_given[photo.position])
             return self.predictor_.locate(photo, tags, probabilities[photo.position], self.label_names_)
 
-        return self._on_fine_photos(maps, photos)
+        if self.predictor_.objects is None:
+            return self._on_fine_photos(from_maps, photos)
+        self._complete_fit()
+        locator = self._locator()
+        index = PhotoIndex(photos, self._networks(), self.n_jobs, 0)
+        chances = expit(rules_of(self).scores(_indexed_logits(self.predictor_, index, range(len(photos)))))
+        memory = vars(self).get("_in_memory")
+        for row, glance in enumerate(index.glances):
+            if memory and glance.key in memory.rows:
+                # The model has seen this photo with its tags, right or wrong.
+                chances[row] = np.minimum(chances[row], self.support_[memory.rows[glance.key]] + 0.01)
+
+        def with_objects(photo: FinePhoto) -> PhotoMaps:
+            tags = np.flatnonzero(is_given[photo.position])
+            return locator.locate(photo, index, tags, chances[photo.position], self.label_names_)
+
+        return self._on_fine_photos(with_objects, photos)
 
     def _on_fine_photos(self, task: Callable[[FinePhoto], Any], photos: list[Any]) -> Iterator[Any]:
-        backbone = self._networks().backbone
+        """``task`` of each photo in order, with only a few of them in memory."""
+        backbone, fitted = self._networks().backbone, self.predictor_
         assert backbone is not None
-        trims_frames = self.predictor_.space is not None
-        return map_fine_photos(
-            task, photos, backbone, self.predictor_.reading.max_side, trims_frames, self.n_jobs
-        )
+
+        def run(position: int) -> Any:
+            return task(
+                FinePhoto(
+                    photos[position], position, backbone, fitted.reading.max_side, fitted.space is not None
+                )
+            )
+
+        for start in range(0, len(photos), _LOCATED_AT_ONCE):
+            yield from self._side_by_side(run, range(start, min(start + _LOCATED_AT_ONCE, len(photos))))
+
+    def _side_by_side(self, task: Callable[[int], Any], rows: Sequence[int], title: str = "") -> list[Any]:
+        """One thread a photo is faster than all the threads on each."""
+        with (
+            one_thread_a_call() if len(rows) > 1 and self.device == "cpu" else nullcontext(),
+            blas_threads(1),
+        ):
+            results = map_on_threads(task, rows, self.n_jobs)
+            return list(progress(results, title, self.verbose * bool(title), total=len(rows), unit="photo"))
+
+    def _detector(self) -> Detector:
+        return Detector.named(self.detector, None, self.backbone_dtype, self.device)
+
+    def _best_scores(
+        self, photos: list[Any], index: PhotoIndex, detector: Detector, rows: np.ndarray, names: np.ndarray
+    ) -> np.ndarray:
+        def best(row: int) -> np.ndarray:
+            return detector.proposals(photos[row], index.glances[row].key).scores(names).max(axis=0)
+
+        return np.array(self._side_by_side(best, rows.tolist(), "detecting"))
+
+    def _locator(self) -> ObjectLocator:
+        objects = self.predictor_.objects
+        assert objects is not None
+        detector = _place_now(objects.detector, objects.detector_version, self.detector)
+        return ObjectLocator(self.predictor_, rules_of(self).parents, detector, self.device)
+
+    def _complete_fit(self) -> None:
+        """Learn the objects of the tags whose names are not trusted. That waits until it is needed."""
+        memory = vars(self).get("_in_memory")
+        if not (memory and memory.examples):
+            return
+        photos = [photo for own in memory.examples.values() for photo in own]
+        unreadable = unreadable_photos(photos)  # They may have been moved since the fit.
+        owners = [tag for tag, own in memory.examples.items() for _ in own]
+        kept = [(owners[row], photo) for row, photo in enumerate(photos) if row not in unreadable]
+        kept = [(tag, photo) for tag, photo in kept if sum(own == tag for own, _ in kept) > 1]
+        if kept:
+            locator = self._locator()
+            index = PhotoIndex([photo for _, photo in kept], self._networks(), self.n_jobs, 0)
+
+            def scene(row: int) -> Scene:
+                return locator.scene(kept[row][1], pixels_of(kept[row][1], row), index, row)
+
+            examples: dict[int, list[Scene]] = {}
+            for (tag, _), own in zip(
+                kept, self._side_by_side(scene, range(len(kept)), "detecting"), strict=True
+            ):
+                examples.setdefault(tag, []).append(own)
+            self.predictor_ = replace(self.predictor_, objects=locator.taught(examples))
+        self._in_memory = memory._replace(examples={})
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_in_memory"}
 
     def _index(self, photos: Sequence[Any], client: Any = None) -> PhotoIndex:
         return PhotoIndex(photos, self._networks(), self.n_jobs, self.verbose, client)
@@ -422,6 +531,24 @@ class PhotoTagger(TableLearner):
             return Networks(backbone, None)
         place = _place_now(fitted.joint_model, fitted.joint_version, self.joint_model)
         return Networks(backbone, JointModel.checked(place, fitted.joint_version, *running))
+
+
+class _Memory(NamedTuple):
+    """What a model knows of its training photos while it lives. No file or pickle holds this."""
+
+    rows: dict[str, int]  # by each picture's digest
+    examples: dict[int, list[Any]]  # by tag, the photos that its objects are still to be learned from
+
+    @classmethod
+    def of(cls, model: PhotoTagger, photos: list[Any], used: np.ndarray, index: PhotoIndex) -> Self:
+        objects, examples = model.predictor_.objects, {}
+        for tag in np.flatnonzero(objects.is_object & (objects.name_weights < 1)) if objects else ():
+            rows = np.flatnonzero(model.tags_[:, tag])
+            surest = rows[np.argsort(-model.support_[rows, tag], kind="stable")]
+            examples[int(tag)] = [photos[row] for row in surest[:N_EXAMPLES]]
+        return cls(
+            {glance.key: row for glance, row in zip(index.glances, used.tolist(), strict=True)}, examples
+        )
 
 
 def _indexed_logits(predictor: PhotoPredictor, index: PhotoIndex, rows: Sequence[int]) -> np.ndarray:

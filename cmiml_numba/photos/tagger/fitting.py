@@ -22,7 +22,17 @@ from cmiml_numba.models.tag_table.new_tags import graded
 from cmiml_numba.models.training import Training
 from cmiml_numba.photos.encoding.index import JointModel, PhotoIndex
 from cmiml_numba.photos.tagger import mixing
-from cmiml_numba.photos.tagger.kinds import ANY_NAME, BACKDROP_NAMES, THING_NAMES, followers, name_hints
+from cmiml_numba.photos.tagger.kinds import (
+    ANY_NAME,
+    BACKDROP,
+    BACKDROP_NAMES,
+    SURELY_BACKDROP,
+    SURELY_THING,
+    THING,
+    THING_NAMES,
+    followers,
+    name_hints,
+)
 from cmiml_numba.photos.tagger.maps import LearnedMaps, TagKnowledge, learn_maps
 from cmiml_numba.photos.tagger.names import GENERAL_NAMES, distinctive, fit_names
 from cmiml_numba.photos.tagger.predictor import PhotoPredictor
@@ -32,16 +42,24 @@ from cmiml_numba.photos.tagger.whole_photos import fit_whole_photos, map_sample
 from cmiml_numba.photos.tagger.witnesses import fit_witnesses, witness_scores
 from cmiml_numba.runtime.threads import blas_threads
 
+_NEARLY_ALL = 0.9
+
 
 class PhotoFit(NamedTuple):
     predictor: PhotoPredictor
     maps: LearnedMaps
     everywhere: np.ndarray  # (n_labels,) mask of the tags on too many photos to be located
     held_out: np.ndarray  # (n_photos, n_labels) float32 log odds
+    is_object: np.ndarray  # (n_labels,) mask of the tags that a detector may find
+    trust: np.ndarray  # (n_labels,) of the names
 
 
 def fit_photo_tagger(
-    index: PhotoIndex, training: Training, overruled: Mapping[int, str], rng: np.random.RandomState
+    index: PhotoIndex,
+    training: Training,
+    phrases: list[str],
+    overruled: Mapping[int, str],
+    rng: np.random.RandomState,
 ) -> PhotoFit:
     """``training.bags`` are the photos' rows in the ``index``. ``overruled`` fixes some tags' kinds."""
     rows = np.array(training.bags)
@@ -52,7 +70,7 @@ def fit_photo_tagger(
     joint = index.joint_vectors(rows)
     backbone, joint_model = index.networks
     assert backbone is not None
-    names, knowledge = _from_names(joint_model, joint, training, overruled)
+    names, trust, knowledge = _from_names(joint_model, joint, training, phrases, overruled)
 
     targets = graded(tags, training.seeds)
     space, whole, by_whole = fit_whole_photos(summaries, joint, targets, training.group_codes, rng)
@@ -106,22 +124,31 @@ def fit_photo_tagger(
     # Each block of log odds takes the place of the scores that it was made from.
     for block, logits in index.map_blocks(lambda block: (block, held_out(block)), len(rows)):
         by_whole[block] = logits
-    return PhotoFit(predictor, maps, everywhere, by_whole)
+    # A thing such as a building or a forest has no one box.
+    is_object = (np.array(maps.kinds) != BACKDROP) & (knowledge.hints > SURELY_BACKDROP)
+    return PhotoFit(predictor, maps, everywhere, by_whole, is_object, trust)
 
 
 def _from_names(
-    model: JointModel | None, joint: np.ndarray, training: Training, overruled: Mapping[int, str]
-) -> tuple[Linear, TagKnowledge]:
-    """The names' scores, and what they tell the maps. Without a joint model, a name's vector is empty."""
+    model: JointModel | None,
+    joint: np.ndarray,
+    training: Training,
+    phrases: list[str],
+    overruled: Mapping[int, str],
+) -> tuple[Linear, np.ndarray, TagKnowledge]:
+    """The names' scores and trust, and what they tell the maps. Without a joint model, they say nothing."""
 
     def vectors(words: Sequence[str]) -> np.ndarray:
         return model.words(words) if model else np.zeros((len(words), 0), np.float32)
 
     tags = training.labels > 0
-    words = vectors(training.label_names)
+    words = vectors(phrases)
     scores, trust = fit_names(joint, distinctive(words, vectors(GENERAL_NAMES)), tags)
+    # Nothing can test the name of a tag that all the photos have.
+    trust[tags.mean(axis=0) > _NEARLY_ALL] = 1
     below = descendants(training.label_names, training.paths)
-    # Codes are all much like each other.
-    follows = followers(tags, words * (trust > 0.5)[:, None], vectors([ANY_NAME])[0], below)
     hints = trust * name_hints(words, vectors(THING_NAMES), vectors(BACKDROP_NAMES))
-    return scores, TagKnowledge(follows, hints, overruled)
+    hints[list(overruled)] = [SURELY_THING if kind == THING else -SURELY_THING for kind in overruled.values()]
+    # Codes are all much like each other.
+    follows = followers(tags, words * (trust > 0.5)[:, None], vectors([ANY_NAME])[0], hints, below)
+    return scores, trust, TagKnowledge(follows, hints, overruled)

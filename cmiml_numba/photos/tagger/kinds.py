@@ -11,7 +11,8 @@ Left to compete, "bengal" would be what "tiger" leaves over, which is the forest
 one tag *follows* the other, and takes the same regions:
 
 - A keyword's parent in the tree follows the keywords below it.
-- A tag refines another, and follows it, if it nearly always comes with it and their names are alike.
+- A tag refines another, and follows it, if it nearly always comes with it, and their names are alike and
+  of one kind.
 """
 
 from collections.abc import Mapping, Sequence
@@ -30,6 +31,9 @@ THING_NAMES = "an object", "an animal", "a vehicle"
 BACKDROP_NAMES = "a background", "scenery", "a landscape"
 # A name is compared with another by what sets each apart from this one.
 ANY_NAME = "something"
+# Beyond these hints, a name is plainly a thing's or a backdrop's.
+SURELY_THING, SURELY_BACKDROP = 0.08, -0.04
+_SAME_KIND = 0.08  # the most by which the hints of two names for one thing differ
 _NEARLY_ALWAYS, _FEWEST_PHOTOS, _LEAST_COSINE = 0.9, 3, 0.5
 
 
@@ -114,11 +118,16 @@ def small_things(
 
 
 def followers(
-    tags: np.ndarray, words: np.ndarray, any_name: np.ndarray, below: Mapping[int, list[int]]
+    tags: np.ndarray,
+    words: np.ndarray,
+    any_name: np.ndarray,
+    hints: np.ndarray,
+    below: Mapping[int, list[int]],
 ) -> np.ndarray:
     """(n_labels, n_labels) mask of whether the row's tag follows the column's, directly or through others.
 
     ``words`` (n_labels, d) are the names' vectors, and ``any_name`` is that of ``ANY_NAME``.
+    ``hints`` are as from :func:`name_hints`.
     """
     present = tags[:: len(tags) // 20_000 + 1].astype(np.float32)
     together = present.T @ present
@@ -128,6 +137,8 @@ def followers(
     rank = np.argsort(np.argsort(-counts, kind="stable"))
     follows = together >= np.maximum(_NEARLY_ALWAYS * counts, _FEWEST_PHOTOS)[:, None]
     follows &= (distinctive @ distinctive.T >= _LEAST_COSINE) & (rank[:, None] > rank)
+    # Names that only occur together are alike too, as "boat" and "water" are.
+    follows &= np.abs(hints[:, None] - hints) < _SAME_KIND
     parents = list(below)
     follows[:, parents] = follows[parents] = False
     for parent, children in below.items():

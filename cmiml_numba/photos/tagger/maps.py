@@ -26,7 +26,7 @@ import numpy as np
 
 from cmiml_numba.photos.encoding.patches import PatchGroups
 from cmiml_numba.photos.tagger import kinds
-from cmiml_numba.photos.tagger.kinds import BACKDROP, THING, UNLOCATED, TaggedPhoto
+from cmiml_numba.photos.tagger.kinds import BACKDROP, SURELY_THING, THING, UNLOCATED, TaggedPhoto
 from cmiml_numba.photos.tagger.regression import Linear, RegionRidge, TargetSums, over_peak, over_range
 from cmiml_numba.photos.tagger.settings import MapSettings
 
@@ -82,6 +82,7 @@ def learn_maps(
     kind = np.where((thingness > settings.least_thingness) | (takes @ is_small), THING, BACKDROP).astype(
         object
     )
+    kind[known.hints > SURELY_THING] = THING
     kind[list(known.overruled)] = list(known.overruled.values())
     kind[~given.any(axis=0)] = UNLOCATED
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
 from scipy.special import expit
@@ -19,14 +19,12 @@ from cmiml_numba.photos.pixels.maps import PhotoMaps, piece_boxes
 from cmiml_numba.photos.pixels.reading import split_pair
 from cmiml_numba.photos.tagger import mixing
 from cmiml_numba.photos.tagger.kinds import THING, UNLOCATED
+from cmiml_numba.photos.tagger.objects import ObjectModel
 from cmiml_numba.photos.tagger.regression import Linear, over_peak
 from cmiml_numba.photos.tagger.settings import Reading
 from cmiml_numba.photos.tagger.whole_photos import PhotoSpace
 from cmiml_numba.photos.tagger.witnesses import witness_scores
-from cmiml_numba.runtime.threads import blas_threads, map_on_threads
 from cmiml_numba.state.fields import MAY_BE_ABSENT
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +45,9 @@ class PhotoPredictor:
     names: Annotated[Linear | None, MAY_BE_ABSENT] = None  # one function for each tag, on the joint vector
     joint_model: Annotated[str | None, MAY_BE_ABSENT] = None  # None for the quick setting
     joint_version: Annotated[str | None, MAY_BE_ABSENT] = None
+    objects: Annotated[ObjectModel | None, MAY_BE_ABSENT] = (
+        None  # None if it is quick, or of an earlier release
+    )
 
     def logits(self, index: PhotoIndex, rows: Sequence[int]) -> np.ndarray:
         """(n_rows, n_labels) the log odds of each tag."""
@@ -66,29 +67,24 @@ class PhotoPredictor:
         """(n_labels,) for a model of release 0.2.0, whose five sources of evidence all came from
         the full grid.
         """
-        features = photo.patches.features
+        patches, token = photo.described()
+        features = patches.features
         scores = self.maps.of(features)
         shares_won = np.bincount(scores.argmax(axis=1), minlength=scores.shape[1]) / len(scores)
         evidence = [
             np.sort(scores, axis=0)[-self.reading.n_best_patches :, :-1].mean(axis=0),
             scores[:, :-1].mean(axis=0),
             np.sqrt(shares_won[:-1]),
-            witness_scores(photo.patches, self.maps, self.on_witnesses, self.reading.witness_temperature),
-            self.whole.of(np.r_[photo.token, features.mean(axis=0)]),
+            witness_scores(patches, self.maps, self.on_witnesses, self.reading.witness_temperature),
+            self.whole.of(np.r_[token, features.mean(axis=0)]),
         ]
         return self.mix @ np.array(evidence) + self.biases
 
     def locate(
         self, photo: FinePhoto, tags: np.ndarray, probabilities: np.ndarray, label_names: list[str]
     ) -> PhotoMaps:
-        """The maps of these ``tags``, whose ``probabilities`` (n_labels,) weigh their boxes' scores.
-
-        A frame belongs to no tag.
-        """
-        kinds = np.array(self.kinds)[tags]
-        maps = np.zeros((len(tags), *photo.pixels.shape[:2]), dtype=np.float32)
-        if (has_map := kinds != UNLOCATED).any():
-            maps[has_map, *photo.area] = self._maps(photo, tags[has_map], kinds[has_map] == THING)
+        """From the maps alone. The ``probabilities`` (n_labels,) weigh the boxes' scores."""
+        maps = self.maps_of(photo, tags)
         boxes = [
             (*box[:5], box[5] * float(probabilities[tag]))
             for tag, own in zip(tags, maps, strict=True)
@@ -96,56 +92,49 @@ class PhotoPredictor:
         ]
         return PhotoMaps(photo.shape, label_names, tags, maps, boxes=boxes)
 
+    def maps_of(self, photo: FinePhoto, tags: np.ndarray) -> np.ndarray:
+        """(n_tags, h, w) probabilities. A frame belongs to no tag."""
+        kinds = np.array(self.kinds)[tags]
+        maps = np.zeros((len(tags), *photo.pixels.shape[:2]), dtype=np.float32)
+        if (has_map := kinds != UNLOCATED).any():
+            maps[has_map, *photo.area] = self._maps(photo, tags[has_map], kinds[has_map] == THING)
+        return maps
+
     def _maps(self, photo: FinePhoto, tags: np.ndarray, is_thing: np.ndarray) -> np.ndarray:
         """(n_tags, h, w) probabilities on the photo's picture area."""
         reading = self.reading
         picture = photo.pixels[photo.area]
-        own = self.maps.of(photo.patches.features, [*tags, -1])
-        smoothed = photo.patches.smoothing(reading.temperature) @ own
+        patches, _ = photo.described()
+        own = self.maps.of(patches.features, [*tags, -1])
+        smoothed = patches.smoothing(reading.temperature) @ own
         by_patch = reading.own_weight * own + (1 - reading.own_weight) * smoothed
-        planes = reading.edges.apply(by_patch[photo.patches.grid].transpose(2, 0, 1), picture)
+        planes = reading.edges.apply(by_patch[patches.grid].transpose(2, 0, 1), picture)
         by_pixel = planes.reshape(len(planes), -1).T
         bar = reading.claims.bar(by_pixel[:, -1:], self.untagged_share)
         margins = reading.claims.margins(over_peak(by_pixel[:, :-1]), is_thing, bar)
         return expit(reading.steepness * margins).T.reshape(-1, *picture.shape[:2])
 
 
-class FinePhoto(NamedTuple):
+@dataclass
+class FinePhoto:
+    """A photo whose full grid of patches is worked out only if a map needs it."""
+
+    entry: Any
     position: int
-    pixels: np.ndarray  # (h, w, 3) the scaled photo
-    shape: tuple[int, int]  # of the upright photo before scaling
-    area: tuple[slice, slice]  # of the pixels, which the patches cover
-    patches: PatchGroups
-    token: np.ndarray
+    backbone: Backbone
+    max_side: int
+    trims_frames: bool
 
+    def __post_init__(self) -> None:
+        self._settings = Settings("grid", 1, self.max_side)  # Nothing is cut into regions.
+        # The scaled pixels (h, w, 3), and the size of the upright photo before scaling.
+        self.pixels, self.shape = Photo(split_pair(self.entry)[0], self.position, self._settings).decoded()
+        self.area = picture_area(self.pixels) if self.trims_frames else (slice(None), slice(None))
+        self._described: tuple[PatchGroups, np.ndarray] | None = None
 
-def map_fine_photos(
-    task: Callable[[FinePhoto], Result],
-    photos: Sequence[Any],
-    backbone: Backbone,
-    max_side: int,
-    trims_frames: bool,
-    n_jobs: int | None,
-) -> Iterator[Result]:
-    """``task`` of each photo in order, lazily, with only a batch of them in memory."""
-    settings = Settings("grid", 1, max_side)  # Nothing is cut into regions, so only the size matters.
-
-    def decoded(position: int) -> tuple[np.ndarray, tuple[int, int]]:
-        return Photo(split_pair(photos[position])[0], position, settings).decoded()
-
-    step = backbone.batch_size
-    for start in range(0, len(photos), step):
-        positions = range(start, min(start + step, len(photos)))
-        pixels, shapes = zip(*map_on_threads(decoded, positions, n_jobs), strict=True)
-        areas = [picture_area(own) if trims_frames else (slice(None), slice(None)) for own in pixels]
-        pictures = [Photo(own[area], 0, settings) for own, area in zip(pixels, areas, strict=True)]
-        batch = []
-        for k, patches in enumerate(backbone.patches(pictures)):
-            grid = PatchGroups.of_each_patch(patches.grid)
-            batch.append(
-                FinePhoto(positions[k], pixels[k], shapes[k], areas[k], grid, unit(patches.class_token))
-            )
-        # One BLAS thread a photo is faster, and gives the same bits for every n_jobs.
-        with blas_threads(1):
-            results = list(map_on_threads(task, batch, n_jobs))
-        yield from results
+    def described(self) -> tuple[PatchGroups, np.ndarray]:
+        """The patches, which cover the ``area``; and the class token."""
+        if self._described is None:
+            [patches] = self.backbone.patches([Photo(self.pixels[self.area], 0, self._settings)])
+            self._described = PatchGroups.of_each_patch(patches.grid), unit(patches.class_token)
+        return self._described

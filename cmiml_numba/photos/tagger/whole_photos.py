@@ -94,7 +94,7 @@ def fit_whole_photos(
         products += (targets[rows].T @ block).T
     # SciPy's would hold up every other thread meanwhile, and so the window.
     factor = np.linalg.cholesky(gram.T)
-    weights = linalg.cho_solve((factor.T, False), products, check_finite=False).astype(np.float32)
+    weights = linalg.cho_solve((factor.T, False), products, check_finite=False).astype(np.float32, order="C")
 
     factor = factor.astype(np.float32, order="F")
     del gram
