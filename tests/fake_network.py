@@ -64,9 +64,9 @@ def install_joint_model(monkeypatch):
     monkeypatch.setattr(joint_network, "scale_and_bias", lambda _: np.array([40.0, -10.0]))
 
 
-def install_detector(monkeypatch):
-    """It boxes each patch of one colour, and knows "ball" and "stone". Returns the photos that it sees."""
-    seen, colours = [], np.array([*COLOURS.values()])
+def install_detector(monkeypatch, palette=COLOURS, known=("ball", "stone")):
+    """It boxes each patch of one colour, and knows some names. Returns the photos that it sees."""
+    seen, colours = [], np.array([*palette.values()])
     n_kinds = len(colours)
 
     def nearest_colour(photo):
@@ -85,7 +85,7 @@ def install_detector(monkeypatch):
         return detector.Proposals(np.float32(corners), np.float32(vectors), -0.7 * ones, 10 * ones)
 
     def name(_, text):
-        named = [own in ("ball", "stone") and (own in text or text.endswith(" object")) for own in COLOURS]
+        named = [kind in known and (kind in text or text.endswith(" object")) for kind in palette]
         return np.float32([*named, -(not any(named))])
 
     def outline(_, photo, corners):

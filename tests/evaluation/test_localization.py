@@ -20,10 +20,9 @@ from cmiml_numba.photos.encoding import network
 from cmiml_numba.runtime import pretrained
 from data_loaders.reproduction import plan
 from tests.data_loaders.made_up_voc import COLOURS, write_voc
+from tests.fake_network import install_detector, install_joint_model
 
-# Most of VOC's classes are on none of the made-up photos.from tests.fake_network import install_joint_model
-from tests.fake_network import install_joint_model
-
+# Most of VOC's classes are on none of the made-up photos.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
@@ -45,6 +44,7 @@ def colour_network(tmp_path, monkeypatch):
     monkeypatch.setattr(network, "load_network", lambda *_: None)
     monkeypatch.setattr(network, "run_network", colours)
     install_joint_model(monkeypatch)
+    install_detector(monkeypatch, COLOURS | {"ground": (128, 128, 128)}, COLOURS)
     monkeypatch.setattr("data_loaders.reproduction.check_deep", lambda _: None)
 
 
@@ -71,15 +71,15 @@ def test_the_default_run_on_voc(home, colour_network):
         == 0
     )
     results = pd.read_csv(out / "localization.csv", index_col="method")
-    assert list(results.index) == ["PhotoTagger", "Tagger-regions"]
-    assert (results[["corloc", "tagging_ap"]] > 0.8).all(axis=None)
+    assert list(results.index) == ["PhotoTagger", "PhotoTagger-codes", "Detector-alone", "Tagger-regions"]
+    assert (results[["corloc", "box_ap", "tagging_ap"]] > 0.8).all(axis=None)
     assert (results["in_box"] > 0.5).all()  # A box covers under a quarter of its photo.
-    assert (results["model_megabytes"] > 0).all()
+    assert (results["model_megabytes"].drop("Detector-alone") > 0).all()
     by_label = pd.read_csv(out / "localization_per_label.csv")
-    assert by_label[["label", "n_photos"]].to_numpy().tolist() == [["bus", 2], ["cat", 2], ["dog", 2]] * 2
+    assert by_label[["label", "n_photos"]].to_numpy().tolist() == [["bus", 2], ["cat", 2], ["dog", 2]] * 4
     page = (out / "report.html").read_text("utf-8")
     assert all(f"PhotoTagger: {kind} photos" in page for kind in ("good", "typical", "worst"))
-    assert page.count("<figcaption>ground truth") == 12
+    assert page.count("<figcaption>ground truth") == 24
 
 
 def test_pixel_labels_and_exact_outlines(marked, colour_network, tmp_path):
