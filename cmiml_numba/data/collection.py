@@ -1,8 +1,9 @@
 """What photos, documents and bags have in common once they are read."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,8 @@ class Collection:
     name: str  # what reports call it
     tags: TagTable
     groups: list[str] | None = None  # each item's patient, case or the like
+    # The columns of the user's table that were used for nothing: by title, each item's cell as text.
+    columns: Mapping[str, list[str]] = MappingProxyType({})
     why_untagged: Text | None = None  # if the reader would not guess which tags are meant
 
     bag_ids = Alias("tags.bag_ids")
@@ -59,6 +62,9 @@ class Collection:
 
     def _groups_at(self, rows: np.ndarray) -> list[str] | None:
         return None if self.groups is None else [self.groups[row] for row in rows]
+
+    def _columns_at(self, rows: np.ndarray) -> dict[str, list[str]]:
+        return {title: [cells[row] for row in rows] for title, cells in self.columns.items()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "tags" not in state:  # Releases before 0.4.0 kept the table's parts side by side.

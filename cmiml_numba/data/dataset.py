@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -65,6 +65,8 @@ class Dataset(Collection):
         stored as booleans. For scoring only.
     groups : n_bags values, optional
         Each bag's patient, site or the like. Stored as strings.
+    columns : dict of str to list of n_bags str, optional
+        The columns of a table that were used for nothing, by title. An NPZ file does not keep them.
 
     Examples
     --------
@@ -96,6 +98,7 @@ class Dataset(Collection):
         origin: PhotoOrigin | None = None,
         instance_tags: Any = None,
         groups: Iterable[Any] | None = None,
+        columns: Mapping[str, list[str]] | None = None,
     ) -> None:
         self.bags = check_bags(bags)
         (n_bags, n_features), n_instances = self.bags.shape, int(self.bags.offsets[-1])
@@ -120,6 +123,7 @@ class Dataset(Collection):
         self.groups = None if groups is None else [str(group) for group in groups]
         if self.groups is not None and len(self.groups) != n_bags:
             raise ValueError(f"there are {n_bags} bags but {len(self.groups)} groups")
+        self.columns = dict(columns or {})
 
     @property
     def medium(self) -> str:
@@ -171,6 +175,7 @@ class Dataset(Collection):
             origin=self.origin and replace(self.origin, photos=[self.origin.photos[bag] for bag in chosen]),
             instance_tags=None if self.instance_tags is None else self.instance_tags[rows],
             groups=self._groups_at(chosen),
+            columns=self._columns_at(chosen),
         )
         part._medium = self._medium
         return part

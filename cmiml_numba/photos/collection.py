@@ -52,6 +52,8 @@ class Photos(Collection):
         "keywords", "subfolders", or the name of a file of tags.
     why_untagged : str, optional
         Why no tags were read.
+    columns : dict of str to list of n_photos str
+        The columns of the table that were used for nothing, by title.
 
     Examples
     --------
@@ -80,6 +82,7 @@ class Photos(Collection):
     name: str = "photos"
     tag_source: str = ""
     why_untagged: Text | None = None
+    columns: Mapping[str, list[str]] = field(default_factory=dict)
     medium = "photos"
 
     def subset(self, key: Any) -> Photos:
@@ -97,7 +100,8 @@ class Photos(Collection):
         """
         rows = np.arange(len(self))[key]
         paths = [self.paths[row] for row in rows]
-        return replace(self, paths=paths, tags=self.tags.subset(rows), groups=self._groups_at(rows))
+        groups, columns = self._groups_at(rows), self._columns_at(rows)
+        return replace(self, paths=paths, tags=self.tags.subset(rows), groups=groups, columns=columns)
 
     def _fingerprint(self, position: int) -> str:
         return photo_fingerprint(self.paths[position])

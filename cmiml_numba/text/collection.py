@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,8 @@ class Documents(Collection):
         Each document's group.
     name : str
         What reports call the documents.
+    columns : dict of str to list of n_documents str
+        The columns of the table that were used for nothing, by title.
 
     Examples
     --------
@@ -54,6 +56,7 @@ class Documents(Collection):
     tags: TagTable
     groups: list[str] | None = None
     name: str = "documents"
+    columns: Mapping[str, list[str]] = field(default_factory=dict)
     medium = "text"
 
     def subset(self, key: Any) -> Documents:
@@ -71,7 +74,8 @@ class Documents(Collection):
         """
         rows = np.arange(len(self))[key]
         passages = [self.passages[row] for row in rows]
-        return replace(self, passages=passages, tags=self.tags.subset(rows), groups=self._groups_at(rows))
+        groups, columns = self._groups_at(rows), self._columns_at(rows)
+        return replace(self, passages=passages, tags=self.tags.subset(rows), groups=groups, columns=columns)
 
     def _fingerprint(self, position: int) -> str:
         return text_fingerprint(self.passages[position])
