@@ -12,8 +12,8 @@ from cmiml_numba.text import network
 WIDTH = 48
 
 
-def word_counts(text, max_tokens=256):
-    words = re.findall(r"\w+", text.lower())[:max_tokens]
+def word_counts(text):
+    words = re.findall(r"\w+", text.lower())
     return np.bincount([zlib.crc32(word.encode()) % WIDTH for word in words], minlength=WIDTH)
 
 
@@ -21,10 +21,9 @@ def install(monkeypatch, folder):
     """Use it, with a cache in ``folder``. The result collects the passages of each call to the network."""
     calls = []
 
-    def run(_, passages, max_tokens, batch_size, pooling):
+    def run(_, passages, encoder):
         calls.append(list(passages))
-        was_cut = [len(text.split()) > max_tokens for text in passages]
-        return np.array([word_counts(text, max_tokens) for text in passages], dtype=float), np.array(was_cut)
+        return np.array([word_counts(text) for text in passages], dtype=float)
 
     monkeypatch.setenv("CMIML_CACHE", str(folder / "cache"))
     monkeypatch.setattr(pretrained, "hub_commit", lambda _, name: f"of {name}")

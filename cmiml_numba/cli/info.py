@@ -6,7 +6,7 @@ from argparse import Namespace
 import numpy as np
 import pandas as pd
 
-from cmiml_numba.cli.inputs import chosen_tags, data_medium, reader_options
+from cmiml_numba.cli.inputs import chosen_tags, data_medium, reader_options, say_columns
 from cmiml_numba.runtime.messages import listed, user_warning
 
 
@@ -14,6 +14,7 @@ def run(args: Namespace) -> None:
     medium = data_medium(args)
     items = chosen_tags(medium.reading.read(args.data, args.labels, reader_options(args)), args)
     print(*medium.reading.describe(items), sep="\n")
+    say_columns(items, with_reasons=True)
     if items.why_untagged:
         warnings.warn(user_warning(f"{args.data} has no tags: " + items.why_untagged), stacklevel=1)
     if items.groups:

@@ -17,6 +17,7 @@ from cmiml_numba.cli.inputs import (
     reader_options,
     refuse,
     refuse_tag_options,
+    say_columns,
 )
 from cmiml_numba.media.chain import Chain, takes
 from cmiml_numba.media.medium import Medium
@@ -35,6 +36,7 @@ def run(args: Namespace) -> int:
     outputs = _checked_options(args, medium, chain)
 
     items, failures = medium.reading.read_new(args.data, _reading(args, medium, tagger), chain)
+    say_columns(items)
     n_items = len(failures)
     unreadable = {}
     if items is not None:

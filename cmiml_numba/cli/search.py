@@ -13,6 +13,7 @@ from cmiml_numba.cli.inputs import (
     reader_options,
     refuse,
     refuse_tag_options,
+    say_columns,
 )
 from cmiml_numba.media.chain import takes
 from cmiml_numba.media.reading import medium_for_model, usable
@@ -34,6 +35,7 @@ def run(args: Namespace) -> None:
         refuse({"scheduler": "this search: only photos are indexed on a cluster"})
     check_output(args.out, args, [TABLE, PAGE, *medium.showing.review_files])
     items = medium.reading.read(args.data, None, reader_options(args) | {"labelled": False})
+    say_columns(items)
     # One bad file is named, and does not keep the others from being found.
     items = usable(items, True, args.jobs, writes_ids=True)
     with connected(args.scheduler) as client:

@@ -27,6 +27,8 @@ class Collection:
     groups: list[str] | None = None  # each item's patient, case or the like
     # The columns of the user's table that were used for nothing: by title, each item's cell as text.
     columns: Mapping[str, list[str]] = MappingProxyType({})
+    # By title, what each column was taken for, and why.
+    roles: Mapping[str, tuple[str, str]] = MappingProxyType({})
     why_untagged: Text | None = None  # if the reader would not guess which tags are meant
 
     bag_ids = Alias("tags.bag_ids")

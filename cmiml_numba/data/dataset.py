@@ -14,8 +14,9 @@ from cmiml_numba.data.bags import with_feature_names
 from cmiml_numba.data.collection import Collection, bag_fingerprint
 from cmiml_numba.data.file_bags import FileBags
 from cmiml_numba.data.frames.convert import frame_of, grid_of
-from cmiml_numba.data.frames.gather import gather
+from cmiml_numba.data.frames.gather import bag_ids_of, gather
 from cmiml_numba.data.frames.grid import Column, Columns
+from cmiml_numba.data.frames.groups import with_tables
 from cmiml_numba.data.frames.roles import find_roles
 from cmiml_numba.data.labels import bag_ids_of_frame, check_labels, compact
 from cmiml_numba.data.names import are_numbered, numbered_names
@@ -178,6 +179,7 @@ class Dataset(Collection):
             columns=self._columns_at(chosen),
         )
         part._medium = self._medium
+        part.roles = dict(self.roles)
         return part
 
     def to_frame(self) -> pd.DataFrame:
@@ -245,7 +247,8 @@ class Dataset(Collection):
         roles = find_roles(
             grid, bag_column, label_columns, feature_columns, instance_label_column, labelled=labelled
         )
-        return cls(**gather(grid, roles, decimal, labelled, tag_separator, uncertain=uncertain), name=name)
+        data = cls(**gather(grid, roles, decimal, labelled, tag_separator, uncertain=uncertain), name=name)
+        return with_tables(data, (grid, bag_ids_of(grid, roles.bag, warns=False)[1].tolist()))
 
     def _fingerprint(self, position: int) -> str:
         return bag_fingerprint(self.bags[position])

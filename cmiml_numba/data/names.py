@@ -1,10 +1,15 @@
 """Matching labels or features by name."""
 
+import os
 import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence, Set
+from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
+
+from cmiml_numba.runtime.messages import OptionError, option, warn_of
 
 # Pickles of release 0.2.0 hold feature names under this class.
 StoredNames = list
@@ -115,6 +120,26 @@ def row_order(wanted: list[Any] | None, given: list[Any] | None, what: str) -> l
 
 def _id_text(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def without_excluded(folder: Path, files: Sequence[Path], patterns: Sequence[str] | str | None) -> list[Path]:
+    """The ``files`` but those that a pattern fits, in any letter case: by any run of their paths' parts."""
+    kept = list(files)
+    for pattern in [patterns] if isinstance(patterns, str) else patterns or ():
+        literal = (
+            folded_name(os.fspath(pattern))
+            .replace("\\", "/")
+            .removeprefix("./")
+            .strip("/")
+            .replace("[", "[[]")
+        )
+        paths = {file: folded_name(f"/{file.relative_to(folder).as_posix()}/") for file in files}
+        fitting = {file for file, path in paths.items() if fnmatchcase(path, f"*/{literal}/*")}
+        warn_of(folder, "no file matches " + option("exclude"), [] if fitting else [pattern])
+        kept = [file for file in kept if file not in fitting]
+    if files and not kept:
+        raise OptionError(f"{folder}: " + option("exclude") + " leaves no file")
+    return kept
 
 
 def renamings(pairs: Sequence[tuple[Set[str], Set[str]]], counts: Mapping[str, int]) -> dict[str, str]:

@@ -16,13 +16,7 @@ from cmiml_numba.data.file_bags import FEATURE_SUFFIXES, FileBags
 from cmiml_numba.formats.options import READER_OPTIONS, Input, Value
 from cmiml_numba.formats.toolkits import first_lines, is_blocks, is_sparse, read_blocks, read_sparse_rows
 from cmiml_numba.runtime.memory import check_dense_size
-from cmiml_numba.runtime.messages import (
-    OptionError,
-    one_line,
-    option,
-    text_of,
-    value_error,
-)
+from cmiml_numba.runtime.messages import OptionError, one_line, option, text_of, value_error
 from cmiml_numba.runtime.storage import replacing
 
 _SLIDES = (Input.SLIDES, "slides.folder", "read_feature_files")
@@ -70,6 +64,7 @@ def read_dataset(
     uncertain: str | None = None,
     group_column: str | int | None = None,
     keep_unlisted: bool = False,
+    exclude: Sequence[str] | str | None = None,
 ) -> Dataset:
     """Read an ARFF, MAT, NPZ, CSV, TSV, xlsx or Parquet file, or a folder with one feature file a bag.
 
@@ -120,6 +115,8 @@ def read_dataset(
         The column of patients or other groups. By default one with a name such as ``patient`` or ``case_id``.
     keep_unlisted : bool
         Keep a folder's files that have no row in ``labels``, with unknown labels.
+    exclude : list of str, optional
+        Patterns of files and folders to leave out, such as ``Trash`` or ``*_old.h5``.
 
     Returns
     -------

@@ -83,11 +83,13 @@ READER_OPTIONS = (
     InputOption(
         "encoding", Input.ARFF | _ANY_TABLE, "NAME", "of text files; default: utf-8", default="utf-8-sig"
     ),
-    InputOption("tag_separator", _ANY_TABLE, "TEXT", "between tags in one cell; default: , ; or |"),
+    InputOption(
+        "tag_separator", _ANY_TABLE, "TEXT", "between tags in one cell; default: found from the cells"
+    ),
     InputOption(
         "uncertain",
         _ANY_TABLE,
-        help="how uncertain tags count, such as ? or -1 beside 0; a warning says how they do by default",
+        help="how uncertain tags count, such as ? or -1 beside 0; default: as unknown",
         choices=("absent", "present", "refuse"),
     ),
     InputOption("sheet", _ANY_TABLE, "NAME", "of an xlsx file"),
@@ -118,7 +120,7 @@ READER_OPTIONS = (
         "group_column",
         _ANY_TABLE,
         "COLUMN",
-        "the patients or other groups that are held out whole; default: a name such as patient or case_id",
+        "the patients or other groups that are held out whole; default: found by name or from the values",
         value=Value.COLUMN,
         group="tables",
     ),
@@ -170,6 +172,13 @@ READER_OPTIONS = (
         value=Value.NOTHING,
         default=False,
     ),
+    InputOption(
+        "exclude",
+        Input.SLIDES | Input.PHOTOS | Input.TEXT,
+        "PATTERN,PATTERN",
+        "files and folders to leave out, such as Trash or '*_mask.png'",
+        value=Value.NAMES,
+    ),
     InputOption("bags_variable", Input.MAT, "NAME", group="MAT files"),
     InputOption("labels_variable", Input.MAT, "NAME", group="MAT files"),
     InputOption("index_variable", Input.MAT, "NAME", group="MAT files"),
@@ -185,7 +194,7 @@ READER_OPTIONS = (
         "text_column",
         Input.TEXT,
         "COLUMN",
-        "the column of the documents' text; default: the one with a name such as text",
+        "the column of the documents' text; default: the one named so, or with the most prose",
         group="text",
     ),
     InputOption(

@@ -106,11 +106,9 @@ def read_blocks(
     if labels is None or not labelled:
         return Dataset(bags, bag_ids=ids)
     if has_table:
-        tags, groups, is_listed = read_bag_labels(
-            labels, ids, encoding=encoding, uncertain=uncertain, **options
-        )
-        warn_of(labels, "bags with no row, whose tags are unknown", list(compress(ids, ~is_listed)))
-        return Dataset(bags, tags, groups=groups)
+        table = read_bag_labels(labels, ids, encoding=encoding, uncertain=uncertain, **options)
+        warn_of(labels, "bags with no row, whose tags are unknown", list(compress(ids, ~table.is_listed)))
+        return table.given_to(Dataset(bags, table.tags))
     frame = _labels(labels, encoding, uncertain)
     if absent := [bag_id for bag_id in ids if bag_id not in frame.index]:
         raise ValueError(f"{labels} has no labels for the bags {listed(absent, 5)}")

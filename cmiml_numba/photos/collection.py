@@ -54,6 +54,8 @@ class Photos(Collection):
         Why no tags were read.
     columns : dict of str to list of n_photos str
         The columns of the table that were used for nothing, by title.
+    roles : dict of str to (str, str)
+        By title, what each column was taken for, and why.
 
     Examples
     --------
@@ -83,6 +85,7 @@ class Photos(Collection):
     tag_source: str = ""
     why_untagged: Text | None = None
     columns: Mapping[str, list[str]] = field(default_factory=dict)
+    roles: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     medium = "photos"
 
     def subset(self, key: Any) -> Photos:
@@ -130,7 +133,7 @@ def photo_fingerprint(path: Path) -> str:
     content = path.read_bytes()
     if path.suffix.lower() in RAW_SUFFIXES:
         with suppress(ValueError):
-            content = raw_preview(content, path.name)
+            content = raw_preview(content, path.name, takes_any=True)
     if content.startswith(_JPEG):
         last_scan = fingerprint_of(content[max(content.rfind(_SCAN), 0) :])
         main = _main_scans(content)

@@ -17,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 
 from cmiml_numba.catalogue.entries import Entry
 from cmiml_numba.data.dataset import Dataset
+from cmiml_numba.data.frames.groups import with_tables
 from cmiml_numba.data.prediction import Guesses, Prediction
 from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.formats.options import Input
@@ -124,7 +125,7 @@ class PhotoReading(Reading):
         listing = {name: value for name, value in options.items() if name != "skip_unreadable"}
         if listing.pop("own_tags", False):
             # A library's tags stay its keywords, however few there are and whatever its folders are called.
-            photos = read_photos(path, labelled=False)
+            photos = read_photos(path, labelled=False, exclude=options.get("exclude"))
             table = keyword_labels(path, photos.bag_ids, options.get("encoding", "utf-8-sig"), (ValueError,))
             return replace(photos, tags=table, tag_source="keywords")
         try:
@@ -331,12 +332,13 @@ class PhotoWriting(Writing):
     ) -> tuple[Photos, TaggedRows] | None:
         if tags is None:
             return None
-        photos, settings = read_photos(path, labelled=False), TableSettings.among(options)
+        settings = TableSettings.among(options)
+        photos = read_photos(path, labelled=False, exclude=settings.exclude)
         table, photo_of_row = photo_tags(path, photos.bag_ids, tags, settings)
         return photos, TaggedRows.of(table, photo_of_row, photos.bag_ids, settings.tag_separator)
 
     def plain_table_options(self, path: Path, options: Options) -> dict[str, Any]:
-        return {}
+        return among(options, ["exclude"])
 
     def check_name(self, tag: str) -> None:
         super().check_name(tag)

@@ -82,8 +82,13 @@ def load_weights(model: ModelSource, config: Any, dtype: str = "float32", kind: 
     return network
 
 
-def load_json(model: ModelSource, name: str) -> dict[str, Any]:
+def load_json(model: ModelSource, name: str) -> Any:
     """One of the model's files; empty if it has no such file."""
+    path = file_of(model, name)
+    return json.loads(path.read_bytes()) if path else {}
+
+
+def file_of(model: ModelSource, name: str) -> Path | None:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
@@ -96,10 +101,9 @@ def load_json(model: ModelSource, name: str) -> dict[str, Any]:
         except LocalEntryNotFoundError as error:
             raise OSError(f"its {name} is not on this machine, and the Hub cannot be reached") from error
         except EntryNotFoundError:
-            return {}
+            return None
     # For a file that it knows to be absent, the Hub's client gives a marker.
-    exists = isinstance(path, str | Path) and Path(path).is_file()
-    return dict(json.loads(Path(path).read_bytes())) if exists else {}
+    return Path(path) if isinstance(path, str | Path) and Path(path).is_file() else None
 
 
 def on_device(network: Any, device: str) -> Any:

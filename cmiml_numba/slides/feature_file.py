@@ -73,6 +73,14 @@ class FeatureFile:
         size = notes.get("patch_size_level0", notes.get("patch_size") if is_full_size else None)
         return float(size) if isinstance(size, Real) and 0 < float(size) < math.inf else None
 
+    def unit(self) -> str:
+        """Of the coordinates, if the file says that they are no pixels, as STAMP's micrometres are not."""
+        with _arrays(self.path) as (_, coordinates):
+            notes = {**coordinates.file.attrs, **coordinates.attrs} if hasattr(coordinates, "attrs") else {}
+        unit = notes.get("unit", notes.get("units", "um" if "tile_size_um" in notes else ""))
+        unit = unit.decode(errors="replace") if isinstance(unit, bytes) else str(unit)
+        return "" if unit.lower().startswith(("px", "pixel")) else unit
+
     def _read(self, array: Any, shape: tuple[int, int]) -> np.ndarray:
         if _stamp(self.path) != self.stamp or array.shape[-2:] != shape:
             raise ValueError("the file has changed since its folder was read; read the folder again")

@@ -1,32 +1,22 @@
 """A folder of feature files as a data set."""
 
 import os
-import re
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.file_bags import FEATURE_SUFFIXES, FileBags
-from cmiml_numba.data.near_duplicates import named_groups
+from cmiml_numba.data.frames.groups import with_columns
+from cmiml_numba.data.names import without_excluded
 from cmiml_numba.data.tag_table import untagged
 from cmiml_numba.media.medium import medium_named
 from cmiml_numba.runtime.messages import OptionError, listed, option, warn_of
 from cmiml_numba.slides.feature_file import COORDINATE_ENDINGS, FeatureFile
 from cmiml_numba.tables.bag_labels import read_bag_labels
-
-# A table may name the slide's own file, or its features', with any folders before it.
-_AROUND_ID = re.compile(
-    r"^.*[/\\]|\.(h5|hdf5|npy|pt|svs|ndpi|mrxs|(qp)?tiff?|tf[28]|btf|scn|bif|vms|vmu|vsi|svslide|czi|isyntax|dcm"
-    r"|sdpc|kfb|zarr|png|jpe?g)$",
-    re.IGNORECASE,
-)
-# How a slide's name begins with its patient's: in TCGA's and GTEx's barcodes, or as in patient_012_node_3.
-_PATIENT = re.compile(r"TCGA-\w\w-\w{4}(?=-)|GTEX-\w+(?=-)|(patient|case)[-_ ]?\d+", re.IGNORECASE)
 
 
 def is_slides(path: Path) -> bool:
@@ -34,10 +24,10 @@ def is_slides(path: Path) -> bool:
     if not path.is_dir():
         return path.suffix.lower() in FEATURE_SUFFIXES
     files = feature_files_below(path)
-    # STAMP saves a thumbnail beside each feature file.
-    thumbnails = {file.with_suffix("") for file in files if file.suffix.lower() in (".h5", ".hdf5")}
+    # STAMP and TRIDENT save a picture under each slide's name.
+    slides = {file.stem for file in files if file.suffix.lower() in (".h5", ".hdf5")}
     photos = medium_named("photos").reading.files_in(path) if files else ()
-    return bool(files) and all(photo.with_suffix("") in thumbnails for photo in photos)
+    return bool(files) and all(photo.stem in slides for photo in photos)
 
 
 def read_feature_files(
@@ -47,25 +37,18 @@ def read_feature_files(
     labelled: bool = True,
     skip_unreadable: bool = False,
     keep_unlisted: bool = False,
+    exclude: Sequence[str] | str | None = None,
     **table: Any,
 ) -> Dataset:
     """A folder of feature files, or one such file. ``table`` holds the options of the table of labels."""
-    paths = list_feature_files(path)
-    ids = list(paths)
-    tags = untagged(ids)
-    groups = _patients_in_names(ids)
+    paths = list_feature_files(path, exclude)
+    ids, labelling = list(paths), None
     if labels is not None and labelled:
-        tags, listed_groups, is_listed = read_bag_labels(
-            labels, list(paths), "slide", ignored=_AROUND_ID, **table
-        )
-        if groups and listed_groups:
-            groups = named_groups(groups, np.unique(listed_groups, return_inverse=True)[1], [])
-        groups = groups or listed_groups
+        labelling = read_bag_labels(labels, ids, "slide", files=list(paths.values()), **table)
         if not keep_unlisted:
-            warn_of(
-                path, f"files with no row in {labels.name} are left out", sorted(compress(ids, ~is_listed))
-            )
-            paths = {bag_id: paths[bag_id] for bag_id in compress(ids, is_listed)}
+            unlisted = sorted(compress(ids, ~labelling.is_listed))
+            warn_of(path, f"files with no row in {labels.name} are left out", unlisted)
+            paths = {bag_id: paths[bag_id] for bag_id in compress(ids, labelling.is_listed)}
     elif table and labelled:
         raise OptionError(option(next(iter(table))) + " needs a table of " + option("labels"))
     files, failures = open_feature_files(paths, check_values=skip_unreadable)
@@ -78,12 +61,9 @@ def read_feature_files(
         if not skip_unreadable:
             raise OptionError(f"{causes}; " + option("skip_unreadable", True) + " goes on without them")
         warnings.warn(f"{causes}; they are left out", stacklevel=3)
-    return Dataset(
-        FileBags(list(files.values())),
-        tags.subset([bag_id in files for bag_id in ids]),
-        feature_names=encoder_features(files),
-        groups=groups and [group for bag_id, group in zip(ids, groups, strict=True) if bag_id in files],
-    )
+    tags = (labelling.tags if labelling else untagged(ids)).subset([bag_id in files for bag_id in ids])
+    data = Dataset(FileBags(list(files.values())), tags, feature_names=encoder_features(files))
+    return labelling.given_to(data, list(files)) if labelling else with_columns(data, {}, {}, list(files))
 
 
 def encoder_features(files: dict[str, FeatureFile]) -> list[str] | None:
@@ -96,13 +76,6 @@ def encoder_features(files: dict[str, FeatureFile]) -> list[str] | None:
         examples = " and ".join(f"{file.path.name} from {name}" for name, file in encoders.items())
         raise ValueError(f"the features are from different encoders, as are {examples}")
     return next(([f"{name}:{k}" for k in range(file.shape[1])] for name, file in encoders.items()), None)
-
-
-def _patients_in_names(ids: list[str]) -> list[str] | None:
-    """Each slide's group, if the slides' names show their patients."""
-    if not any(map(_PATIENT.match, ids)):
-        return None
-    return [found[0].upper() if (found := _PATIENT.match(name)) else f"({name})" for name in ids]
 
 
 def open_feature_files(
@@ -129,12 +102,12 @@ def open_feature_files(
     return {bag_id: file for bag_id, file in files.items() if file.shape[1] == width}, failures
 
 
-def list_feature_files(path: Path) -> dict[str, Path]:
+def list_feature_files(path: Path, exclude: Sequence[str] | str | None = None) -> dict[str, Path]:
     """Each bag's file by its id, which is the file's name without the suffix."""
     if not path.is_dir():
         path.stat()
         return {path.stem: path}
-    below = feature_files_below(path)
+    below = without_excluded(path, feature_files_below(path), exclude)
     deeper = sorted({file.parent.relative_to(path).as_posix() for file in below if file.parent != path})
     found: dict[str, Path] = {}
     for file in (file for file in below if file.parent == path):

@@ -86,7 +86,7 @@ def write_slide_folder(
     names = list(compress(gallery.label_names, gallery.has_map))
     tag_folders = file_names(names)
     stems = file_names(gallery.ids)
-    views, unplaced, written = [], [], set()
+    views, unplaced, unscaled, written = [], [], [], set()
 
     def write(path: str, content: bytes) -> None:
         written.add(path)
@@ -105,7 +105,9 @@ def write_slide_folder(
         if coordinates is None:
             unplaced.append(gallery.ids[row])
             continue
-        if side := bags.files[row].patch_size() or grid_step(coordinates):
+        if unit := bags.files[row].unit():
+            unscaled.append(f"{gallery.ids[row]} in {unit}")
+        elif side := bags.files[row].patch_size() or grid_step(coordinates):
             of_its_tags = mapped * gallery.has_tag[row, gallery.has_map]
             outlines = feature_collection(coordinates, side, of_its_tags, names)
             write(f"{OUTLINES}/{stems[row]}.geojson", json.dumps(outlines).encode())
@@ -113,6 +115,7 @@ def write_slide_folder(
             picture = heat_map(coordinates, column, f"{name[:60]}\n{gallery.ids[row][:70]}")
             write(f"{HEAT_MAPS}/{tag_folder}/{stems[row]}.png", picture)
     warn_of(folder, "slides with no coordinates have scores, but no heat maps", unplaced)
+    warn_of(folder, "slides with no outlines, as QuPath needs pixels and their size is not known", unscaled)
     patterns = f"{SCORES}/*.csv", f"{HEAT_MAPS}/*/*.png", f"{OUTLINES}/*.geojson"
     present = {path.relative_to(folder).as_posix() for pattern in patterns for path in folder.glob(pattern)}
     warn_of(folder, "files that are not from this run", sorted(present - written))

@@ -46,7 +46,8 @@ class SlideReading(Reading):
         return read_dataset(path, tags, **options)
 
     def read_new(self, path: Path, options: Options, chain: Chain) -> tuple[Dataset | None, list[str]]:
-        files, failures = open_feature_files(list_feature_files(path), chain.first.n_features_in_)
+        paths = list_feature_files(path, options.get("exclude"))
+        files, failures = open_feature_files(paths, chain.first.n_features_in_)
         if not files:
             return None, failures
         names, own = getattr(chain.first, "feature_names_in_", None), encoder_features(files)

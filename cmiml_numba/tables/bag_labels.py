@@ -3,13 +3,17 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmiml_numba.data.frames.ids import names_groups
+from cmiml_numba.data.collection import with_fields
+from cmiml_numba.data.frames.grid import Role
+from cmiml_numba.data.frames.groups import names_groups, with_columns
+from cmiml_numba.data.frames.tag_columns import TagColumns
 from cmiml_numba.data.frames.words import unguarded
 from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.runtime.messages import listed, warn_of
@@ -17,6 +21,7 @@ from cmiml_numba.tables.tags import read_tags
 
 # Where an id's parts end.
 _BREAK = re.compile(r"[-_. ]")
+_SUFFIX = re.compile(r"\.\d?[a-z][a-z\d]{0,7}$", re.IGNORECASE)
 
 
 class BagLabels(NamedTuple):
@@ -25,6 +30,16 @@ class BagLabels(NamedTuple):
     tags: TagTable  # all NaN for a bag that has no row
     groups: list[str] | None
     is_listed: np.ndarray
+    roles: Mapping[str, Role]
+    columns: Mapping[str, list[str]]
+
+    def given_to(self, items: Any, paths: Sequence[str] = ()) -> Any:
+        """A collection of these bags or of some of them, with their groups and what else the table says."""
+        position = {bag_id: row for row, bag_id in enumerate(self.tags.bag_ids or ())}
+        rows = [position[bag_id] for bag_id in items.bag_ids]
+        columns = {title: [cells[row] for row in rows] for title, cells in self.columns.items()}
+        groups = self.groups and [self.groups[row] for row in rows]
+        return with_columns(with_fields(items, groups=groups), self.roles, columns, paths)
 
 
 def read_bag_labels(
@@ -32,53 +47,39 @@ def read_bag_labels(
     bag_ids: list[str],
     noun: str = "bag",
     *,
-    ignored: re.Pattern[str] | None = None,
+    files: Sequence[Path] = (),
     encoding: str = "utf-8-sig",
     tag_separator: str | None = None,
     **options: Any,
 ) -> BagLabels:
-    """A key may have ``ignored`` around its id. A patient's id tags every bag whose id begins with it."""
-    position = {_composed(bag_id): index for index, bag_id in enumerate(bag_ids)}
-    counts = Counter(bag_id.lstrip("0") for bag_id in position)
-    # A spreadsheet saves 007 as 7.
-    unpadded = {
-        short: index
-        for bag_id, index in position.items()
-        if bag_id.isdecimal() and counts[short := bag_id.lstrip("0")] == 1 and short not in ("", bag_id)
-    }
+    """If the bags are ``files``, a key may have folders and any suffix.
 
-    def bag_of(key: str) -> int | None:
-        key = _composed(key)
-        key = key if key in position else unguarded(key)
-        if key not in position and (stem := key.rpartition(".")[0]) in position and "/" in stem:
-            return position[stem]
-        if key not in position and ignored:
-            key = ignored.sub("", key)
-            # Some tools keep the first half of a double suffix.
-            key = key if key in position else key.removesuffix(".ome")
-        return position.get(key, unpadded.get(key))
-
+    A patient's id tags every bag whose id begins with it.
+    """
+    index = _BagIndex(bag_ids, files)
     beginnings = [
         [bag_id[: end.start()] for end in _BREAK.finditer(bag_id)] for bag_id in map(_composed, bag_ids)
     ]
     is_beginning = {beginning for own in beginnings for beginning in own}.__contains__
     table = read_tags(
         path,
-        lambda key: bag_of(key) is not None,
+        lambda key: index.bag_of(key) is not None,
         separator=tag_separator,
         encoding=encoding,
         is_group=lambda key: is_beginning(_composed(key)),
         **options,
     )
     # The rows are first added up for each bag or patient that they name, who is then the owner of some bags.
-    owner_of_row = [_composed(key) if (bag := bag_of(key)) is None else bag for key in table.keys]
+    bag_of = index.bag_of_each_key(table)
+    owner_of_row = [_composed(key) if (bag := bag_of[key]) is None else bag for key in table.keys]
     owners = {owner: number for number, owner in enumerate(dict.fromkeys(owner_of_row))}
     is_by_patient = table.key_column is not None and names_groups(table.grid.names[table.key_column])
-    if not is_by_patient and any(isinstance(owner, int) for owner in owners):
-        beginnings = [[] for _ in bag_ids]
+    is_by_bag = not is_by_patient and any(isinstance(owner, int) for owner in owners)
     nobody = len(owners)
     chosen = [
-        next((owners[owner] for owner in [bag, *reversed(own)] if owner in owners), nobody)
+        next(
+            (owners[owner] for owner in [bag, *reversed([] if is_by_bag else own)] if owner in owners), nobody
+        )
         for bag, own in enumerate(beginnings)
     ]
     if set(chosen) == {nobody}:
@@ -87,20 +88,60 @@ def read_bag_labels(
     numbers = [owners[owner] if owners[owner] in used else None for owner in owner_of_row]
     keys = dict(zip(table.keys, numbers, strict=True))
     warn_of(path, f"rows with no {noun}", [key for key, number in keys.items() if number is None])
-    warn_of(
-        path, "ids that are matched as if they had lost leading zeros", [k for k in keys if k in unpadded]
-    )
+    shortened = [key for key in keys if key in index.unpadded]
+    warn_of(path, "ids that are matched as if they had lost leading zeros", shortened)
 
     names = [bag_ids[owner] if isinstance(owner, int) else owner for owner in owners] + [""]
-    tags = replace(table.table_of(numbers, names).subset(chosen), bag_ids=list(bag_ids))
-    is_listed = np.array(chosen) != nobody
-    of_owner = table.groups_of(numbers, names)
-    if of_owner is None and not is_by_patient and any(isinstance(owner, int) for owner in owners):
-        return BagLabels(tags, None, is_listed)
-    groups = [
-        (of_owner or names)[own] if own != nobody else f"({bag_ids[bag]})" for bag, own in enumerate(chosen)
+    tags = replace(table.joined_table(numbers, names).subset(chosen), bag_ids=list(bag_ids))
+    of_owner = table.groups_of(numbers, names) or (None if is_by_bag else names)
+    groups = of_owner and [
+        of_owner[own] if own != nobody else f"({bag_ids[k]})" for k, own in enumerate(chosen)
     ]
-    return BagLabels(tags, groups, is_listed)
+    unused = table.grid.unused_columns(numbers, len(names))
+    columns = {title: [cells[own] for own in chosen] for title, cells in unused.items()}
+    return BagLabels(tags, groups, np.array(chosen) != nobody, table.grid.roles(), columns)
+
+
+class _BagIndex:
+    def __init__(self, bag_ids: list[str], files: Sequence[Path]) -> None:
+        self.bag_ids, self.files = bag_ids, files
+        self.position = {_composed(bag_id): bag for bag, bag_id in enumerate(bag_ids)}
+        counts = Counter(bag_id.lstrip("0") for bag_id in self.position)
+        # A spreadsheet saves 007 as 7.
+        self.unpadded = {
+            short: bag
+            for bag_id, bag in self.position.items()
+            if bag_id.isdecimal() and counts[short := bag_id.lstrip("0")] == 1 and short not in ("", bag_id)
+        }
+
+    def bag_of(self, key: str) -> int | None:
+        """By the longest ending that fits, with as few suffixes taken off as need be."""
+        names = [_composed(key), unguarded(_composed(key))]
+        parts = re.split(r"[/\\]", names[1])[-32:] if self.files else []
+        for ending in ("/".join(parts[start:]) for start in range(len(parts))):
+            names += [ending, stem := _SUFFIX.sub("", ending), _SUFFIX.sub("", stem)]
+        found = (ids[name] for ids in (self.position, self.unpadded) for name in names if name in ids)
+        return next(found, None)
+
+    def bag_of_each_key(self, table: TagColumns) -> dict[str, int | None]:
+        """Where the table's folders are the files' own, a row about another folder is about no bag."""
+        bags = {key: self.bag_of(key) for key in table.keys}
+        folders = {key: _composed(key).replace("\\", "/").rpartition("/")[0] for key in bags if self.files}
+        fits = {
+            key: folders[key].rpartition("/")[2] == _composed(self.files[bag].absolute().parent.name)
+            for key, bag in bags.items()
+            if bag is not None and folders.get(key)
+        }
+        if any(fits.values()):
+            bags |= {key: None for key, is_right in fits.items() if not is_right}
+        first: dict[int, str] = {}
+        for key in fits:
+            if (bag := bags[key]) is not None and folders[other := first.setdefault(bag, key)] != folders[
+                key
+            ]:
+                cause = f"{other!r} and {key!r} both match {self.bag_ids[bag]!r}; keep the right row"
+                raise table.grid.error(cause, table.keys.index(key))
+        return bags
 
 
 def _composed(text: str) -> str:

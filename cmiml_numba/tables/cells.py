@@ -158,4 +158,8 @@ def _delimiter(text: str, spaces: bool) -> str:
         return named and sign != " ", max((n for count, n in counts.items() if count > 0), default=0)
 
     best = max("\t;, " if spaces else "\t;,", key=lines_split_alike)
+    # Any other sign must be in the header, and as often in every line.
+    for sign in sorted(set(re.findall(r"[|^~¦:\x01\x1f]", "".join(lines[:1])))):
+        if lines_split_alike(sign)[1] == len(lines) > lines_split_alike(best)[1]:
+            return sign
     return best if lines_split_alike(best)[1] else ","

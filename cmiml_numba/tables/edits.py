@@ -65,7 +65,8 @@ def write_text_copy(grid: Grid, edits: Edits, out: Path, encoding: str) -> None:
 
 def _raw_record(text: str, start: int, delimiter: str) -> tuple[list[str], str]:
     """The cells from ``start`` as they are spelt, which the csv module does not tell, and their line end."""
-    cell = re.compile(rf'( *(?:"(?:[^"]|"")*+"|[^{delimiter}\r\n]*))({delimiter}|\r\n|\r|\n|)')
+    sign = re.escape(delimiter)
+    cell = re.compile(rf'( *(?:"(?:[^"]|"")*+"|[^{sign}\r\n]*))({sign}|\r\n|\r|\n|)')
     cells = []
     while (match := cell.match(text, start)) is not None:
         cells.append(match[1])

@@ -10,12 +10,12 @@ import numpy as np
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.frames.gather import bag_ids_of, gather_bags, gather_labels, own_tags
 from cmiml_numba.data.frames.grid import Column, Columns, Grid, number_in
+from cmiml_numba.data.frames.groups import with_tables
 from cmiml_numba.data.frames.ids import ID_NAME
 from cmiml_numba.data.frames.roles import find_roles
+from cmiml_numba.data.frames.words import padded
 from cmiml_numba.runtime.memory import collector_paused
-from cmiml_numba.runtime.messages import (
-    option,
-)
+from cmiml_numba.runtime.messages import option
 from cmiml_numba.tables.cells import read_grid
 from cmiml_numba.tables.edits import quoted
 from cmiml_numba.tables.retagging import TaggedRows
@@ -77,11 +77,12 @@ def instances_and_tags(
         table = own_tags(grid, roles, bag_ids, bag_of_row, separator, settings.uncertain)
     if settings.labelled and builds_labels:
         parts |= gather_labels(
-            grid, roles, bag_of_row, None if table is None else table.table_of(bag_of_key, bag_ids)
+            grid, roles, bag_of_row, None if table is None else table.joined_table(bag_of_key, bag_ids)
         )
     content = [] if is_joined else roles.features
     tagged = TaggedRows.of(table, bag_of_key, bag_ids, separator, content) if table else None
-    return Dataset(**parts, name=path.stem), tagged
+    tables = [(grid, bag_of_row.tolist()), *([(table.grid, bag_of_key)] if table and is_joined else [])]
+    return with_tables(Dataset(**parts, name=path.stem), *tables), tagged
 
 
 def _check_header(grid: Grid) -> None:
@@ -120,4 +121,6 @@ def write_table(data: Dataset, path: str | os.PathLike[str]) -> None:
 
 
 def _cell(value: str | float) -> str:
-    return quoted(value) if isinstance(value, str) else "?" if value != value else repr(value)
+    if isinstance(value, str):
+        return quoted(value if re.fullmatch(r"-\d+", value) else padded(value))
+    return "?" if value != value else repr(value)

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from cmiml_numba.data.frames.grid import number_in
 from cmiml_numba.data.frames.ids import id_key
 from cmiml_numba.data.frames.marks import counts_as_present
 from cmiml_numba.data.frames.tag_columns import TagColumns
 from cmiml_numba.data.frames.tag_lists import whole_tags
 from cmiml_numba.data.names import match_names, tidy_name
 from cmiml_numba.runtime.memory import check_dense_size
-from cmiml_numba.runtime.messages import warn_of
-from cmiml_numba.tables.text_files import read_text
+from cmiml_numba.runtime.messages import listed, warn_of
+from cmiml_numba.tables.text_files import PLAIN_TABLE, read_text
 
 MOST_BYTES = 2_000_000_000
 _SHAPES = ("segmentation", "bbox", "keypoints")
@@ -53,7 +54,12 @@ def _without_shapes(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def coco_tags(path: Path, content: dict[str, Any], uncertain: str | None) -> TagColumns:
-    for part in ("images", "annotations", "categories"):
+    parts = ("images", "annotations", "categories")
+    if len(content.keys() & set(parts)) < 2:
+        raise ValueError(
+            f"{path}: no reader fits JSON with the keys {listed(list(content), 5)}; {PLAIN_TABLE}"
+        )
+    for part in parts:
         if part not in content:
             raise ValueError(f"{path}: this has no {part!r}, so it is no COCO file of labelled images")
     files = _names(path, content, "images", ("file_name", "coco_url"))
@@ -73,10 +79,14 @@ def coco_tags(path: Path, content: dict[str, Any], uncertain: str | None) -> Tag
             elif segment.get("score", 1) in (1, None):
                 tags[image].add(categories[category])
             else:
-                predicted.append((number, image, categories[category]))
-    places = [f"annotation {number}" for number, _, _ in predicted]
-    if counts_as_present(path, "annotations with a model's score", places, uncertain, usually=True):
-        for _, image, name in predicted:
+                predicted.append((number, image, categories[category], number_in(str(segment["score"]))))
+    places = [f"annotation {number}" for number, *_ in predicted]
+    for _, image, name, score in predicted:
+        if (
+            score >= 0.5
+            if uncertain is None
+            else counts_as_present(path, "annotations have a model's score", places, uncertain)
+        ):
             tags[image].add(name)
     warn_of(path, "image ids whose annotations are ignored, as 'images' does not list them", list(strays))
     counts = Counter(tidy_name(name).casefold() for name in categories.values())

@@ -13,6 +13,8 @@ from cmiml_numba.data.frames.tag_columns import TagColumns
 from cmiml_numba.runtime.memory import check_dense_size
 from cmiml_numba.runtime.messages import warn_of
 from cmiml_numba.tables.json_tags import records
+from cmiml_numba.tables.records import records_grid
+from cmiml_numba.tables.text_files import PLAIN_TABLE
 
 ANNOTATION = "annotation_id"
 BOOKKEEPING = ("id", "annotationid", "annotator", "createdat", "updatedat", "leadtime", "agreement")
@@ -46,10 +48,9 @@ def export_grid(path: Path, tasks: list[Any]) -> tuple[Grid, list[str] | None]:
     elif any(ANNOTATION in task for task in tasks):
         rows = list(enumerate(tasks, 1))
     else:
-        raise ValueError(
-            f"{path}: this list is no Label Studio export, as it has no annotations; "
-            "a COCO file must be an object with 'images', 'annotations' and 'categories'"
-        )
+        if not tasks or {"image_id", "category_id"} <= tasks[0].keys():
+            raise ValueError(f"{path}: this is empty, or COCO's results, which name no files; {PLAIN_TABLE}")
+        return records_grid(path, dict(enumerate(tasks, 1)), "record"), None
     header = list(dict.fromkeys([*(name for _, row in rows for name in row), "annotator"]))
     check_dense_size(path, "the table", len(header) * len(rows))
     columns = [[_cell(row.get(name)) for _, row in rows] for name in header]
@@ -90,13 +91,16 @@ def settled(table: TagColumns, uncertain: str | None) -> TagColumns:
     disputed = [(key, tag) for (key, tag), count in votes.items() if count < n_rows[key]]
     places = [f"{key}, {table.names[tag]}" for key, tag in disputed]
     what = "tags that only some annotations give"
-    dropped = (
-        set() if counts_as_present(table.grid.source, what, places, uncertain, usually=True) else {*disputed}
-    )
+    if uncertain is None:
+        warn_of(table.grid.source, f"{what} are unknown", places)
+    dropped = set() if counts_as_present(table.grid.source, what, places, uncertain) else set(disputed)
     agreed: dict[str, set[int]] = {key: set() for key in n_rows}
     for key, tag in votes.keys() - dropped:
         agreed[key].add(tag)
-    return replace(table, tags=[sorted(agreed[key]) for key in table.keys], can_be_edited=False)
+    row_of = {key: row for row, key in enumerate(table.keys)}
+    doubted = [(row_of[key], tag) for key, tag in disputed if uncertain is None]
+    tags = [sorted(agreed[key]) for key in table.keys]
+    return replace(table, tags=tags, doubted=doubted, can_be_edited=False)
 
 
 def _rows(path: Path, number: int, task: dict[str, Any], controls: dict[str, bool]) -> list[dict[str, Any]]:

@@ -75,13 +75,17 @@ def json_lines_grid(path: Path, encoding: str) -> Grid:
                 raise ValueError(f"{path}, line {number}: this is damaged, or no JSON ({error})") from error
             if not isinstance(rows[number], dict):
                 raise ValueError(f"{path}, line {number}: each line of JSON must be an object")
+    return records_grid(path, rows, "line")
+
+
+def records_grid(path: Path, rows: dict[int, dict[str, Any]], unit: str) -> Grid:
+    """From JSON's objects, by their numbers."""
     header = list(dict.fromkeys(name for row in rows.values() for name in row))
     if not header:
         raise ValueError(f"{path}: there are no rows of data")
     check_dense_size(path, "the table", len(header) * len(rows))
-    return Grid(
-        str(path), header, [_cells([row.get(name) for row in rows.values()]) for name in header], list(rows)
-    )
+    columns = [_cells([row.get(name) for row in rows.values()]) for name in header]
+    return Grid(str(path), header, columns, list(rows), unit)
 
 
 def _cells(values: list[Any]) -> list[str]:

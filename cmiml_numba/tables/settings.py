@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -23,6 +23,7 @@ class TableSettings:
     feature_columns: Columns | None = None
     instance_label_column: Column | None = None
     text_column: Column | None = None
+    exclude: Sequence[str] | str | None = None
     split: str = "auto"
     header: bool = True
     decimal: str | None = None

@@ -1,6 +1,7 @@
 """Tag tables: 0/1 columns, a list of tags in one cell, or one row for each item and tag."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -10,21 +11,28 @@ import numpy as np
 
 from cmiml_numba.data.frames.gather import names_of
 from cmiml_numba.data.frames.grid import BLANK, OTHER, Column, Columns, Grid, number_in, plain_name
-from cmiml_numba.data.frames.ids import ID_NAME, find_group_column, is_counter, is_named_as_id
+from cmiml_numba.data.frames.groups import find_group_column
+from cmiml_numba.data.frames.ids import ID_NAME, is_counter, is_named_as_id
+from cmiml_numba.data.frames.list_cells import Listed, joining_sign, separator_pattern
 from cmiml_numba.data.frames.marks import UNSURE, check_uncertain, counts_as_present, mark_codes, read_marks
+from cmiml_numba.data.frames.roles import why_taken
 from cmiml_numba.data.frames.tag_columns import CLASS_MARK, TagColumns
 from cmiml_numba.data.frames.tag_lists import listed_tags, mixed_tags
-from cmiml_numba.data.frames.words import TAG_NAME
+from cmiml_numba.data.frames.words import TAG_NAME, says_unknown
 from cmiml_numba.runtime.messages import OptionError, listed, option, warn_of
 from cmiml_numba.tables import label_studio
 from cmiml_numba.tables.cells import read_grid
 from cmiml_numba.tables.json_tags import coco_tags, read_json
 from cmiml_numba.tables.keys import bags_of_keys, file_suffixes, find_key_column, id_test
 from cmiml_numba.tables.settings import TableSettings
-from cmiml_numba.tables.voc import is_voc, voc_tags
+from cmiml_numba.tables.voc import is_voc, refuse_yolo, voc_tags
 from cmiml_numba.tables.workbooks import is_workbook
 
 _PRESENCE = re.compile(r"confidence|conf|presence|(is[ _-]?)?present", re.IGNORECASE)
+# Words that can only be about the row's own tag.
+_VERDICTS = {"accept": 1, "accepted": 1, "present": 1, "reject": 0, "rejected": 0, "absent": 0}
+_SPLIT = re.compile(r"train(ing)?|val(id(ation)?)?|test(ing)?|dev", re.IGNORECASE)
+_FEW_VALUES = 4
 
 
 def read_tags(
@@ -50,6 +58,7 @@ def read_tags(
     check_uncertain(uncertain)
     given = {"sheet": sheet, keyword: bag_column, "label_columns": label_columns, "tag_separator": separator}
     given["group_column"] = group_column
+    refuse_yolo(path)
     if is_voc(path):
         _refuse_options(path, "VOC's files", given)
         return voc_tags(path, is_item, uncertain, encoding)
@@ -80,13 +89,17 @@ def read_tags(
         key = find_key_column(grid, places, is_item, keyword, key_name)
     if not is_export and _starts_with_data(grid, key, is_item):
         grid = _without_header(grid)
+        chosen = None if label_columns is None else grid.find("label_columns", label_columns)
+        free = [k for k in range(grid.width) if k not in (chosen or [])]
     grid.refuse_unsaved([key])
     keys = [cell.strip() for cell in grid.text(key)]
     if "" in keys:
         raise grid.cell_error(keys.index(""), key, "but every row must say what it tags")
+    grid.take([key], "ids", why_taken(bag_column, "its cells name the most items"))
     group = find_group_column(grid, [k for k in free if k != key], group_column)
     free = [k for k in free if k not in (key, group)]
-    columns = [k for k in free if not _is_padding(grid, k, key)] if chosen is None else chosen
+    free = [k for k in free if not _is_padding(grid, k, key)]
+    columns = find_tag_columns(grid, free) if chosen is None else chosen
     if not columns:
         raise grid.error("there is no column of tags; separate columns with commas, semicolons or tabs")
     if is_export and separator is None:
@@ -95,8 +108,83 @@ def read_tags(
     table = replace(table, key_column=key, group_column=group)
     if is_export:
         return label_studio.settled(table, uncertain)
-    others = [k for k in free if k not in columns]
-    return with_presence(table, others, uncertain) if table.is_listed else table
+    return with_presence(table, [k for k in free if k not in columns], uncertain)
+
+
+def find_tag_columns(grid: Grid, free: list[int], is_sure: bool = True) -> list[int]:
+    """Those of the ``free`` columns that hold the tags, by their names and then by their values.
+
+    Unless it ``is_sure`` that the table has tags, a column is not taken just for being the only one.
+    """
+    filled = [k for k in free if "".join(grid.text(k)).strip()]
+    marked = [k for k in filled if _holds_marks(grid, k)]
+    worded = [k for k in filled if k not in marked]
+
+    def taken(columns: list[int], why: str) -> list[int]:
+        grid.take(columns, "tags", why)
+        return columns
+
+    if (is_sure and len(free) < 2) or any(grid.names[k].startswith(CLASS_MARK) for k in free):
+        return taken(free, "there is no other column")
+    if any(TAG_NAME.fullmatch(grid.names[k]) for k in worded):
+        named = [k for k in free if k not in marked and TAG_NAME.fullmatch(grid.names[k])]
+        # Beside the names, numbers are their codes.
+        return taken([k for k in named if not _holds_numbers(grid, k)] or named, "it is named so")
+    kinds = {k: _kind_of_names(grid, k) for k in worded}
+    named = [k for k in worded if not _holds_numbers(grid, k) and _ends_as_tags(grid.names[k])]
+    lists = named or [k for k in worded if kinds[k] == "lists"]
+    classes = [k for k in worded if kinds[k] == "classes"]
+    is_plain = len(marked) > 1 or not classes or any(_ends_as_tags(grid.names[k]) for k in marked)
+    if marked and is_plain and not lists:
+        # Among ticks, an empty column is a tag that no item has.
+        has_zeros = any(0 in grid.flags(k) for k in marked)
+        return taken(
+            [k for k in free if k in marked or not (k in filled or has_zeros)], "they hold only marks"
+        )
+    found = named or [*marked, *(lists or classes)] or filled * is_sure
+    if len(found) == 1:
+        return taken(found, "it is named so" if named else "it alone holds names that recur")
+    choice = ", ".join(map(grid.title, (found or free)[:12]))
+    start = "" if grid.header else "there is no header, so "
+    raise grid.header_error(start + "say with " + option("label_columns") + f" which hold tags: {choice}")
+
+
+def _ends_as_tags(name: str) -> bool:
+    return bool(TAG_NAME.fullmatch(re.split(r"[ _.:/-]|(?<=[a-z])(?=[A-Z])", name)[-1]))
+
+
+def _holds_marks(grid: Grid, column: int) -> bool:
+    """One with a slip counts, so that it is reported and not dropped."""
+    codes = mark_codes(grid, column)
+    n_marks, n_other = (codes < BLANK).sum(), (codes == OTHER).sum()
+    return bool(n_other <= min(n_marks, max(1, n_marks // 20)))
+
+
+def _holds_numbers(grid: Grid, column: int) -> bool:
+    cells = {cell.strip() for cell in grid.text(column)} - {""}
+    return all(says_unknown(cell) or not np.isnan(number_in(cell)) for cell in cells)
+
+
+def _kind_of_names(grid: Grid, column: int) -> str:
+    """Whether a column holds "lists" or "classes". Remarks, dates, measures, ids and splits are neither."""
+    cells = [cell.strip() for cell in grid.text(column) if cell.strip()]
+    distinct = set(cells)
+    if _holds_numbers(grid, column):
+        are_grades = all(re.fullmatch(r"\d", cell) or says_unknown(cell) for cell in distinct)
+        return "classes" if are_grades and 1 < len(distinct) <= np.sqrt(2 * len(cells)) else ""
+    if any(isinstance(cell, Listed) for cell in grid.text(column)):
+        return "lists"
+    are_codes = all(re.search(r"\d", cell) for cell in distinct) and len(distinct) ** 2 >= len(cells)
+    if are_codes or 3 * len(cells) < len(grid.lines) or all(map(_SPLIT.fullmatch, distinct)):
+        return ""
+    usual = separator_pattern(None)
+    pattern = usual if any(map(usual.search, distinct)) else joining_sign(distinct) or usual
+    names = Counter(name.strip(" []'\"<>#") for cell in distinct for name in pattern.split(cell))
+    if np.mean([len(name.split()) for name in names]) > _FEW_VALUES:
+        return ""
+    if names.total() > max(len(names) * 1.1, len(distinct) * 1.2):
+        return "lists"
+    return "classes" if 1 < len(distinct) <= len(cells) * 3 / 4 else ""
 
 
 def joined_tags(
@@ -150,6 +238,8 @@ def tags_in(
 ) -> TagColumns:
     """The tags in these columns, which are 0/1 or list names. ``were_chosen``: the user named the columns."""
     grid.refuse_unsaved(columns)
+    if were_chosen:
+        grid.take(columns, "tags", "an option or the format says so")
     of_marks = partial(_marked_tags, grid, keys, uncertain)
     may_mix = were_chosen or any(grid.names[column].startswith(CLASS_MARK) for column in columns)
     if may_mix and (mixed := mixed_tags(grid, keys, columns, separator, uncertain, of_marks)):
@@ -165,11 +255,6 @@ def tags_in(
         holds_lists = n_flags == 0 and (named_as_tags or were_chosen)
     if holds_lists:
         return listed_tags(grid, keys, columns, separator, uncertain)
-    if n_flags == 0 and n_other > 0:
-        titles = listed([grid.names[column] for column in columns])
-        raise grid.header_error(
-            "say with " + option("label_columns") + f" which of the columns {titles} hold tags"
-        )
     return of_marks(columns)
 
 
@@ -236,66 +321,80 @@ def _is_padding(grid: Grid, column: int, key: int) -> bool:
 
 
 def with_presence(table: TagColumns, others: list[int], uncertain: str | None) -> TagColumns:
-    """The table without the tags that one of the ``others`` columns calls absent."""
+    """The table as one of the ``others`` columns leaves it, if that says whether each row's tags hold."""
     grid = table.grid
-    named = [k for k in others if _PRESENCE.fullmatch(grid.names[k])]
-    grid.refuse_unsaved(named)
-    degrees = _degrees(grid, named[0]) if len(named) == 1 else None
-    # A rating, such as 1 to 5 or "high", says how sure someone was of tags that are there.
-    if degrees is None or (np.isinf(degrees).any() and (np.isinf(degrees).mean() > 0.5 or 0 not in degrees)):
-        _doubt_other_columns(table, others, named)
+    column = _presence_column(table, others, uncertain) if table.is_listed else None
+    if column is None:
         return table
+    grid.take([column], "whether a row's tag holds", "it says yes and no, or how sure")
+    degrees = _degrees(grid, column)
     for row in np.flatnonzero(np.isinf(degrees))[:1]:
-        raise grid.cell_error(row, named[0], "but must be from 0 to 1, as it says whether the tag is there")
-    tagged = np.array(list(map(bool, table.tags)))
+        raise grid.cell_error(row, column, "but must be from 0 to 1, as it says whether the tag is there")
+    is_unsure = ~(degrees <= 0) & (degrees != 1) & np.array(list(map(bool, table.tags)))
+    if uncertain is not None:
+        places = [grid.place(row) for row in np.flatnonzero(is_unsure)[:1]]
+        what = f"{grid.title(column)} leaves tags open"
+        degrees[is_unsure] = counts_as_present(grid.source, what, places, uncertain)
 
-    def places(rows: np.ndarray) -> tuple[list[str], int]:
-        found = np.flatnonzero(rows & tagged)
-        return [grid.place(row) for row in found[:5]], len(found)
+    def cells(rows: np.ndarray) -> list[tuple[int, int]]:
+        return [(row, tag) for row in np.flatnonzero(rows).tolist() for tag in table.tags[row]]
 
-    title, present = grid.title(named[0]), degrees == 1
-    warn_of(grid.source, f"rows that give no tag, as {title} says that it is absent", *places(degrees <= 0))
-    for usually, rows, what in [
-        (True, ~(degrees < 0.5) & ~present, f"tags with no value or at least 0.5 in {title}"),
-        (False, (degrees > 0) & (degrees < 0.5), f"tags with less than 0.5 in {title}"),
-    ]:
-        names, count = places(rows)
-        present |= rows & counts_as_present(grid.source, what, names, uncertain, usually=usually, count=count)
-    denied = {(table.keys[row], tag) for row in np.flatnonzero(degrees <= 0) for tag in table.tags[row]}
-    tags = [found if is_there else [] for found, is_there in zip(table.tags, present, strict=True)]
-    both = [
-        f"{key}, {table.names[tag]}"
-        for key, found in zip(table.keys, tags, strict=True)
-        for tag in found
-        if (key, tag) in denied
-    ]
-    warn_of(grid.source, "tags that count as present, though another row calls them absent", both)
-    return replace(table, tags=tags, can_be_edited=False, is_class=False)
+    # Where absence is written down, nobody has looked for a tag that has no row.
+    is_partial = (degrees <= 0).any() and uncertain != "absent"
+    return replace(
+        table,
+        tags=[own if degree >= 0.5 else [] for own, degree in zip(table.tags, degrees, strict=True)],
+        denied=cells(degrees < 0.5),
+        doubted=cells(np.isnan(degrees)),
+        open_rows=set(range(len(degrees))) if is_partial else table.open_rows,
+        can_be_edited=False,
+        is_class=False,
+    )
+
+
+def _presence_column(table: TagColumns, others: list[int], uncertain: str | None) -> int | None:
+    """By its name or its words. One that may say so in other words is refused."""
+    grid = table.grid
+    for column in others:
+        if _PRESENCE.fullmatch(grid.names[column]):
+            grid.refuse_unsaved([column])
+            degrees = _degrees(grid, column)
+            # A rating, such as 1 to 5 or "high", says how sure someone was of tags that are there.
+            is_rating = np.isinf(degrees).any() and (np.isinf(degrees).mean() > 0.5 or 0 not in degrees)
+            return None if is_rating else column
+    if any(len(tags) > 1 for tags in table.tags):
+        return None
+    values = {k: {cell.strip().lower() for cell in grid.text(k)} - {""} for k in others}
+    few = [k for k in others if 1 < len(values[k]) <= _FEW_VALUES]
+    for column in few:
+        if {_VERDICTS.get(word) for word in values[column]} >= {0, 1}:
+            return column
+    pairs = {(key, *tags) for key, tags in zip(table.keys, table.tags, strict=True) if tags}
+    n_items = len(set(table.keys))
+    # If every item has every tag, the tags alone say nothing.
+    is_full = len(pairs) == n_items * len(table.names)
+    # The yes and no beside a box's corners are about the box.
+    has_boxes = sum(len(values[k]) > 2 and _holds_numbers(grid, k) for k in others) >= 4
+    for column in few if uncertain != "present" and not has_boxes else ():
+        varies = len(set(zip(table.keys, grid.text(column), strict=True))) > n_items
+        is_yes_or_no = OTHER not in mark_codes(grid, column)
+        if (varies and is_yes_or_no) or (is_full and 2 * len(values[column]) <= len(grid.lines)):
+            raise grid.header_error(
+                f"{grid.title(column)}, with {listed(sorted(values[column]))}, may say whether a row's tag "
+                "holds; if so, call it 'present' and write yes and no; if every row holds, give "
+                + option("uncertain", "present")
+            )
+    return None
 
 
 def _degrees(grid: Grid, column: int) -> np.ndarray:
     """(n_rows,) up to 1 for present, NaN for no value, and infinity for anything else."""
-    codes, cells = mark_codes(grid, column), grid.text(column)
+    codes, cells = mark_codes(grid, column), [cell.strip().lower() for cell in grid.text(column)]
     degrees = np.where((codes == BLANK) | (codes == UNSURE), np.nan, codes)
+    has_verdicts = not _VERDICTS.keys().isdisjoint(cells)
     for row in np.flatnonzero(codes == OTHER).tolist():
-        degrees[row] = number_in(cells[row])
-        if not 0 < degrees[row] < 1:
-            degrees[row] = np.inf
+        number = number_in(cells[row])
+        degrees[row] = (
+            _VERDICTS.get(cells[row], np.nan) if has_verdicts else number if 0 < number < 1 else np.inf
+        )
     return degrees
-
-
-def _doubt_other_columns(table: TagColumns, others: list[int], named: list[int]) -> None:
-    """With a row for each tag, a column of yes and no that varies within an item may be about the tag."""
-    grid, doubtful = table.grid, list(named)
-    n_items = len(set(table.keys))
-    if n_items < len(table.keys) and all(len(tags) < 2 for tags in table.tags):
-        for column in set(others) - set(named):
-            degrees = _degrees(grid, column)
-            if not np.isinf(degrees).any() and len(set(zip(table.keys, degrees <= 0, strict=True))) > n_items:
-                doubtful.append(column)
-    warn_of(
-        grid.source,
-        "columns that are not read, so a row gives its tag even with 0 there; "
-        "only one named 'present' or 'confidence', with values from 0 to 1, is read",
-        [grid.names[column] for column in sorted(doubtful)],
-    )

@@ -4,11 +4,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cmiml_numba.runtime.messages import (
-    OptionError,
-    option,
-)
+from cmiml_numba.runtime.messages import OptionError, option
 
+PLAIN_TABLE = "give a CSV table with a column that names the items and a column 'tags'"
 ENCODING_ADVICE = (
     "give the file's encoding, such as "
     + option("encoding", "cp1252")
@@ -43,8 +41,6 @@ def read_text(path: Path, encoding: str) -> str:
 def as_damage(path: Path, kind: str) -> Iterator[None]:
     try:
         yield
-    except (
-        Exception
-    ) as error:  # zipfile, zlib, the XML parser, openpyxl and pyarrow each raise their own kinds
+    except Exception as error:  # zipfile, zlib, the XML parser, openpyxl and pyarrow share no base class.
         cause = " ".join(str(error).split())[:120] or type(error).__name__
         raise ValueError(f"{path}: this is damaged, or no {kind} ({cause})") from error

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path, PureWindowsPath
 from xml.etree.ElementTree import Element, ParseError
 
@@ -12,8 +13,9 @@ from defusedxml.ElementTree import iterparse
 from cmiml_numba.data.frames.marks import counts_as_present
 from cmiml_numba.data.frames.tag_columns import TagColumns
 from cmiml_numba.data.frames.tag_lists import whole_tags
-from cmiml_numba.runtime.messages import OptionError, option, warn_of
-from cmiml_numba.tables.text_files import read_text
+from cmiml_numba.data.names import match_names
+from cmiml_numba.runtime.messages import OptionError, listed, option, warn_of
+from cmiml_numba.tables.text_files import PLAIN_TABLE, read_text
 
 MOST_XML_BYTES = 16_000_000
 MOST_LIST_BYTES = 200_000_000
@@ -21,7 +23,17 @@ MOST_DEPTH = 32
 
 _SPLITS = ("train", "val", "trainval", "test")
 _MARKED = re.compile(r"(.*\S)\s++(-1|0|\+?1)")
+_YOLO = re.compile(r"^names:|\A\d+( [01](\.\d+)?){4}", re.MULTILINE)
 Marks = dict[str, dict[str, int]]  # by image and class: 1 present, -1 absent, 0 present but difficult
+
+
+def refuse_yolo(path: Path) -> None:
+    """Its files have a class's number and a box or an outline on each line, and a YAML file of the names."""
+    files = islice(path.rglob("*.txt"), 20) if path.is_dir() else [path] * (path.suffix in (".yaml", ".yml"))
+    for file in filter(Path.is_file, files):
+        with file.open(encoding="utf-8-sig", errors="replace") as lines:
+            if _YOLO.search(lines.read(100_000)):
+                raise ValueError(f"{path}: this is YOLO's format, which is not read; {PLAIN_TABLE}")
 
 
 def is_voc(path: Path) -> bool:
@@ -43,12 +55,19 @@ def voc_tags(path: Path, is_item: Callable[[str], bool], uncertain: str | None, 
     if files[0].suffix.lower() == ".xml":
         marks = _xml_marks(path, files, is_item, encoding)
     else:
-        marks, classes = _list_marks(path, files, uncertain, encoding)
+        marks, classes = _list_marks(path, files, encoding)
         _add_boxes(path, marks, classes, is_item, encoding)
     difficult = [f"{image}, {name}" for image, row in marks.items() for name, mark in row.items() if not mark]
-    least = 0 if counts_as_present(path, "difficult objects", difficult, uncertain, usually=True) else 1
+    is_counted = uncertain is None or counts_as_present(path, "difficult objects", difficult, uncertain)
+    least = 0 if is_counted else 1
     tags = [[name for name, mark in row.items() if mark >= least] for row in marks.values()]
-    return whole_tags(path, list(marks), tags, classes)
+    table = whole_tags(path, list(marks), tags, classes)
+    if uncertain != "absent":
+        # Nobody has looked at an image that a class's list lacks.
+        positions = dict(zip(classes, match_names(classes, table.names), strict=True))
+        rows = enumerate(marks.values())
+        table.doubted = [(k, positions[name] or 0) for k, row in rows for name in classes if name not in row]
+    return table
 
 
 def _add_boxes(
@@ -75,9 +94,8 @@ def _files(path: Path) -> list[Path]:
             return found
     if found := _with_suffix(path, "*", ".txt"):
         return found
-    raise ValueError(
-        f"{path}: a folder of tags must hold VOC's XML files, or its lists such as cat_train.txt"
-    )
+    suffixes = sorted({file.suffix for file in path.rglob("*") if file.suffix})
+    raise ValueError(f"{path}: no reader fits this folder of {listed(suffixes) or 'no'} files; {PLAIN_TABLE}")
 
 
 def _with_suffix(folder: Path, pattern: str, suffix: str) -> list[Path]:
@@ -95,9 +113,7 @@ def _lists_of_split(path: Path) -> list[Path]:
     return [file for file in _with_suffix(path.parent, "*", ".txt") if file.stem.endswith(f"_{path.stem}")]
 
 
-def _list_marks(
-    path: Path, files: list[Path], uncertain: str | None, encoding: str
-) -> tuple[Marks, list[str]]:
+def _list_marks(path: Path, files: list[Path], encoding: str) -> tuple[Marks, list[str]]:
     stems = {file.stem for file in files} | {path.stem}
     by_split: dict[str, Marks] = {}
     unread = []
@@ -128,18 +144,11 @@ def _list_marks(
                         f"{path}: {name}_{split}.txt and another split disagree on {image[:80]!r}"
                     )
     if not joined:
-        raise ValueError(f"{path}: no list such as cat_train.txt marks an image with 1 or -1")
+        raise ValueError(
+            f"{path}: its text files neither list tags nor mark images with 1 and -1; {PLAIN_TABLE}"
+        )
     classes = sorted({name for row in joined.values() for name in row})
-    _warn_of_gaps(path, joined, classes, uncertain)
     return joined, classes
-
-
-def _warn_of_gaps(path: Path, marks: Marks, classes: list[str], uncertain: str | None) -> None:
-    short = [image for image, row in marks.items() if len(row) < len(classes)]
-    gaps = [f"{image}, {next(name for name in classes if name not in marks[image])}" for image in short]
-    # As with an empty cell, nothing speaks for the tag.
-    choice = None if uncertain == "present" else uncertain
-    counts_as_present(path, "images that a class's list lacks", gaps, choice, usually=False)
 
 
 def _marked_lines(file: Path, encoding: str) -> list[tuple[int, str, int]]:
@@ -178,7 +187,9 @@ def _xml_marks(path: Path, files: list[Path], is_item: Callable[[str], bool], en
             raise ValueError(f"{file}: another XML file is also about {image[:80]!r}")
         marks[image] = _objects(file, root)
     if not marks:
-        raise ValueError(f"{path}: this is not VOC's XML, whose outer element is <annotation>")
+        raise ValueError(
+            f"{path}: no reader fits XML whose outer element is <{root.tag[:40]}>; {PLAIN_TABLE}"
+        )
     warn_of(path, "XML files ignored, as their outer element is not <annotation>", others)
     warn_of(path, "XML files paired by their own name, though their <filename> is another photo's", renamed)
     return marks

@@ -42,6 +42,8 @@ class Documents(Collection):
         What reports call the documents.
     columns : dict of str to list of n_documents str
         The columns of the table that were used for nothing, by title.
+    roles : dict of str to (str, str)
+        By title, what each column was taken for, and why.
 
     Examples
     --------
@@ -57,6 +59,7 @@ class Documents(Collection):
     groups: list[str] | None = None
     name: str = "documents"
     columns: Mapping[str, list[str]] = field(default_factory=dict)
+    roles: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     medium = "text"
 
     def subset(self, key: Any) -> Documents:

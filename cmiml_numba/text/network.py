@@ -1,9 +1,11 @@
 """Running a sentence encoder. It imports torch and transformers only once it is called."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from cmiml_numba.runtime.pretrained import (
     WEIGHT_FILES,
     ModelSource,
     Role,
+    file_of,
     load_config,
     load_json,
     load_weights,
@@ -29,6 +32,7 @@ ENCODER = Role(
     (*WEIGHT_FILES, *_TOKENIZER_FILES),
     "Put a sentence encoder's config.json, model.safetensors and tokenizer files, as at "
     f"https://huggingface.co/{DEFAULT_ENCODER}, in a folder, and give that folder as the encoder",
+    later_files=("config_sentence_transformers.json", "2_Dense/model.safetensors"),
 )
 # This many batches are sorted by length together. An interrupted run loses no more than these.
 _BATCHES_AT_ONCE = 16
@@ -74,27 +78,68 @@ def pooling_of(encoder: ModelSource) -> str:
     return pooling or "mean"
 
 
-def run_network(
-    network: tuple[Any, Any], passages: Sequence[str], max_tokens: int, batch_size: int, pooling: str = "mean"
-) -> tuple[np.ndarray, np.ndarray]:
-    """(n_passages, d) each passage's pooled token states, and (n_passages,) whether it was cut."""
+def run_network(network: tuple[Any, Any], passages: Sequence[str], encoder: Encoder) -> np.ndarray:
+    """(n_passages, d) each passage's pooled token states; of a long one, the mean over its pieces' tokens."""
     import torch
 
     tokenizer, model = network
-    limit = min(
-        max_tokens, tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", max_tokens)
-    )
-    lengths = np.array([len(ids) for ids in tokenizer(list(passages), verbose=False)["input_ids"]])
-    # Passages of like length go together, so that little of a batch is padding.
+    positions = getattr(model.config, "max_position_embeddings", encoder.max_tokens)
+    limit = min(encoder.max_tokens, tokenizer.model_max_length, positions)
+    pieces = [_pieces(tokenizer, text, limit) if encoder.is_whole else [text] for text in passages]
+    texts = [text for own in pieces for text in own]
+    lengths = np.array([len(ids) for ids in tokenizer(texts, verbose=False)["input_ids"]])
+    # Most encoders count positions from the first column, so padding on the left would shift them.
+    side = "right" if encoder.is_whole else None
+    # Pieces of like length go together, so that little of a batch is padding.
     order, means = np.argsort(lengths, kind="stable"), []
-    for start in range(0, len(order), batch_size):
-        texts = [passages[index] for index in order[start : start + batch_size]]
-        batch = tokenizer(texts, padding=True, truncation=True, max_length=limit, return_tensors="pt")
+    for start in range(0, len(order), encoder.batch_size):
+        chosen = [texts[index] for index in order[start : start + encoder.batch_size]]
+        batch = tokenizer(
+            chosen, padding=True, padding_side=side, truncation=True, max_length=limit, return_tensors="pt"
+        )
         batch = batch.to(model.device)
         with torch.inference_mode():
             states, mask = model(**batch).last_hidden_state, batch["attention_mask"][:, :, None]
-            means.append(_pooled(states, mask, pooling).cpu().numpy())
-    return np.concatenate(means)[np.argsort(order)], lengths > limit
+            means.append(_pooled(states, mask, encoder.pooling).cpu().numpy())
+    starts = offsets_of(list(map(len, pieces)))[:-1]
+    sums = np.add.reduceat(np.concatenate(means)[np.argsort(order)] * lengths[:, None], starts)
+    return sums / np.add.reduceat(lengths, starts)[:, None]
+
+
+def _pieces(tokenizer: Any, text: str, limit: int) -> list[str]:
+    """Halves, and halves of those, until each fits. They are cut at a space if there is one near."""
+    if len(text) < 2 or len(tokenizer(text, verbose=False)["input_ids"]) <= limit:
+        return [text]
+    middle = len(text) // 2
+    cut = space if (space := text.rfind(" ", middle // 2 + 1, middle + 1)) > 0 else middle
+    return _pieces(tokenizer, text[:cut], limit) + _pieces(tokenizer, text[cut:], limit)
+
+
+@lru_cache(maxsize=1)
+def _prompt_and_layers(encoder: ModelSource) -> tuple[str, list[tuple[np.ndarray, np.ndarray, bool]]]:
+    """What sentence-transformers puts before a text; and each Dense layer's weights, bias and tanh."""
+    if encoder.location == DEFAULT_ENCODER:
+        return "", []
+    with loading(encoder):
+        settings, layers = load_json(encoder, "config_sentence_transformers.json"), []
+        for folder in (
+            own["path"] for own in load_json(encoder, "modules.json") if own["type"].endswith("Dense")
+        ):
+            from safetensors.numpy import load_file
+
+            activation = load_json(encoder, f"{folder}/config.json").get("activation_function", "Tanh")
+            file = file_of(encoder, f"{folder}/model.safetensors")
+            if file is None or not activation.endswith(("Tanh", "Identity")):
+                raise ValueError(f"its layer {folder} needs model.safetensors, and tanh or no activation")
+            weights = load_file(file)
+            layers.append(
+                (
+                    weights["linear.weight"],
+                    weights.get("linear.bias", np.zeros(1)),
+                    activation.endswith("Tanh"),
+                )
+            )
+    return (settings.get("prompts") or {}).get(settings.get("default_prompt_name"), ""), layers
 
 
 def _pooled(states: Any, mask: Any, pooling: str) -> Any:
@@ -107,13 +152,6 @@ def _pooled(states: Any, mask: Any, pooling: str) -> Any:
     return (states * mask).sum(dim=1) / mask.sum(dim=1).clamp(min=1)
 
 
-class Embedded(NamedTuple):
-    """One document."""
-
-    vectors: np.ndarray  # (n_passages, d) float32, each of length 1
-    was_cut: np.ndarray  # (n_passages,) whether the encoder saw only the passage's beginning
-
-
 @dataclass(frozen=True)
 class Encoder:
     source: ModelSource
@@ -121,9 +159,11 @@ class Encoder:
     device: str
     batch_size: int
     pooling: str = "mean"
+    # Releases before 0.4.0 cut a long passage, and knew no prompt or Dense layer. Their models still do.
+    is_whole: bool = True
 
-    def embed(self, documents: Iterable[list[str]]) -> Iterator[Embedded]:
-        """Each document's passages as vectors, in order."""
+    def embed(self, documents: Iterable[list[str]]) -> Iterator[np.ndarray]:
+        """For each document (n_passages, d) float32 vectors of length 1."""
         group: list[list[str]] = []
         for passages in documents:
             group.append(passages)
@@ -132,20 +172,24 @@ class Encoder:
                 group = []
         yield from self._embed_group(group)
 
-    def _embed_group(self, documents: list[list[str]]) -> list[Embedded]:
+    def _embed_group(self, documents: list[list[str]]) -> list[np.ndarray]:
         """Those that the cache lacks go through the network together."""
         cache = FeatureCache.of_user()
-        version = self.source.version + ("" if self.pooling == "mean" else self.pooling)
+        version = (
+            self.source.version + ("" if self.pooling == "mean" else self.pooling) + "whole" * self.is_whole
+        )
         keys = [digest(version, self.max_tokens, passages) for passages in documents]
-        found = {key: Embedded(**arrays) for key in keys if (arrays := cache.get(PASSAGES, key))}
+        found = {key: arrays["vectors"] for key in keys if (arrays := cache.get(PASSAGES, key))}
         absent = {key: passages for key, passages in zip(keys, documents, strict=True) if key not in found}
         if absent:
             loaded = load_network(self.source, self.device)
-            texts = [text for passages in absent.values() for text in passages]
-            means, was_cut = run_network(loaded, texts, self.max_tokens, self.batch_size, self.pooling)
+            prompt, layers = _prompt_and_layers(self.source) if self.is_whole else ("", [])
+            means = run_network(loaded, [prompt + text for own in absent.values() for text in own], self)
+            for weights, bias, has_tanh in layers:
+                means = np.tanh(means @ weights.T + bias) if has_tanh else means @ weights.T + bias
             vectors = means / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-12)
             offsets = offsets_of([len(passages) for passages in absent.values()])
             for key, start, stop in zip(absent, offsets[:-1], offsets[1:], strict=True):
-                found[key] = Embedded(vectors[start:stop].astype(np.float32), was_cut[start:stop])
-                cache.put(PASSAGES, key, found[key]._asdict(), compress=False)
+                found[key] = vectors[start:stop].astype(np.float32)
+                cache.put(PASSAGES, key, {"vectors": found[key]}, compress=False)
         return [found[key] for key in keys]

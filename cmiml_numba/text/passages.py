@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -36,6 +35,7 @@ class PassageRecipe:
     n_features: int
     encoder_version: str | None = None
     pooling: Annotated[str, MAY_BE_ABSENT] = "mean"
+    is_whole: Annotated[bool, MAY_BE_ABSENT] = False  # see ``Encoder``
 
 
 class TextPassages(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -50,7 +50,7 @@ class TextPassages(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
     encoder : str or path
         A model's name on the Hugging Face Hub, or a folder with its configuration, tokenizer and safetensors.
     max_tokens : int
-        A longer passage is cut to this, or to the encoder's own limit if that is less, with a warning.
+        A passage that is longer than this, or than the encoder's own limit, is the mean of its pieces.
     device : str
         Where torch runs the encoder, such as "cpu" or "cuda".
     batch_size : int
@@ -114,7 +114,7 @@ class TextPassages(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         encoder = replace(encoder, pooling=pooling_of(encoder.source))
         (first,) = encoder.embed(passages_of(documents)[:1])
         recipe = PassageRecipe(
-            source, max_tokens, first.vectors.shape[1], encoder.source.version, encoder.pooling
+            source, max_tokens, first.shape[1], encoder.source.version, encoder.pooling, True
         )
         return self._replace_fit({"recipe_": recipe})
 
@@ -134,20 +134,8 @@ class TextPassages(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         check_is_fitted(self)
         recipe, passages = self.recipe_, passages_of(documents)
         encoder = self._encoder(recipe.encoder, recipe.encoder_version, recipe.max_tokens)
-        embedded = replace(encoder, pooling=recipe.pooling).embed(passages)
-        found = list(progress(embedded, "passages", self.verbose, total=len(passages), unit="document"))
-        bags = Bags([document.vectors for document in found])
-        cut = np.flatnonzero(np.concatenate([document.was_cut for document in found]))
-        if len(cut):
-            bag = bags.bag_index[cut[0]]
-            first = passages[bag][cut[0] - bags.offsets[bag]]
-            warnings.warn(
-                f"{len(cut)} of {len(bags.instances)} passages were cut at the token limit "
-                f"(at most {recipe.max_tokens}), such as {first[:40]!r}...; "
-                "split them into shorter ones, so that their ends count too",
-                stacklevel=2,
-            )
-        return bags
+        embedded = replace(encoder, pooling=recipe.pooling, is_whole=recipe.is_whole).embed(passages)
+        return Bags(list(progress(embedded, "passages", self.verbose, total=len(passages), unit="document")))
 
     def fit_transform(self, documents: Any, Y: Any = None) -> Bags:
         """``fit``, then ``transform``.

@@ -3,30 +3,33 @@
 import os
 import re
 import warnings
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from cmiml_numba.data.frames.gather import bag_ids_of
-from cmiml_numba.data.frames.grid import Column, Columns, Grid
-from cmiml_numba.data.frames.ids import groups_in
+from cmiml_numba.data.frames.grid import OTHER, Column, Columns, Grid, number_in
+from cmiml_numba.data.frames.groups import groups_in, with_tables
 from cmiml_numba.data.tag_table import untagged
 from cmiml_numba.data.validation import check_choice
 from cmiml_numba.formats.options import SPLITS
 from cmiml_numba.formats.toolkits import first_lines
 from cmiml_numba.runtime.memory import collector_paused
-from cmiml_numba.runtime.messages import warn_of
+from cmiml_numba.runtime.messages import OptionError, option, warn_of
 from cmiml_numba.tables.cells import read_grid
 from cmiml_numba.tables.records import column_names_of, is_parquet
 from cmiml_numba.tables.retagging import TaggedRows
 from cmiml_numba.tables.settings import TableSettings
-from cmiml_numba.tables.tags import has_group_column, joined_tags, tags_in, with_sheets
+from cmiml_numba.tables.tags import has_group_column, joined_tags, tags_in, with_presence, with_sheets
 from cmiml_numba.tables.workbooks import is_workbook
 from cmiml_numba.text.collection import Documents, split_sentences
 from cmiml_numba.text.folder import read_document_folder
-from cmiml_numba.text.roles import find_text_roles, text_name
+from cmiml_numba.text.roles import SENTENCE, find_text_roles, prose_lengths, text_name
 
+_MOST_COLUMNS = 100
 _HEADER_LINES = 20  # among which the header stands, below any titles
 # Two words, or a run of letters in a script that is written without spaces.
 _PROSE = re.compile(r"[^\W\d]\S*\s+\S*[^\W\d]|[^\W\x00-\xff]{4}")
@@ -49,6 +52,7 @@ def read_documents(
     encoding: str = "utf-8-sig",
     group_column: Column | None = None,
     keep_unlisted: bool = False,
+    exclude: Sequence[str] | str | None = None,
 ) -> Documents:
     """Read documents and their tags from a CSV, TSV, xlsx or Parquet table with a header, or from a folder.
 
@@ -63,7 +67,7 @@ def read_documents(
     tags : str or path, optional
         A second table: 0/1 columns, a list of tags in one cell, or one row for each document and tag.
     text_column : str or int, optional
-        The column of text, by name or by position from 0. By default the one with a name such as ``text``.
+        The column of text, by name or by position from 0. By default the one named so, or the longest prose.
     split : {"auto", "rows", "sentences"}
         A passage is a row, or a sentence of a row. "auto" takes sentences if each document has one text.
     labelled : bool
@@ -89,6 +93,8 @@ def read_documents(
         The column of patients or other groups. By default one with a name such as ``patient`` or ``case_id``.
     keep_unlisted : bool
         Keep a folder's documents that have no row in ``tags``, with unknown tags.
+    exclude : list of str, optional
+        Patterns of files and folders to leave out, such as ``Trash`` or ``draft*``.
 
     Returns
     -------
@@ -110,6 +116,8 @@ def read_documents(
     second = None if tags is None else Path(tags)
     if path.is_dir() or path.suffix.lower() == ".md":
         return replace(read_document_folder(path, second, settings), name=path.resolve().name)
+    if exclude:
+        raise OptionError(option("exclude") + " applies to a folder, not to a table")
     return replace(documents_and_tags(path, second, settings)[0], name=path.stem)
 
 
@@ -122,25 +130,34 @@ def names_text(path: Path, settings: TableSettings) -> bool:
 
 
 def has_prose(path: Path, settings: TableSettings) -> bool:
-    """Whether a table has a column that is named like text, and that holds more than ids or numbers."""
+    """Whether a table has a column of text: by its name, or else by its values if few others are numbers."""
     name = text_name(None)
     # A large table of features should not be read twice.
     if is_parquet(path):
-        head = column_names_of(path)
+        titles = column_names_of(path)
+        may_have = len(titles) <= _MOST_COLUMNS or any(map(name.fullmatch, titles))
     else:
         lines = ["text"] if is_workbook(path) else first_lines(path, settings.encoding)[:_HEADER_LINES]
-        head = [word for line in lines for word in re.findall(r"\w+", line)]
-    if not any(map(name.fullmatch, head)):
+        words = [word for line in lines for word in re.findall(r"\w+", line)]
+        may_have = any(map(name.fullmatch, words)) or any(
+            SENTENCE.search(line) or "\\u" in line for line in lines
+        )
+    if not may_have:
         return False
     try:
         with warnings.catch_warnings(action="ignore"):
             grid = read_grid(path, header=True, sheet=settings.sheet, encoding=settings.encoding, lone=name)
     except ValueError:
         return False  # The reader proper says what is wrong.
-    columns = [grid.text(column) for column, title in enumerate(grid.names) if name.fullmatch(title)]
-    return any(
-        np.mean([bool(_PROSE.search(cell)) for cell in cells if cell] or [False]) > 0.25 for cells in columns
-    )
+    for column in (column for column, title in enumerate(grid.names) if name.fullmatch(title)):
+        if (
+            np.mean([bool(_PROSE.search(cell)) for cell in grid.text(column) if cell.strip()] or [True])
+            > 0.25
+        ):
+            return True
+    columns = [column for column in range(grid.width) if OTHER in grid.flags(column)]
+    n_numeric = sum(not np.isnan(number_in(grid.text(column)[0])) for column in columns[1:])
+    return 2 * n_numeric < len(columns) and bool(prose_lengths(grid, columns))
 
 
 @collector_paused()
@@ -176,7 +193,11 @@ def documents_and_tags(
         table = tags_in(
             grid, keys, roles.tags, separator, were_chosen=were_chosen, uncertain=settings.uncertain
         )
-    tags = table.table_of(bag_of_key, bag_ids) if table and builds_labels else untagged(bag_ids)
+        others = [
+            column for column in range(grid.width) if column not in grid.taken and column != roles.group
+        ]
+        table = with_presence(table, others, settings.uncertain)
+    tags = table.joined_table(bag_of_key, bag_ids) if table and builds_labels else untagged(bag_ids)
     groups = groups_in(grid, roles.group, bag_of_row.tolist(), bag_ids)
     if table and own_groups is None:
         groups = table.groups_of(bag_of_key, bag_ids) or groups
@@ -184,12 +205,28 @@ def documents_and_tags(
     tagged = TaggedRows.of(table, bag_of_key, bag_ids, separator, content) if table else None
 
     passages = _passages(grid, roles.text, bag_of_row, settings.split)
+    passages = _without_placeholders(passages, tags.cells)
     kept = [bag for bag, found in enumerate(passages) if found]
     if not kept:
         raise grid.error(f"{grid.title(roles.text)} holds no text")
     empty = [bag_id for bag_id, found in zip(bag_ids, passages, strict=True) if not found]
     warn_of(path, "documents left out, as they have no text", empty)
-    return Documents(passages, tags, groups).subset(kept), tagged
+    tables = [(grid, bag_of_row.tolist()), *([(table.grid, bag_of_key)] if table and second else [])]
+    return with_tables(Documents(passages, tags, groups), *tables).subset(kept), tagged
+
+
+def _without_placeholders(passages: list[list[str]], labels: np.ndarray) -> list[list[str]]:
+    """A short text that stands for many documents with all sorts of tags, as "No abstract" does, is none."""
+    texts = [" ".join(own) for own in passages]
+    usual_length = np.median([len(text) for text in set(texts)])
+    tag_sets: dict[str, Counter[bytes]] = {}
+    for text, row in zip(texts, labels, strict=True):
+        if 2 * len(text) < usual_length:
+            tag_sets.setdefault(text, Counter())[row.tobytes()] += 1
+    empty = {
+        text for text, own in tag_sets.items() if own.total() > 2 and 2 * max(own.values()) <= own.total()
+    }
+    return [[] if text in empty else own for text, own in zip(texts, passages, strict=True)]
 
 
 def _passages(grid: Grid, column: int, bag_of_row: np.ndarray, split: str) -> list[list[str]]:

@@ -69,7 +69,8 @@ class Session:
         self._thread.start()
         # A large folder is only listed at first, so that the window need not wait for its keywords.
         if not self._has_read.wait(_PATIENCE) and self.library.source.path.is_dir():
-            listed = self.medium.reading.read(self.library.source.path, None, {"labelled": False})
+            options = {"labelled": False, "exclude": self.library.source.options.get("exclude")}
+            listed = self.medium.reading.read(self.library.source.path, None, options)
             with self._drawing:
                 if not hasattr(self, "shown"):
                     self.shown = _by_id(listed)

@@ -45,12 +45,6 @@ def test_another_encoder_or_an_edited_folder_misses_the_cache(calls, tmp_path):
     assert len(calls) == 5
 
 
-def test_cut_passages_are_counted_also_from_the_cache(calls):
-    for _ in range(2):
-        with pytest.warns(UserWarning, match="2 of 4 passages were cut.*'The bus was late.'"):
-            cm.TextPassages(max_tokens=3).fit_transform(TEXTS)
-
-
 def test_a_saved_pipeline_keeps_its_encoder_and_answers(calls, tmp_path):
     model = make_pipeline(cm.TextPassages("mine"), cm.CMIML()).fit(TEXTS * 3, [[1, 0], [0, 1], [1, 1]] * 3)
     cm.save_model(model.set_params(textpassages__encoder="next"), tmp_path / "m")

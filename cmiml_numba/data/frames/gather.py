@@ -9,12 +9,13 @@ import numpy as np
 
 from cmiml_numba.data.bags import Bags, offsets_of
 from cmiml_numba.data.frames.grid import BLANK, Grid, number_in
-from cmiml_numba.data.frames.ids import groups_in, id_key
+from cmiml_numba.data.frames.groups import groups_in
+from cmiml_numba.data.frames.ids import id_key
 from cmiml_numba.data.frames.marks import check_uncertain, mark_codes, read_marks
 from cmiml_numba.data.frames.roles import FEATURE_MARK, LABEL_HINT, LABEL_MARK, Roles, holds_words, is_marked
 from cmiml_numba.data.frames.tag_columns import TagColumns
 from cmiml_numba.data.frames.tag_lists import listed_tags, mixed_tags
-from cmiml_numba.data.frames.words import NO_VALUE, NOT_SURE, SPREADSHEET_ERROR
+from cmiml_numba.data.frames.words import NO_VALUE, NOT_SURE, SPREADSHEET_ERROR, unpadded
 from cmiml_numba.data.names import match_names, numbered_names
 from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.runtime.messages import listed, option, warn_of
@@ -23,10 +24,12 @@ from cmiml_numba.runtime.messages import listed, option, warn_of
 _LOST_IDS = ("<NA>", "NaT", "\\N", "nan", "NaN", "NULL")
 
 
-def bag_ids_of(grid: Grid, column: int) -> tuple[list[str], np.ndarray]:
+def bag_ids_of(grid: Grid, column: int, warns: bool = True) -> tuple[list[str], np.ndarray]:
     """The ids as they first appear, and (n_rows,) the bag of each row."""
     grid.refuse_unsaved([column])
     cells, are_exact = list(grid.text(column)), is_marked(grid)
+    if are_exact and grid.delimiter:
+        cells = list(map(unpadded, cells))
     bag_ids: list[str] = []
     bag_of_key: dict[str, int] = {}
     bag_of_cell: dict[str, int] = {}
@@ -37,7 +40,7 @@ def bag_ids_of(grid: Grid, column: int) -> tuple[list[str], np.ndarray]:
         bag_of_cell[cell] = bag_of_key.setdefault(key, len(bag_of_key))
         if len(bag_of_key) > len(bag_ids):
             bag_ids.append(cell if are_exact else cell.strip())
-    if not are_exact:
+    if warns and not are_exact:
         what = "ids read as bags of their own, though they differ only in letter case or stand for no value"
         warn_of(grid.source, what, doubtful_ids(bag_ids))
     return bag_ids, np.array([bag_of_cell[cell] for cell in cells])
@@ -156,7 +159,7 @@ def names_of(grid: Grid, columns: Sequence[int], mark: str) -> list[str] | None:
 
 
 def _instance_labels(grid: Grid, column: int, names: list[str]) -> np.ndarray:
-    cells = grid.text(column)
+    cells = list(map(unpadded, grid.text(column))) if grid.delimiter else grid.text(column)
     distinct = list(dict.fromkeys(cells))
     codes = dict(zip(distinct, match_names(distinct, names), strict=True))
     # A blank cell is an unknown label, unless its spaces are exactly a label's name.

@@ -1,27 +1,39 @@
 """A table's cells, read as text, numbers or labels by rules that can say where a cell is wrong."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cmiml_numba.data.bags import LARGEST_FEATURE
-from cmiml_numba.data.frames.words import NO_VALUE, NOT_SURE, TRUTH_PAIRS
+from cmiml_numba.data.frames.words import NO_VALUE, NOT_SURE, TRUTH_PAIRS, symbol_of
 from cmiml_numba.runtime.messages import Text, listed, option, value_error
 
 Column = str | int
 Columns = Column | slice | Iterable[Column]
 BLANK, OTHER = 2, 3  # what a cell can be besides the labels -1, 0 and 1
 _WORDS = {"": BLANK, "true": 1, "yes": 1, "y": 1, "x": 1, "false": 0, "no": 0, "n": 0}
+_FEW_WORDS = 20
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 class Unsaved(str):
     """A workbook's formula that was saved without its value."""
+
+
+class Role(NamedTuple):
+    """What a column was taken for."""
+
+    role: str
+    why: str
+
+
+UNUSED = Role("not used", "no option names it, and its name and values fit no role that was open")
 
 
 @dataclass
@@ -38,6 +50,7 @@ class Grid:
     sheet: str | None = None
     # Whether the last column is a frame's unnamed index. No option can choose it, but it may be the bag id.
     ends_with_index: bool = False
+    taken: dict[int, Role] = field(default_factory=dict)  # by column
 
     @property
     def width(self) -> int:
@@ -50,6 +63,28 @@ class Grid:
     @cached_property
     def plain_names(self) -> list[str]:
         return list(map(plain_name, self.names))
+
+    @cached_property
+    def titles(self) -> list[str]:
+        """The names, made distinct."""
+        counts = Counter(self.names)
+        return [name if name and counts[name] == 1 else f"column {k}" for k, name in enumerate(self.names)]
+
+    def take(self, columns: Iterable[int], role: str, why: str) -> None:
+        self.taken.update(dict.fromkeys(columns, Role(role, why)))
+
+    def roles(self) -> dict[str, Role]:
+        return {title: self.taken.get(column, UNUSED) for column, title in enumerate(self.titles)}
+
+    def unused_columns(self, item_of_row: Sequence[int | None], n_items: int) -> dict[str, list[str]]:
+        """By title, each item's cell in the columns that have no role and one value an item."""
+        found = {}
+        for column in (column for column in range(self.width) if column not in self.taken):
+            cells = zip(item_of_row, map(str.strip, self.text(column)), strict=True)
+            pairs = {(item, cell) for item, cell in cells if item is not None and cell}
+            if pairs and len(cell_of := dict(pairs)) == len(pairs):
+                found[self.titles[column]] = [cell_of.get(item, "") for item in range(n_items)]
+        return found
 
     def error(self, cause: Text, row: int | None = None) -> ValueError:
         return value_error(f"{self.source}{'' if row is None else ', ' + self.place(row)}: " + cause)
@@ -98,6 +133,8 @@ class Grid:
                 found.append(int(item) % width)
                 continue
             matches = positions.get(f"{mark}{item}") or positions.get(str(item), [])
+            if not matches and str(item).isdecimal() and int(item) < width:
+                matches = [int(item)]  # A flag gives a position as text.
             if len(matches) > 1:
                 raise self.header_error(f"{len(matches)} columns are named {item!r}")
             found += matches
@@ -127,10 +164,19 @@ class Grid:
         codes = {cell: _flag(cell) for cell in set(cells)}
         if {cell.strip().lower() for cell in codes} - {""} == {"x", "y"}:  # Two names, and not two ticks.
             codes = {cell: OTHER if cell.strip() else BLANK for cell in codes}
+        if len(codes) < _FEW_WORDS and not "".join(codes).isascii():
+            # A cross is a tick, unless the table has check marks too.
+            marks = {"check": 1, "dot": 1, "box": 0, "cross": int(not self._has_checks)}
+            codes = {cell: marks.get(symbol_of(cell), code) for cell, code in codes.items()}
+            codes |= {cell: marks["cross"] for cell in codes if cell.strip() in ("x", "X")}
         if OTHER in codes.values() and (pair := self.truth_pair(column)):
             words = {pair[0]: 1, pair[1]: 0}
             codes = {cell: words.get(cell.strip().lower(), code) for cell, code in codes.items()}
         return np.array([codes[cell] for cell in cells], dtype=np.int8)
+
+    @cached_property
+    def _has_checks(self) -> bool:
+        return any(symbol_of(word) == "check" for k in range(self.width) for word in self._few_words(k))
 
     def truth_pair(self, column: int) -> tuple[str, ...] | None:
         """The unusual words for true and false that a column holds, if it holds no others."""
@@ -145,7 +191,7 @@ class Grid:
 
     def _few_words(self, column: int) -> set[str]:
         cells = set() if isinstance(self.columns[column], np.ndarray) else set(self.columns[column])
-        words = {cell.strip() for cell in cells if len(cells) < 20} - {""}
+        words = {cell.strip() for cell in cells if len(cells) < _FEW_WORDS} - {""}
         return {word.lower() for word in words if not (NO_VALUE.fullmatch(word) or NOT_SURE.fullmatch(word))}
 
     def numbers(self, columns: Sequence[int], decimal: str | None) -> np.ndarray:
@@ -162,13 +208,7 @@ class Grid:
             row, index = np.argwhere(wrong)[0]
             cause: Text = "but a feature must be a finite number"
             if wrong[:, index].all():
-                cause += (
-                    "; "
-                    + option("feature_columns")
-                    + " and "
-                    + option("label_columns")
-                    + " choose the columns"
-                )
+                cause += "; " + option("feature_columns") + " chooses the columns"
             if np.isfinite(matrix[row, index]):
                 cause = "too large a value"
             elif len(self.text(columns[index])[row].split()) > 3:

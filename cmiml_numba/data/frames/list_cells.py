@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import json
 import re
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -27,8 +28,10 @@ _ITEM = re.compile(
 _NUMBERS = re.compile(r"[\d\s,]+")
 _NESTED = re.compile(r"""\{\s*(?:"[^"]*"|'[^']*')\s*:|\A\[\s*\[\s*["']""")
 # A name is likeliest to hold the last.
-_SIGNS = ";|,"
+_SIGNS = ";；|,，、"
 _LINE_BREAKS = "\r\n"
+# These stand within names more often than between them.
+_WITHIN_NAMES = " _-.'’&"
 
 
 class Listed(str):
@@ -116,12 +119,16 @@ def separator_pattern(separator: str | None) -> re.Pattern[str]:
     return re.compile(re.escape(separator) if separator else f"[{_SIGNS}{_LINE_BREAKS}]")
 
 
-def found_separator(source: str, cells: Collection[str], holds_one_name: bool) -> re.Pattern[str]:
-    """From the distinct ``cells``.
-
-    If the column is called as if it ``holds_one_name``, a comma is doubted.
-    """
+def found_separator(
+    source: str, cells: Collection[str], holds_one_name: bool, has_a_row_a_tag: bool = False
+) -> re.Pattern[str]:
+    """From the distinct ``cells``. If the header says that it ``holds_one_name``, a comma is doubted."""
+    holds_one_name |= has_a_row_a_tag
     used = [sign for sign in _SIGNS if any(sign in cell for cell in cells)]
+    if not used and not has_a_row_a_tag and not any("\n" in cell for cell in cells):
+        if pattern := _wrapping(cells) or joining_sign(cells):
+            return pattern
+        _refuse_doubtful_spaces(source, cells, holds_one_name)
     if used == [","] and holds_one_name and not _commas_list_tags(source, cells):
         return re.compile(f"[;|{_LINE_BREAKS}]")
     if len(used) < 2:
@@ -136,6 +143,72 @@ def found_separator(source: str, cells: Collection[str], holds_one_name: bool) -
                 "use one separator throughout, or give " + option("tag_separator", used[0])
             )
     return pattern
+
+
+def joining_sign(cells: Collection[str], within_names: bool = True) -> re.Pattern[str] | None:
+    """The run of signs at which the distinct ``cells`` fall into parts that recur, as the tags of lists do.
+
+    Those that are usual ``within_names`` must shrink the vocabulary much.
+    """
+    gaps = Counter(gap for cell in cells for gap in sorted(_gaps(cell)))
+    for gap in sorted(dict(gaps.most_common(8)), key=lambda gap: gap in _WITHIN_NAMES):
+        pattern = re.compile(r"\s+" if gap == " " else re.escape(gap))
+        cut = _Cut(cells, pattern)
+        if gap not in _WITHIN_NAMES and gap.strip("_"):
+            are_lists = cut.parts_move and cut.recurring_share >= 0.5
+        else:
+            are_codes = gap == " " and all(map(str.isdecimal, cut.counts))
+            shrinks = len(cut.counts) <= len(cut.lists) and cut.counts.total() >= 2.5 * len(cut.counts)
+            are_lists = within_names and (are_codes or (shrinks and cut.parts_move))
+        if are_lists:
+            return pattern
+    return None
+
+
+class _Cut:
+    """Some distinct cells, cut at a separator."""
+
+    def __init__(self, cells: Collection[str], pattern: re.Pattern[str]) -> None:
+        self.lists = {tuple(filter(None, map(_folded, pattern.split(cell)))) for cell in cells} - {()}
+        self.counts = Counter(part for parts in self.lists for part in set(parts))
+        joined = [part for parts in self.lists if len(parts) > 1 for part in parts]
+        self.recurring_share = sum(self.counts[part] > 1 for part in joined) / max(len(joined), 1)
+        # In a family of names, such as "red fox" and "grey fox", each word keeps to its end.
+        self.parts_move = any(
+            {parts[end] for parts in self.lists} & {part for parts in self.lists for part in parts[rest]}
+            for end, rest in ((0, slice(1, None)), (-1, slice(-1)))
+        )
+
+
+def _gaps(cell: str) -> set[str]:
+    """The runs of signs between its words. Spaces around a sign count only if it could stand in a name."""
+    runs = (run for run in re.findall(r"(?<=\w)[\W_]+(?=\w)", cell) if len(run) < 6)
+    signs = (
+        run for run in runs if all(unicodedata.category(sign)[0] in "PSZ" or sign == "\t" for sign in run)
+    )
+    return {run if run == " - " else run.strip(" ") or " " for run in signs if not set(run) & set("()")}
+
+
+def _wrapping(cells: Collection[str]) -> re.Pattern[str] | None:
+    """For tags that each have signs of their own, as in <sea><sky> and #sea #sky."""
+    filled = [cell for cell in cells if cell]
+    first, last = ({cell[end] for cell in filled} for end in (0, -1))
+    if len(first) != 1 or (opening := min(first)).isalnum() or opening in "'\"":
+        return None
+    closing = min(last) if len(last) == 1 and not min(last).isalnum() else " "
+    opening, closing = re.escape(opening), re.escape(closing)
+    between = rf"{closing}\s*{opening}"
+    is_wrapped = any(re.search(between, cell) for cell in filled)
+    return re.compile(rf"^{opening}|{between}|{closing}$") if is_wrapped else None
+
+
+def _refuse_doubtful_spaces(source: str, cells: Collection[str], holds_one_name: bool) -> None:
+    cut = _Cut(cells, re.compile(r"\s+"))
+    may_be_lists = not holds_one_name and cut.parts_move and cut.recurring_share > 2 / 3
+    for words in sorted(words for words in cut.lists if len(words) > 1):
+        if may_be_lists or all((word,) in cut.lists for word in words):
+            advice = "give " + option("tag_separator", " ") + " or " + option("tag_separator", ",")
+            raise OptionError(f"{source}: {' '.join(words)!r} may be one tag or several; " + advice)
 
 
 def _commas_list_tags(source: str, cells: Collection[str]) -> bool:
@@ -153,10 +226,7 @@ def _commas_list_tags(source: str, cells: Collection[str]) -> bool:
     if count > 1:
         raise OptionError(
             f"{source}: several cells end in {', ' + ending!r}, which may be a tag or a part of their names; "
-            + "give "
-            + option("tag_separator", ",")
-            + " for the first, or "
-            + option("tag_separator", ";")
+            + ("give " + option("tag_separator", ",") + " for the first, or " + option("tag_separator", ";"))
         )
     return False
 

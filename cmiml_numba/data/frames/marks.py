@@ -19,23 +19,11 @@ def check_uncertain(uncertain: str | None) -> None:
         )
 
 
-def counts_as_present(
-    source: object,
-    what: str,
-    places: Sequence[str],
-    uncertain: str | None,
-    *,
-    usually: bool,
-    count: int | None = None,
-) -> bool:
-    """How the tags at these places count: as ``uncertain`` says, or as ``usually`` with a warning."""
+def counts_as_present(source: object, what: str, places: Sequence[str], uncertain: str | None) -> bool:
+    """Whether the option makes the uncertain tags at these places present."""
     if places and uncertain == "refuse":
         raise OptionError(f"{source}: {what}, as at {places[0]}; say how they count with " + _CHOICES)
-    if uncertain is not None:
-        return uncertain == "present"
-    state = "present" if usually else "absent"
-    warn_of(source, f"{what} count as {state}; choose with " + _CHOICES, places, count)
-    return usually
+    return uncertain == "present"
 
 
 def mark_codes(grid: Grid, column: int) -> np.ndarray:
@@ -84,11 +72,6 @@ def read_marks(
         marks[blank] = np.nan
         marks[unsure] = 1 if uncertain == "present" else np.nan
         warn_of_unknown(grid.source, places(np.isnan(marks)), int(np.isnan(marks).sum()))
-    for pair in dict.fromkeys(filter(None, map(grid.truth_pair, columns))):
-        names = [grid.names[column] for column in columns if grid.truth_pair(column) == pair]
-        warn_of(
-            grid.source, f"columns in which {pair[0]!r} is read as present and {pair[1]!r} as absent", names
-        )
     return marks, blank | unsure
 
 

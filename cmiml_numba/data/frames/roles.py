@@ -8,17 +8,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from cmiml_numba.data.frames.grid import BLANK, OTHER, Column, Columns, Grid, number_in
-from cmiml_numba.data.frames.ids import find_bag_column, find_group_column, names_bags, only_names_rows
+from cmiml_numba.data.frames.groups import Agreement, find_group_column
+from cmiml_numba.data.frames.ids import find_bag_column, is_named_as_id, names_bags, only_names_rows
 from cmiml_numba.data.frames.list_cells import Listed
 from cmiml_numba.data.frames.marks import mark_codes
-from cmiml_numba.runtime.messages import (
-    option,
-)
+from cmiml_numba.data.frames.words import TAG_NAME, says_unknown
+from cmiml_numba.runtime.messages import option
 
 BAG, INSTANCE_LABEL, FEATURE_MARK, LABEL_MARK = "bag", "instance_label", "feature:", "label:"
 LABEL_HINT = option("label_columns") + " says which columns are labels"
 # A label column has only a few spellings of 0 and 1, so columns with more values need not be parsed.
 _FEW_SPELLINGS = 8
+_STARTS_AS_NUMBER = re.compile(r"\W{0,2}\d")
 _TRUTH_NAME = re.compile(r"instance[ _-]?label", re.IGNORECASE)
 
 
@@ -86,6 +87,9 @@ def find_roles(
     group = None if group == bag else group
     free = [k for k in free if k not in (bag, group) and not only_names_rows(grid, k, bag)]
 
+    notes = [] if features is not None or is_marked(grid) else _notes(grid, free)
+    free = [k for k in free if k not in notes]
+
     if is_marked(grid):
         if labels is None:
             labels = [k for k in free if grid.names[k].startswith(LABEL_MARK)]
@@ -101,11 +105,70 @@ def find_roles(
             labels = [k for k in free if grid.names[k] in labels_elsewhere]
         else:
             labels = _guessed_labels(grid, free, bag, labelled, has_features=features is None)
+            named = [k for k in notes if grid.names[k].lower() in ("tags", "labels")]
+            if named or not labels:
+                labels = _column_of_names(grid, named or notes, bag, labelled)
     if features is None:
         features = sorted(set(free) - set(labels or []))
+        features = [k for k in features if is_marked(grid) or not _numbers_groups(grid, k, bag, labels or [])]
+    if not features and notes:
+        cause = "but no column holds features; read the table as documents, with " + option("text_column")
+        raise grid.cell_error(0, max(notes, key=lambda k: len(grid.text(k)[0])), cause)
     if not features:
         raise grid.error("no column is left for the features; " + LABEL_HINT)
+    grid.taken.clear()
+    grid.take([bag], "ids", why_taken(bag_column, "it is named so, or comes first"))
+    grid.take(features, "features", why_taken(feature_columns, "they hold numbers, and have no other role"))
+    grid.take(labels or [], "tags", why_taken(label_columns, "they are the last that hold marks or names"))
+    grid.take([] if truth is None else [truth], "the instances' true tags", "it is named so")
     return Roles(bag, features, labels or [], truth, label_columns is not None, group)
+
+
+def why_taken(given: object, guess: str) -> str:
+    return guess if given is None else "an option says so"
+
+
+def _notes(grid: Grid, free: list[int]) -> list[int]:
+    """The columns with words and no number, which can be neither features nor marks."""
+    notes = []
+    for column in free if grid.header else ():
+        cells = grid.columns[column]
+        if not isinstance(cells, np.ndarray) and np.isnan(number_in(cells[0])) and holds_words(grid, column):
+            # A number with a unit or a thousands mark is a feature that must be mended.
+            words = [cell for cell in set(map(str.strip, cells)) if cell and not says_unknown(cell)]
+            if words and not any(_STARTS_AS_NUMBER.match(cell) for cell in words):
+                notes.append(column)
+    return notes
+
+
+def _column_of_names(grid: Grid, notes: list[int], bag: int, labelled: bool) -> list[int]:
+    """Where no 0/1 columns end the table, the one that gives each bag a class or a list of tags."""
+    named = [k for k in notes if TAG_NAME.fullmatch(grid.names[k])]
+    found = named or [k for k in notes if _is_the_same_within_bags(grid, k, bag) and _recurs(grid, k, bag)]
+    if len(found) > 1 and labelled:
+        raise grid.header_error(f"the tags may be in {' or '.join(map(grid.title, found))}; " + LABEL_HINT)
+    return found[:1]
+
+
+def _recurs(grid: Grid, column: int, bag: int) -> bool:
+    return 1 < len(set(grid.text(column))) < len(set(grid.text(bag)))
+
+
+def _numbers_groups(grid: Grid, column: int, bag: int, labels: list[int]) -> bool:
+    """Whether whole numbers that never change within a bag are ids, by their name or as its tags show."""
+    if not number_in(str(grid.columns[column][0])).is_integer() or not grid.header:
+        return False
+    if not _is_the_same_within_bags(grid, column, bag):
+        return False
+    rows = list({bag_id: row for row, bag_id in enumerate(grid.text(bag))}.values())
+    cells = np.array(grid.text(column))[rows].tolist()
+    if not all(number_in(cell).is_integer() for cell in cells) or OTHER not in grid.flags(column):
+        return False
+    if is_named_as_id(grid.names[column]):
+        return True
+    if len(rows) == len(grid.lines) or not labels:
+        return False
+    return Agreement(np.column_stack([grid.flags(k)[rows] == 1 for k in labels])).holds(cells)
 
 
 def _is_the_same_within_bags(grid: Grid, column: int, bag: int) -> bool:

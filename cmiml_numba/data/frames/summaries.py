@@ -1,6 +1,7 @@
 """A table's last rows, where they only sum up the others."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -40,10 +41,8 @@ def summaries_start(grid: Grid) -> int:
         if len(words) != 1 or not any(cells[words[0] + 1 :]):
             break
         word = cells[words[0]]
-        if (
-            not _SUMMARY.fullmatch(word.rstrip(": "))
-            or [*map(str.strip, grid.text(words[0]))].count(word) > 1
-        ):
+        is_summary = _SUMMARY.fullmatch(word.rstrip(": ")) or _holds_sums(grid, first - 1)
+        if not is_summary or [*map(str.strip, grid.text(words[0]))].count(word) > 1:
             break
         first -= 1
     return first
@@ -60,25 +59,37 @@ def _is_figure(cell: str) -> bool:
     return not cell or isinstance(cell, Unsaved) or not np.isnan(number_in(cell))
 
 
-def _follows(grid: Grid, row: int, n_rows: int) -> bool:
-    """Whether all figures after the word are one statistic of their columns, to the digits shown."""
+def _figures(grid: Grid, row: int, n_rows: int) -> Iterator[tuple[float, float, np.ndarray]]:
+    """Each figure after the row's word, how much it may have been rounded, and the values above it."""
     cells = _cells(grid, row)
     word = next(k for k, cell in enumerate(cells) if not _is_figure(cell))
-    fits = np.ones(7, dtype=bool)
     for column, cell in enumerate(cells):
         if column > word and cell and not isinstance(cell, Unsaved):
-            above = [text for text in grid.text(column)[:n_rows] if text.strip()]
-            values = np.array([number_in(text) for text in above] or [0.0])
-            values = np.where(np.isnan(values), 1, values)  # a tick or a name counts as one
+            values = np.array(
+                [number_in(text) for text in grid.text(column)[:n_rows] if text.strip()] or [0.0]
+            )
             places = len(re.split("[.,]", cell + ".")[1])
-            with np.errstate(all="ignore"):
-                spread = values.std(ddof=int(len(values) > 1))
-                known = [
-                    values.sum(),
-                    values.mean(),
-                    np.median(values),
-                    len(above),
-                    *np.sort(values)[[0, -1]],
-                ]
-                fits &= np.isclose([*known, spread], number_in(cell), rtol=1e-6, atol=0.51 * 0.1**places)
-    return bool(fits.any())
+            # A tick or a name counts as one.
+            yield number_in(cell), 0.51 * 0.1**places, np.where(np.isnan(values), 1, values)
+
+
+def _holds_sums(grid: Grid, row: int) -> bool:
+    """Several sums that exceed all of their terms are no accident, in whatever language the row is named."""
+    n_sums = 0
+    for figure, rounding, values in _figures(grid, row, row) if row > 3 else ():
+        with np.errstate(all="ignore"):
+            if not abs(figure - values.sum()) <= rounding:
+                return False
+        n_sums += figure > values.max() + rounding
+    return n_sums > 1
+
+
+def _follows(grid: Grid, row: int, n_rows: int) -> bool:
+    """Whether each figure is some statistic of its column, to the digits shown."""
+    for figure, rounding, values in _figures(grid, row, n_rows):
+        with np.errstate(all="ignore"):
+            spread = values.std(ddof=int(len(values) > 1))
+            known = [values.sum(), values.mean(), np.median(values), len(values), min(values), max(values)]
+            if not np.isclose([*known, spread], figure, rtol=1e-6, atol=rounding).any():
+                return False
+    return True

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
 from cmiml_numba.data.frames.grid import Grid
-from cmiml_numba.data.frames.ids import groups_in
+from cmiml_numba.data.frames.groups import groups_in
 from cmiml_numba.data.keyword_tree import provenance_tags
 from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.runtime.memory import check_dense_size
@@ -34,6 +35,8 @@ class TagColumns:
     open_cells: np.ndarray | None = None  # (n_rows, n_tags) the 0/1 cells that say neither yes nor no
     unknown: np.ndarray | None = None  # those of them that no option has settled
     open_rows: set[int] = field(default_factory=set)  # of a list: the tags that they do not name are unknown
+    denied: Sequence[tuple[int, int]] = ()  # rows and tags that are absent, even if the row is open
+    doubted: Sequence[tuple[int, int]] = ()  # and those that are unknown, unless another row gives them
     separators: re.Pattern[str] | None = None  # between the names of a list
     is_class: bool = False  # whether every item has exactly one of the tags
     parts: Sequence[TagColumns] = ()  # of a table that has several kinds of column
@@ -90,6 +93,22 @@ class TagColumns:
             withheld=provenance_tags(self.names, branches),
         )
 
+    def joined_table(self, item_of_row: Sequence[int | None], ids: Sequence[str]) -> TagTable:
+        """As :meth:`table_of`, but without the names that are listed only in rows about no item."""
+        table = self.table_of(item_of_row, ids)
+        strays: set[str] = set()
+        for part, span in self.spans() if None in item_of_row else ():
+            rows = zip(item_of_row, part.tags, strict=True)
+            strays |= {
+                self.names[span[tag]] for item, own in rows if item is None and part.is_listed for tag in own
+            }
+        strays -= set(compress(self.names, (table.cells == 1).any(axis=0)))
+        if not strays or strays == set(self.names):
+            return table
+        classes = [[name for name in names if name not in strays] for names in table.classes]
+        kept = table.with_labels([name for name in self.names if name not in strays])
+        return replace(kept, classes=[names for names in classes if len(names) > 1])
+
     def groups_of(self, item_of_row: Sequence[int | None], ids: Sequence[str]) -> list[str] | None:
         return groups_in(self.grid, self.group_column, item_of_row, ids)
 
@@ -111,4 +130,8 @@ class TagColumns:
             unknown[list(first_row)] = False
         for item in {item_of_row[row] for row in self.open_rows} - {None}:
             unknown[item] = labels[item] == 0
+        for cells, is_open in ((self.doubted, True), (self.denied, False)):
+            for row, tag in cells:
+                if (item := item_of_row[row]) is not None:
+                    unknown[item, tag] = is_open and not labels[item, tag]
         return np.where(unknown, np.nan, labels) if unknown.any() else labels

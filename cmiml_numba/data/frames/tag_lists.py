@@ -22,7 +22,6 @@ from cmiml_numba.runtime.messages import option, warn_of
 
 _PLURAL = re.compile(r"(?<![siu])s$", re.IGNORECASE)
 _PRINTED_LIST = re.compile(r"(\w*\(|[\[{]).*[\])}]", re.DOTALL)
-_SEPARATOR_ADVICE = "give " + option("tag_separator", " ") + " or " + option("tag_separator", ",")
 
 
 def listed_tags(
@@ -40,29 +39,37 @@ def listed_tags(
         are_plain &= is_plain
         for row, found in zip(rows, cells, strict=True):
             row += found
-    if separator is None and are_plain:
-        _doubt_spaces(grid, keys, columns, rows)
     _doubt_marks(grid, columns, rows)
     names_a_class = are_plain and len(columns) == 1 and _is_named_as_class(grid.names[columns[0]])
     open_rows = _open_rows(grid, rows, uncertain)
-    rows = _without_open_words(grid, rows, uncertain)
+    rows = _without_open_words(rows, uncertain, may_be_classes=names_a_class and max(map(len, rows)) < 2)
     if any(tag.startswith("'") for tag in set(chain.from_iterable(rows))):
         rows = [list(map(unguarded, tags)) for tags in rows]
     names, tags = merge_spellings(rows)
     table = TagColumns(grid, keys, names, tags, False, columns, True, are_plain, open_rows=open_rows)
     table.separators = pattern
+    table.can_be_edited &= not pattern.pattern.startswith("^")  # Each tag has signs around it.
+    if max(map(len, tags)) > 1 and (gap := _first_gap(grid, columns, pattern)):
+        for column in set(columns) & grid.taken.keys():
+            grid.take([column], "tags", f"{grid.taken[column].why}; {gap!r} parts them")
     if names_a_class and table.has_one_tag_an_item():
         _make_class_column(table, uncertain)
     warn_of_unknown(grid.source, [grid.place(row) for row in sorted(table.open_rows)])
     return table
 
 
+def _first_gap(grid: Grid, columns: list[int], pattern: re.Pattern[str]) -> str:
+    cells = (cell.strip() for column in columns for cell in grid.text(column))
+    return next((gap[0] for cell in cells if (gap := pattern.search(cell, 1, len(cell) - 1))), "")
+
+
 def _own_separator(grid: Grid, keys: list[str], columns: list[int]) -> re.Pattern[str]:
     texts = {cell.strip() for column in columns for cell in grid.text(column) if not isinstance(cell, Listed)}
-    plain = {cell for cell in texts if not _PRINTED_LIST.fullmatch(cell)}
+    plain = {cell for cell in texts if not says_unknown(cell) and not _PRINTED_LIST.fullmatch(cell)}
+    plain |= {cell for cell in texts if re.fullmatch(r"(\[[^][]+\]\s*)+", cell) and "][" in cell}
     has_a_row_a_tag = len(set(zip(keys, grid.text(columns[0]), strict=True))) > len(set(keys))
     is_singular = all(grid.names[column] and not _PLURAL.search(grid.names[column]) for column in columns)
-    return found_separator(grid.source, plain, is_singular or has_a_row_a_tag)
+    return found_separator(grid.source, plain, is_singular, has_a_row_a_tag)
 
 
 def _is_named_as_class(name: str) -> bool:
@@ -74,16 +81,14 @@ def _make_class_column(table: TagColumns, uncertain: str | None) -> None:
     """An empty list of tags says "none", but an empty diagnosis or class says "not known"."""
     tagged = {key for key, tags in zip(table.keys, table.tags, strict=True) if tags}
     blank = [row for row, key in enumerate(table.keys) if key not in tagged]
-    if blank and uncertain == "refuse":
-        cause = "which may mean no tag, as " + option("uncertain", "absent") + " confirms, or not known"
-        raise table.grid.cell_error(blank[0], table.columns[0], cause)
     if blank and uncertain == "absent":
         return
-    if len(table.names) < 2:
-        # With one name, the blanks are likelier its opposite.
-        what = f"empty cells in {table.grid.title(table.columns[0])} count as no tag; write ? for unknown"
-        warn_of(table.grid.source, what, list(map(table.grid.place, blank)))
-    else:
+    # With one name, the blanks may as well be its opposite.
+    if blank and (uncertain == "refuse" or len(table.names) == 1):
+        cause = "which may mean no tag, as " + option("uncertain", "absent") + " confirms, or not known"
+        for row in (row for row in blank if row not in table.open_rows or uncertain == "refuse"):
+            raise table.grid.cell_error(row, table.columns[0], cause + "; write ? for that")
+    if len(table.names) > 1:
         table.is_class = True
         table.open_rows = set(blank)
 
@@ -127,7 +132,7 @@ def _split(
             if says_unknown(cell):
                 cells.append([cell])
                 continue
-            if is_bracketed(cell):
+            if is_bracketed(cell) and not pattern.match(cell):
                 parts = [part.strip().strip("'\"") for part in in_brackets.split(cell[1:-1])]
             else:
                 parts = pattern.split(cell)
@@ -152,41 +157,15 @@ def _open_rows(grid: Grid, rows: list[list[str]], uncertain: str | None) -> set[
     return set() if uncertain == "absent" else open_rows
 
 
-def _without_open_words(grid: Grid, rows: list[list[str]], uncertain: str | None) -> list[list[str]]:
-    """Words such as "none" may be a class, so they are tags unless the option says otherwise."""
+def _without_open_words(
+    rows: list[list[str]], uncertain: str | None, may_be_classes: bool
+) -> list[list[str]]:
+    """Among classes, "none" is one more. In lists it means no tag."""
     words = set(chain.from_iterable(rows))
     dropped = set(filter(says_unknown, words))
-    nones = sorted(filter(says_none, words))
-    if uncertain == "absent":
-        dropped.update(nones)
-    else:
-        advice = "empty their cells or give " + option("uncertain", "absent") + " if they mean no tag"
-        warn_of(grid.source, "read as tags; " + advice, nones)
+    if uncertain == "absent" or not may_be_classes:
+        dropped.update(filter(says_none, words))
     return [[tag for tag in tags if tag not in dropped] for tags in rows] if dropped else rows
-
-
-def _doubt_spaces(grid: Grid, keys: list[str], columns: list[int], rows: list[list[str]]) -> None:
-    """Where no cell has a separator, spaces may be one."""
-    if any(len(tags) > 1 for tags in rows):
-        return
-    first_row = {tags[0]: row for row, tags in reversed(list(enumerate(rows))) if tags}
-    first_row = {cell: row for cell, row in first_row.items() if not says_unknown(cell)}
-    words = {cell: cell.casefold().split() for cell in sorted(first_row, key=first_row.__getitem__)}
-    single = {found[0] for found in words.values() if len(found) == 1}
-    several = [cell for cell, found in words.items() if len(found) > 1]
-    for cell in several:
-        if single.issuperset(words[cell]):
-            raise grid.error(f"{cell!r} may be one tag or several; " + _SEPARATOR_ADVICE, first_row[cell])
-    if len({(key, *tags) for key, tags in zip(keys, rows, strict=True) if tags}) > len(set(keys)):
-        return  # An item with several tags has a row for each.
-    counts = Counter(word for found in set(map(tuple, words.values())) for word in set(found))
-    shared = {word for word, count in counts.items() if count > 1}
-    is_plural = bool(_PLURAL.search(grid.names[columns[0]]))
-    # Names such as "red fox" and "grey fox" share a word too, so one is not enough under "tag" or "class".
-    if len(shared) + is_plural > 1 or shared & single or all(map(str.isdecimal, counts)):
-        warn_of(
-            grid.source, "cells read as one tag each, but they may be several; " + _SEPARATOR_ADVICE, several
-        )
 
 
 def _doubt_marks(grid: Grid, columns: list[int], rows: list[list[str]]) -> None:

@@ -1,6 +1,7 @@
 """Cells that mean more than their text: words for true, false or nothing, and a spreadsheet's formulas."""
 
 import re
+import unicodedata
 
 # As pandas, R, databases and people write an empty cell. "Nat" may be a person.
 NO_VALUE = re.compile(r"n[/.]?a\.?|nan|none|null|<na>|(?-i:NaT|\\N)|[-\u2013\u2014.]+", re.IGNORECASE)
@@ -8,7 +9,7 @@ NOT_SURE = re.compile(r"\?+|unknown|uncertain|unsure|maybe|equivocal|indetermina
 # As clinical tables say that nobody has looked. TCGA puts brackets around them, and the GDC writes '--.
 NOT_KNOWN = re.compile(
     r"\[?not[ _](available|evaluated|applicable|reported|done|assessed|tested|performed|known)\]?"
-    r"|\[(unknown|discrepancy|pending)\]|'--",
+    r"|\[(unknown|discrepancy|pending)\]|'--|pending|tbd|[nk]\. ?[a-z]\.|n/[a-z]",
     re.IGNORECASE,
 )
 TAG_NAME = re.compile(r"(tag|label|keyword|class|classe|category|categorie)s?[ _]?\d*", re.IGNORECASE)
@@ -39,6 +40,17 @@ def says_none(word: str) -> bool:
     return word.lower() in ("none", "-", "\u2013", "\u2014")
 
 
+def symbol_of(cell: str) -> str:
+    """Which of "check", "cross", "box" and "dot" a cell of one symbol is; or else nothing."""
+    sign = cell.strip().rstrip("\ufe0f")
+    if len(sign) != 1 or not (sign in "√×•" or unicodedata.category(sign) == "So"):
+        return ""
+    name = unicodedata.name(sign, "")
+    if "CHECK" in name or sign == "√":
+        return "check"
+    return "cross" if re.search(r"\bX\b|CROSS|MULTIPLICATION", name) else "box" if sign in "☐□" else "dot"
+
+
 def guarded(text: str) -> str:
     """The text, with a leading ``'`` if a spreadsheet would run it."""
     return f"'{text}" if _FORMULA.match(text) else text
@@ -55,5 +67,10 @@ def readings(cell: str) -> tuple[str, ...]:
 
 
 def padded(text: str) -> str:
-    """The guard for a tag table, which stays the user's own: any program drops a leading space."""
-    return f" {text}" if text.startswith(("=", "+", "-", "@")) else text
+    """The guard for a table that stays the user's own: any program drops a leading space."""
+    return f" {text}" if text.lstrip(" ").startswith(("=", "+", "-", "@")) else text
+
+
+def unpadded(cell: str) -> str:
+    """The text that :func:`padded` made this cell of."""
+    return cell.removeprefix(" ") if padded(cell) != cell else cell

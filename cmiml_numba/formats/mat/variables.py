@@ -149,7 +149,7 @@ class _Reader:
         return cells
 
     def value(self, node: Any) -> Any:
-        matlab_class = _class_of(node)
+        matlab_class = _class_of(node).replace("canonical empty", "double")  # a cell that was never assigned
         if matlab_class != "char" and matlab_class not in _NUMERIC_CLASSES:
             return None if matlab_class in ("", "cell", "struct") else Unreadable(matlab_class)
         if "MATLAB_sparse" in node.attrs:

@@ -1,4 +1,4 @@
-"""The keywords within a photo's file, from its XMP or else its IPTC record. No pixel is decoded."""
+"""The keywords within a photo's file, from its XMP, its IPTC record or Windows' field. No pixel is decoded."""
 
 import io
 import re
@@ -18,6 +18,7 @@ from cmiml_numba.photos.pixels.files import RAW_SUFFIXES, open_image
 from cmiml_numba.runtime.messages import OptionError, option
 
 _KEYWORDS, _CHARACTER_SET = (2, 25), (1, 90)
+_WINDOWS_KEYWORDS = 0x9C9E  # EXIF's XPKeywords
 _ENCODINGS = {b"\x1b%G": "utf-8", b"\x1b-A": "latin-1", b"\x1b.A": "latin-1"}  # by ISO 2022 escape
 # In any other format, the packet is sought among the bytes, as the XMP specification allows.
 _PILLOW_FINDS_XMP = ("JPEG", "MPO", "PNG", "TIFF", "WEBP", "AVIF", "HEIF")
@@ -55,6 +56,11 @@ def read_embedded(path: Path, encoding: str) -> Lists:
             return lists
         raise ValueError(f"{path}: its IPTC record is damaged: {metadata.iptc}") from metadata.iptc
     others = metadata.decoded(_not_among(metadata.iptc_words(_KEYWORDS), lists), encoding, path)
+    if not (others or tags_of(lists)) and isinstance(
+        field := metadata.exif.get(_WINDOWS_KEYWORDS), bytes | tuple
+    ):
+        text = bytes(field).decode("utf-16-le", errors="replace").partition("\0")[0]
+        others = list(filter(None, map(str.strip, text.split(";"))))
     return joined(lists, {FLAT: others}) if others else lists
 
 

@@ -17,7 +17,7 @@ from cmiml_numba.catalogue.strays import with_strays
 from cmiml_numba.data.collection import forms_of
 from cmiml_numba.data.names import folded_name
 from cmiml_numba.photos.collection import photo_fingerprints
-from cmiml_numba.photos.keywords.lists import ORIGINS, Lists
+from cmiml_numba.photos.keywords.lists import ORIGINS, Lists, leaf_of
 
 
 class Origins(NamedTuple):
@@ -43,6 +43,14 @@ class Origins(NamedTuple):
     def renamed(self, names: Mapping[str, str]) -> Origins:
         guessed, accepted, given = (frozenset(names.get(key, key) for key in keys) for keys in self)
         return Origins(guessed - accepted - given, accepted - given, given)
+
+    def among_tags(self, tags: Set[str]) -> Origins:
+        """A leaf is named with its branch only while the collection has it in several."""
+
+        def now(key: str) -> list[str]:
+            return [tag for tag in tags if key == leaf_of(tag) or tag == leaf_of(key)] or [key]
+
+        return Origins(*(frozenset(tag for key in keys for tag in now(key)) for keys in self))
 
     def has_only_ours(self, keywords: Set[str]) -> bool:
         """Whether nobody has keyworded the photo, so that the tags which it lacks are unknown."""

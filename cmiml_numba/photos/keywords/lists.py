@@ -1,8 +1,13 @@
 """The lists of keywords that XMP has, the tags that they stand for, and how a change of tags alters them."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from __future__ import annotations
 
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass, field
+
+from cmiml_numba.data.frames.list_cells import joining_sign
 from cmiml_numba.data.names import folded_name
 
 
@@ -20,11 +25,12 @@ class Property:
 FLAT = Property("dc", "subject", "http://purl.org/dc/elements/1.1/")
 LIGHTROOM = Property("lr", "hierarchicalSubject", "http://ns.adobe.com/lightroom/1.0/", "|")
 DIGIKAM = Property("digiKam", "TagsList", "http://www.digikam.org/ns/1.0/", "/", "Seq")
+WINDOWS = Property("MicrosoftPhoto", "LastKeywordXMP", "http://ns.microsoft.com/photo/1.0/", "/")
 HIERARCHIES = (LIGHTROOM, DIGIKAM)
 # Lightroom and digiKam repeat the keywords in these. They are not read, but are kept in step.
 COPIES = (
     Property("lr", "weightedFlatSubject", LIGHTROOM.namespace),
-    Property("MicrosoftPhoto", "LastKeywordXMP", "http://ns.microsoft.com/photo/1.0/", "/"),
+    WINDOWS,
     Property("mediapro", "CatalogSets", "http://ns.iview-multimedia.com/mediapro/1.0/", "|"),
 )
 # Ours, which say where the keywords came from: see ``history.Origins``.
@@ -37,6 +43,101 @@ PROPERTIES = (FLAT, *HIERARCHIES, *COPIES, *ORIGINS)
 Lists = dict[Property, list[str]]
 # A keyword after its parents, such as ("animal", "cat").
 Branch = tuple[str, ...]
+
+
+# Between the levels in the name of a tag whose leaf is in several branches, as in "Animals › crane".
+WITHIN = " › "
+_BETWEEN_KEYWORDS = re.compile("[,;|/+，；、]")
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """What only a whole collection shows of its keywords. It turns a file's lists into those that we mean."""
+
+    ambiguous: Set[str] = frozenset()  # the keys of the leaves that are in several branches
+    meanings: dict[str, list[Branch]] = field(default_factory=dict)  # of keywords that are several, or a path
+
+    @classmethod
+    def of(cls, collection: Sequence[Lists], tags: Iterable[str] = ()) -> Vocabulary:
+        """``tags`` are about to be written, and may tell leaves apart of which these photos have one."""
+        untangled = cls(meanings=_meanings(collection))
+        ambiguous = {folded_name(leaf_of(tag)) for tag in tags if WITHIN in tag}
+        for key, branches in places_of(map(untangled.read, collection)).items():
+            # A branch that was only put below a new top is the same one.
+            paths = ["|" + folded_name("|".join(branch)) for branch in branches]
+            if not all(max(paths, key=len).endswith(path) for path in paths):
+                ambiguous.add(key)
+        return cls(ambiguous, untangled.meanings)
+
+    def branch(self, levels: Branch) -> Branch:
+        plain = tuple(map(leaf_of, levels))
+        return tuple(
+            WITHIN.join(plain[: depth + 1]) if folded_name(level) in self.ambiguous else level
+            for depth, level in enumerate(plain)
+        )
+
+    def read(self, lists: Lists) -> Lists:
+        if tangled := [tag for tag in lists.get(FLAT, ()) if tag in self.meanings]:
+            rest = {prop: [tag for tag in lists[prop] if tag not in tangled] for prop in lists}
+            lists = changed(rest, [branch for tag in tangled for branch in self.meanings[tag]], set())
+        if not self.ambiguous or self.ambiguous.isdisjoint(tags_of(lists)):
+            return lists
+        names: dict[str, list[str]] = {}
+        for level in (level for branch in branches_of(lists) for level in self.branch(branch)):
+            if (key := folded_name(leaf_of(level))) in self.ambiguous:
+                names.setdefault(key, []).append(level)
+        read = {}
+        for prop, entries in lists.items():
+            if prop.separator:
+                entries = [
+                    prop.separator.join(self.branch(tuple(tag.split(prop.separator)))) for tag in entries
+                ]
+            elif prop not in ORIGINS:
+                entries = [name for tag in entries for name in names.get(folded_name(tag), [tag])]
+            read[prop] = list(dict.fromkeys(entries))
+        return read
+
+
+def as_written(lists: Lists) -> Lists:
+    """With plain leaves again, as other programs know them."""
+    written = dict(lists)
+    for prop, entries in lists.items():
+        if prop not in ORIGINS and any(WITHIN in entry for entry in entries):
+            branches = (entry.split(prop.separator) if prop.separator else [entry] for entry in entries)
+            written[prop] = list(dict.fromkeys(prop.separator.join(map(leaf_of, own)) for own in branches))
+    return written
+
+
+def leaf_of(tag: str) -> str:
+    return tag.rpartition(WITHIN)[2]
+
+
+def _meanings(collection: Sequence[Lists]) -> dict[str, list[Branch]]:
+    """Some programs store all of a photo's keywords as one, and Windows stores a path with slashes."""
+    flat = {tag for lists in collection for tag in lists.get(FLAT, ())}
+    known = set(map(folded_name, flat))
+    paths = {path for lists in collection for path in lists.get(LIGHTROOM, ())}
+    # What Lightroom's hierarchy has whole is meant so.
+    flat -= {tag for path in paths for tag in (path, *path.split("|"))}
+    flat = {tag for tag in flat if not _is_note(tag.split("|"))}
+    tops = Counter(tag.partition("/")[0] for tag in flat if re.match(r"[^\W\d][^/:,;]+/[^/]", tag))
+    in_windows = {tag for lists in collection for tag in lists.get(WINDOWS, ())}
+    alone = {lists[FLAT][0] for lists in collection if len(lists.get(FLAT, ())) == 1} & flat
+    sign = joining_sign(alone, within_names=False)
+    meanings: dict[str, list[Branch]] = {}
+    for tag in flat:
+        top, parts = tag.partition("/")[0], _parts(_BETWEEN_KEYWORDS, tag)
+        is_joined = len(parts) > 1 and known.issuperset(map(folded_name, parts))
+        is_path = tops[top] > 1 or (tag in in_windows and folded_name(top) in known)
+        if top != tag and is_path and (tag in in_windows or not is_joined):
+            meanings[tag] = [_parts(re.compile("/"), tag)]
+        elif is_joined or (sign and tag in alone and len(parts := _parts(sign, tag)) > 1):
+            meanings[tag] = [(part,) for part in parts]
+    return meanings
+
+
+def _parts(sign: re.Pattern[str], tag: str) -> Branch:
+    return tuple(filter(None, map(str.strip, sign.split(tag))))
 
 
 def states_tags(lists: Lists) -> bool:

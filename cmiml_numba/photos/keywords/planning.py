@@ -20,10 +20,13 @@ from cmiml_numba.photos.keywords.embedded import read_embedded, read_metadata
 from cmiml_numba.photos.keywords.history import Origins
 from cmiml_numba.photos.keywords.lists import (
     FLAT,
+    WITHIN,
     Branch,
     Lists,
+    as_written,
     changed,
     joined,
+    leaf_of,
     orphans,
     places_of,
     states_tags,
@@ -142,7 +145,7 @@ def branches_for(
 ) -> dict[str, Branch]:
     """By key, where each tag goes. ``paths``, such as "Animals|bear", are a model's; empty at the top.
 
-    One that the photos have in several branches cannot be given any of them.
+    A name such as "Animals › crane" gives its own.
     """
     places = places_of(photo.lists for photo in found)
     branches = {}
@@ -152,7 +155,9 @@ def branches_for(
             known = [tuple(paths[name].split("|"))]
         elif name in paths and provenance_tags([name], {name: list(map("|".join, known))}):
             known = []  # A model's "cat" is not the person of that name.
-        branches[key] = known[0] if len(known) == 1 else (name,)
+        branch = known[0] if len(known) == 1 else tuple(name.split(WITHIN))
+        branches[key] = branch = found[0].vocabulary.branch(branch) if found else branch
+        branches.setdefault(folded_name(branch[-1]), branch)
     return branches
 
 
@@ -186,8 +191,9 @@ def _changes(
             # A sidecar's first keywords hide those that prevailed, so it takes them over.
             lists = joined(lists, photo.lists) if exists else {prop: [] for prop in lists} | photo.lists
         is_new = not (exists and states_tags(packet.lists))
-        edited = Packet(packet.holding(changed(lists, added, removed, is_new) | marks), path)
-        data = without_categories(edited, removed).data
+        lists = changed(photo.vocabulary.read(lists), added, removed, is_new)
+        edited = Packet(packet.holding(as_written(lists) | marks), path)
+        data = without_categories(edited, set(map(leaf_of, removed)) - set(map(leaf_of, tags_of(lists)))).data
         if data != packet.data or not exists:
             yield Change(path, packet.data if exists else None, data)
 

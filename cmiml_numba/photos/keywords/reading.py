@@ -6,7 +6,7 @@ import os
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,7 +19,7 @@ from cmiml_numba.catalogue.file import Catalogue
 from cmiml_numba.data import collection
 from cmiml_numba.data.keyword_tree import provenance_tags
 from cmiml_numba.data.labels import compact
-from cmiml_numba.data.names import renamings, tidy_name
+from cmiml_numba.data.names import folded_name, renamings, tidy_name
 from cmiml_numba.data.tag_table import Source, TagTable, described_by, untagged
 from cmiml_numba.photos.collection import Photos
 from cmiml_numba.photos.keywords.embedded import DamagedPhoto, read_embedded
@@ -27,10 +27,12 @@ from cmiml_numba.photos.keywords.history import Histories, History, Origins
 from cmiml_numba.photos.keywords.lists import (
     Branch,
     Lists,
+    Vocabulary,
     branch_of_each,
     changed,
     has_only_notes,
     joined,
+    leaf_of,
     places_of,
     states_tags,
     tags_of,
@@ -60,6 +62,9 @@ class PhotoKeywords:
     edits: Edits | None = None
     marked: Origins | None = None  # as its files say
     origins: Origins | None = None  # as they are known, under the keywords' names of today
+    # The keywords of only the photo or only its sidecar, where nothing shows which of the two was edited.
+    disputed: Set[str] = frozenset()
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
     is_damaged: bool = False
 
     @cached_property
@@ -89,11 +94,12 @@ class PhotoKeywords:
 
 
 def read_keywords(
-    photos: Sequence[Path], encoding: str, passed: Errors = (), catalogue: Catalogue | None = None
+    photos: Sequence[Path], encoding: str, passed: Errors = (), catalogue: Catalogue | None = None, tags: Iterable[str] = ()
 ) -> list[PhotoKeywords]:
     """One for each photo. An error names the other photos that fail too, to save a run for each.
 
     One with a ``passed`` error has no keywords. Whatever needs the pixels will name a ``DamagedPhoto``.
+    ``tags`` are those that are about to be written.
     """
     folders = {parent: Folder(parent) for parent in {photo.parent for photo in photos}}
     histories = Histories(photos, catalogue)
@@ -112,7 +118,16 @@ def read_keywords(
         first, *others = errors
         more = f". Other photos whose keywords cannot be read ({len(others)}): {listed(others, 5)}"
         raise value_error(errors[first] + (more if others else ""))
-    return _following_renamings(found, histories.renamed)
+    vocabulary = Vocabulary.of([own.lists for own in found], tags)
+    return _following_renamings([_as_meant(own, vocabulary) for own in found], histories.renamed)
+
+
+def _as_meant(photo: PhotoKeywords, vocabulary: Vocabulary) -> PhotoKeywords:
+    photo = replace(photo, lists=vocabulary.read(photo.lists), vocabulary=vocabulary)
+    if photo.origins is None:
+        return photo
+    marked = photo.marked and photo.marked.among_tags(photo.tags.keys())
+    return replace(photo, marked=marked, origins=photo.origins.among_tags(photo.tags.keys()))
 
 
 def _following_renamings(found: list[PhotoKeywords], earlier: dict[str, str]) -> list[PhotoKeywords]:
@@ -140,10 +155,12 @@ def _read_one(photo: Path, folder: Folder, histories: Histories, encoding: str) 
         if states_tags(packet.lists) and (history.was_written or not has_only_notes(packet.lists))
     }
     sidecars = {path: lists for path, lists in stating.items() if path not in raw_sidecars}
-    edits = None
+    edits, disputed = None, set[str]()
     if sidecars:
         path, lists = next(iter(sidecars.items()))
         edits = _edits_since(path, lists, photo, history, encoding)
+        if edits and history.embedded is None:
+            disputed, edits = {folded_name(branch[-1]) for branch in edits[0]} | edits[1], None
         lists = changed(lists, *edits) if edits else lists
     else:
         lists = read_embedded(photo, encoding)
@@ -151,7 +168,9 @@ def _read_one(photo: Path, folder: Folder, histories: Histories, encoding: str) 
         lists = joined(lists, stating.get(path, {}))
     marked = Origins.among([*(packet.lists for packet in packets.values()), lists])
     origins = marked or (history.origins if packets else None)
-    return PhotoKeywords(photo, folder, lists, sidecars, history, raw_sidecars, edits, marked, origins)
+    return PhotoKeywords(
+        photo, folder, lists, sidecars, history, raw_sidecars, edits, marked, origins, disputed
+    )
 
 
 def _is_of_raw_file(packet: Packet, photo: Path) -> bool:
@@ -178,10 +197,9 @@ def _edits_since(sidecar: Path, lists: Lists, photo: Path, history: History, enc
     in_sidecar = tags_of(lists).keys()
     earlier = history.embedded or set()
     added = [branch for key, branch in now.items() if key not in earlier and key not in in_sidecar]
-    # Without a record, a keyword that only the sidecar has may never have been in the photo. It stays.
-    removed = (earlier - now.keys()) & in_sidecar
-    is_in_doubt = history.embedded is None and bool(in_sidecar - now.keys())
-    return (added, removed) if added or removed or is_in_doubt else None
+    # Without a record, a keyword that only the sidecar has is in doubt only if the photo has another.
+    removed = (in_sidecar if added and history.embedded is None else earlier & in_sidecar) - now.keys()
+    return (added, removed) if added or removed else None
 
 
 def keyword_labels(folder: Path, ids: list[str], encoding: str, passed: Errors) -> TagTable:
@@ -207,17 +225,14 @@ def keyword_labels(folder: Path, ids: list[str], encoding: str, passed: Errors) 
     )
     warn_of(
         folder,
-        "photos that are newer than their sidecars and have other keywords; both are read",
-        [name for name, photo in by_id.items() if photo.edits],
+        "photos that are newer than their sidecars; the keywords in which they differ are unknown",
+        [name for name, photo in by_id.items() if photo.disputed],
     )
     places = places_of(photo.lists for photo in found)
-    warn_of(
-        folder,
-        "keywords in several branches, each read as one tag",
-        [" and ".join(map("|".join, branches[:3])) for branches in places.values() if len(branches) > 1],
-    )
     sources = np.zeros(labels.shape, np.int8)
     for row, photo in enumerate(found):
+        if photo.disputed:
+            labels[row, [tag for key, tag in column.items() if leaf_of(key) in photo.disputed]] = np.nan
         if not photo.is_keyworded:
             labels[row, labels[row] == 0] = np.nan
         if photo.origins or photo.history.rejected:

@@ -1,6 +1,6 @@
 """A person's answers and a model's guesses, as changes to the photos' keywords."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -17,10 +17,10 @@ from cmiml_numba.photos.keywords.reading import PhotoKeywords, read_keywords
 from cmiml_numba.tables.decisions import Decision
 
 
-def keywords_of(photos: Photos, options: Mapping[str, Any]) -> list[PhotoKeywords]:
+def keywords_of(photos: Photos, options: Mapping[str, Any], tags: Iterable[str] = ()) -> list[PhotoKeywords]:
     # One damaged sidecar must not hold up a library for good.
     passed = (ValueError,) if "scope" in options else ()
-    return read_keywords(photos.paths, options.get("encoding", "utf-8-sig"), passed, options.get("catalogue"))
+    return read_keywords(photos.paths, options.get("encoding", "utf-8-sig"), passed, options.get("catalogue"), tags)
 
 
 def plan_keywords(
@@ -30,9 +30,9 @@ def plan_keywords(
 
     If the ``photos`` are a whole library, the option ``scope`` is the mask of those to write to.
     """
-    found = keywords_of(photos, options)
     guessed_names = guesses.label_names if guesses else []
     names = {folded_name(one.label): one.label for one in answers} | checked_names(guessed_names)
+    found = keywords_of(photos, options, names)
     paths = dict(zip(guesses.label_names, guesses.paths, strict=True)) if guesses else {}
     branches = branches_for(found, checked_names(list(names.values())), paths)
     keys = list(map(folded_name, guessed_names))

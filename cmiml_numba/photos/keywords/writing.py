@@ -78,7 +78,7 @@ def write_keywords(
     labels = check_marks(Y, len(photos))
     check_photo_rows(photos, Y, allow_others=False)
     names = checked_names(_label_names(Y, label_names, labels.shape[1]))
-    found = read_keywords(photos, encoding)
+    found = read_keywords(photos, encoding, tags=names)
     wishes = [
         (
             photo,

@@ -34,7 +34,7 @@ RAW_SUFFIXES = (
 RAW_ADVICE = f"RAW files need the raw extra: {install_command('raw')}"
 # From LibRaw's code for how the camera was held to EXIF's.
 _ORIENTATIONS = {0: 1, 1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}
-_LONGEST_SIDE = 2048
+_SMALLEST_PREVIEW, _LONGEST_SIDE = 512, 2048
 
 
 def is_path(source: Any) -> bool:
@@ -141,28 +141,30 @@ def reads_raw() -> bool:
     return find_spec("rawpy") is not None
 
 
-def raw_preview(content: bytes, name: str) -> bytes:
+def raw_preview(content: bytes, name: str, takes_any: bool = False) -> bytes:
     """A JPEG file of the preview, with the shot's orientation.
 
-    A file that has none is developed at half size.
+    A file that has no sound one is developed at half size, unless the caller ``takes_any``.
     """
     if not reads_raw():
         raise ValueError(f"{name} cannot be read as an image: {RAW_ADVICE}")
     import rawpy
-    from PIL import ExifTags, Image
 
     try:
         with rawpy.RawPy() as raw:
             raw.open_buffer(io.BytesIO(content))
             exif = Image.Exif()
             exif[ExifTags.Base.Orientation] = _ORIENTATIONS.get(raw.sizes.flip, 1)
-            try:
+            image = None
+            with suppress(rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError):
                 preview = raw.extract_thumb().data
-            except (rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError):
-                preview = raw.postprocess(half_size=True, use_camera_wb=True, user_flip=0)
-            image = (
-                Image.open(io.BytesIO(preview)) if isinstance(preview, bytes) else Image.fromarray(preview)
-            )
+                image = Image.open(io.BytesIO(preview)) if isinstance(preview, bytes) else _picture(preview)
+                is_tiny = max(image.size) < min(max(raw.sizes.width, raw.sizes.height) / 2, _SMALLEST_PREVIEW)
+                if not takes_any and (
+                    is_tiny or not (isinstance(preview, bytes) or _is_plain_bitmap(content))
+                ):
+                    image = None
+            image = image or _picture(raw.postprocess(half_size=True, use_camera_wb=True, user_flip=0))
             image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
             image.convert("RGB").save(file := io.BytesIO(), "JPEG", quality=95, exif=exif)
     except (rawpy.LibRawError, OSError) as error:
@@ -170,3 +172,17 @@ def raw_preview(content: bytes, name: str) -> bytes:
             f"{name} cannot be read as an image: it is damaged, or of an unknown camera"
         ) from error
     return file.getvalue()
+
+
+def _picture(pixels: Any) -> Image.Image:
+    return Image.fromarray(pixels[:, :, 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+def _is_plain_bitmap(content: bytes) -> bool:
+    """LibRaw takes any preview's bytes for rows of 8 bits, even if they are tiles or have 16."""
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
+        tags = Image.Exif()
+        tags.load_from_fp(io.BytesIO(content))
+        bits = tags.get(ExifTags.Base.BitsPerSample, 8)
+        return ExifTags.Base.TileWidth not in tags and (bits[0] if isinstance(bits, tuple) else bits) == 8
+    return True

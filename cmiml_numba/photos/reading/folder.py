@@ -1,10 +1,11 @@
 """Which files in a folder are photos. What is left out, and might have been one, is named in a warning."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from cmiml_numba.data.names import without_excluded
 from cmiml_numba.photos.pixels.files import (
     HEIF_ADVICE,
     HEIF_SUFFIXES,
@@ -38,11 +39,12 @@ _OUR_FOLDERS = {
 _THUMBNAIL_FOLDERS = ("thumbs", "thumbnails")
 
 
-def find_photos(folder: Path) -> list[str]:
+def find_photos(folder: Path, exclude: Sequence[str] | str | None = None) -> list[str]:
     """The sorted paths of the photos in and below ``folder``, within it and with forward slashes."""
     by_reason: dict[str | None, list[str]] = defaultdict(list)
-    for path, reason in _below(folder, (), pillow_suffixes()):
-        by_reason[reason].append(path.relative_to(folder).as_posix())
+    reasons = dict(_below(folder, (), pillow_suffixes()))
+    for path in without_excluded(folder, list(reasons), exclude):
+        by_reason[reasons[path]].append(path.relative_to(folder).as_posix())
     ids = sorted(by_reason.pop(None, []))
     if not ids:
         seen = [f"; {min(names)!r} is left out, as {reason}" for reason, names in by_reason.items()]

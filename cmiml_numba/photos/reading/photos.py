@@ -1,6 +1,7 @@
 """A folder of photos and their tags. No photo's pixels are read."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from cmiml_numba.data.frames.grid import Column, Columns
+from cmiml_numba.data.frames.groups import with_tables
 from cmiml_numba.data.labels import compact
 from cmiml_numba.data.tag_table import Source, TagTable, untagged
 from cmiml_numba.data.validation import check_count
@@ -18,13 +20,7 @@ from cmiml_numba.photos.reading.folder import find_photos
 from cmiml_numba.photos.reading.tag_rows import photo_tags
 from cmiml_numba.photos.reading.tag_sources import copies_of_one_photo, doubt_about_folders, folder_tags
 from cmiml_numba.runtime.memory import collector_paused
-from cmiml_numba.runtime.messages import (
-    OptionError,
-    listed,
-    option,
-    text_of,
-    warn_of,
-)
+from cmiml_numba.runtime.messages import OptionError, listed, option, text_of, warn_of
 from cmiml_numba.tables.files_beside import text_file_tags
 from cmiml_numba.tables.settings import TableSettings
 
@@ -62,6 +58,7 @@ def read_photos(
     encoding: str = "utf-8-sig",
     group_column: Column | None = None,
     keep_unlisted: bool = False,
+    exclude: Sequence[str] | str | None = None,
 ) -> Photos:
     """List the photos in and below a folder, with their tags. No photo's pixels are read.
 
@@ -86,12 +83,11 @@ def read_photos(
     bag_column : str or int, optional
         The column that names the photos, by name or by position from 0. Needed only where several could.
     label_columns : list of str or int, optional
-        The columns of the tags. Needed only where the table has other columns too.
+        The columns of the tags. Needed only where several could be.
     tag_separator : str, optional
         What separates the tags in a cell. By default a comma, a semicolon, a bar or a line break.
     uncertain : {"absent", "present", "refuse"}, optional
-        How uncertain tags count. By default, with a warning, cells such as ``?`` or -1 beside 0 are
-        unknown, and VOC's difficult objects and tags that only some annotations give are present.
+        How uncertain tags count. By default, cells such as ``?`` or -1 beside 0 are unknown.
     sheet : str or int, optional
         The name or position of a workbook's sheet. Needed only where several have content.
     encoding : str
@@ -100,6 +96,8 @@ def read_photos(
         The column of patients or other groups. By default one with a name such as ``patient`` or ``case_id``.
     keep_unlisted : bool
         Keep the photos that would be left out, with unknown tags: a row of NaN.
+    exclude : list of str, optional
+        Patterns of files and folders to leave out, such as ``Trash`` or ``*_mask.png``.
 
     Returns
     -------
@@ -110,19 +108,21 @@ def read_photos(
     folder, min_count = Path(folder), check_count(option("min_count"), min_count, least=0)
     _check_one_source(tags, keywords, folders, settings)
     name = folder.resolve().name
-    folder, ids = (folder.parent, [folder.name]) if folder.is_file() else (folder, find_photos(folder))
+    folder, ids = (
+        (folder.parent, [folder.name]) if folder.is_file() else (folder, find_photos(folder, exclude))
+    )
     bare = Photos([folder / own for own in ids], untagged(ids), name=name)
     if not labelled:
         return bare
     missing: list[str] = []
     photo_of_row: list[int | None] = []
-    groups = None
+    groups, tables = None, []
     if tags is None:
         tag_source, read = _own_tags(folder, bare, keywords, folders, encoding)
         kept = np.flatnonzero((~np.isnan(read.cells) | read.having(Source.GUESSED)).any(axis=1)).tolist()
     else:
         table, photo_of_row = photo_tags(folder, ids, Path(tags), settings)
-        tag_source = Path(tags).name
+        tag_source, tables = Path(tags).name, [(table.grid, photo_of_row)]
         read = table.table_of(photo_of_row, ids)
         groups = table.groups_of(photo_of_row, ids)
         kept = sorted({photo for photo in photo_of_row if photo is not None})
@@ -144,7 +144,8 @@ def read_photos(
         path_of_row={row: folder / ids[photo] for row, photo in enumerate(photo_of_row) if photo is not None},
         groups=groups,
         tag_source=tag_source,
-    ).subset(slice(None) if keep_unlisted else kept)
+    )
+    photos = with_tables(photos, *tables, paths=ids).subset(slice(None) if keep_unlisted else kept)
     is_known = ~np.isnan(read.cells).any(axis=1)
     warn_of(source, "photos kept as having no tag", list(compress(ids, lacks_tags & is_known)))
     reason = "no row names them" if tags else _WHY_LEFT_OUT[tag_source]

@@ -21,7 +21,7 @@ from cmiml_numba.tables.tags import read_tags
 # A web or bucket address, or where Label Studio serves a file. It puts a random prefix on uploads.
 _ADDRESS = re.compile(r"(?:.*/data/local-files/\?d=|[a-z][a-z0-9]+://|/data/(?=upload/))([^?]+).*", re.DOTALL)
 _UPLOAD = re.compile(r"(?:.*/)?upload/(?:\d+/)?[0-9a-f]{8}-([^/]+)")
-_FOLDER_COLUMNS = ("relativepath", "folder", "subfolder", "directory", "dir", "dirname", "folderpath")
+_FOLDER_NAME = re.compile("path|folder|^dir")
 
 
 def photo_tags(
@@ -48,18 +48,23 @@ def photo_tags(
 def _with_folders(table: TagColumns, index: _PhotoIndex) -> TagColumns:
     """Cameras reuse their files' names, so a column with each row's folder is a part of its key."""
     grid = table.grid
-    for column, name in enumerate(grid.plain_names):
-        if name in _FOLDER_COLUMNS and column != table.key_column:
-            folders = [cell.strip() for cell in grid.text(column)]
-            keys = [
-                f"{folder}/{key}" if folder else key for folder, key in zip(folders, table.keys, strict=True)
-            ]
-            if any(map(index.matches, set(keys) - set(table.keys))):
-                return replace(table, keys=keys)
-            if len(set(keys)) > len(set(table.keys)):
-                raise grid.error(
-                    f"{grid.title(column)} tells files of one name apart, but names none of the folders"
-                )
+    keys = set(table.keys)
+    has_namesakes = any(len(index.matches(key)) > 1 for key in keys)
+    folders = {part for name in index.ids for part in _normal(f"{index.root}/{name}").split("/")[:-1]}
+    for column in (column for column in range(grid.width) if column not in grid.taken):
+        cells = [cell.strip() for cell in grid.text(column)]
+        paths = [f"{cell}/{key}" if cell else key for cell, key in zip(cells, table.keys, strict=True)]
+        names_folders = any(_normal(cell).rpartition("/")[2] in folders for cell in set(cells))
+        is_named = _FOLDER_NAME.search(grid.plain_names[column])
+        tells_apart = len(set(paths)) > len(keys)
+        is_needed = names_folders and (is_named or tells_apart or has_namesakes)
+        if is_needed and any(map(index.matches, set(paths) - keys)):
+            grid.take([column], "folders", "with the ids, it gives the photos' paths")
+            return replace(table, keys=paths)
+        if is_named and tells_apart:
+            raise grid.error(
+                f"{grid.title(column)} tells files of one name apart, but names none of the folders"
+            )
     return table
 
 

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from cmiml_numba.data.frames.list_cells import joining_sign
 from cmiml_numba.data.frames.tag_lists import merge_spellings
 from cmiml_numba.runtime.messages import Text, listed, option
 from cmiml_numba.tables.cells import read_grid
@@ -41,7 +42,10 @@ def folder_tags(ids: Sequence[str]) -> tuple[list[str], np.ndarray]:
     places = [name.split("/")[:-1] for name in ids]
     # A folder that holds every photo would tag them all alike, so it is not a tag.
     shared = len(PurePosixPath(posixpath.commonpath(["/".join(place) for place in places])).parts)
-    names, tags = merge_spellings([place[shared:] for place in places])
+    places = [place[shared:] for place in places]
+    if sign := joining_sign({name for place in places for name in place}):
+        places = [[part for name in place for part in sign.split(name) if part.strip()] for place in places]
+    names, tags = merge_spellings(places)
     labels = np.zeros((len(ids), len(names)), dtype=np.int64)
     for photo, positions in enumerate(tags):
         labels[photo, positions] = 1
@@ -75,13 +79,9 @@ def doubt_about_folders(folder: Path, ids: Sequence[str], names: Sequence[str]) 
     if not names:
         return "no photo has keywords; give a table with " + option("tags") + ", or sort them into subfolders"
     if odd := [name for name in names if _NO_SUBJECT.fullmatch(name)]:
-        return (
-            f"no photo has keywords, and subfolders such as {listed(odd, 3)} do not look like tags; "
-            "give a table with "
-            + option("tags")
-            + ", or take them all the same with "
-            + option("folders", True)
-        )
+        cause = f"no photo has keywords, and subfolders such as {listed(odd, 3)} do not look like tags; "
+        choices = option("exclude") + " for those, or " + option("folders", True) + " to take them all"
+        return cause + "give " + option("tags") + ", " + choices
     return None
 
 
@@ -95,7 +95,8 @@ def _file_about_photos(folder: Path, ids: Sequence[str]) -> Path | None:
         is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
         if is_hidden or suffix not in (*_TEXT_FILES, *_BINARY_TABLES) or not path.is_file():
             continue
-        if path.stem in names or (suffix in _BINARY_TABLES and _may_be_tags(path, names)):
+        is_named = not names.isdisjoint([path.stem, path.stem.rpartition(".")[0]])
+        if is_named or (suffix in _BINARY_TABLES and _may_be_tags(path, names)):
             return path
         if suffix in _BINARY_TABLES:
             continue
