@@ -80,3 +80,8 @@ def album(tmp_path_factory):
     folder = tmp_path_factory.mktemp("album")
     make_photos(folder, 30)
     return folder
+
+
+@pytest.fixture
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

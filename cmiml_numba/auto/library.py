@@ -34,7 +34,7 @@ from cmiml_numba.data.tag_choice import with_chosen_tags, with_new_tags
 from cmiml_numba.data.tag_table import Source
 from cmiml_numba.media.corrections import DataSource, write_corrected
 from cmiml_numba.media.medium import Options
-from cmiml_numba.media.reading import media, usable
+from cmiml_numba.media.reading import column_lines, media, usable
 from cmiml_numba.pages.review import advice_on, round_as_json
 from cmiml_numba.runtime.cache import digest
 from cmiml_numba.runtime.version import VERSION
@@ -200,6 +200,7 @@ class Library:
 
             n_tagged = int((corrected.labels == 1).any(axis=1).sum())
             lines = [f"{self.source.path}: {len(items)} {plural}, of which people have tagged {n_tagged}."]
+            lines += column_lines(items)[:1]
             n_files = sum(len(entry.changes) for entry in entries)
             if is_dry_run:
                 return [

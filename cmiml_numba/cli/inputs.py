@@ -16,13 +16,12 @@ from cmiml_numba.catalogue.answers import Answers
 from cmiml_numba.catalogue.file import Catalogue
 from cmiml_numba.cli.flags import BATCH_SIZE, FEATURE_OPTIONS, MEDIUM_OPTIONS, NEW_TAGS, OUTPUT_OPTIONS
 from cmiml_numba.data.collection import Collection
-from cmiml_numba.data.frames.grid import UNUSED
 from cmiml_numba.data.tag_choice import described_names, with_chosen_tags, with_new_tags
 from cmiml_numba.data.tag_table import Source
 from cmiml_numba.formats.options import LABELS, READER_OPTIONS, InputOption, Value, flag_for
 from cmiml_numba.media.chain import Chain
 from cmiml_numba.media.medium import Medium, Parts
-from cmiml_numba.media.reading import medium_at, usable
+from cmiml_numba.media.reading import column_lines, medium_at, usable
 from cmiml_numba.models.base import TagClassifier
 from cmiml_numba.registry import AUTO, COMPONENTS, METHODS, Can
 from cmiml_numba.runtime.messages import OptionError, Text, listed, option
@@ -85,16 +84,8 @@ def refuse_tag_options(args: Namespace, medium: Medium, what: str, besides: Iter
 
 def say_columns(items: Collection | None, with_reasons: bool = False) -> None:
     """One line on what each column was taken for, so that a wrong reading is seen at a glance."""
-    by_role: dict[str, list[str]] = {}
-    by_reason: dict[tuple[str, str], list[str]] = {}
-    for title, (role, why) in items.roles.items() if items is not None else ():
-        by_role.setdefault(role, []).append(title)
-        by_reason.setdefault((role, why), []).append(title)
-    if by_role:
-        roles = sorted(by_role, key=lambda role: role == UNUSED.role)
-        print("Columns: " + "; ".join(f"{role} {listed(by_role[role])}" for role in roles))
-    for (role, why), titles in by_reason.items() if with_reasons else ():
-        print(f"  {listed(titles, 8 if role == 'features' else 100)}: {role}, as {why}")
+    for line in column_lines(items)[: None if with_reasons else 1] if items is not None else ():
+        print(line)
 
 
 def read_tagged(args: Namespace, medium: Medium, path: Path, tags: Path | None, **changes: Any) -> Collection:

@@ -13,8 +13,7 @@ import numpy as np
 from cmiml_numba.data.bags import with_feature_names
 from cmiml_numba.data.collection import Collection, bag_fingerprint
 from cmiml_numba.data.file_bags import FileBags
-from cmiml_numba.data.frames.convert import frame_of, grid_of
-from cmiml_numba.data.frames.gather import bag_ids_of, gather
+from cmiml_numba.data.frames.convert import bag_ids_of, frame_of, gather, grid_of
 from cmiml_numba.data.frames.grid import Column, Columns
 from cmiml_numba.data.frames.groups import with_tables
 from cmiml_numba.data.frames.roles import find_roles

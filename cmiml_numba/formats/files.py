@@ -26,7 +26,7 @@ _READERS = {
     ".mat": (Input.MAT, "formats.mat.dataset", "read_mat"),
     ".npz": (Input.NPZ, "formats.npz", "read_npz"),
     **dict.fromkeys(
-        (".csv", ".tsv", ".txt", ".data", ".xlsx", ".parquet", ".pq", ".jsonl", ".ndjson"),
+        (".csv", ".tsv", ".txt", ".data", ".xlsx", ".parquet", ".pq", ".jsonl", ".ndjson", ".json"),
         (Input.TABLE, "tables.instances", "read_table"),
     ),
     **dict.fromkeys(FEATURE_SUFFIXES, _SLIDES),
@@ -134,7 +134,9 @@ def read_dataset(
     if suffix not in _READERS and not file.is_dir():
         if not suffix:
             file.stat()  # It may be a mistyped folder.
-        raise ValueError(f"{file}: a data file's name must end in one of {', '.join(_READERS)}")
+        raise ValueError(
+            f"{file}: no reader fits; a data file's name must end in one of {', '.join(_READERS)}"
+        )
     kind, module, function = _SLIDES if file.is_dir() else _READERS[suffix]
     given: dict[str, Any] = {}
     for entry in READER_OPTIONS:

@@ -15,7 +15,7 @@ import pandas as pd
 
 from cmiml_numba.data.bags import LARGEST_FEATURE, Bags, offsets_of
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.frames.gather import gather
+from cmiml_numba.data.frames.convert import gather
 from cmiml_numba.data.frames.grid import Grid, number_in
 from cmiml_numba.data.frames.marks import read_marks
 from cmiml_numba.data.frames.roles import Roles

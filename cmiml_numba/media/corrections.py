@@ -44,7 +44,7 @@ from cmiml_numba.tables.decisions import (
     with_tags_begun,
 )
 from cmiml_numba.tables.edits import quoted, write_text_copy, write_workbook_copy
-from cmiml_numba.tables.records import is_json_lines, is_parquet
+from cmiml_numba.tables.records import is_json, is_parquet
 from cmiml_numba.tables.retagging import Changes, NeedsMarks, TaggedRows, plan_edits
 from cmiml_numba.tables.settings import TableSettings
 from cmiml_numba.tables.workbooks import is_workbook
@@ -170,7 +170,7 @@ def write_corrected(source: DataSource, answers: Answers, target: Path) -> tuple
 def _can_be_copied(tagged: TaggedRows, table: Path, out: Path) -> bool:
     """A workbook's tags may also be asked for as a plain CSV table."""
     wants_plain = is_workbook(table) and out.suffix.lower() == ".csv"
-    return tagged.table.can_be_edited and not (is_parquet(table) or is_json_lines(table) or wants_plain)
+    return tagged.table.can_be_edited and not (is_parquet(table) or is_json(table) or wants_plain)
 
 
 def _has_room(tagged: TaggedRows, decisions: list[Decision]) -> bool:

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from cmiml_numba.data.collection import Collection
+from cmiml_numba.data.frames.grid import UNUSED
 from cmiml_numba.data.partitions import Partitions
 from cmiml_numba.data.tag_choice import with_chosen_tags, with_new_tags
 from cmiml_numba.formats.options import READER_OPTIONS
 from cmiml_numba.media.medium import Medium, Options, medium_named
 from cmiml_numba.registry import MEDIA
-from cmiml_numba.runtime.messages import OptionError, OptionWarning, option
+from cmiml_numba.runtime.messages import OptionError, OptionWarning, listed, option
 
 
 def read(
@@ -84,6 +85,21 @@ def read_as(medium: Medium, path: Path, tags: Path | None, options: Options) -> 
         if entry.name in options and not entry.applies_to & medium.kind:
             raise OptionError(option(entry.name) + f" does not apply to {medium.what}")
     return medium.reading.read(path, tags, options)
+
+
+def column_lines(items: Collection) -> list[str]:
+    """One line on what each column was taken for, and then one on each reason. None without a table."""
+    by_role: dict[str, list[str]] = {}
+    by_reason: dict[tuple[str, str], list[str]] = {}
+    for title, (role, why) in sorted(items.roles.items(), key=lambda pair: pair[1] == UNUSED):
+        by_role.setdefault(role, []).append(title)
+        by_reason.setdefault((role, why), []).append(title)
+    summary = "Columns: " + "; ".join(f"{role} {listed(titles)}" for role, titles in by_role.items())
+    reasons = [
+        f"  {listed(titles, 8 if role == 'features' else 100)}: {role}, as {why}"
+        for (role, why), titles in by_reason.items()
+    ]
+    return [summary, *reasons] if reasons else []
 
 
 def media() -> list[Medium]:

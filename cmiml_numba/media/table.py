@@ -18,7 +18,7 @@ from cmiml_numba.media.chain import Chain
 from cmiml_numba.media.medium import Medium, Options, Reading, Writing
 from cmiml_numba.runtime.messages import Message, Option, OptionError, option
 from cmiml_numba.tables.instances import instances_and_tags
-from cmiml_numba.tables.records import is_json_lines, is_parquet
+from cmiml_numba.tables.records import is_json, is_parquet
 from cmiml_numba.tables.retagging import TaggedRows
 from cmiml_numba.tables.settings import TableSettings
 from cmiml_numba.tables.workbooks import is_workbook
@@ -90,7 +90,7 @@ BAGS = Medium(
 def _has_columns(path: Path, options: Options) -> bool:
     if path.suffix.lower() not in TABLE_SUFFIXES:
         return False
-    if is_workbook(path) or is_parquet(path) or is_json_lines(path):
+    if is_workbook(path) or is_parquet(path) or is_json(path):
         return True
     lines = first_lines(path, TableSettings.among(options).encoding)
     return not (is_blocks(lines) or is_sparse(lines, dict(options)))

@@ -1,8 +1,8 @@
-"""A folder of results for slides: each one's scores beside its coordinates, its heat maps, and a page."""
+"""A folder with each slide's scores, heat maps, and outlines in the GeoJSON that QuPath imports."""
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -10,21 +10,26 @@ from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.file_bags import FileBags
 from cmiml_numba.data.prediction import SCORE_PREFIX
 from cmiml_numba.pages.file_names import file_names
 from cmiml_numba.pages.gallery import HEAT, PAGE, Gallery
+from cmiml_numba.pages.rings import parts_of
 from cmiml_numba.pages.tables import write_result
 from cmiml_numba.runtime.messages import warn_of
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.storage import replacing
-from cmiml_numba.slides.geojson import feature_collection, grid_step
 from cmiml_numba.slides.heat_maps import heat_map, slide_view
 
 SCORES, HEAT_MAPS, OUTLINES = "scores", "heat_maps", "outlines"
 CONTENTS = SCORES, HEAT_MAPS, OUTLINES, HEAT, PAGE
+_COLOURS = (200, 0, 0), (0, 110, 200), (0, 150, 60), (230, 140, 0), (140, 60, 180), (0, 160, 160)
+# A smaller step counts patches and not pixels.
+_SMALLEST_PATCH = 16
+_REGULAR_SHARE = 0.9
 
 
 def write_heat_maps(
@@ -141,3 +146,49 @@ def _score_table(coordinates: np.ndarray | None, values: np.ndarray, names: list
         for name, column in zip(names, values.T.astype(np.float32), strict=True)
     }
     return pd.DataFrame({"instance": np.arange(len(values)), **places, **scores})
+
+
+def grid_step(coordinates: np.ndarray) -> float | None:
+    """The patches' side in pixels, if they lie side by side on a grid."""
+    points = np.unique(coordinates, axis=0).astype(float)
+    if len(points) < 4:
+        return None
+    steps = KDTree(points).query(points[:: len(points) // 1000 + 1], [2], p=np.inf)[0]
+    step = float(np.median(steps))
+    return step if step >= _SMALLEST_PATCH and np.mean(steps == step) >= _REGULAR_SHARE else None
+
+
+def feature_collection(
+    coordinates: np.ndarray, side: float, probabilities: np.ndarray, names: Sequence[str]
+) -> dict[str, Any]:
+    """One polygon for each connected area of patches that likely have a tag.
+
+    ``coordinates`` (n_patches, 2) are the top left corners, and ``probabilities`` is (n_patches, n_labels).
+    """
+    features = []
+    for tag, name in enumerate(names):
+        kind = {"name": name, "color": _COLOURS[tag % len(_COLOURS)]}
+        features += [
+            {
+                "type": "Feature",
+                "geometry": {"type": "Polygon", "coordinates": rings},
+                "properties": {"objectType": "annotation", "classification": kind},
+            }
+            for rings in polygons(coordinates[probabilities[:, tag] > 0.5], side)
+        ]
+    return {"type": "FeatureCollection", "features": features}
+
+
+def polygons(corners: np.ndarray, side: float) -> Iterator[list[list[list[float]]]]:
+    """The union of squares: for each of its parts the outer ring, and then those of the holes."""
+    if not len(corners):
+        return
+    # Only the lines on which some square begins or ends matter, so they make the grid.
+    xs, ys = (np.unique([starts, starts + side]) for starts in corners.T)
+    filled = np.zeros((len(ys), len(xs)), dtype=bool)
+    lefts, rights = np.searchsorted(xs, [corners[:, 0], corners[:, 0] + side])
+    tops, bottoms = np.searchsorted(ys, [corners[:, 1], corners[:, 1] + side])
+    for top, bottom, left, right in zip(tops, bottoms, lefts, rights, strict=True):
+        filled[top:bottom, left:right] = True
+    for rings in parts_of(filled):
+        yield [[[xs[x].item(), ys[y].item()] for x, y in ring] for ring in rings]

@@ -14,9 +14,11 @@ from cmiml_numba.data.frames.ids import ID_NAME
 from cmiml_numba.data.frames.summaries import without_summaries
 from cmiml_numba.runtime.memory import check_dense_size
 from cmiml_numba.runtime.messages import OptionError, option
-from cmiml_numba.tables.records import is_json_lines, is_parquet, json_lines_grid, parquet_grid
+from cmiml_numba.tables.records import is_json, is_parquet, json_grid, parquet_grid
 from cmiml_numba.tables.text_files import ENCODING_ADVICE, read_text
 from cmiml_numba.tables.workbooks import Rows, Sheet, fill_merged, is_workbook, read_sheet
+
+_AS_A_TABLE = "give a CSV table with the columns id, text and tags, or a folder with one file a document"
 
 
 def read_grid(
@@ -27,8 +29,8 @@ def read_grid(
         return without_summaries(_grid(path, read_sheet(path, sheet), header, None))
     if sheet is not None:
         raise OptionError(f"{path}: " + option("sheet") + " applies to xlsx files only")
-    if is_json_lines(path):
-        return json_lines_grid(path, encoding)
+    if is_json(path):
+        return json_grid(path, encoding)
     if is_parquet(path):
         if not header:
             raise OptionError(f"{path}: " + option("header", False) + " does not apply to Parquet files")
@@ -52,6 +54,10 @@ def _grid(path: Path, sheet: Sheet, header: bool, delimiter: str | None) -> Grid
         # A spreadsheet omits empty cells at a row's end, and so do people listing a photo with no tags.
         cut_short = len(cells) < needed and delimiter is not None and needed > 2
         if cut_short or (delimiter is not None and _filled(cells[width:])):
+            if delimiter == " " and sum(map(str.isalpha, cells)) > max(3, len(cells) / 2):
+                raise ValueError(
+                    f"{path}: no reader fits lines of words, such as {unit} {line}; {_AS_A_TABLE}"
+                )
             short = header and all(len(cells) == width + 1 for _, cells in rows[1:])
             hint = "; if the first are R's row names, write the file with row.names=FALSE" * short
             raise ValueError(f"{path}, {unit} {line}: {len(cells)} cells, but {unit} {top} has {width}{hint}")

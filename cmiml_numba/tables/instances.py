@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.frames.gather import bag_ids_of, gather_bags, gather_labels, own_tags
+from cmiml_numba.data.frames.convert import bag_ids_of, gather_bags, gather_labels, own_tags
 from cmiml_numba.data.frames.grid import Column, Columns, Grid, number_in
 from cmiml_numba.data.frames.groups import with_tables
 from cmiml_numba.data.frames.ids import ID_NAME

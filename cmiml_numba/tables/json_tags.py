@@ -1,56 +1,27 @@
-"""A JSON file of annotations, and COCO's, in which an image has the categories of its annotations."""
+"""Files of annotations: COCO's, and Label Studio's exports, which become one row an annotation."""
 
 import json
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cmiml_numba.data.frames.grid import number_in
+from cmiml_numba.data.frames.grid import Grid, number_in
 from cmiml_numba.data.frames.ids import id_key
+from cmiml_numba.data.frames.list_cells import Listed, label_keys, tags_of_value
 from cmiml_numba.data.frames.marks import counts_as_present
 from cmiml_numba.data.frames.tag_columns import TagColumns
 from cmiml_numba.data.frames.tag_lists import whole_tags
 from cmiml_numba.data.names import match_names, tidy_name
 from cmiml_numba.runtime.memory import check_dense_size
 from cmiml_numba.runtime.messages import listed, warn_of
-from cmiml_numba.tables.text_files import PLAIN_TABLE, read_text
+from cmiml_numba.tables.records import records, records_grid
+from cmiml_numba.tables.text_files import PLAIN_TABLE
 
-MOST_BYTES = 2_000_000_000
-_SHAPES = ("segmentation", "bbox", "keypoints")
-
-
-def read_json(path: Path, encoding: str) -> Any:
-    if path.stat().st_size > MOST_BYTES:
-        raise ValueError(f"{path}: this is larger than the limit of {MOST_BYTES:,} bytes; split it")
-    text = read_text(path, encoding)
-    try:
-        return json.loads(text, object_pairs_hook=_without_shapes)
-    except json.JSONDecodeError as error:
-        cause = "one JSON value must fill the file" if error.msg == "Extra data" else error.msg
-        raise ValueError(f"{path}, line {error.lineno}: this is damaged, or no JSON ({cause})") from error
-    except RecursionError as error:
-        raise ValueError(f"{path}: this is nested more deeply than Python's limit") from error
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
-
-
-def records(path: Path, what: str, value: Any) -> list[dict[str, Any]]:
-    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
-        raise ValueError(f"{path}: {what} must be a list of objects")
-    return value
-
-
-def _without_shapes(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
-        raise ValueError(f"an object has the key {twice[:60]!r} twice")
-    if "image_id" in found:
-        for key in _SHAPES:
-            found.pop(key, None)
-    return found
+ANNOTATION = "annotation_id"
+BOOKKEEPING = ("id", "annotationid", "annotator", "createdat", "updatedat", "leadtime", "agreement")
 
 
 def coco_tags(path: Path, content: dict[str, Any], uncertain: str | None) -> TagColumns:
@@ -137,3 +108,117 @@ def _id(path: Path, entry: dict[str, Any], key: str, place: str) -> str:
     if type(value) not in (int, float, str):
         raise ValueError(f"{path}: {place} has no {key!r}")
     return str(value) if isinstance(value, int) else id_key(str(value))
+
+
+def is_export(grid: Grid) -> bool:
+    return {"annotationid", "annotator"} <= set(grid.plain_names)
+
+
+def export_grid(path: Path, tasks: list[Any]) -> tuple[Grid, list[str] | None]:
+    """The table, and the names of its columns of tags if the file tells them from the data."""
+    tasks = records(path, "a Label Studio export", tasks)
+    controls: dict[str, bool] | None = None
+    if any("annotations" in task or "completions" in task for task in tasks):
+        controls = {}
+        rows = [(k, row) for k, task in enumerate(tasks, 1) for row in _rows(path, k, task, controls)]
+        # A task's data may have a column with a control's name, which is no answer.
+        rows = [
+            (
+                k,
+                {
+                    name: cell
+                    for name, cell in row.items()
+                    if name not in controls or isinstance(cell, Listed)
+                },
+            )
+            for k, row in rows
+        ]
+        if not controls:
+            raise ValueError(f"{path}: no annotation has choices, labels or a taxonomy")
+    elif any(ANNOTATION in task for task in tasks):
+        rows = list(enumerate(tasks, 1))
+    else:
+        if not tasks or {"image_id", "category_id"} <= tasks[0].keys():
+            raise ValueError(f"{path}: this is empty, or COCO's results, which name no files; {PLAIN_TABLE}")
+        return records_grid(path, dict(enumerate(tasks, 1)), "record"), None
+    header = list(dict.fromkeys([*(name for _, row in rows for name in row), "annotator"]))
+    check_dense_size(path, "the table", len(header) * len(rows))
+    columns = [[_cell(row.get(name)) for _, row in rows] for name in header]
+    grid = Grid(str(path), header, columns, [number for number, _ in rows], unit="task")
+    return grid, None if controls is None else list(controls)
+
+
+def annotated_rows(grid: Grid) -> Grid:
+    """Nobody has looked at the other tasks, so their tags are unknown."""
+    marks = grid.text(grid.plain_names.index("annotationid"))
+    rows = [row for row, mark in enumerate(marks) if mark.strip()]
+    if not rows:
+        raise grid.error("no task has an annotation")
+    waiting = [grid.place(row) for row, mark in enumerate(marks) if not mark.strip()]
+    warn_of(grid.source, "tasks left out, as they were skipped or have no annotation", waiting)
+    columns = [[cells[row] for row in rows] for cells in map(grid.text, range(grid.width))]
+    return replace(grid, columns=columns, lines=[grid.lines[row] for row in rows])
+
+
+def with_whole_choices(grid: Grid, columns: list[int]) -> Grid:
+    """Several choices are exported as JSON, so other text is one choice, whatever commas it has."""
+    grid.refuse_unsaved(columns)
+    cells = list(grid.columns)
+    for column in columns:
+        cells[column] = [
+            cell if cell.lstrip().startswith(("{", "[")) else Listed(cell, [cell])
+            for cell in grid.text(column)
+        ]
+    return replace(grid, columns=cells)
+
+
+def settled(table: TagColumns, uncertain: str | None) -> TagColumns:
+    """Where an item was annotated more than once, a tag that only some annotations give is uncertain."""
+    if table.parts:
+        return replace(table, parts=[settled(part, uncertain) for part in table.parts], can_be_edited=False)
+    n_rows = Counter(table.keys)
+    votes = Counter((key, tag) for key, tags in zip(table.keys, table.tags, strict=True) for tag in set(tags))
+    disputed = [(key, tag) for (key, tag), count in votes.items() if count < n_rows[key]]
+    places = [f"{key}, {table.names[tag]}" for key, tag in disputed]
+    what = "tags that only some annotations give"
+    if uncertain is None:
+        warn_of(table.grid.source, f"{what} are unknown", places)
+    dropped = set() if counts_as_present(table.grid.source, what, places, uncertain) else set(disputed)
+    agreed: dict[str, set[int]] = {key: set() for key in n_rows}
+    for key, tag in votes.keys() - dropped:
+        agreed[key].add(tag)
+    row_of = {key: row for row, key in enumerate(table.keys)}
+    doubted = [(row_of[key], tag) for key, tag in disputed if uncertain is None]
+    tags = [sorted(agreed[key]) for key in table.keys]
+    return replace(table, tags=tags, doubted=doubted, can_be_edited=False)
+
+
+def _rows(path: Path, number: int, task: dict[str, Any], controls: dict[str, bool]) -> list[dict[str, Any]]:
+    """One for each annotation. A model's predictions and a person's drafts are not read."""
+    if not isinstance(task.get("data"), dict):
+        raise ValueError(f"{path}, task {number}: it has no 'data'")
+    about, rows = {"id": task.get("id"), **task["data"]}, []
+    found = task.get("annotations", task.get("completions")) or []
+    for annotation in records(path, f"the annotations of task {number}", found):
+        if annotation.get("was_cancelled") or annotation.get("skipped"):
+            continue
+        values: dict[str, list[Any]] = {}
+        for result in records(path, f"the results of task {number}", annotation.get("result") or []):
+            if isinstance(value := result.get("value"), dict) and label_keys(value):
+                name = str(result.get("from_name", "label")).strip()
+                values.setdefault(name, []).append({key: value[key] for key in label_keys(value)})
+                controls[name] = True
+        try:
+            cells = {name: _choices(tags_of_value(value)) for name, value in values.items()}
+        except ValueError as error:
+            raise ValueError(f"{path}, task {number}: it has a result {error}") from error
+        rows.append({**about, **cells, ANNOTATION: "yes"})
+    return rows or [{**about, ANNOTATION: None}]
+
+
+def _choices(tags: list[str]) -> Listed:
+    return Listed(tags[0] if len(tags) == 1 else str(tags), tags)
+
+
+def _cell(value: Any) -> str:
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value)

@@ -1,6 +1,7 @@
-"""The cells of files of records: Parquet and JSON Lines."""
+"""The cells of files of records: Parquet and JSON."""
 
 import json
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,9 @@ from cmiml_numba.runtime.memory import check_dense_size
 from cmiml_numba.tables.text_files import as_damage, read_text
 
 _KIND, _ROWS_AT_ONCE = "Parquet file", 65_536
-SUFFIXES = (".jsonl", ".ndjson")
+MOST_BYTES = 2_000_000_000
+_SHAPES = ("segmentation", "bbox", "keypoints")
+SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
 def is_parquet(path: Path) -> bool:
@@ -61,17 +64,26 @@ def parquet_grid(path: Path) -> Grid:
     return replace(whole_grid_of(frame), source=str(path), lines=range(1, len(frame) + 1))
 
 
-def is_json_lines(path: Path) -> bool:
+def is_json(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
-def json_lines_grid(path: Path, encoding: str) -> Grid:
+def json_grid(path: Path, encoding: str) -> Grid:
+    """From a list of objects, or one object a line."""
+    if path.suffix.lower() == ".json" and read_text(path, encoding).lstrip().startswith("["):
+        return records_grid(
+            path, dict(enumerate(records(path, "this", read_json(path, encoding)), 1)), "record"
+        )
     rows: dict[int, dict[str, Any]] = {}
     for number, line in enumerate(read_text(path, encoding).split("\n"), 1):
         if line.strip():
             try:
                 rows[number] = json.loads(line)
             except (ValueError, RecursionError) as error:
+                if path.suffix.lower() == ".json":
+                    raise ValueError(
+                        f"{path}: no reader fits, as it is no list of objects; give a CSV table"
+                    ) from error
                 raise ValueError(f"{path}, line {number}: this is damaged, or no JSON ({error})") from error
             if not isinstance(rows[number], dict):
                 raise ValueError(f"{path}, line {number}: each line of JSON must be an object")
@@ -98,3 +110,35 @@ def _cell(value: Any) -> str:
     if isinstance(value, list) and all(isinstance(item, str | int) for item in value):
         return Listed(json.dumps(value), list(map(str, value)))
     return value if isinstance(value, str) else json.dumps(value)
+
+
+def read_json(path: Path, encoding: str) -> Any:
+    if path.stat().st_size > MOST_BYTES:
+        raise ValueError(f"{path}: this is larger than the limit of {MOST_BYTES:,} bytes; split it")
+    text = read_text(path, encoding)
+    try:
+        return json.loads(text, object_pairs_hook=_without_shapes)
+    except json.JSONDecodeError as error:
+        cause = "one JSON value must fill the file" if error.msg == "Extra data" else error.msg
+        raise ValueError(f"{path}, line {error.lineno}: this is damaged, or no JSON ({cause})") from error
+    except RecursionError as error:
+        raise ValueError(f"{path}: this is nested more deeply than Python's limit") from error
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def records(path: Path, what: str, value: Any) -> list[dict[str, Any]]:
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        raise ValueError(f"{path}: {what} must be a list of objects")
+    return value
+
+
+def _without_shapes(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise ValueError(f"an object has the key {twice[:60]!r} twice")
+    if "image_id" in found:
+        for key in _SHAPES:
+            found.pop(key, None)
+    return found

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cmiml_numba.data.frames.gather import names_of
+from cmiml_numba.data.frames.convert import names_of
 from cmiml_numba.data.frames.grid import BLANK, OTHER, Column, Columns, Grid, number_in, plain_name
 from cmiml_numba.data.frames.groups import find_group_column
 from cmiml_numba.data.frames.ids import ID_NAME, is_counter, is_named_as_id
@@ -20,10 +20,18 @@ from cmiml_numba.data.frames.tag_columns import CLASS_MARK, TagColumns
 from cmiml_numba.data.frames.tag_lists import listed_tags, mixed_tags
 from cmiml_numba.data.frames.words import TAG_NAME, says_unknown
 from cmiml_numba.runtime.messages import OptionError, listed, option, warn_of
-from cmiml_numba.tables import label_studio
 from cmiml_numba.tables.cells import read_grid
-from cmiml_numba.tables.json_tags import coco_tags, read_json
+from cmiml_numba.tables.json_tags import (
+    BOOKKEEPING,
+    annotated_rows,
+    coco_tags,
+    export_grid,
+    is_export,
+    settled,
+    with_whole_choices,
+)
 from cmiml_numba.tables.keys import bags_of_keys, file_suffixes, find_key_column, id_test
+from cmiml_numba.tables.records import read_json
 from cmiml_numba.tables.settings import TableSettings
 from cmiml_numba.tables.voc import is_voc, refuse_yolo, voc_tags
 from cmiml_numba.tables.workbooks import is_workbook
@@ -67,7 +75,7 @@ def read_tags(
         if isinstance(content := read_json(path, encoding), dict):
             _refuse_options(path, "COCO files", given)
             return coco_tags(path, content, uncertain)
-        grid, controls = label_studio.export_grid(path, content)
+        grid, controls = export_grid(path, content)
         label_columns = controls if label_columns is None else label_columns
     else:
         grid = read_grid(path, header=True, sheet=sheet, encoding=encoding)
@@ -75,9 +83,9 @@ def read_tags(
         label_columns = [grid.plain_names.index("labelname")]
     chosen = None if label_columns is None else grid.find("label_columns", label_columns)
     free = [k for k in range(grid.width) if k not in (chosen or [])]
-    if is_export := label_studio.is_export(grid):
-        grid = label_studio.annotated_rows(grid)
-        free = [k for k in free if grid.plain_names[k] not in label_studio.BOOKKEEPING]
+    if is_annotated := is_export(grid):
+        grid = annotated_rows(grid)
+        free = [k for k in free if grid.plain_names[k] not in BOOKKEEPING]
     if bag_column is not None:
         key = grid.find_one(keyword, bag_column)
     else:
@@ -87,7 +95,7 @@ def read_tags(
         if is_group and not any(is_item(cell.strip()) for k in places for cell in grid.text(k) if cell):
             is_item = is_group
         key = find_key_column(grid, places, is_item, keyword, key_name)
-    if not is_export and _starts_with_data(grid, key, is_item):
+    if not is_annotated and _starts_with_data(grid, key, is_item):
         grid = _without_header(grid)
         chosen = None if label_columns is None else grid.find("label_columns", label_columns)
         free = [k for k in range(grid.width) if k not in (chosen or [])]
@@ -102,12 +110,12 @@ def read_tags(
     columns = find_tag_columns(grid, free) if chosen is None else chosen
     if not columns:
         raise grid.error("there is no column of tags; separate columns with commas, semicolons or tabs")
-    if is_export and separator is None:
-        grid = label_studio.with_whole_choices(grid, columns)
+    if is_annotated and separator is None:
+        grid = with_whole_choices(grid, columns)
     table = tags_in(grid, keys, columns, separator, were_chosen=chosen is not None, uncertain=uncertain)
     table = replace(table, key_column=key, group_column=group)
-    if is_export:
-        return label_studio.settled(table, uncertain)
+    if is_annotated:
+        return settled(table, uncertain)
     return with_presence(table, [k for k in free if k not in columns], uncertain)
 
 
@@ -179,7 +187,7 @@ def _kind_of_names(grid: Grid, column: int) -> str:
         return ""
     usual = separator_pattern(None)
     pattern = usual if any(map(usual.search, distinct)) else joining_sign(distinct) or usual
-    names = Counter(name.strip(" []'\"<>#") for cell in distinct for name in pattern.split(cell))
+    names = Counter(name.strip(" []'\"") for cell in distinct for name in pattern.split(cell) if name)
     if np.mean([len(name.split()) for name in names]) > _FEW_VALUES:
         return ""
     if names.total() > max(len(names) * 1.1, len(distinct) * 1.2):

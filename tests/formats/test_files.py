@@ -61,7 +61,7 @@ def test_size_limit(tmp_path, monkeypatch, suffix):
         ("a.mat", {"bag_column": 0}, "bag_column= does not apply"),
         ("a.npz", {"labels": "a.xml"}, "labels= does not apply"),
         ("a.csv", {"bags_variable": "x"}, "bags_variable= does not apply"),
-        ("a.json", {}, "a.json: .* must end in one of .arff"),
+        ("a.sav", {}, "a.sav: .* must end in one of .arff"),
     ],
 )
 def test_wrong_options(name, options, message):

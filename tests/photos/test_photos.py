@@ -49,7 +49,7 @@ def test_every_form_gives_the_same_tags(read, tmp_path, table):
         ("photo,sea,sky\na.jpg,1,0\nb.PNG,5,1\n", "line 3: column 'sea' has '5'"),
         ("photo,sea,sky\na.jpg,1,0\na.jpg,1,1\n", "line 3: 'a.jpg' has other tags on line 2"),
         ("photo,tags\na.jpg,sea,sky\nb.PNG,sea,sun\n", "line 2: 3 cells"),
-        ("photo,tags,notes\na.jpg,sea,nice\n", "label_columns="),
+        ("photo,place,notes\na.jpg,sea,nice\n", "label_columns="),
         ("photo,tags\na.jpg,sea sky\nb.PNG,sea\nc.jpg,sky\n", "tag_separator="),
         ("photo,tags\nother/a.jpg,sea\n", "no row names a photo"),
         ("photo,tags\na.jpg,#N/A\n", "line 2: column 'tags' has '#N/A'"),
@@ -62,11 +62,11 @@ def test_mistakes_are_named(read, table, message):
 
 
 def test_options_choose_columns_and_separator(read):
-    with pytest.warns(UserWarning, match="read as tags"):
+    with pytest.warns(UserWarning, match="having no tag"):
         photos = read(
             "photo,tags,notes\na.jpg,sea sky,ok\nb.PNG,none,\n", label_columns="tags", tag_separator=" "
         )
-    assert (photos.label_names, photos.labels.tolist()) == (["none", "sea", "sky"], [[0, 1, 1], [1, 0, 0]])
+    assert (photos.label_names, photos.labels.tolist()) == (["sea", "sky"], [[1, 1], [0, 0]])
 
 
 def test_a_bare_name_must_match_one_photo(read):
@@ -125,9 +125,10 @@ def test_scene_photos(real_data):
 
 
 @pytest.mark.parametrize("cell", ["-", "none"])
-def test_a_tag_that_may_mean_no_tag_is_reported(read, cell):
-    with pytest.warns(UserWarning, match=re.escape(f"no tag (1): {cell!r}")):
-        read(f"photo,tags\na.jpg,sea\nb.PNG,{cell}\n")
+def test_none_is_no_tag_in_a_list_but_may_be_a_class(read, cell):
+    with pytest.warns(UserWarning, match="having no tag"):
+        assert read(f"photo,tags\na.jpg,sea\nb.PNG,{cell}\n").label_names == ["sea"]
+    assert read(f"photo,damage\na.jpg,rust\nb.PNG,{cell}\n").label_names == [cell, "rust"]
 
 
 def test_label_frame(read):

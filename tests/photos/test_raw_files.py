@@ -23,7 +23,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def write_dng(name, orientation=1, xmp=None):
+def write_dng(name, orientation=1, xmp=None, preview=PREVIEW, **layout):
     """Its preview is red and blue, and its sensor saw only grey."""
     camera = [
         (50706, "B", 4, (1, 4, 0, 0)),
@@ -34,7 +34,10 @@ def write_dng(name, orientation=1, xmp=None):
     camera += [(700, "B", len(xmp), xmp)] if xmp else []
     pattern = [(33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2))]
     with tifffile.TiffWriter(file := io.BytesIO()) as tiff:
-        tiff.write(PREVIEW, photometric="rgb", subfiletype=1, subifds=1, extratags=camera, metadata=None)
+        kind = "rgb" if preview.ndim == 3 else "minisblack"
+        tiff.write(
+            preview, photometric=kind, subfiletype=1, subifds=1, extratags=camera, metadata=None, **layout
+        )
         tiff.write(np.full((128, 192), 9000, np.uint16), photometric="cfa", extratags=pattern, metadata=None)
     Path(name).write_bytes(file.getvalue())
 
@@ -43,6 +46,21 @@ def write_dng(name, orientation=1, xmp=None):
 def test_the_preview_is_read_upright(orientation, turns):
     write_dng("a.dng", orientation)
     assert np.abs(read_photo("a.dng").astype(int) - np.rot90(PREVIEW, turns)).mean() < 4
+
+
+def test_a_grey_preview_is_read():
+    write_dng("a.dng", preview=PREVIEW[:, :, 0])
+    assert np.abs(read_photo("a.dng").astype(int) - PREVIEW[:, :, :1]).mean() < 4
+
+
+@pytest.mark.parametrize(
+    "form",
+    [{"tile": (16, 16)}, {"preview": PREVIEW.astype(np.uint16) * 257}, {"preview": PREVIEW[:24, 30:66]}],
+)
+def test_the_sensor_serves_where_the_preview_is_tiled_deep_or_tiny(form):
+    write_dng("a.dng", **form)
+    pixels = read_photo("a.dng")
+    assert pixels.shape == (64, 96, 3) and pixels.std(axis=(0, 1)).max() < 4
 
 
 def test_a_raw_file_with_its_jpeg_is_one_shot_and_one_alone_gets_a_sidecar():

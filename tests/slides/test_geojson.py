@@ -6,7 +6,7 @@ import pytest
 from matplotlib.path import Path as Ring
 
 import cmiml_numba as cm
-from cmiml_numba.slides.geojson import polygons
+from cmiml_numba.slides.map_folder import polygons
 
 
 @pytest.mark.parametrize("seed", range(12))

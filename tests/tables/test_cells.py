@@ -85,8 +85,9 @@ def test_uncertain_labels_of_instances_and_documents():
 
 def test_an_empty_diagnosis_is_named():
     save("f.csv", "bag,f\na,0.5\nb,1.5\n")
-    with pytest.warns(UserWarning, match="column 'diagnosis' count as no tag.*'line 3'"):
-        data = cm.read_dataset("f.csv", save("t.csv", "bag,diagnosis\na,tumor\nb,\n"))
+    with pytest.raises(ValueError, match="line 3: column 'diagnosis' is empty.*uncertain='absent'"):
+        cm.read_dataset("f.csv", save("t.csv", "bag,diagnosis\na,tumor\nb,\n"))
+    data = cm.read_dataset("f.csv", "t.csv", uncertain="absent")
     assert tags_of(data) == {"a": ["tumor"], "b": []}
 
 
@@ -99,22 +100,10 @@ def test_a_decision_settles_an_uncertain_cell():
 
 def test_space_separated_tags():
     tiles, tags = [f"tile_{k}" for k in range(6)], REPORTED / "space-separated-tags/tags.csv"
-    assert re.search("tag_separator=' '.*'bright forest'", photo_tags(tiles, tags)[1])
+    with pytest.raises(ValueError, match="may be one tag or several; give tag_separator=' '"):
+        photo_tags(tiles, tags)
     found, said = photo_tags(tiles, tags, tag_separator=" ")
     assert (len(set().union(*found.values())), found["tile_1"], said) == (6, ["forest", "river"], "")
-
-
-@pytest.mark.parametrize(
-    ("name", "cells", "is_doubted"),
-    [
-        ("Target", ["16 0", "7 1 2"], True),
-        ("tags", ["clear primary", "haze primary"], True),
-        ("class", ["red fox", "grey fox"], False),
-    ],
-)
-def test_other_spaces(name, cells, is_doubted):
-    said = photo_tags("ab", table(["photo", name], *zip("ab", cells, strict=True)))[1]
-    assert ("tag_separator=" in said) == is_doubted
 
 
 @pytest.mark.parametrize(
@@ -167,7 +156,7 @@ def test_words_for_no_value(cell):
 @pytest.mark.parametrize(("yes", "no"), [("t", "f"), ("WAHR", "FALSCH"), ("VRAI", "FAUX")])
 def test_other_words_for_true_and_false(yes, no):
     found, said = photo_tags("ab", table(["photo", "cat", "dog"], ["a", yes, yes], ["b", no, yes]))
-    assert found == {"a": ["cat", "dog"], "b": ["dog"]} and f"{yes.lower()!r} is read as present" in said
+    assert found == {"a": ["cat", "dog"], "b": ["dog"]} and not said
     data = heard(cm.read_dataset, table(["bag", "f", "cat"], ["a", 0.5, yes], ["b", 1.5, no]))[0]
     assert tags_of(data) == {"a": ["cat"], "b": []}
 

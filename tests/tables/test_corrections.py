@@ -94,7 +94,7 @@ def test_a_grid_keeps_its_marks(yes, no):
         pytest.param(
             "photo,place,animal\na,,cat\nb,sea,cat\nc,,dog\n",
             "photo,place,animal\na,,dog\nb,sea,\nc,,dog; cat\n",
-            {"label_columns": ["place", "animal"]},
+            {"label_columns": ["place", "animal"], "uncertain": "absent"},
             id="columns by subject",
         ),
         pytest.param(
@@ -228,7 +228,7 @@ def test_rare_tags_are_corrected_too():
         ("t.csv", "also an input"),
         ("d.csv", "also an input"),
         ("out.xlsx", "must end in .csv"),
-        ("out.csv", "not be read back .*out.csv, line 4: 'sea gull' may be one tag or several"),
+        ("out.csv", "not be read back .*out.csv: 'sea gull' may be one tag or several"),
     ],
 )
 def test_a_refusal_writes_nothing(out, cause):

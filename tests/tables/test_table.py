@@ -262,8 +262,7 @@ def test_a_whole_number_feature_is_not_taken_for_the_id(save):
 
 def test_notes_after_the_labels(save):
     path = save("bag,f,cat,notes\na,0.5,1,fine\nb,1.5,0,\n")
-    with pytest.raises(ValueError, match="as column 'notes' follows it"):
-        read_table(path)
+    assert (read_table(path).label_names, read_table(path).columns) == (["cat"], {"notes": ["fine", ""]})
     assert read_table(path, feature_columns=["f"]).labels.tolist() == [[1], [0]]
 
 
@@ -283,7 +282,7 @@ def test_tags_listed_in_a_column(save):
 
 def test_a_list_of_tags_never_displaces_0_1_labels(save):
     both = save("bag,f,cat,dog,tags\na,0.5,1,0,blurry\nb,1.5,0,1,checked\n")
-    with pytest.raises(ValueError, match="'cat' looks like a label"):
+    with pytest.raises(ValueError, match="may be in column 'cat' or column 'dog' or column 'tags'"):
         read_table(both)
     assert read_table(both, feature_columns=["f"]).label_names == ["cat", "dog"]
     with pytest.raises(ValueError, match="'labels' has '1;0'"):

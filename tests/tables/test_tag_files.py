@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
-from cmiml_numba.tables import json_tags, voc
+from cmiml_numba.tables import records, voc
 from tests.formats.tagging import REPORTED, heard, photo_tags, save, tags_of
 
 COCO = REPORTED / "coco-json/instances.json"
@@ -52,11 +52,11 @@ def task(image, *annotations, kind="choices"):
     ("tags", "options", "expected", "warning"),
     [
         (COCO, {}, BOATS, "having no tag (1): 'c.jpg'"),
-        (VOC, {}, PETS, "difficult objects count as present"),
+        (VOC, {}, PETS, ""),
         (VOC.parent, {"uncertain": "present"}, PETS, ""),
         (VOC / "train.txt", {"uncertain": "absent"}, PETS | {"000103": ["dog"]}, ""),
         (VOC / "dog_train.txt", {}, PETS | {"000102": [], "000103": ["dog"]}, ""),
-        (OPEN_IMAGES, {"label_columns": ["LabelName"]}, MIDS, "absent (2): 'line 3', 'line 5'"),
+        (OPEN_IMAGES, {"label_columns": ["LabelName"]}, MIDS, ""),
         (OPEN_IMAGES, {}, MIDS, ""),
         (LABEL_STUDIO, {"label_columns": ["choice"]}, SHORE, ""),
         (LABEL_STUDIO, {}, SHORE, ""),
@@ -120,7 +120,8 @@ def test_the_labels_of_other_bags_are_corrected_in_a_new_table(data):
     [
         (lambda c: c["annotations"][3].update(image_id="25", category_id=7.0), BOATS, ""),
         (lambda c: c["annotations"][3].update(image_id=9), BOATS | {"b": []}, "not list them (1): '9'"),
-        (lambda c: c["annotations"][3].update(score=0.2), BOATS, "a model's score count as present"),
+        (lambda c: c["annotations"][3].update(score=0.02), BOATS | {"b": []}, ""),
+        (lambda c: c["annotations"][3].update(score=0.6), BOATS, ""),
         (
             lambda c: c["annotations"].append({"image_id": 30, "segments_info": [{"category_id": 1}]}),
             BOATS | {"c": ["boat"]},
@@ -157,14 +158,14 @@ def test_coco_s_mistakes_are_named(change, message):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("t.json", '[{"image_id": 1, "score": 0.5}]', "no Label Studio export"),
+        ("t.json", '[{"image_id": 1, "category_id": 5}]', "COCO's results"),
         ("t.json", "{}\n{}", "line 2: .*one JSON value"),
         ("t.json", "7", "must be a list of objects"),
         ("t.json", '{"images": [], "images": []}', "'images' twice"),
         pytest.param("t.json", "[" * 100_000, "nested more deeply", id="deep JSON"),
         ("t.xml", "<a>" * 40, "limit of 32"),
         ("t.xml", "<!DOCTYPE a><annotation/>", "DOCTYPE"),
-        ("t.xml", "<annotations/>", "not VOC's XML"),
+        ("t.xml", "<annotations/>", "no reader fits XML whose outer element is <annotations>"),
         ("t.xml", xml(("", 0)), "object 1 has no <name>"),
         ("cat_val.txt", "a 1\nb 2\n", "line 2: 'b 2' is not"),
         ("cat_val.txt", "a 1\na -1\n", "line 2: 'a' has another mark"),
@@ -179,7 +180,7 @@ def test_limits_and_options_that_do_not_apply(monkeypatch):
     for tags in (COCO, VOC):
         with pytest.raises(ValueError, match="label_columns= does not apply"):
             photo_tags("a", tags, label_columns=["cat"])
-    for module, name in [(json_tags, "MOST_BYTES"), (voc, "MOST_XML_BYTES"), (voc, "MOST_LIST_BYTES")]:
+    for module, name in [(records, "MOST_BYTES"), (voc, "MOST_XML_BYTES"), (voc, "MOST_LIST_BYTES")]:
         monkeypatch.setattr(module, name, 9)
     for tags in (COCO, VOC, save("a.xml", xml())):
         with pytest.raises(ValueError, match="limit of 9 bytes"):
@@ -192,7 +193,8 @@ def test_voc_s_splits_are_joined_but_for_a_secret_one():
         save(f"Main/{name}.txt", text)
     found, said = photo_tags("abcd", "Main")
     assert found == {"a": ["train"], "b": ["tv_set"], "d": ["tv_set"]}
-    assert all(part in said for part in ("are 0 (1): 'test'", "'read_me.txt'", "'d, train'"))
+    assert all(part in said for part in ("are 0 (1): 'test'", "'read_me.txt'"))
+    assert np.isnan(heard(cm.read_photos, "photos", "Main")[0].label_frame.at["d.jpg", "train"])
     save("Main/train_trainval.txt", "a -1")
     with pytest.raises(ValueError, match="disagree on 'a'"):
         photo_tags("abcd", "Main")
@@ -225,9 +227,7 @@ def test_voc_s_real_lists(real_data):
 
 def test_a_model_s_confidences_are_uncertain():
     save("t.csv", "ImageID,LabelName,Confidence\na,cat,0.9\na,dog,0.1\nb,dog,1\nb,dog,0\n")
-    found, said = photo_tags("ab", "t.csv")
-    assert found == {"a": ["cat"], "b": ["dog"]}
-    assert all(part in said for part in ("'line 2'", "'line 3'", "calls them absent (1): 'b, dog'"))
+    assert photo_tags("ab", "t.csv")[0] == {"a": ["cat"], "b": ["dog"]}
     assert photo_tags("ab", "t.csv", uncertain="absent")[0] == {"a": [], "b": ["dog"]}
 
 
@@ -242,7 +242,9 @@ def test_any_table_may_say_that_a_tag_is_absent():
     table = "photo,tag,{}\na,cat,yes\na,dog,no\nb,dog,yes\n"
     found = photo_tags("ab", save("t.csv", table.format("present")), label_columns="tag")[0]
     assert found == {"a": ["cat"], "b": ["dog"]}
-    assert "(1): 'seen'" in photo_tags("ab", save("t.csv", table.format("seen")), label_columns="tag")[1]
+    with pytest.raises(ValueError, match="'seen', with 'no', 'yes', may say whether"):
+        photo_tags("ab", save("t.csv", table.format("seen")))
+    assert photo_tags("ab", "t.csv", uncertain="present")[0]["a"] == ["cat", "dog"]
 
 
 def test_label_studio_s_json():
@@ -253,10 +255,13 @@ def test_label_studio_s_json():
         task("d.jpg") | {"predictions": task("", ["sky"])["annotations"]},
         task("e.jpg") | {"annotations": [{"was_cancelled": True, "result": []}]},
     ]
-    names, expected = ["my a", "b b", *"cde"], {"b b": ["sky"], "c": ["sand"], "my a": ["sea, calm", "sky"]}
+    names, expected = ["my a", "b b", *"cde"], {"b b": ["sky"], "c": ["sand"], "my a": ["sky"]}
     found, said = photo_tags(names, save("t.json", json.dumps(tasks)))
     assert found == expected and "(2): 'task 4', 'task 5'" in said and "only some annotations" in said
-    assert photo_tags(names, "t.json", uncertain="absent")[0] == expected | {"my a": ["sky"]}
+    assert photo_tags(names, "t.json", uncertain="present")[0] == expected | {"my a": ["sea, calm", "sky"]}
+    assert np.isnan(
+        heard(cm.read_photos, "photos", "t.json", min_count=0)[0].label_frame.at["my a.jpg", "sea, calm"]
+    )
     save("t.json", json.dumps([task("s3://x/train/c.jpg", ["sea"]), task("s3://x/val/c.jpg", ["sky"])]))
     with pytest.raises(ValueError, match=r"both match 'c\.jpg'"):
         photo_tags(names, "t.json")

@@ -61,8 +61,7 @@ def test_what_a_passage_is(read):
 def test_without_ids_each_row_is_a_document(read):
     documents = read("text,tags\nSame.,delay\nSame.,staff\n")
     assert (documents.bag_ids, documents.labels.tolist()) == (["0", "1"], [[1, 0], [0, 1]])
-    with pytest.warns(UserWarning, match="if column 'story' holds the document ids"):
-        read("text,story,tags\nOne.,s,delay\nTwo.,s,delay\n")
+    assert read("text,story,tags\nOne.,s,delay\nTwo.,s,delay\n").columns == {"story": ["s", "s"]}
 
 
 def test_a_document_with_no_text_is_left_out_with_its_tags(read):
@@ -87,9 +86,9 @@ def test_unlabelled_reading_ignores_broken_tags(read):
         ("id,said\na,Fine.\n", {}, "text_column= which of 'id', 'said'"),
         ("id,abstract,body\na,Fine.,Good.\n", {}, "which of 'abstract', 'body'"),
         ("id,text\na,Fine.\n", {"text_column": "id", "bag_column": "id"}, "column 'id' twice"),
-        ("story,text,tags\na,Fine.,delay\n", {}, "if column 'story' holds the document ids"),
-        ("id,trip_id,text\n1,u,Fine.\n", {}, "may be column 'id' or column 'trip_id'"),
-        ("id,text,topic\na,Fine.,delay\n", {}, "which of the columns 'topic' hold tags"),
+        ("story,text,tags\na,One.,p\na,Two.,p\nb,Six.,q\n", {}, "one 'story' may be the passages"),
+        ("id,trip_id,text\n1,u,Fine.\n2,u,Good.\n", {}, "may be column 'id' or column 'trip_id'"),
+        ("id,text,topic\na,Fine.,delay\n", {}, "which hold tags: column 'topic'"),
         ("id,text,delay\na,One.,1\na,Two.,0\n", {}, "line 3: 'a' has other tags on line 2"),
         ("id,text,late,rude\na,A.,1,0\nb,B.,0,1\nc,C.,1,l\n", {}, "line 4: column 'rude' has 'l'"),
         ("id,text,tags\na,One.,delay\n,Two.,\n", {}, "line 3: column 'id' is empty"),

@@ -1,21 +1,44 @@
-"""Labelled bags as a DataFrame, and a DataFrame as a grid."""
+"""From rows of instances to the parts of a Dataset, and from labelled bags to a DataFrame."""
 
 from __future__ import annotations
 
 import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cmiml_numba.data.bags import Bags
-from cmiml_numba.data.frames.gather import doubtful_ids
-from cmiml_numba.data.frames.grid import Grid, number_in
+from cmiml_numba.data.bags import Bags, offsets_of
+from cmiml_numba.data.frames.grid import BLANK, Grid, number_in
+from cmiml_numba.data.frames.groups import groups_in
+from cmiml_numba.data.frames.ids import id_key
 from cmiml_numba.data.frames.list_cells import Listed
-from cmiml_numba.data.frames.roles import BAG, FEATURE_MARK, INSTANCE_LABEL, LABEL_MARK, find_roles, is_marked
+from cmiml_numba.data.frames.marks import check_uncertain, mark_codes, read_marks
+from cmiml_numba.data.frames.roles import (
+    BAG,
+    FEATURE_MARK,
+    INSTANCE_LABEL,
+    LABEL_HINT,
+    LABEL_MARK,
+    Roles,
+    find_roles,
+    holds_words,
+    is_marked,
+)
 from cmiml_numba.data.frames.summaries import summaries_start, without_summaries
+from cmiml_numba.data.frames.tag_columns import TagColumns
+from cmiml_numba.data.frames.tag_lists import listed_tags, mixed_tags
+from cmiml_numba.data.frames.words import NO_VALUE, NOT_SURE, SPREADSHEET_ERROR, unpadded
+from cmiml_numba.data.names import match_names, numbered_names
+from cmiml_numba.data.tag_table import TagTable
+from cmiml_numba.runtime.messages import listed, option, warn_of
 
 if TYPE_CHECKING:
     import pandas as pd
+# Unlike NA, nobody chooses these as a name.
+_LOST_IDS = ("<NA>", "NaT", "\\N", "nan", "NaN", "NULL")
 
 
 def grid_of(frame: pd.DataFrame) -> Grid:
@@ -127,3 +150,155 @@ def _reads_back(grid: Grid, bag_ids: list[str], feature_names: list[str], label_
         return False
     found = [[names[column] for column in columns] for columns in (roles.features, roles.labels)]
     return found == [feature_names, label_names]
+
+
+def bag_ids_of(grid: Grid, column: int, warns: bool = True) -> tuple[list[str], np.ndarray]:
+    """The ids as they first appear, and (n_rows,) the bag of each row."""
+    grid.refuse_unsaved([column])
+    cells, are_exact = list(grid.text(column)), is_marked(grid)
+    if are_exact and grid.delimiter:
+        cells = list(map(unpadded, cells))
+    bag_ids: list[str] = []
+    bag_of_key: dict[str, int] = {}
+    bag_of_cell: dict[str, int] = {}
+    for cell in dict.fromkeys(cells):
+        key = cell if are_exact else id_key(cell)
+        if not key or (not are_exact and SPREADSHEET_ERROR.fullmatch(key)):
+            raise grid.cell_error(cells.index(cell), column, "but every row needs its bag id")
+        bag_of_cell[cell] = bag_of_key.setdefault(key, len(bag_of_key))
+        if len(bag_of_key) > len(bag_ids):
+            bag_ids.append(cell if are_exact else cell.strip())
+    if warns and not are_exact:
+        what = "ids read as bags of their own, though they differ only in letter case or stand for no value"
+        warn_of(grid.source, what, doubtful_ids(bag_ids))
+    return bag_ids, np.array([bag_of_cell[cell] for cell in cells])
+
+
+def doubtful_ids(bag_ids: Sequence[str]) -> list[str]:
+    """Those that differ from another only in spelling, and those that a program wrote for a missing id."""
+    folded = [id_key(bag_id).casefold() for bag_id in bag_ids]
+    counts = Counter(folded)
+    return [
+        name
+        for name, key in zip(bag_ids, folded, strict=True)
+        if counts[key] > 1 or name in _LOST_IDS or SPREADSHEET_ERROR.fullmatch(name)
+    ]
+
+
+def gather(
+    grid: Grid,
+    roles: Roles,
+    decimal: str | None = None,
+    labelled: bool = True,
+    tag_separator: str | None = None,
+    uncertain: str | None = None,
+) -> dict[str, Any]:
+    """The arguments of ``Dataset``."""
+    check_uncertain(uncertain)
+    bag_ids, bag_of_row = bag_ids_of(grid, roles.bag)
+    parts = gather_bags(grid, roles, bag_ids, bag_of_row, decimal)
+    if not labelled:
+        return parts
+    given = None
+    if roles.labels:
+        table = own_tags(grid, roles, bag_ids, bag_of_row, tag_separator, uncertain)
+        given = table.table_of(bag_of_row.tolist(), bag_ids)
+    return parts | gather_labels(grid, roles, bag_of_row, given)
+
+
+def gather_bags(
+    grid: Grid, roles: Roles, bag_ids: list[str], bag_of_row: np.ndarray, decimal: str | None
+) -> dict[str, Any]:
+    order, offsets = np.argsort(bag_of_row, kind="stable"), offsets_of(np.bincount(bag_of_row))
+    return {
+        "feature_names": names_of(grid, roles.features, FEATURE_MARK),
+        "bags": Bags.from_instances(grid.numbers(roles.features, decimal)[order], offsets),
+        "bag_ids": bag_ids,
+        "groups": groups_in(grid, roles.group, bag_of_row.tolist(), bag_ids),
+    }
+
+
+def gather_labels(grid: Grid, roles: Roles, bag_of_row: np.ndarray, given: TagTable | None) -> dict[str, Any]:
+    parts: dict[str, Any] = {"labels": given}
+    if roles.instance_label is not None:
+        codes = _instance_labels(grid, roles.instance_label, [] if given is None else given.label_names)
+        parts["instance_labels"] = codes[np.argsort(bag_of_row, kind="stable")]
+    return parts
+
+
+def own_tags(
+    grid: Grid,
+    roles: Roles,
+    bag_ids: list[str],
+    bag_of_row: np.ndarray,
+    separator: str | None,
+    uncertain: str | None,
+) -> TagColumns:
+    """The labels that a table of instances holds itself, on which the rows of a bag must agree."""
+    keys, columns = [bag_ids[bag] for bag in bag_of_row.tolist()], roles.labels
+    if len(columns) == 1 and holds_words(grid, columns[0]):
+        return replace(listed_tags(grid, keys, columns, separator, uncertain), complete_rows=True)
+    if uncertain is None and not roles.labels_were_named:
+        _refuse_features(grid, columns)
+
+    def of_marks(marked: list[int]) -> TagColumns:
+        marks, open_cells = read_marks(grid, marked, LABEL_HINT, uncertain, is_tag_table=False)
+        first = np.unique(bag_of_row, return_index=True)[1]
+        for row, index in np.argwhere((marks == 1) != (marks == 1)[first[bag_of_row]])[:1]:
+            raise grid.error(
+                f"the rows of bag {keys[row]!r} disagree on label {grid.title(marked[index])} "
+                f"(see {grid.place(first[bag_of_row[row]])}); if it is a feature, " + LABEL_HINT,
+                row,
+            )
+        names = names_of(grid, marked, LABEL_MARK) or numbered_names(len(marked), "label_")
+        return TagColumns.of_marks(grid, keys, names, marked, (marks, open_cells))
+
+    has_words = roles.labels_were_named and any(holds_words(grid, column) for column in columns)
+    mixed = mixed_tags(grid, keys, columns, separator, uncertain, of_marks) if has_words else None
+    return mixed or of_marks(columns)
+
+
+def _refuse_features(grid: Grid, columns: list[int]) -> None:
+    """A column that was only guessed to be a label may be an empty feature, or one with three values."""
+    codes = np.column_stack([mark_codes(grid, column) for column in columns])
+    is_empty = np.array([not "".join(grid.text(column)).strip() for column in columns])
+    for wrong, cause in [
+        ((codes == BLANK) & is_empty, "but a label must be 0 or 1; "),
+        (min(codes == -1, codes == 0, key=np.count_nonzero), "but labels must be 0/1 or -1/+1, not both; "),
+    ]:
+        for row, index in np.argwhere(wrong)[:1]:
+            advice = LABEL_HINT + ", and " + option("uncertain") + " how such cells count"
+            raise grid.cell_error(row, columns[index], cause + advice)
+
+
+def names_of(grid: Grid, columns: Sequence[int], mark: str) -> list[str] | None:
+    if grid.header is None:
+        return None
+    if is_marked(grid):
+        names = [grid.header[column].removeprefix(mark) for column in columns]
+    else:
+        names = [grid.names[column] for column in columns]
+        if "" in names:
+            raise grid.header_error(f"{grid.title(columns[names.index('')])} has no name")
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise grid.header_error(f"{count} columns are named {name!r}")
+    return names
+
+
+def _instance_labels(grid: Grid, column: int, names: list[str]) -> np.ndarray:
+    cells = list(map(unpadded, grid.text(column))) if grid.delimiter else grid.text(column)
+    distinct = list(dict.fromkeys(cells))
+    codes = dict(zip(distinct, match_names(distinct, names), strict=True))
+    # A blank cell is an unknown label, unless its spaces are exactly a label's name.
+    codes |= {cell: -1 for cell in distinct if not cell or (cell.isspace() and cell not in names)}
+    # A number in a cell is a label index, unless some label is itself named by a number.
+    indices = range(-1, len(names) if all(np.isnan(number_in(name)) for name in names) else 0)
+    for cell in [cell for cell, code in codes.items() if code is None]:
+        if NO_VALUE.fullmatch(cell.strip()) or NOT_SURE.fullmatch(cell.strip()):
+            codes[cell] = -1
+            continue
+        if number_in(cell) not in indices:
+            raise grid.cell_error(cells.index(cell), column, f"which is none of the labels {listed(names)}")
+        codes[cell] = int(number_in(cell))
+    return np.array([codes[cell] for cell in cells])

@@ -72,7 +72,7 @@ def with_columns(
 ) -> Any:
     """The collection with its columns' roles, and with the groups that an unused column or the paths show."""
     roles, columns, groups, ids = dict(roles), dict(columns), items.groups, items.bag_ids
-    patients = [found[0].upper() if (found := _PATIENT_IN_PATH.search(path)) else "" for path in paths]
+    patients = [match[0].upper() if (match := _PATIENT_IN_PATH.search(path)) else "" for path in paths]
     if any(patients):
         listed = None if groups is None else np.unique(groups, return_inverse=True)[1]
         groups = named_groups(_as_groups(patients, ids), listed, ids)
@@ -115,6 +115,7 @@ class Agreement:
         self.is_known = ~np.isnan(labels[:, commonest]).all(axis=1)
         known = pd.DataFrame(labels[:, commonest][self.is_known].astype(float))
         self.has_tag = known == 1
+        self.tag_sets = pd.factorize(np.array([hash(row.tobytes()) for row in labels[self.is_known]]))[0]
         self.centred = (known - known.mean()).fillna(0)
 
     def holds(self, cells: Sequence[str]) -> bool:
@@ -125,7 +126,10 @@ class Agreement:
         are_many = len(sizes) >= np.clip(np.sqrt(len(codes)), *_MANY_SETS) and 3 * sizes.max() <= len(codes)
         if not are_many or (sizes > 1).sum() < _MANY_SETS[0]:
             return False
-        # Another name for the classes agrees with them too, but then a tag lies in just one set.
+        # The tags' own codes agree with them too, but then they make the same sets, or a tag lies in just one.
+        tag_sets = self.tag_sets[is_in_set]
+        if len(set(zip(codes[is_in_set], tag_sets, strict=True))) == len(sizes) == len(set(tag_sets)):
+            return False
         n_sets = self.has_tag[is_in_set].groupby(codes[is_in_set]).any().sum()
         covariance = (self.centred.T @ self.centred).to_numpy() / len(codes)
         if not covariance.any() or not n_sets[n_sets > 0].median() >= 2:

@@ -126,7 +126,7 @@ def found_separator(
     holds_one_name |= has_a_row_a_tag
     used = [sign for sign in _SIGNS if any(sign in cell for cell in cells)]
     if not used and not has_a_row_a_tag and not any("\n" in cell for cell in cells):
-        if pattern := _wrapping(cells) or joining_sign(cells):
+        if pattern := joining_sign(cells):
             return pattern
         _refuse_doubtful_spaces(source, cells, holds_one_name)
     if used == [","] and holds_one_name and not _commas_list_tags(source, cells):
@@ -150,12 +150,16 @@ def joining_sign(cells: Collection[str], within_names: bool = True) -> re.Patter
 
     Those that are usual ``within_names`` must shrink the vocabulary much.
     """
+    if wrapping := _wrapping(cells):
+        return wrapping
     gaps = Counter(gap for cell in cells for gap in sorted(_gaps(cell)))
     for gap in sorted(dict(gaps.most_common(8)), key=lambda gap: gap in _WITHIN_NAMES):
         pattern = re.compile(r"\s+" if gap == " " else re.escape(gap))
         cut = _Cut(cells, pattern)
         if gap not in _WITHIN_NAMES and gap.strip("_"):
-            are_lists = cut.parts_move and cut.recurring_share >= 0.5
+            # No list names a tag twice, as the grade 3+3 would.
+            n_twice = sum(len(set(parts)) < len(parts) for parts in cut.lists)
+            are_lists = cut.parts_move and cut.recurring_share >= 0.5 and 20 * n_twice < len(cut.lists)
         else:
             are_codes = gap == " " and all(map(str.isdecimal, cut.counts))
             shrinks = len(cut.counts) <= len(cut.lists) and cut.counts.total() >= 2.5 * len(cut.counts)

@@ -105,9 +105,7 @@ def find_roles(
             labels = [k for k in free if grid.names[k] in labels_elsewhere]
         else:
             labels = _guessed_labels(grid, free, bag, labelled, has_features=features is None)
-            named = [k for k in notes if grid.names[k].lower() in ("tags", "labels")]
-            if named or not labels:
-                labels = _column_of_names(grid, named or notes, bag, labelled)
+            labels = _column_of_names(grid, notes, labels, bag, labelled)
     if features is None:
         features = sorted(set(free) - set(labels or []))
         features = [k for k in features if is_marked(grid) or not _numbers_groups(grid, k, bag, labels or [])]
@@ -141,10 +139,13 @@ def _notes(grid: Grid, free: list[int]) -> list[int]:
     return notes
 
 
-def _column_of_names(grid: Grid, notes: list[int], bag: int, labelled: bool) -> list[int]:
-    """Where no 0/1 columns end the table, the one that gives each bag a class or a list of tags."""
+def _column_of_names(grid: Grid, notes: list[int], marks: list[int], bag: int, labelled: bool) -> list[int]:
+    """The 0/1 columns that end the table, or else the one that gives each bag a class or a list of tags."""
     named = [k for k in notes if TAG_NAME.fullmatch(grid.names[k])]
+    if marks and not (named and labelled):
+        return marks
     found = named or [k for k in notes if _is_the_same_within_bags(grid, k, bag) and _recurs(grid, k, bag)]
+    found = marks[:3] + found
     if len(found) > 1 and labelled:
         raise grid.header_error(f"the tags may be in {' or '.join(map(grid.title, found))}; " + LABEL_HINT)
     return found[:1]

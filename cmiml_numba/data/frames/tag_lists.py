@@ -25,7 +25,12 @@ _PRINTED_LIST = re.compile(r"(\w*\(|[\[{]).*[\])}]", re.DOTALL)
 
 
 def listed_tags(
-    grid: Grid, keys: list[str], columns: list[int], separator: str | None, uncertain: str | None = None
+    grid: Grid,
+    keys: list[str],
+    columns: list[int],
+    separator: str | None,
+    uncertain: str | None = None,
+    is_one_of_several: bool = False,
 ) -> TagColumns:
     """From columns whose cells list tags by name."""
     if separator == "":
@@ -52,7 +57,7 @@ def listed_tags(
     if max(map(len, tags)) > 1 and (gap := _first_gap(grid, columns, pattern)):
         for column in set(columns) & grid.taken.keys():
             grid.take([column], "tags", f"{grid.taken[column].why}; {gap!r} parts them")
-    if names_a_class and table.has_one_tag_an_item():
+    if names_a_class and table.has_one_tag_an_item() and not (is_one_of_several and len(names) < 2):
         _make_class_column(table, uncertain)
     warn_of_unknown(grid.source, [grid.place(row) for row in sorted(table.open_rows)])
     return table
@@ -224,7 +229,7 @@ def _are_one_list(grid: Grid, keys: list[str], columns: Sequence[int]) -> bool:
     if are_numbered and TAG_NAME.fullmatch(grid.names[columns[0]]):
         return True
     with catch_warnings(action="ignore"):
-        parts = [listed_tags(grid, keys, [column], "\0") for column in columns]
+        parts = [listed_tags(grid, keys, [column], "\0", is_one_of_several=True) for column in columns]
     by_column = ([part.names[tags[0]] if tags else "" for tags in part.tags] for part in parts)
     rows = [list(filter(None, row)) for row in zip(*by_column, strict=True)]
     if any(len(set(row)) < len(row) for row in rows):

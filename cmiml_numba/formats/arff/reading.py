@@ -13,7 +13,9 @@ import numpy as np
 
 from cmiml_numba.data.bags import LARGEST_FEATURE, Bags, offsets_of
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.frames.grid import number_in
+from cmiml_numba.data.frames.grid import Grid, number_in
+from cmiml_numba.data.frames.groups import find_group_column, groups_in, names_groups, with_tables
+from cmiml_numba.data.frames.ids import is_named_as_id
 from cmiml_numba.formats.arff.roles import BAG_NAME, Roles, assign_roles
 from cmiml_numba.formats.arff.syntax import (
     WEIGHT,
@@ -43,11 +45,12 @@ def read_arff(
     _warn_of_weights(path, rows)
     if roles.bag is None:
         roles = with_bag_id(path, roles, attributes, rows)
+    other_ids = _other_ids(roles, attributes, rows)
     ids = None if roles.bag_id is None else _row_ids(rows, roles.bag_id, attributes[roles.bag_id])
     numbering: dict[str | int, int] = {}
     bag_of_row = np.array([numbering.setdefault(key, len(numbering)) for key in ids or range(len(rows))])
     if roles.bag is None:
-        features = {k: attributes[k] for k in roles.features}
+        features = {k: attributes[k] for k in roles.features if k not in other_ids}
         _check_features(features.values())
         check_dense_size(path, "the rows", len(rows) * len(attributes))
         in_order = [rows[row] for row in np.argsort(bag_of_row, kind="stable")]
@@ -64,13 +67,24 @@ def read_arff(
     marks = bag_labels(
         _matrix(rows, {k: attributes[k] for k in roles.labels}, _label), names, bag_of_row, rows
     )
-    return Dataset(
+    data = Dataset(
         bags,
         np.where(marks == _UNKNOWN, np.nan, marks),
         names,
         None if ids is None else list(numbering),
         feature_names=[attribute.name for attribute in features.values()],
     )
+    # As a table, which says what each attribute was taken for.
+    cells = [other_ids.get(k, ()) for k in range(len(attributes))]
+    grid = Grid(
+        str(path), [attribute.name for attribute in attributes], cells, [place for place, _ in rows], ""
+    )
+    grid.take(set(range(len(attributes))) - other_ids.keys(), "features", "they have no other role")
+    grid.take([] if roles.bag_id is None else [roles.bag_id], "ids", "it comes first, and names the bags")
+    grid.take(roles.labels, "tags", "the relation's name, an XML file or their place says so")
+    group = find_group_column(grid, list(other_ids), None)
+    data.groups = groups_in(grid, group, bag_of_row.tolist(), data.bag_ids)
+    return with_tables(data, (grid, bag_of_row.tolist()))
 
 
 def _warn_of_weights(path: Path, rows: list[Row]) -> None:
@@ -188,19 +202,35 @@ def with_bag_id(path: Path, roles: Roles, attributes: list[Attribute], rows: lis
         return roles
     first, *others = roles.features
     attribute = attributes[first]
-    is_named = BAG_NAME.fullmatch(attribute.name)
-    runs = [value for value, _ in groupby(unquote(row.get(first, attribute.omitted)) for _, row in rows)]
+    runs = [value for value, _ in groupby(_values(rows, first, attribute))]
     is_grouped = len(set(runs)) == len(runs)
-    if is_named and is_grouped and not any(number_in(value, ".") % 1 > 0 for value in runs):
+    is_named = BAG_NAME.fullmatch(attribute.name) or (
+        is_named_as_id(attribute.name) and not names_groups(attribute.name)
+    )
+    if is_named and is_grouped and _are_whole(runs):
         return replace(roles, bag_id=first, features=others)
     could_be_id = is_grouped and 1 < len(runs) < len(rows) and set(attribute.values) - {"0", "1"}
-    if is_named or could_be_id:
+    if BAG_NAME.fullmatch(attribute.name) or (could_be_id and not is_named_as_id(attribute.name)):
         warnings.warn(
             f"{path}, line {attribute.line}: {attribute.name!r} is taken for a feature, and each row for "
             "a bag; if it is the bag id, call it bag_id",
             stacklevel=4,
         )
     return roles
+
+
+def _other_ids(roles: Roles, attributes: list[Attribute], rows: list[Row]) -> dict[int, list[str]]:
+    """The values of those features that are named as ids are, and hold whole numbers other than marks."""
+    named = {k: _values(rows, k, attributes[k]) for k in roles.features if is_named_as_id(attributes[k].name)}
+    return {k: values for k, values in named.items() if _are_whole(values) and set(values) - {"0", "1"}}
+
+
+def _values(rows: list[Row], position: int, attribute: Attribute) -> list[str]:
+    return [unquote(row.get(position, attribute.omitted)) for _, row in rows]
+
+
+def _are_whole(values: list[str]) -> bool:
+    return not any(number_in(value, ".") % 1 > 0 for value in values)
 
 
 def bag_labels(labels: np.ndarray, names: list[str], bag_of_row: np.ndarray, rows: list[Row]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The keywords within a photo's file, from its XMP, its IPTC record or Windows' field. No pixel is decoded."""
+"""The keywords within a photo's file: in its XMP, its IPTC record or Windows' field. No pixel is decoded."""
 
 import io
 import re

@@ -18,10 +18,14 @@ from cmiml_numba.photos.keywords.embedded import DamagedPhoto
 from cmiml_numba.photos.keywords.reading import keyword_labels
 from cmiml_numba.photos.reading.folder import find_photos
 from cmiml_numba.photos.reading.tag_rows import photo_tags
-from cmiml_numba.photos.reading.tag_sources import copies_of_one_photo, doubt_about_folders, folder_tags
+from cmiml_numba.photos.reading.tag_sources import (
+    copies_of_one_photo,
+    doubt_about_folders,
+    folder_tags,
+    text_file_tags,
+)
 from cmiml_numba.runtime.memory import collector_paused
 from cmiml_numba.runtime.messages import OptionError, listed, option, text_of, warn_of
-from cmiml_numba.tables.files_beside import text_file_tags
 from cmiml_numba.tables.settings import TableSettings
 
 _WHY_LEFT_OUT = {

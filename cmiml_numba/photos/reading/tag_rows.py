@@ -13,8 +13,8 @@ from urllib.parse import unquote
 from cmiml_numba.data.frames.ids import id_key
 from cmiml_numba.data.frames.tag_columns import TagColumns
 from cmiml_numba.data.frames.words import readings
+from cmiml_numba.photos.reading.tag_sources import text_file_tags
 from cmiml_numba.runtime.messages import listed
-from cmiml_numba.tables.files_beside import text_file_tags
 from cmiml_numba.tables.settings import TableSettings
 from cmiml_numba.tables.tags import read_tags
 

@@ -1,4 +1,4 @@
-"""Where a folder of photos keeps its tags, if the user has not said."""
+"""Where a folder of photos keeps its tags: in its subfolders' names, or in a text file beside each photo."""
 
 import posixpath
 import re
@@ -10,10 +10,12 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from cmiml_numba.data.frames.list_cells import joining_sign
-from cmiml_numba.data.frames.tag_lists import merge_spellings
+from cmiml_numba.data.frames.list_cells import found_separator, joining_sign, separator_pattern
+from cmiml_numba.data.frames.tag_columns import TagColumns
+from cmiml_numba.data.frames.tag_lists import merge_spellings, whole_tags
 from cmiml_numba.runtime.messages import Text, listed, option
 from cmiml_numba.tables.cells import read_grid
+from cmiml_numba.tables.text_files import read_text
 
 # Folder names that say when, how or for what the photos were taken, and not what they show.
 _NO_SUBJECT = re.compile(
@@ -35,6 +37,9 @@ _BINARY_TABLES = (".xlsx", ".parquet")
 _BYTES_SEARCHED = 1 << 20
 # How the tables of predictions and of audits begin.
 _OUR_RESULT = re.compile(r"\ufeff?bag_id,(tags|label),")
+_MOST_BYTES = 1_000_000
+# A sentence, or numbers such as a detector's boxes.
+_NO_TAG = re.compile(r"(\S+\s+){4}\S.*|(\S+\s+){2,}\S+[.!?]|[-+\d.e]+(\s+[-+\d.e]+)+")
 
 
 def folder_tags(ids: Sequence[str]) -> tuple[list[str], np.ndarray]:
@@ -117,3 +122,29 @@ def _may_be_tags(path: Path, names: set[str]) -> bool:
         re.split(r"[/\\]", cell.strip())[-1] for column in range(grid.width) for cell in grid.text(column)
     }
     return len(cells & names) > 1
+
+
+def text_file_tags(
+    folder: Path, ids: Sequence[str], encoding: str, separator: str | None = None
+) -> TagColumns | None:
+    """None if there are no such files in ``folder``, or they hold captions or boxes, or no tag is
+    used twice.
+    """
+    texts = {}
+    for name in ids:
+        for path in (folder / f"{name}.txt", (folder / name).with_suffix(".txt")):
+            if name not in texts and path.is_file() and path.stat().st_size <= _MOST_BYTES:
+                texts[name] = read_text(path, encoding).strip()
+    if not texts:
+        return None
+    pattern = (
+        separator_pattern(separator)
+        if separator
+        else found_separator(str(folder), set(texts.values()), False)
+    )
+    tags = [list(filter(None, map(str.strip, pattern.split(text)))) for text in texts.values()]
+    entries = [tag for own in tags for tag in own]
+    is_prose = 10 * sum(bool(_NO_TAG.fullmatch(tag)) for tag in entries) > len(entries)
+    if is_prose or len(set(entries)) == len(entries):
+        return None
+    return whole_tags(folder, list(texts), tags)

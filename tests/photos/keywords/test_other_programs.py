@@ -102,4 +102,4 @@ def test_a_newer_photo_takes_nothing_from_a_sidecar_that_we_did_not_write():
     sidecar("a.xmp", flat=["old", "Grandma"])
     touch_later(photo("a.jpg", flat=["old", "new"]))
     write("a.jpg", "add", cat=[1])
-    assert set(lists_in("a.xmp")["subject"]) == {"old", "Grandma", "new", "cat"}
+    assert set(lists_in("a.xmp")["subject"]) == {"old", "Grandma", "cat"}

@@ -1,4 +1,5 @@
 import io
+import os
 import struct
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from PIL import Image, ImageFile, PngImagePlugin
 
 import cmiml_numba as cm
 from cmiml_numba.photos.keywords.xmp import MOST_BYTES
-from tests.photos.keywords.samples import photo, read, sidecar, xmp
+from tests.photos.keywords.samples import lists_in, photo, read, sidecar, write, xmp
 
 
 @pytest.mark.parametrize("name", ["a.xmp", "a.XMP", "a.jpg.xmp", "a.JPG.Xmp", "A.xmp"])
@@ -69,11 +70,57 @@ def test_the_tags_of_a_packet(parts, tags):
     assert read() == {"a.jpg": tags}
 
 
-def test_two_leaves_with_one_name_are_one_tag():
-    photo("a.jpg", lr=["animal|crane"])
-    photo("b.jpg", lr=["machine|crane"])
-    with pytest.warns(UserWarning, match=r"several branches.*animal\|crane and machine\|crane"):
-        assert read() == {"a.jpg": {"animal", "crane"}, "b.jpg": {"machine", "crane"}}
+def test_two_leaves_with_one_name_are_two_tags_that_are_written_in_their_places():
+    photo("a.jpg", lr=["animal|crane"], flat=["crane"])
+    photo("b.jpg", lr=["machine|crane"], flat=["crane"])
+    photo("c.jpg", flat=["sky"])
+    bird, machine = "animal › crane", "machine › crane"
+    assert read() == {"a.jpg": {"animal", bird}, "b.jpg": {"machine", machine}, "c.jpg": {"sky"}}
+    write("a.jpg c.jpg", "add", **{machine: [1, 1]})
+    assert lists_in("c.jpg.xmp") == {
+        "subject": ["sky", "machine", "crane"],
+        "hierarchicalSubject": ["sky", "machine|crane"],
+    }
+    write("a.jpg", **{bird: [0]})
+    assert lists_in("a.jpg.xmp") == {
+        "subject": ["crane", "machine"],
+        "hierarchicalSubject": ["machine|crane"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("keywords", "tags"),
+    [
+        (["heron,lake"], {"heron", "lake"}),
+        (["lake； heron", "Smith, Ann"], {"heron", "lake", "Smith, Ann"}),
+        (
+            ["Birds/Stork", "Birds/Owl", "AC/DC", "1/250", "1/500"],
+            {"Birds", "Stork", "Owl", "AC/DC", "1/250", "1/500"},
+        ),
+    ],
+)
+def test_a_keyword_may_be_several_or_a_path(keywords, tags):
+    photo("a.jpg", flat=keywords)
+    photo("b.jpg", flat=["heron", "lake"])
+    assert read()["a.jpg"] == tags
+    write("a.jpg b.jpg", heron=[0, 1], Owl=[0, 0])
+    assert read()["a.jpg"] == tags - {"heron", "Owl"}
+
+
+def test_windows_field_is_read_and_taken_over():
+    exif = Image.Exif()
+    exif[0x9C9E] = "chat; mer\0".encode("utf-16-le")
+    Image.new("RGB", (8, 8)).save("a.jpg", exif=exif)
+    write("a.jpg", "add", dog=[1])
+    assert read() == {"a.jpg": {"chat", "mer", "dog"}}
+
+
+def test_a_newer_photo_and_its_sidecar_leave_their_differences_unknown():
+    os.utime(sidecar("a.xmp", flat=["dog", "sea"]), (1e9, 1e9))
+    photo("a.jpg", flat=["cat", "sea"])
+    photo("b.jpg", flat=["cat", "dog"])
+    with pytest.warns(UserWarning, match="newer than their sidecars"):
+        assert cm.read(".").label_frame.loc["a.jpg"].dropna().to_dict() == {"sea": 1}
 
 
 def test_spellings_are_merged_and_rare_tags_dropped():
