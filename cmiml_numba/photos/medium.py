@@ -17,7 +17,6 @@ from sklearn.pipeline import make_pipeline
 
 from cmiml_numba.catalogue.entries import Entry
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.frames.groups import with_tables
 from cmiml_numba.data.prediction import Guesses, Prediction
 from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.formats.options import Input

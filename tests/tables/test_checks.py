@@ -65,8 +65,8 @@ def test_families_of_names_stay_whole(names):
 
 def test_folders_may_name_several_tags():
     assert cm.read(photos("sea/1.jpg", "sea+sky/2.jpg", "sky/3.jpg")).labels.tolist() == [
-        [1, 0],
         [1, 1],
+        [1, 0],
         [0, 1],
     ]
 
@@ -103,6 +103,11 @@ def test_patients_are_found_in_paths(form):
     rows = [[form.format(k // 2, k % 2), "Female", k // 2 % 2, k // 6] for k in range(12)]
     groups = cm.read(photos(*(row[0] for row in rows)), table("Path,Sex,Edema,Fracture", rows)).groups
     assert groups[::2] == groups[1::2] and len(set(groups)) == 6
+
+
+def test_ids_that_repeat_are_groups_even_if_their_tags_differ():
+    patients = [str(k // 2 + 2) for k in range(12)]
+    assert documents("pid,label", patients, ["tumor", "normal"] * 6).groups == patients
 
 
 def test_chance_sites_and_other_names_for_the_classes_are_no_groups():

@@ -82,13 +82,15 @@ def with_columns(
         candidates = {title: list(map(_group_key, cells)) for title, cells in columns.items()}
         candidates |= _parts_of(paths)
         found = {
-            title: _as_groups(cells, ids) for title, cells in candidates.items() if agreement.holds(cells)
+            title: _as_groups(cells, ids)
+            for title, cells in candidates.items()
+            if agreement.holds(cells, are_ids=title.lower().endswith("id"))
         }
         if found:
             title = min(found, key=lambda title: len(set(found[title])))
             groups = found[title]
             columns.pop(title, None)
-            roles[title] = Role("groups", f"it makes {len(set(groups))} small sets that agree in their tags")
+            roles[title] = Role("groups", f"it makes {len(set(groups))} small sets of related items")
     return with_fields(items, groups=groups, columns=columns, roles=roles)
 
 
@@ -118,15 +120,15 @@ class Agreement:
         self.tag_sets = pd.factorize(np.array([hash(row.tobytes()) for row in labels[self.is_known]]))[0]
         self.centred = (known - known.mean()).fillna(0)
 
-    def holds(self, cells: Sequence[str]) -> bool:
-        """(n_items,) ``cells``, of which an empty one is in no set."""
+    def holds(self, cells: Sequence[str], are_ids: bool = False) -> bool:
+        """(n_items,) ``cells``, of which an empty one is in no set. If they ``are_ids``, no tags need agree."""
         codes = pd.factorize(np.array([cell or None for cell in cells], dtype=object)[self.is_known])[0]
         is_in_set = codes >= 0
         sizes = np.bincount(codes[is_in_set])
         are_many = len(sizes) >= np.clip(np.sqrt(len(codes)), *_MANY_SETS) and 3 * sizes.max() <= len(codes)
         if not are_many or (sizes > 1).sum() < _MANY_SETS[0]:
             return False
-        # The tags' own codes agree with them too, but then they make the same sets, or a tag lies in just one.
+        # The tags' own codes agree too, but then they make the same sets, or a tag lies in just one.
         tag_sets = self.tag_sets[is_in_set]
         if len(set(zip(codes[is_in_set], tag_sets, strict=True))) == len(sizes) == len(set(tag_sets)):
             return False
@@ -134,6 +136,8 @@ class Agreement:
         covariance = (self.centred.T @ self.centred).to_numpy() / len(codes)
         if not covariance.any() or not n_sets[n_sets > 0].median() >= 2:
             return False
+        if are_ids:
+            return True
         rows = self.centred[is_in_set]
         products = (rows.groupby(codes[is_in_set]).sum().to_numpy() ** 2).sum() - (rows.to_numpy() ** 2).sum()
         n_pairs = (sizes * (sizes - 1)).sum() / 2

@@ -167,9 +167,10 @@ def _numbers_groups(grid: Grid, column: int, bag: int, labels: list[int]) -> boo
         return False
     if is_named_as_id(grid.names[column]):
         return True
-    if len(rows) == len(grid.lines) or not labels:
+    are_ids = grid.names[column].lower().endswith("id")
+    if not labels or (len(rows) == len(grid.lines) and not are_ids):
         return False
-    return Agreement(np.column_stack([grid.flags(k)[rows] == 1 for k in labels])).holds(cells)
+    return Agreement(np.column_stack([grid.flags(k)[rows] == 1 for k in labels])).holds(cells, are_ids)
 
 
 def _is_the_same_within_bags(grid: Grid, column: int, bag: int) -> bool:

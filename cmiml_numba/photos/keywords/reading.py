@@ -94,7 +94,11 @@ class PhotoKeywords:
 
 
 def read_keywords(
-    photos: Sequence[Path], encoding: str, passed: Errors = (), catalogue: Catalogue | None = None, tags: Iterable[str] = ()
+    photos: Sequence[Path],
+    encoding: str,
+    passed: Errors = (),
+    catalogue: Catalogue | None = None,
+    tags: Iterable[str] = (),
 ) -> list[PhotoKeywords]:
     """One for each photo. An error names the other photos that fail too, to save a run for each.
 

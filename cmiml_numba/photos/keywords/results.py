@@ -20,7 +20,9 @@ from cmiml_numba.tables.decisions import Decision
 def keywords_of(photos: Photos, options: Mapping[str, Any], tags: Iterable[str] = ()) -> list[PhotoKeywords]:
     # One damaged sidecar must not hold up a library for good.
     passed = (ValueError,) if "scope" in options else ()
-    return read_keywords(photos.paths, options.get("encoding", "utf-8-sig"), passed, options.get("catalogue"), tags)
+    return read_keywords(
+        photos.paths, options.get("encoding", "utf-8-sig"), passed, options.get("catalogue"), tags
+    )
 
 
 def plan_keywords(

@@ -149,7 +149,9 @@ def read_photos(
         groups=groups,
         tag_source=tag_source,
     )
-    photos = with_tables(photos, *tables, paths=ids).subset(slice(None) if keep_unlisted else kept)
+    # What is learned from keywords must not change when the photos are moved.
+    paths = [] if tag_source == "keywords" else ids
+    photos = with_tables(photos, *tables, paths=paths).subset(slice(None) if keep_unlisted else kept)
     is_known = ~np.isnan(read.cells).any(axis=1)
     warn_of(source, "photos kept as having no tag", list(compress(ids, lacks_tags & is_known)))
     reason = "no row names them" if tags else _WHY_LEFT_OUT[tag_source]

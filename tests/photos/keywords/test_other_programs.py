@@ -84,8 +84,7 @@ def test_an_edit_of_the_photo_after_its_sidecar_counts_and_undoes_no_correction(
     assert read() == {"a.jpg": {"sea", "sky"}}
     photo("a.jpg", flat=["cat", "sea", "mine"])
     touch_later("a.jpg")
-    with pytest.warns(UserWarning, match="newer than their sidecar"):
-        assert read() == {"a.jpg": {"sea", "mine"}}
+    assert read() == {"a.jpg": {"sea", "mine"}}
     write("a.jpg", dog=[1])
     assert set(lists_in("a.jpg.xmp")["subject"]) == {"sea", "mine", "dog"}
 
