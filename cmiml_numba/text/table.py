@@ -197,7 +197,9 @@ def documents_and_tags(
     needs_tags = settings.labelled and second is None
     own_groups = settings.group_column if second is None or has_group_column(grid, settings) else None
     named = settings.text_column, settings.bag_column, own_labels
-    roles = _find_roles(grid, *named, needs_tags=needs_tags, group_column=own_groups)
+    roles = _find_roles(
+        grid, *named, needs_tags=needs_tags, needs_ids=second is not None, group_column=own_groups
+    )
     if second is not None and roles.document is None:
         roles = replace(roles, document=roles.group, group=None)  # Nothing else can tie the two tables.
     grid.refuse_unsaved([roles.text])
@@ -285,6 +287,7 @@ def _find_roles(
     label_columns: Columns | None,
     *,
     needs_tags: bool,
+    needs_ids: bool,
     group_column: Column | None = None,
 ) -> TextRoles:
     """Follow the options, then the columns' names, then the values. Other columns are ignored."""
@@ -312,7 +315,9 @@ def _find_roles(
         tags = tags or [k for k in free if _holds_flags(grid, k, text if document is None else document)]
         grid.take(tags, "tags", "it is named so, or holds only marks")
     if document is None:
-        document = _unnamed_ids(grid, [k for k in free if k < text and k not in tags], text, tags)
+        document = _unnamed_ids(
+            grid, [k for k in free if (k < text or needs_ids) and k not in tags], text, tags
+        )
     elif bag_column is None:
         _refuse_merging(grid, document, text, tags)
     others = [k for k in free if k != document]

@@ -175,6 +175,11 @@ def test_a_shared_or_missing_doi_merges_no_documents(dois, titles):
     assert (rows_of(found), list(map(len, found.passages))) == (LISTS, [2] * 6)
 
 
+def test_codes_with_any_name_join_two_tables():
+    path = table("Inhalt,Kennung", [[story(k), f"K{k}"] for k in range(2)])
+    assert tags_of(cm.read(path, save("u.csv", "Nr,Thema\nK1,q\nK0,p\n"))) == {"K0": ["p"], "K1": ["q"]}
+
+
 def test_placeholders_and_empty_columns_are_no_text():
     rows = [[k, "[No abstract]" if k < 3 else story(k), ";".join(tags)] for k, tags in enumerate(LISTS)]
     assert cm.read(table("id,abstract,tags", rows)).bag_ids == ["3", "4", "5"]

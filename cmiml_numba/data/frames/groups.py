@@ -121,7 +121,7 @@ class Agreement:
         self.centred = (known - known.mean()).fillna(0)
 
     def holds(self, cells: Sequence[str], are_ids: bool = False) -> bool:
-        """(n_items,) ``cells``, of which an empty one is in no set. If they ``are_ids``, no tags need agree."""
+        """(n_items,) ``cells``, of which an empty one is in no set. If they ``are_ids``, tags may differ."""
         codes = pd.factorize(np.array([cell or None for cell in cells], dtype=object)[self.is_known])[0]
         is_in_set = codes >= 0
         sizes = np.bincount(codes[is_in_set])
