@@ -28,7 +28,9 @@ def tagged(tmp_path, monkeypatch, album):
 
 def test_keywords_give_what_the_table_gives(tagged, capsys):
     assert cmiml("info photos --tags tags.csv") == 0
-    from_table = capsys.readouterr().out
+    lines = capsys.readouterr().out.splitlines(keepends=True)
+    assert lines[1] == "Columns: ids 'photo'; tags 'tags'\n"
+    from_table = "".join([lines[0], *lines[4:]])
     assert cmiml("info photos") == 0
     assert capsys.readouterr().out == from_table.replace("tags.csv", "keywords")
 

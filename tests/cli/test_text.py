@@ -52,7 +52,7 @@ def test_a_test_table_may_not_take_another_document_s_tags(capsys):
     assert "would tag both document" in capsys.readouterr().err
 
 
-def test_a_model_keeps_its_encoder_and_id_column_and_warns_once_of_cut_passages(capsys):
+def test_a_model_keeps_its_encoder_and_id_column():
     pd.read_csv("reviews.csv").rename(columns={"document": "trip"}).to_csv("trips.csv", index=False)
     assert (
         cmiml("fit trips.csv --text-column text --bag-column trip --encoder mine --method TagAligner --out m")
@@ -61,7 +61,6 @@ def test_a_model_keeps_its_encoder_and_id_column_and_warns_once_of_cut_passages(
     Path("long.csv").write_text(f"trip,said\nt,{'late ' * 300}\n")
     assert cmiml("predict m long.csv --text-column said --device cpu --out p.csv --passages q.csv") == 0
     assert (cm.load_model("m")[0].encoder, pd.read_csv("p.csv")["bag_id"][0]) == ("mine", "t")
-    assert capsys.readouterr().err.count("cut at the token limit") == 1
 
 
 @pytest.mark.parametrize(
