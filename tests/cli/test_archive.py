@@ -118,12 +118,11 @@ def test_a_model_s_keywords_stay_its_own_through_a_move_and_another_edit():
     for name in ("polar.png", "polar.png.xmp"):
         Path("photos/new", name).rename(Path("photos/2019", name))
     cm.write_keywords(["photos/2019/polar.png"], [[1, 1]], label_names=["polar", "mine"])
-    with pytest.warns(UserWarning, match="several branches"):
-        tags = cm.read("photos").tags
-        assert (
-            tags.sources[tags.bag_ids.index("2019/polar.png"), tags.label_names.index("polar")]
-            == Source.GUESSED
-        )
+    tags = cm.read("photos").tags
+    assert (
+        tags.sources[tags.bag_ids.index("2019/polar.png"), tags.label_names.index("polar")] == Source.GUESSED
+    )
+    assert {"Animals › fox", "People › Fox"} <= set(tags.label_names)
 
 
 def test_a_table_made_from_keywords_keeps_their_tree():

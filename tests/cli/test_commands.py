@@ -169,7 +169,8 @@ def test_masks_of_other_photos_are_named_and_kept(tmp_path, capsys):
 def test_a_photo_table_s_columns_have_the_flags_of_any_table(capsys):
     table("tags.csv").set_axis(["shot", "seen"], axis=1).assign(notes="fine").to_csv("notes.csv", index=False)
     assert cmiml("info photos --tags notes.csv --bag-column shot --label-columns seen") == 0
-    assert "30 photos, tagged by notes.csv\n6 labels" in capsys.readouterr().out
+    assert "tags 'seen'; not used 'notes'\n" in (said := capsys.readouterr().out)
+    assert said.startswith("30 photos, tagged by notes.csv\n") and "\n6 labels" in said
 
 
 def test_one_label_leaves_the_other_instances_without(digits):

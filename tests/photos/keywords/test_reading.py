@@ -3,10 +3,13 @@ import os
 import struct
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image, ImageFile, PngImagePlugin
 
 import cmiml_numba as cm
+from cmiml_numba.data.prediction import Guesses
+from cmiml_numba.photos.keywords.results import plan_keywords
 from cmiml_numba.photos.keywords.xmp import MOST_BYTES
 from tests.photos.keywords.samples import lists_in, photo, read, sidecar, write, xmp
 
@@ -105,6 +108,20 @@ def test_a_keyword_may_be_several_or_a_path(keywords, tags):
     assert read()["a.jpg"] == tags
     write("a.jpg b.jpg", heron=[0, 1], Owl=[0, 0])
     assert read()["a.jpg"] == tags - {"heron", "Owl"}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_guessed_leaf_stays_a_guess_under_either_of_its_names():
+    photo("a.jpg")
+    other = photo("b.jpg", lr=["machine|crane"])
+    guesses = Guesses(
+        ["bird › crane"], ["bird|bird › crane"], np.array([[True], [False]]), np.zeros((2, 1), bool)
+    )
+    [change] = plan_keywords(cm.read(".", labelled=False), [], guesses, {})[0].changes
+    change.path.write_bytes(change.after)
+    assert cm.read(".").tags.sources.tolist() == [[2, 2, 0, 0], [0, 0, 0, 0]]
+    other.unlink()
+    assert cm.read(".", keywords=True).tags.sources.tolist() == [[2, 2]]
 
 
 def test_windows_field_is_read_and_taken_over():
