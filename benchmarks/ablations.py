@@ -13,6 +13,7 @@ from functools import partial, partialmethod
 from typing import Any
 from unittest import mock
 
+import auditing
 import numpy as np
 import pandas as pd
 from development_sets import SETS, simulated_posts
@@ -20,7 +21,6 @@ from front_door import scores
 from sklearn.metrics import average_precision_score
 
 import cmiml_numba as cm
-from cmiml_numba.evaluation import auditing
 from cmiml_numba.models.aligner.settings import AlignerSettings
 from cmiml_numba.models.assignment import Sharing
 from cmiml_numba.models.audit import noise

@@ -5,15 +5,15 @@ from __future__ import annotations
 import argparse
 from functools import partial
 
+import auditing
 import numpy as np
 import pandas as pd
+from auditing import audit_scores, regression_probabilities, whole_features
 from cleanlab.rank import get_label_quality_scores
 from sklearn.metrics import average_precision_score
 
 import cmiml_numba as cm
 import data_loaders
-from cmiml_numba.evaluation import auditing
-from cmiml_numba.evaluation.auditing import audit_scores, regression_probabilities, whole_features
 from cmiml_numba.photos.collection import MarkedPhotos
 
 N_DECISIONS = 200

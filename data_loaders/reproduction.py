@@ -10,12 +10,9 @@ from cmiml_numba.data.validation import check_count
 from cmiml_numba.evaluation.catalogue import EXPERIMENTS
 from cmiml_numba.evaluation.comparison import REPEATS
 from cmiml_numba.evaluation.experiment import (
-    AuditExperiment,
     FindingExperiment,
-    GroupExperiment,
     InstanceExperiment,
     LocalizationExperiment,
-    PartialExperiment,
     RunSettings,
     TagExperiment,
     VocabularyExperiment,
@@ -33,19 +30,20 @@ def plan(named: NamedSet, choice: str | None) -> list[tuple[str, NamedSet]]:
     names = [choice] if choice else list(named.experiments)
     if choice == "all":
         kinds = {type(EXPERIMENTS[name]) for name in named.experiments}
-        kinds |= {AuditExperiment, PartialExperiment, GroupExperiment}
         if InstanceExperiment in kinds:
             kinds.add(FindingExperiment)
         if LocalizationExperiment in kinds:
             kinds.add(TagExperiment)
         elif named.audits_photos:
             kinds.add(VocabularyExperiment)
-        names = [name for name, experiment in EXPERIMENTS.items() if type(experiment) in kinds]
+        names = [
+            name
+            for name, experiment in EXPERIMENTS.items()
+            if type(experiment) in kinds or experiment.suits_any_set
+        ]
 
     def source(name: str) -> str:
-        if isinstance(
-            EXPERIMENTS[name], TagExperiment | AuditExperiment | PartialExperiment | GroupExperiment
-        ):
+        if isinstance(EXPERIMENTS[name], TagExperiment) or EXPERIMENTS[name].suits_any_set:
             return named.name
         if EXPERIMENTS[name].uses_fixed_split:
             return named.unseen_set or named.name
@@ -59,7 +57,7 @@ def plan(named: NamedSet, choice: str | None) -> list[tuple[str, NamedSet]]:
 
 def takes_photos(name: str, source: NamedSet) -> bool:
     """Whether an experiment is given the photos themselves."""
-    if isinstance(EXPERIMENTS[name], AuditExperiment | PartialExperiment):
+    if EXPERIMENTS[name].may_take_photos:
         return source.audits_photos
     return isinstance(EXPERIMENTS[name], LocalizationExperiment | VocabularyExperiment)
 

@@ -3,27 +3,24 @@
 from cmiml_numba.evaluation import methods
 from cmiml_numba.evaluation.comparison import ANNOTATION_COLUMNS
 from cmiml_numba.evaluation.experiment import (
-    AuditExperiment,
     Experiment,
     FindingExperiment,
-    GroupExperiment,
     InstanceExperiment,
     LocalizationExperiment,
-    PartialExperiment,
     TagExperiment,
     VocabularyExperiment,
 )
-from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS, BACKGROUND_METRICS
+from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS
 
 _PAPER = (
     "“paper” is the paper's settings: T = 4, α = 1, soft loss, all of U, no least shares, 100 neighbours, "
     "linear."
 )
-_NOISE = (
+NOISE = (
     "A share of the bags is given tags that it should not have. The AUCs say how well those are found: "
     "by a tag's support alone, and by its suspicion, which also weighs the bag's other tags."
 )
-_NOISE_COLUMNS = ("noisy_share", "false_tags"), (*ALIGNMENT_METRICS, "suspicion_auc", "support_auc")
+NOISE_COLUMNS = ("noisy_share", "false_tags"), (*ALIGNMENT_METRICS, "suspicion_auc", "support_auc")
 
 EXPERIMENTS: dict[str, Experiment] = {
     "annotation": TagExperiment(
@@ -49,9 +46,6 @@ EXPERIMENTS: dict[str, Experiment] = {
         methods.concept_methods,
         illustration=methods.fitted_concepts,
     ),
-    "tagger-parts": TagExperiment(
-        "Tagger's parts", "Each part alone, and each left out.", methods.part_methods
-    ),
     "alignment": InstanceExperiment(
         "Which tag does each instance have?",
         f"Each method labels the bags that it learned from, given their tags alone. {_PAPER}",
@@ -73,25 +67,9 @@ EXPERIMENTS: dict[str, Experiment] = {
     "losses": InstanceExperiment(
         "The soft loss against the 0/1 loss", _PAPER, methods.loss_trials, ("loss",)
     ),
-    "noise": InstanceExperiment("False tags", _NOISE, methods.noise_trials, *_NOISE_COLUMNS),
+    "noise": InstanceExperiment("False tags", NOISE, methods.noise_trials, *NOISE_COLUMNS),
     "pairwise": InstanceExperiment(
         "The weight of the pairwise term, α", _PAPER, methods.pairwise_trials, ("pairwise",)
-    ),
-    "aligner-parts": InstanceExperiment("TagAligner's parts", _NOISE, methods.part_trials, *_NOISE_COLUMNS),
-    "none": InstanceExperiment(
-        "None of these tags",
-        "One class is hidden from the tags. Its pixels should stay unlabelled, and the others' should not.",
-        methods.background_trials,
-        ("hidden",),
-        BACKGROUND_METRICS,
-        "hidden_unlabelled",
-        n_illustrated=1,
-    ),
-    "unseen": InstanceExperiment(
-        "Unseen bags",
-        "Each method learns from the training bags' tags alone, and labels the test bags given no tags.",
-        methods.unseen_trials,
-        uses_fixed_split=True,
     ),
     "finding": FindingExperiment(
         "Which instances carry each tag?",
@@ -114,25 +92,5 @@ EXPERIMENTS: dict[str, Experiment] = {
         "photo. “New tags” is the former over all the photos, for the words on 20 to 200 of them, from their "
         "names and three examples each. Nobody knows whether the pretrained networks saw these photos.",
         uses_fixed_split=True,
-    ),
-    "audit": AuditExperiment(
-        "Which of the given tags are wrong?",
-        "The training tags are corrupted in three ways: a tenth more are added at random; 30% are dropped; a "
-        "tenth are swapped for tags that often occur with them. The first four columns are the average "
-        "precision of finding the changed cells, among the given tags or the absent ones. The last two are "
-        "for the cells with suspicion above ½, in the worst of the three.",
-        uses_fixed_split=True,
-    ),
-    "partial": PartialExperiment(
-        "Partly tagged collections",
-        "A third of the training cells, or of the rows, lose their tags. “Cells taken as absent” and “rows "
-        "left out” are for comparison: the first is told something false, and the second is told which rows.",
-        uses_fixed_split=True,
-    ),
-    "groups": GroupExperiment(
-        "Items in groups",
-        "Up to 200 bags are each copied three times with noise. A coin is tossed for each group, so an "
-        "honest “coin auroc” is ½. False tags are added to whole groups, and “wrong tags found” is the "
-        "average precision of the audit for them.",
     ),
 }

@@ -9,28 +9,19 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.evaluation import (
-    auditing,
-    comparison,
-    finding,
-    localization,
-    partial_tags,
-    trials,
-    vocabulary,
-)
+from cmiml_numba.evaluation import comparison, finding, localization, trials, vocabulary
 from cmiml_numba.evaluation.results import InstanceScores, Labelling, LocalizationScores, Scores, TagScores
 from cmiml_numba.evaluation.trials import Trial
 from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS
 from cmiml_numba.photos.collection import MarkedPhotos
 
 Data = TypeVar("Data", bound=Dataset | MarkedPhotos)
-_FEW_REPEATS = 3
 
 
 @dataclass(frozen=True)
@@ -57,6 +48,8 @@ class Experiment(ABC, Generic[Data]):
     title: str
     note: str
     uses_fixed_split: bool = field(default=False, kw_only=True)  # whether it reads ``RunSettings.is_test``
+    suits_any_set: ClassVar[bool] = False  # whether it needs only the tags
+    may_take_photos: ClassVar[bool] = False  # in place of bags, where the set offers them
 
     @abstractmethod
     def method_names(self, data: Data) -> list[str]:
@@ -199,53 +192,4 @@ class VocabularyExperiment(Experiment[MarkedPhotos]):
         metrics = vocabulary.VOCABULARY_METRICS
         return InstanceScores(
             self.title, self.note, pd.DataFrame(rows), (), metrics, "mean_average_precision"
-        )
-
-
-@dataclass(frozen=True)
-class AuditExperiment(Experiment[Dataset | MarkedPhotos]):
-    """Which of the training tags are wrong."""
-
-    def method_names(self, data: Dataset | MarkedPhotos) -> list[str]:
-        return auditing.audit_methods(data)
-
-    def run(self, data: Dataset | MarkedPhotos, settings: RunSettings) -> InstanceScores:
-        train = data if settings.is_test is None else data.subset(~settings.is_test)
-        methods = list(filter(settings.includes, self.method_names(data)))
-        table = auditing.run_audit(
-            train, methods, settings.repeats or trials.REPEATS, settings.seed, settings.n_jobs
-        )
-        return InstanceScores(self.title, self.note, table, (), auditing.AUDIT_METRICS, "dropped")
-
-
-@dataclass(frozen=True)
-class PartialExperiment(Experiment[Dataset | MarkedPhotos]):
-    """Which tags unseen items have, if some training tags are missing."""
-
-    def method_names(self, data: Dataset | MarkedPhotos) -> list[str]:
-        return partial_tags.table_learners(data)
-
-    def run(self, data: Dataset | MarkedPhotos, settings: RunSettings) -> InstanceScores:
-        methods = list(filter(settings.includes, self.method_names(data)))
-        repeats = settings.repeats or _FEW_REPEATS
-        table = partial_tags.run_partial(
-            data, methods, repeats, settings.seed, settings.n_jobs, settings.is_test
-        )
-        return InstanceScores(self.title, self.note, table, ("case",), partial_tags.PARTIAL_METRICS, "recall")
-
-
-@dataclass(frozen=True)
-class GroupExperiment(Experiment[Dataset]):
-    """What near copies of one bag do to a score and to the audit."""
-
-    def method_names(self, data: Dataset) -> list[str]:
-        return partial_tags.table_learners(data)
-
-    def run(self, data: Dataset, settings: RunSettings) -> InstanceScores:
-        methods = list(filter(settings.includes, self.method_names(data)))
-        table = partial_tags.run_groups(
-            data, methods, settings.repeats or _FEW_REPEATS, settings.seed, settings.n_jobs
-        )
-        return InstanceScores(
-            self.title, self.note, table, ("case",), partial_tags.GROUP_METRICS, "coin_auroc"
         )

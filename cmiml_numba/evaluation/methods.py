@@ -26,7 +26,7 @@ from cmiml_numba.evaluation.trials import Trial
 from cmiml_numba.models.aligner.estimator import TagAligner
 from cmiml_numba.models.cmiml.estimator import CMIML
 from cmiml_numba.models.cmiml.search import CMIMLCV
-from cmiml_numba.models.tagger.estimator import PARTS, Tagger
+from cmiml_numba.models.tagger.estimator import Tagger
 from cmiml_numba.models.vsc.cccp import LOSSES
 from cmiml_numba.models.vsc.estimator import VSCAligner
 from cmiml_numba.photos.encoding.regions import PhotoRegions
@@ -44,7 +44,6 @@ PAPER_SETTINGS: dict[str, Any] = {
 }
 _OURS = Trial("TagAligner", TagAligner())
 _VSC = [Trial("VSCAligner", VSCAligner()), Trial("VSCAligner-paper", VSCAligner(**PAPER_SETTINGS))]
-_BACKGROUNDS = ("grass", "sky", "road")
 
 
 def annotation_methods(data: Dataset) -> dict[str, Any]:
@@ -93,12 +92,6 @@ def concept_methods(data: Dataset) -> dict[str, Any]:
 def fitted_concepts(data: Dataset) -> Concepts:
     model = CMIML(half_the_labels(data)).fit(data.bags, data.labels)
     return Concepts(model.label_weights_, model.n_concepts_)
-
-
-def part_methods(data: Dataset) -> dict[str, Any]:
-    alone = {f"Tagger-only-{part}": Tagger(parts=(part,), label_context=False) for part in PARTS}
-    without = {f"Tagger-no-{part}": Tagger(parts=tuple(p for p in PARTS if p != part)) for part in PARTS}
-    return {"Tagger": Tagger(), **alone, **without, "Tagger-no-context": Tagger(label_context=False)}
 
 
 def method_trials(data: Dataset) -> list[Trial]:
@@ -153,41 +146,12 @@ def candidate_trials(data: Dataset) -> list[Trial]:
 def noise_trials(data: Dataset) -> list[Trial]:
     """Fig. 4."""
     levels = [(0.0, 0), *((share, count) for share in (0.1, 0.15, 0.2) for count in (1, 2, 3, 4))]
-    return _with_noise([_OURS, _VSC[0]], levels)
+    return with_noise([_OURS, _VSC[0]], levels)
 
 
-def part_trials(data: Dataset) -> list[Trial]:
-    settings: dict[str, dict[str, Any]] = {
-        "no-share": {"share": 0},
-        "no-cohesion": {"cohesion": 0},
-        "no-doubt": {"doubt_tags": False},
-        "one-round": {"n_rounds": 1},
-    }
-    trials = [Trial(f"TagAligner-{name}", TagAligner(**values)) for name, values in settings.items()]
-    return _with_noise([_OURS, *trials], [(0.0, 0), (0.2, 4)])
-
-
-def _with_noise(trials: Sequence[Trial], levels: Sequence[tuple[float, int]]) -> list[Trial]:
+def with_noise(trials: Sequence[Trial], levels: Sequence[tuple[float, int]]) -> list[Trial]:
     return [
         replace(trial, columns={"noisy_share": share, "false_tags": count}, noise=(share, count))
         for trial in trials
         for share, count in levels
     ]
-
-
-def background_trials(data: Dataset) -> list[Trial]:
-    """Each background class is hidden in turn; in data without them, the commonest label."""
-    names = [name for name in _BACKGROUNDS if name in data.label_names]
-    return [
-        Trial(
-            "TagAligner-none",
-            TagAligner(allow_none=True),
-            {"hidden": name},
-            hidden=data.label_names.index(name),
-        )
-        for name in names or [data.label_names[data.labels.sum(axis=0).argmax()]]
-    ]
-
-
-def unseen_trials(data: Dataset) -> list[Trial]:
-    return [replace(trial, unseen=True) for trial in (Trial("Tagger", Tagger()), _OURS, _VSC[0])]

@@ -1,6 +1,6 @@
 """The alignment paper's protocol: a method labels the very bags that it learned from, given their tags."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,9 +13,8 @@ from sklearn.metrics import roc_auc_score
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.validation import check_count
-from cmiml_numba.evaluation.splits import bags_learned_from, fixed_or_random_split
 from cmiml_numba.evaluation.workers import streaming
-from cmiml_numba.metrics.alignment import alignment_scores, background_scores
+from cmiml_numba.metrics.alignment import alignment_scores
 from cmiml_numba.models.tag_problems import ignoring_tag_warnings
 from cmiml_numba.models.vsc.cccp import top_candidates
 from cmiml_numba.registry import Can, entry_of
@@ -37,7 +36,7 @@ class Trial:
     placed: bool = False  # ``fit`` is given the regions' positions, where the data are photos
     noise: tuple[float, int] = (0.0, 0)  # the share of bags, and the false tags on each
     hidden: int | None = None  # a label that is taken out of the tags
-    unseen: bool = False  # the estimator labels test bags, and is given none of their tags
+    score: Callable[..., pd.Series] | None = None  # in place of ``_scores``, with its arguments
 
 
 def add_false_tags(labels: np.ndarray, share: float, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -82,7 +81,9 @@ def run_trials(
     if data.instance_labels is None:
         raise ValueError(f"{data.name} has no instance labels to score an alignment against")
     runs = [(trial, repeat) for trial in trials for repeat in range(check_count("repeats", repeats))]
-    scores = streaming(n_jobs)(delayed(_scores)(data, *run, seed, is_test) for run in runs)
+    scores = streaming(n_jobs)(
+        delayed(trial.score or _scores)(data, trial, repeat, seed, is_test) for trial, repeat in runs
+    )
     counted = progress(scores, data.name, total=len(runs), unit="fit")
     return pd.DataFrame(
         {"dataset": data.name, "method": trial.method, "repeat": repeat, **trial.columns, **values}
@@ -111,18 +112,7 @@ def fit_trial(data: Dataset, trial: Trial, repeat: int, seed: int) -> tuple[Any,
 
 
 def _scores(data: Dataset, trial: Trial, repeat: int, seed: int, is_test: np.ndarray | None) -> pd.Series:
-    if trial.unseen:
-        train, test = fixed_or_random_split(len(data), seed, repeat, is_test)
-        bags, truth = bags_learned_from(data, train), data.subset(test)
-        model, _ = fit_trial(Dataset(bags[train], data.labels[train]), trial, repeat, seed)
-        return alignment_scores(
-            truth.instance_labels, model.predict_instances(bags[test]), truth.pixel_counts
-        )
     model, labels = fit_trial(data, trial, repeat, seed)
-    if trial.hidden is not None:
-        return background_scores(
-            data.instance_labels, model.instance_labels_, trial.hidden, data.pixel_counts
-        )
     scores = alignment_scores(data.instance_labels, model.instance_labels_, data.pixel_counts)
     is_false = (labels > data.labels)[labels > 0]
     entry = entry_of(model)

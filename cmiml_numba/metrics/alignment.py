@@ -8,7 +8,6 @@ import pandas as pd
 from cmiml_numba.metrics.matching import in_order_of
 
 ALIGNMENT_METRICS = ("pixel_accuracy", "region_accuracy", "class_accuracy")
-BACKGROUND_METRICS = ("hidden_unlabelled", "others_unlabelled", "others_accuracy")
 
 
 def alignment_scores(instance_labels: Any, predicted: Any, pixel_counts: Any = None) -> pd.Series:
@@ -54,25 +53,3 @@ def alignment_scores(instance_labels: Any, predicted: Any, pixel_counts: Any = N
 def best_pixel_accuracy(pixel_counts: np.ndarray) -> float:
     """The pixel accuracy that the regions allow: each one given its commonest true label."""
     return float(pixel_counts.max(axis=1).sum() / pixel_counts.sum())
-
-
-def background_scores(
-    instance_labels: Any, predicted: np.ndarray, hidden: int, pixel_counts: Any = None
-) -> pd.Series:
-    """With the label ``hidden`` removed from the tags: how much of it, and of the rest, stays unlabelled.
-
-    The third value is the accuracy on the rest. All are shares of pixels if known, and otherwise of regions.
-    """
-    counts = pixel_counts
-    if counts is None:
-        counts = np.asarray(instance_labels)[:, None] == np.arange(
-            max(hidden, predicted.max(), max(instance_labels)) + 1
-        )
-    of_hidden, of_others = counts[:, hidden], counts.sum(axis=1) - counts[:, hidden]
-    answered = np.flatnonzero((predicted >= 0) & (predicted != hidden))
-    values = (
-        of_hidden[predicted < 0].sum() / of_hidden.sum(),
-        of_others[predicted < 0].sum() / of_others.sum(),
-        counts[answered, predicted[answered]].sum() / of_others.sum(),
-    )
-    return pd.Series(values, index=BACKGROUND_METRICS, dtype=float)

@@ -4,8 +4,8 @@ import pytest
 
 import data_loaders
 import reproduce
-from cmiml_numba.evaluation import auditing
-from cmiml_numba.evaluation.auditing import audit_scores
+from benchmarks import auditing
+from benchmarks.auditing import audit_scores
 from cmiml_numba.evaluation.catalogue import EXPERIMENTS
 from cmiml_numba.evaluation.experiment import RunSettings
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from benchmarks.own_parts import background_scores
 from cmiml_numba import alignment_scores
-from cmiml_numba.metrics.alignment import background_scores, best_pixel_accuracy
+from cmiml_numba.metrics.alignment import best_pixel_accuracy
 
 COUNTS = np.array([[6, 2], [4, 0], [3, 0], [1, 4], [0, 0]])
 

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import average_precision_score
 
 import cmiml_numba as cm
-from cmiml_numba.evaluation import auditing
+from benchmarks import auditing
 from cmiml_numba.models.audit import findings
 from cmiml_numba.models.audit.cells import TagContext
 from cmiml_numba.models.audit.findings import alike_names

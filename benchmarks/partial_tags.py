@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+from benchmarks import auditing
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.evaluation import auditing
-from cmiml_numba.evaluation.splits import Splits, fit_and_score, fixed_or_random_split
+from cmiml_numba.evaluation.splits import fit_and_score, fixed_or_random_split, random_split
 from cmiml_numba.metrics.finding import mean_average_precision
 from cmiml_numba.models.tag_problems import ignoring_tag_warnings
 from cmiml_numba.photos.collection import MarkedPhotos
@@ -96,10 +96,10 @@ def run_groups(
             noisy = auditing.added(copies.labels[::_N_COPIES], rng)[groups]
             model = METHODS[method].load()(random_state=seed + repeat, n_jobs=n_jobs)
             for case, known in (("groups used", groups), ("groups ignored", None)):
-                splits = Splits(len(copies), seed, known)
-                train, test = splits.at(repeat)
+                train, test = random_split(len(copies), seed, repeat, known)
+                training_groups = None if known is None else known[train]
                 found = fit_and_score(
-                    model, copies.bags[train], coins[train], copies.bags[test], splits.groups_of(train)
+                    model, copies.bags[train], coins[train], copies.bags[test], training_groups
                 )
                 with ignoring_tag_warnings():
                     suspicion = model.fit(copies.bags, noisy, groups=known).suspicion_
