@@ -24,6 +24,7 @@ from sklearn.utils import check_random_state
 
 from cmiml_numba.data.blocks import Blocks
 from cmiml_numba.data.file_bags import FileBags
+from cmiml_numba.data.near_duplicates import bag_digests
 from cmiml_numba.metrics.finding import mean_average_precision
 from cmiml_numba.models.aligner.accounts import SHARED, held_out_gains
 from cmiml_numba.models.aligner.settings import AccountRules
@@ -70,6 +71,7 @@ def choose_and_fit(training: Training, settings: ChoiceSettings) -> tuple[TagFin
         training = training._replace(bags=training.bags.loaded())
         settings = replace(settings, memory_budget=settings.memory_budget - training.bags.instances.nbytes)
     model = fit_tag_table(partial(_learn_best, settings), training)
+    model._having_seen(bag_digests(training.bags), training.known_cells)
     if SHARED in model._locator().accounts_:
         return model, f"the tags cover most of each {item_noun()}"
     return model, f"a tag covers only a part of its {item_noun()}, and is found on its own"

@@ -1,51 +1,155 @@
-"""Scoring models on a user's collection: on random splits, or on a second collection."""
+"""Scoring models on a user's collection: on held-out parts of it, or on a second collection."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from cmiml_numba.auto.tagger import AutoTagger
 from cmiml_numba.data.collection import Collection, with_fields
+from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.labels import compact
 from cmiml_numba.data.names import match_names
-from cmiml_numba.data.near_duplicates import named_groups
+from cmiml_numba.data.near_duplicates import bag_digests, copy_groups, named_groups
 from cmiml_numba.data.tag_choice import without_tags
-from cmiml_numba.evaluation.comparison import ANNOTATION_COLUMNS, label_table, outcome_table
-from cmiml_numba.evaluation.held_out import held_out_tables
-from cmiml_numba.evaluation.report import evaluations as sections
-from cmiml_numba.evaluation.splits import Outcome, Splits, attempt, fit_and_score, scores_of, split_outcomes
+from cmiml_numba.data.validation import check_bags
+from cmiml_numba.evaluation.comparison import ANNOTATION_COLUMNS, outcome_table
+from cmiml_numba.evaluation.held_out import HeldOut
+from cmiml_numba.evaluation.report.evaluations import Findings
+from cmiml_numba.evaluation.report.summaries import failure_notes
+from cmiml_numba.evaluation.sites import NO_SITES, find_sites, groups_are_sites, site_splits
+from cmiml_numba.evaluation.splits import (
+    Outcome,
+    attempt,
+    fit_and_score,
+    random_splits,
+    scores_of,
+    split_outcomes,
+)
 from cmiml_numba.linear.folds import check_groups
 from cmiml_numba.media.chain import takes
 from cmiml_numba.media.reading import medium_of
-from cmiml_numba.metrics.annotation import annotation_scores
+from cmiml_numba.models.tag_table.rules import rules_of
+from cmiml_numba.pages.page import Section
 from cmiml_numba.pages.writer import Report
-from cmiml_numba.runtime.messages import OptionError, option, warn_of
+from cmiml_numba.runtime.messages import OptionError, listed, option, warn_of
 from cmiml_numba.runtime.progress import announce
 
 FILES = "annotation.csv", "per_label.csv", "diagnostic.csv", "predictions.csv", "report.html"
 
 
-def for_evaluation(items: Any, n_jobs: int | None) -> Any:
-    """The items that have a known tag, with near-identical ones in one group, and without withheld tags."""
-    items = without_tags(items, set(items.tags.withheld))
-    items = items.subset(np.flatnonzero(~np.isnan(items.labels).all(axis=1)))
-    alike = medium_of(items).encoding.near_duplicates(items, n_jobs)
-    return with_fields(items, groups=named_groups(items.groups, alike, items.bag_ids))
+class Cohort:
+    """The items that have a known tag, with their patients and sites, and without withheld tags."""
+
+    def __init__(self, items: Any, site_column: str | None, n_jobs: int | None) -> None:
+        items = without_tags(items, set(items.tags.withheld))
+        items = items.subset(np.flatnonzero(~np.isnan(items.labels).all(axis=1)))
+        self.medium = medium_of(items)
+        self.digests = self.medium.encoding.digests(items)
+        alike = self.medium.encoding.near_duplicates(items, n_jobs)
+        alike = copy_groups(self.digests) if alike is None else alike
+        self.given_groups = items.groups or []
+        given = None if site_column is None and groups_are_sites(items) else items.groups
+        self.groups = named_groups(given, alike, items.bag_ids)
+        self.patients = np.array(self.groups or items.bag_ids)
+        self.sites = find_sites(items, self.patients, site_column)
+        self.items = with_fields(items, groups=named_groups(items.groups, alike, items.bag_ids))
+        self.group_plural = "patients" if given and self.medium.noun == "slide" else "groups"
+
+    def __str__(self) -> str:
+        groups = f" of {len(set(self.groups))} {self.group_plural}" if self.groups else ""
+        return f"{len(self.items)} {self.medium.plural}{groups}"
+
+    def to_frame(self) -> pd.DataFrame:
+        columns: dict[str, Any] = {"bag_id": self.items.bag_ids, "group": self.groups}
+        if self.sites:
+            columns |= {
+                "site": self.sites.names,
+                "stratum": self.sites.strata if self.sites.titles[1:] else None,
+            }
+        return pd.DataFrame({title: cells for title, cells in columns.items() if cells is not None})
 
 
-def on_random_splits(
-    taggers: Mapping[str, AutoTagger], items: Collection, repeats: int, seed: int, n_jobs: int
-) -> list[Outcome]:
-    """Every model on the same splits. Three in a row test each item once."""
-    medium = medium_of(items)
+@dataclass
+class Evaluation:
+    outcomes: list[Outcome]
+    tested: Cohort
+    label_names: list[str]
+    classes: Sequence[list[str]]
+    protocol: list[str]  # sentences on what was done
+    are_sites_held_out: bool = False
+
+    def write(self, name: str, folder: Path) -> None:
+        if all(outcome.error for outcome in self.outcomes):
+            raise ValueError(f"every fit failed: {self.outcomes[0].error}")
+        outcomes = list(map(self._with_one_class, self.outcomes))
+        overall = outcome_table(name, outcomes)
+        held_out = HeldOut.of(outcomes, self.label_names, self.tested.to_frame())
+        diagnostic = held_out.diagnostic("method")
+        by_label = held_out.measures("method", "repeat").rename(columns={"n_with": "n_bags"})
+
+        medium = self.tested.medium
+        classes = [self.label_names] if len(self.label_names) == 1 else self.classes
+        words = medium.noun, self.tested.group_plural if self.tested.groups else medium.plural
+        findings = [
+            Findings(
+                method,
+                HeldOut(rows, self.label_names),
+                diagnostic[diagnostic["method"] == method],
+                classes,
+                *words,
+                self.are_sites_held_out,
+            )
+            for method, rows in held_out.table.groupby("method", sort=False)
+        ]
+        report = Report(f"Evaluation on {name}", folder)
+        notes = [*self.protocol, *self._site_notes(), *failure_notes(overall)]
+        for found in findings:
+            notes += [f"The verdict on {found.method}:", *found.summary()]
+        tables = {"annotation": overall[ANNOTATION_COLUMNS], "per_label": by_label.assign(dataset=name)}
+        report.add(Section("In short", notes), diagnostic=diagnostic, predictions=held_out.table, **tables)
+        for found in findings:
+            for section in found.sections():
+                section.title += f": {found.method}" * (len(findings) > 1)
+                report.add(section)
+        report.close()
+
+    def _with_one_class(self, outcome: Outcome) -> Outcome:
+        """A rival knows nothing of class columns, and is taken to give each item its likeliest class."""
+        if outcome.scores is None or outcome.decisions is None:
+            return outcome
+        decisions = outcome.decisions.astype(np.int64)
+        for names in self.classes:
+            tags = list(map(self.label_names.index, names))
+            decisions[:, tags] = np.eye(len(tags))[outcome.scores[:, tags].argmax(axis=1)]
+        return outcome._replace(decisions=decisions)
+
+    def _site_notes(self) -> list[str]:
+        if not (sites := self.tested.sites):
+            return []
+        values = sorted(set(sites.names))
+        return [
+            f"A model may learn the site in place of the tags, so the verdict asks whether it tells apart "
+            f"{self.tested.medium.plural} with the same {' and '.join(map(repr, sites.titles))}. "
+            f"The {len(values)} sites are {listed(values)}. If that column only follows from the tags, name "
+            f"another with --site-column, or give --site-column {NO_SITES}."
+        ]
+
+
+def on_splits(
+    taggers: Mapping[str, AutoTagger], cohort: Cohort, repeats: int, seed: int, n_jobs: int
+) -> Evaluation:
+    """Every model on the same splits: by site, or else at random, so that three in a row test each item once."""
+    items, medium = cohort.items, cohort.medium
     if len(items) < 3:
         raise ValueError(f"at least 3 {medium.plural} are needed to split them for an evaluation")
-    splits = Splits(len(items), seed, check_groups(items.groups, len(items)), rotates=True)
+    by_site = site_splits(cohort.sites, items.labels, cohort.patients) if cohort.sites else []
+    splits = by_site or random_splits(len(items), seed, repeats, check_groups(items.groups, len(items)), True)
     outcomes: list[Outcome] = []
     on_bags: dict[str, Any] = {}
     encoder = None
@@ -56,58 +160,106 @@ def on_random_splits(
             on_bags[name] = parts.model or clone(tagger).set_params(encoder=None, verbose=0)
             continue
         # These models share one network, so they take turns.
-        for repeat in range(repeats):
-            announce(f"Fitting {name} on split {repeat + 1} of {repeats}")
-            train, test = splits.at(repeat)
-            outcome = _tested(
-                name, repeat, tagger, items.subset(train), items.subset(test), items.labels[test]
-            )
-            outcomes.append(outcome._replace(rows=test))
+        for repeat, (train, test) in enumerate(splits):
+            announce(f"Fitting {name} on split {repeat + 1} of {len(splits)}")
+            outcome = _tested(name, tagger, items.subset(train), items.subset(test), items.labels[test])
+            outcomes.append(outcome._replace(repeat=repeat, rows=test))
     if on_bags:
-        outcomes += split_outcomes(
-            medium.encoding.as_bags(items, encoder), on_bags, repeats, seed, n_jobs, splits=splits
-        )
+        bags = medium.encoding.as_bags(items, encoder)
+        data = with_fields(bags, groups=items.groups, instance_labels=None, instance_tags=None)
+        outcomes += split_outcomes(data, on_bags, splits, n_jobs)
     order = list(taggers)
-    return sorted(outcomes, key=lambda outcome: (outcome.repeat, order.index(outcome.method)))
+    outcomes.sort(key=lambda outcome: (outcome.repeat, order.index(outcome.method)))
+
+    if by_site:
+        protocol = f"{cohort}, each tested by a model that saw nothing of its site."
+    else:
+        protocol = (
+            f"{cohort}. Random splits: {repeats}, each with a third to test on, and the others to train on."
+        )
+        protocol += f" The {cohort.group_plural} are held out whole." * bool(cohort.groups)
+        protocol += f" A {medium.noun} counts as often as it is tested, but for the intervals." * (
+            repeats > 3
+        )
+    return Evaluation(outcomes, cohort, items.label_names, items.tags.classes, [protocol], bool(by_site))
 
 
-def on_test_items(
-    taggers: Mapping[str, AutoTagger], train: Collection, test: Collection, path: Path
-) -> list[Outcome]:
+def on_test_items(taggers: Mapping[str, AutoTagger], train: Cohort, test: Cohort, path: Path) -> Evaluation:
     """Every model fitted on all of ``train``, and scored on ``test``, which was read from ``path``."""
-    truth = in_label_order(test, train.label_names, path)
-    return [_tested(name, 0, tagger, train, test, truth) for name, tagger in taggers.items()]
+    names = train.items.label_names
+    truth = in_label_order(test.items, names, path, "test_tags")
+    outcomes = [_tested(name, tagger, train.items, test.items, truth) for name, tagger in taggers.items()]
+    protocol = f"Trained on {train}, and tested on {test} in {path.name} that are new to the model."
+    return Evaluation(outcomes, test, names, train.items.tags.classes, [protocol])
 
 
-def of_saved_model(model: AutoTagger, name: str, test: Collection, path: Path) -> list[Outcome]:
-    # A tag that this cohort's table lacks may not have been looked for.
-    truth = in_label_order(test, model.label_names_, path, missing=np.nan)
-    found = scores_of(model, test, truth.shape[1])
-    return [Outcome(name, 0, truth, found["scores"], probabilities=found.get("probabilities"))]
+def of_saved_model(model: AutoTagger, file: Path, test: Cohort, path: Path) -> Evaluation:
+    names, estimator = model.label_names_, model._estimator()
+    truth = in_label_order(test.items, names, path, "tags")
+    outcome = Outcome(model._chain().method, 0, truth, **scores_of(model, test.items, len(names)))
+    columns = rules_of(estimator).class_column
+    classes = [np.array(names)[columns == column].tolist() for column in range(columns.max() + 1)]
+    classes = classes or [own for own in test.items.tags.classes if set(own) == set(names)]
+    protocol = f"{file.name}, tested on {test} that it was not fitted on."
+    if not hasattr(estimator, "seen_"):
+        protocol = (
+            f"{file.name}, tested on {test}. An earlier release saved it, with no record of what it was "
+            "fitted on: if that was any of these, the figures are too good. Fit it again to have that checked."
+        )
+    return Evaluation([outcome], test, names, classes, [protocol])
 
 
-def apart_from(test: Collection, train: Collection, path: Path) -> Collection:
-    """The test items that share no group with a training item."""
-    if not (test.groups and train.groups):
-        return test
+def new_to_training(test: Any, train: Cohort, path: Path, n_jobs: int | None) -> Collection:
+    """The test items that are no copy of a training item, however near, and share no group with one."""
+    encoding, items = train.medium.encoding, train.items
+    if isinstance(test, Dataset):
+        is_seen = np.isin(
+            bag_digests(check_bags(test, items.bags.n_features, items.bags.feature_names)), train.digests
+        )
+    else:
+        is_seen = np.isin(encoding.digests(test), train.digests)
+        both = [*items.paths, *test.paths] if hasattr(test, "paths") else [*items.passages, *test.passages]
+        alike = encoding.near_duplicates(both, n_jobs)
+        if alike is not None:
+            is_seen |= np.isin(alike[len(items) :], alike[: len(items)])
     # An item that is a group by itself may have any name.
-    trained = {group.casefold() for group in train.groups if not group.startswith("(")}
-    shared = {group for group in test.groups if group.casefold() in trained}
-    is_new = np.array([group not in shared for group in test.groups])
-    if not is_new.any():
-        raise ValueError(f"every group of {path}, such as {min(shared)!r}, is also among the training items")
-    warn_of(path, "groups left out, as they are also among the training items", sorted(shared))
-    return test.subset(is_new)
+    trained = {group.casefold() for group in train.given_groups if not group.startswith("(")}
+    is_seen |= [group.casefold() in trained for group in test.groups or [""] * len(test)]
+    return _unseen(test, is_seen, path)
 
 
-def _tested(
-    name: str, repeat: int, tagger: AutoTagger, train: Collection, test: Collection, truth: np.ndarray
-) -> Outcome:
-    return attempt(name, repeat, truth, partial(fit_and_score, tagger, train, train.tags, test))
+def new_to_model(test: Any, model: AutoTagger, path: Path) -> Collection:
+    """The test items whose digests the saved model lacks."""
+    chain = model._chain()
+    seen = getattr(chain.estimator, "seen_", np.empty(0, np.uint64))
+    is_seen = np.isin(medium_of(test).encoding.digests(test), seen)
+    if takes(chain.estimator) == "bags":
+        # A model that was fitted by itself knows only the bags that it was given, in its order of features.
+        is_seen |= np.isin(bag_digests(chain.estimator._new_bags(chain.encoded(test))), seen)
+    return _unseen(test, is_seen, path)
 
 
-def in_label_order(test: Collection, names: list[str], path: Path, missing: float = 0) -> np.ndarray:
-    """(n_test, n_labels) under the training names: as spelt, else in any letter case and spacing."""
+def _unseen(test: Collection, is_seen: np.ndarray, path: Path) -> Collection:
+    """A patient with one training item is known to the model, and all their items are left out."""
+    medium, ids = medium_of(test), np.array(test.bag_ids)
+    if test.groups:
+        is_seen = np.isin(test.groups, np.array(test.groups)[is_seen])
+    why = f"the model is fitted on them, or on {medium.plural} of their group"
+    if is_seen.all():
+        raise ValueError(f"none of the {medium.plural} of {path} is new: {why}")
+    warn_of(path, f"{medium.plural} left out, as {why}", ids[is_seen].tolist())
+    return test.subset(~is_seen)
+
+
+def _tested(name: str, tagger: AutoTagger, train: Collection, test: Collection, truth: np.ndarray) -> Outcome:
+    return attempt(name, 0, truth, partial(fit_and_score, tagger, train, train.tags, test))
+
+
+def in_label_order(test: Collection, names: list[str], path: Path, flag: str) -> np.ndarray:
+    """(n_test, n_labels) under the training names: as spelt, else in any letter case and spacing.
+
+    A tag that the test items' table lacks may not have been looked for, and is unknown.
+    """
     matches = match_names(test.label_names, names)
     spelt = [
         own if match is None else names[match] for own, match in zip(test.label_names, matches, strict=True)
@@ -115,51 +267,11 @@ def in_label_order(test: Collection, names: list[str], path: Path, missing: floa
     if not set(spelt) & set(names):
         raise OptionError(
             f"{path} has none of the training labels, such as {names[0]!r}: name its tags with "
-            + option("tags" if missing else "test_tags")
+            + option(flag)
         )
-    for odd, fate in (
-        (set(spelt) - set(names), "unknown in training, and are left out"),
-        (set(names) - set(spelt), f"not in {path}, and count as {'unknown' if missing else 'absent'} there"),
-    ):
-        if odd:
-            warnings.warn(f"{len(odd)} labels, such as {min(odd)!r}, are {fate}", stacklevel=1)
+    warn_of(path, "labels left out, as they are unknown in training", sorted(set(spelt) - set(names)))
+    warn_of(path, "training labels that it lacks, which are not scored", sorted(set(names) - set(spelt)))
     is_same = np.equal.outer(spelt, names)
     present = (test.labels == 1) @ is_same
     marks = np.where(np.isnan(test.labels) @ is_same & ~present, np.nan, present)
-    return compact(np.where(is_same.any(axis=0), marks, missing))
-
-
-def write_evaluation(
-    outcomes: list[Outcome],
-    name: str,
-    label_names: list[str],
-    tested: Collection,
-    protocol: str,
-    folder: Path,
-) -> None:
-    """``tested`` holds the items that the outcomes are about."""
-    if all(outcome.error for outcome in outcomes):
-        raise ValueError(f"every fit failed: {outcomes[0].error}")
-    medium = medium_of(tested)
-    overall = outcome_table(name, outcomes)
-    by_label = label_table(name, label_names, outcomes)
-    predictions, diagnostic = held_out_tables(outcomes, label_names, tested.bag_ids, tested.groups)
-    verdicts = sections.tag_verdicts(diagnostic, by_label)
-    report = Report(f"Evaluation on {name}", folder)
-    report.add(sections.summary_section(verdicts, protocol, medium.noun))
-    report.add(sections.label_section(verdicts, medium.noun), per_label=by_label)
-    together = sections.overall_section(overall, _guessing(outcomes), medium.noun)
-    report.add(together, annotation=overall[ANNOTATION_COLUMNS])
-    resampled = "groups" if tested.groups else medium.plural
-    as_tests = sections.diagnostic_section(diagnostic, verdicts, resampled, medium.noun)
-    report.add(as_tests, diagnostic=diagnostic, predictions=predictions)
-    report.close()
-
-
-def _guessing(outcomes: list[Outcome]) -> dict[str, float]:
-    """The measures of giving every test item each tag's rate among them."""
-    truth = np.vstack(list({outcome.repeat: outcome.labels for outcome in outcomes}.values()))
-    rates = (truth == 1).sum(axis=0) / np.maximum((~np.isnan(truth)).sum(axis=0), 1)
-    scores = dict(annotation_scores(truth, np.broadcast_to(rates - 0.5, truth.shape)))
-    # With one tag the items are ranked, and a tie would count against every one of them.
-    return scores | {"average_precision": rates[0]} if len(rates) == 1 else scores
+    return compact(np.where(is_same.any(axis=0), marks, np.nan))

@@ -167,6 +167,9 @@ class AutoTagger(Audited):
             else:
                 reason = ""
                 model.fit(bags, Y, **fit_params, **({} if groups is None else {"groups": groups}))
+        if encoder is not None:
+            # Another machine may encode the same item to other bits.
+            model._having_seen(medium.encoding.digests(items), ~np.isnan(tags.cells))
         choice = _described(encoder, model, f"{len(items)} {medium.plural}", reason, advice)
         announce(choice, self.verbose)
         return self._keep(model if encoder is None else make_pipeline(encoder, model), choice, class_values)

@@ -4,12 +4,12 @@ from argparse import Namespace
 
 from cmiml_numba.auto.evaluating import (
     FILES,
-    apart_from,
-    for_evaluation,
+    Cohort,
+    new_to_model,
+    new_to_training,
     of_saved_model,
-    on_random_splits,
+    on_splits,
     on_test_items,
-    write_evaluation,
 )
 from cmiml_numba.cli.flags import FEATURE_OPTIONS
 from cmiml_numba.cli.inputs import (
@@ -26,12 +26,13 @@ from cmiml_numba.cli.inputs import (
     taggers,
 )
 from cmiml_numba.data.collection import Collection
+from cmiml_numba.evaluation.sites import NO_SITES
 from cmiml_numba.media.chain import takes
 from cmiml_numba.media.medium import Medium
 from cmiml_numba.media.reading import medium_at, medium_for_model
 from cmiml_numba.registry import AUTO
 
-REPEATS = 5
+REPEATS = 3
 _FOR_SCORING = ("device", "batch_size")
 
 
@@ -47,21 +48,13 @@ def run(args: Namespace) -> None:
     models = taggers(args, medium, args.method or [AUTO.name])
     items = readable(read_reviewed(args, medium), args)
     if args.test:
-        tested = for_evaluation(apart_from(_read_test(args, medium, items), items, args.test), args.jobs)
-        items = for_evaluation(items, args.jobs)
-        outcomes = on_test_items(models, items, tested, args.test)
-        protocol = f"Trained on all {len(items)} {medium.plural} and tested on {args.test.name}."
+        train = Cohort(items, NO_SITES, args.jobs)
+        test = new_to_training(_read_test(args, medium, items), train, args.test, args.jobs)
+        evaluation = on_test_items(models, train, Cohort(test, args.site_column, args.jobs), args.test)
     else:
-        tested = items = for_evaluation(items, args.jobs)
-        repeats = args.repeats or REPEATS
-        outcomes = on_random_splits(models, items, repeats, args.seed, args.jobs)
-        protocol = (
-            f"Random splits: {repeats}, each with two thirds of the {len(items)} {medium.plural} to train "
-            "on, and the others to test on."
-        )
-        if items.groups:
-            protocol += f" Each of the {len(set(items.groups))} groups is held out whole."
-    return write_evaluation(outcomes, items.name, items.label_names, tested, protocol, args.out)
+        cohort = Cohort(items, args.site_column, args.jobs)
+        evaluation = on_splits(models, cohort, args.repeats or REPEATS, args.seed, args.jobs)
+    return evaluation.write(items.name, args.out)
 
 
 def _score_saved_model(args: Namespace) -> None:
@@ -72,12 +65,9 @@ def _score_saved_model(args: Namespace) -> None:
     medium = medium_for_model(args.data, reader_options(args), takes(chain.first), args.model)
     check_flags(args, medium)
     medium.encoding.check_parts(chain)
-    items = for_evaluation(readable(read_reviewed(args, medium), args), args.jobs)
-    outcomes = of_saved_model(model, chain.method, items, args.data)
-    protocol = (
-        f"{args.model.name}, tested on {len(items)} {medium.plural}, which it must not have been fitted on."
-    )
-    write_evaluation(outcomes, items.name, model.label_names_, items, protocol, args.out)
+    items = new_to_model(readable(read_reviewed(args, medium), args), model, args.data)
+    cohort = Cohort(items, args.site_column, args.jobs)
+    of_saved_model(model, args.model, cohort, args.data).write(items.name, args.out)
 
 
 def _read_test(args: Namespace, medium: Medium, train: Collection) -> Collection:

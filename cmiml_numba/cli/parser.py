@@ -147,11 +147,14 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
     evaluate.add_argument("--out", type=Path, required=True, metavar="DIR")
     _add_method(evaluate, Can.TAG_BAGS, several=True)
     protocol = evaluate.add_mutually_exclusive_group()
-    protocol.add_argument("--repeats", type=count, metavar="N", help="random 2/3 to 1/3 splits; default: 5")
+    protocol.add_argument("--repeats", type=count, metavar="N", help="random 2/3 to 1/3 splits; default: 3")
     protocol.add_argument("--test", type=Path, metavar="DATA", help="test on these items instead")
     protocol.add_argument("--model", type=Path, metavar="FILE", help="score this saved model on DATA instead")
     evaluate.add_argument(
         "--test-tags", "--test-labels", type=Path, metavar="FILE", help="their tags; default: as --tags"
+    )
+    evaluate.add_argument(
+        "--site-column", metavar="NAME", help="the sites, or none; default: what predicts the tags"
     )
     add_data(evaluate, flags.LEARNING_OPTIONS)
 

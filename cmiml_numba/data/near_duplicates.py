@@ -1,11 +1,14 @@
 """Items so alike that one gives the other's tags away. They are held out together."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+
+from cmiml_numba.data.blocks import Block, Blocks
 
 _CELLS_AT_ONCE = 1 << 24
 # More items than both of these are a common kind, such as a form or a blank page, and not copies of one item.
@@ -27,7 +30,12 @@ def alike_groups(vectors: Any, least_cosine: float) -> np.ndarray | None:
         pairs.append((rows + start, columns + first))
     rows, columns = np.hstack(pairs)
     edges = sparse.coo_array((np.ones(len(rows), dtype=bool), (rows, columns)), shape=(n_items, n_items))
-    groups = connected_components(edges, directed=False)[1]
+    return copy_groups(connected_components(edges, directed=False)[1])
+
+
+def copy_groups(keys: np.ndarray) -> np.ndarray | None:
+    """(n_items,) the groups of the items with one key; None if every item is alone."""
+    n_items, groups = len(keys), np.unique(keys, return_inverse=True)[1]
     is_common = np.bincount(groups)[groups] > min(max(_LARGEST_GROUP, _LARGEST_SHARE * n_items), n_items / 3)
     groups[is_common] = n_items + np.flatnonzero(is_common)
     codes = np.unique(groups, return_inverse=True)[1]
@@ -51,3 +59,27 @@ def named_groups(given: list[str] | None, alike: np.ndarray | None, ids: Sequenc
     codes = merged_groups(np.unique(names, return_inverse=True)[1], alike)
     assert codes is not None
     return [names[first] for first in np.unique(codes, return_index=True)[1][codes]]
+
+
+def bag_digests(bags: Any) -> np.ndarray:
+    """(n_bags,) 64 bits from each bag's features as float32, whatever the order of its instances.
+
+    Model files hold these, so the rule must never change.
+    """
+    return Blocks(bags).stack(_block_digests)
+
+
+def _block_digests(block: Block) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        bits = block.bags.instances.astype(np.float32, copy=False).view(np.uint32)
+    factors = np.frombuffer(hashlib.shake_128(b"features").digest(8 * bits.shape[1]), "<u8")
+    rows = np.einsum("ij,j->i", bits, factors) + np.uint64(1)
+    # Without this scrambling, two bags with the same column sums could share a digest.
+    rows = (rows ^ (rows >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    return np.add.reduceat(rows ^ (rows >> np.uint64(29)), block.bags.offsets[:-1])
+
+
+def content_digests(fingerprints: Iterable[str]) -> np.ndarray:
+    """(n_items,) the same for photos or documents. A fingerprint's last part is that of the main picture."""
+    hashes = (hashlib.shake_128(own.rpartition("-")[2].encode()).digest(8) for own in fingerprints)
+    return np.frombuffer(b"".join(hashes), "<u8")

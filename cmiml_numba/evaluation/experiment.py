@@ -6,7 +6,6 @@ in ``evaluation/report/experiments.py`` that shows those scores.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
-from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
@@ -14,6 +13,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 import pandas as pd
 
+from cmiml_numba.data.collection import with_fields
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.evaluation import comparison, finding, localization, trials, vocabulary
 from cmiml_numba.evaluation.results import InstanceScores, Labelling, LocalizationScores, Scores, TagScores
@@ -76,8 +76,8 @@ class TagExperiment(Experiment[Dataset]):
         return list(self.methods(data))
 
     def run(self, data: Dataset, settings: RunSettings) -> TagScores:
-        data = copy(data)
-        data.groups = None  # The papers split by bag, and their figures stand beside these.
+        # The papers split by bag, and their figures stand beside these.
+        data = with_fields(data, groups=None, instance_labels=None, instance_tags=None)
         table = comparison.compare(
             {name: method for name, method in self.methods(data).items() if settings.includes(name)},
             data,

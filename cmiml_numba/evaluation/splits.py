@@ -1,5 +1,6 @@
 """The CMIML paper's protocol: repeated random splits, with everything tuned on the training part."""
 
+import inspect
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -12,14 +13,17 @@ from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.evaluation.workers import affordable_workers, alone, surviving
 from cmiml_numba.linear.folds import check_groups
+from cmiml_numba.media.chain import Chain
+from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS, alignment_scores
+from cmiml_numba.metrics.finding import instance_average_precision
 from cmiml_numba.models.base import TagClassifier
 from cmiml_numba.models.tag_problems import ignoring_tag_warnings
 from cmiml_numba.photos.encoding.regions import PhotoRegions
@@ -27,6 +31,11 @@ from cmiml_numba.registry import entry_of
 from cmiml_numba.runtime.cache import cached
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.threads import blas_threads
+
+INSTANCE_METRICS = (*ALIGNMENT_METRICS, "instance_average_precision")
+_OF_BAGS = "decision_function", "predict_proba", "predict"
+_OF_INSTANCES = "predict_instances", "predict_instance_proba", "instance_scores"
+Split = tuple[np.ndarray, np.ndarray]  # the positions of the training items, and of the test items
 
 
 @dataclass(frozen=True)
@@ -43,16 +52,18 @@ class Outcome(NamedTuple):
     method: str
     repeat: int
     labels: np.ndarray  # (n_test, n_labels) the truth
-    scores: np.ndarray | None  # (n_test, n_labels), unless it failed
-    fit_seconds: float = np.nan
+    scores: np.ndarray | None = None  # (n_test, n_labels), unless it failed or labels only instances
+    decisions: np.ndarray | None = None  # likewise, the tags that it gives
+    probabilities: np.ndarray | None = None  # likewise, if it has them
+    of_instances: np.ndarray | None = None  # the ``INSTANCE_METRICS``, if the data and the method have any
+    fit_seconds: Any = np.nan
     error: str = ""
     rows: np.ndarray | None = None  # (n_test,) the test bags' positions
-    probabilities: np.ndarray | None = None  # (n_test, n_labels), if the method has them
 
 
 def random_split(
     n_bags: int, seed: int, repeat: int, groups: np.ndarray | None = None, third: int = 2
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Split:
     """Two thirds of the bags to train on, and this ``third`` to test on. ``groups`` (n_bags,) stay whole."""
     groups = np.arange(n_bags) if groups is None else groups
     sizes = np.bincount(groups)
@@ -66,29 +77,22 @@ def random_split(
     return np.flatnonzero(~is_test), np.flatnonzero(is_test)
 
 
-class Splits(NamedTuple):
-    """The splits of one data set."""
-
-    n_bags: int
-    seed: int
-    groups: np.ndarray | None = None  # (n_bags,) codes
-    rotates: bool = False  # whether three splits in a row test each bag once, or else each is drawn anew
-
-    def at(self, repeat: int) -> tuple[np.ndarray, np.ndarray]:
-        if self.groups is not None and self.groups.max() < 2:
-            raise ValueError(
-                f"at least 3 groups are needed to hold some out, but there are {self.groups.max() + 1}"
-            )
-        shuffle, turn = divmod(repeat, 3) if self.rotates else (repeat, 0)
-        return random_split(self.n_bags, self.seed, shuffle, self.groups, 2 - turn)
-
-    def groups_of(self, rows: np.ndarray) -> np.ndarray | None:
-        return None if self.groups is None else self.groups[rows]
+def random_splits(
+    n_bags: int, seed: int, repeats: int, groups: np.ndarray | None, rotates: bool = False
+) -> list[Split]:
+    """If it ``rotates``, three splits in a row test each bag once. Otherwise each is drawn anew."""
+    if groups is not None and groups.max() < 2:
+        raise ValueError(f"at least 3 groups are needed to hold some out, but there are {groups.max() + 1}")
+    turns = [divmod(repeat, 3) if rotates else (repeat, 0) for repeat in range(repeats)]
+    return [random_split(n_bags, seed, shuffle, groups, 2 - turn) for shuffle, turn in turns]
 
 
-def fixed_or_random_split(
-    n_bags: int, seed: int, repeat: int, is_test: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
+def apart_from_test(train: np.ndarray, test: np.ndarray, groups: np.ndarray) -> Split:
+    """The split without the training items whose group (n_bags,) is also tested."""
+    return train[~np.isin(groups[train], groups[test])], test
+
+
+def fixed_or_random_split(n_bags: int, seed: int, repeat: int, is_test: np.ndarray | None) -> Split:
     """The training and test bags of a data set's own split, ``is_test`` (n_bags,), if it has one."""
     if is_test is None:
         return random_split(n_bags, seed, repeat)
@@ -111,13 +115,15 @@ def _has_codebook(data: Dataset) -> bool:
 
 
 def fit_and_score(
-    estimator: Any, train: Any, labels: Any, test: Any, groups: Any = None
-) -> dict[str, np.ndarray]:
-    """:func:`scores_of` a fresh copy, and its ``fit_seconds``, from any items that it takes."""
+    estimator: Any, train: Any, labels: Any, test: Any, groups: Any = None, truth: Dataset | None = None
+) -> dict[str, Any]:
+    """:func:`scores_of` a fresh copy, and its ``fit_seconds``, from any items that it takes.
+
+    ``truth`` has the labels of the test bags' instances, if those are to be scored too.
+    """
     model, start = clone(estimator, safe=False), time.perf_counter()
-    steps = getattr(model, "steps", [("", model)])
-    name, last = steps[-1]
-    if not type(last).__module__.startswith("cmiml_numba."):
+    name, last = getattr(model, "steps", [("", model)])[-1]
+    if not _is_ours(last):
         labels = np.asarray(labels)
     if not isinstance(last, TagClassifier) and np.isnan(np.asarray(labels)).any():
         # Another library's estimator cannot ignore a cell.
@@ -125,30 +131,62 @@ def fit_and_score(
         train = [train[row] for row in rows] if isinstance(train, list) else train[rows]
         labels = np.asarray(labels)[rows].astype(np.int64)
         groups = None if groups is None else groups[rows]
-    takes_groups = groups is not None and has_fit_parameter(last, "groups")
+    takes_groups = groups is not None and len(set(groups)) > 1 and has_fit_parameter(last, "groups")
     with ignoring_tag_warnings():
         model.fit(train, labels, **{f"{name}__groups" if name else "groups": groups} if takes_groups else {})
-    seconds = time.perf_counter() - start
-    return scores_of(model, test, np.asarray(labels).shape[1]) | {"fit_seconds": np.array(seconds)}
+    found = {"fit_seconds": np.array(time.perf_counter() - start)}
+    if truth is not None and any(hasattr(model, method) for method in _OF_INSTANCES):
+        found["of_instances"] = _instance_scores(model, test, truth)
+        if not any(hasattr(model, method) for method in _OF_BAGS):
+            return found
+    return found | scores_of(model, test, np.asarray(labels).shape[1])
 
 
-def scores_of(model: Any, test: Any, n_labels: int) -> dict[str, np.ndarray]:
-    """A fitted model's ``scores`` (n_test, n_labels), and ``probabilities`` if it is ours and has any."""
+def _is_ours(estimator: Any) -> bool:
+    return type(estimator).__module__.startswith("cmiml_numba.")
+
+
+def _instance_scores(model: Any, bags: Any, truth: Dataset) -> np.ndarray:
+    """The ``INSTANCE_METRICS``. An aligner labels the bags given their tags, and ranks them given none."""
+    values = pd.Series(np.nan, INSTANCE_METRICS)
+    if truth.instance_labels is not None and hasattr(model, "predict_instances"):
+        takes_tags = len(inspect.signature(model.predict_instances).parameters) > 1
+        labelled = model.predict_instances(bags, *[(truth.labels == 1).astype(np.int64)] * takes_tags)
+        values.update(alignment_scores(truth.instance_labels, np.hstack(labelled), truth.pixel_counts))
+    if ranking := getattr(model, "predict_instance_proba", None) or getattr(model, "instance_scores", None):
+        marks = truth.instance_labels if truth.instance_tags is None else truth.instance_tags
+        values["instance_average_precision"] = instance_average_precision(marks, np.vstack(ranking(bags)))
+    return values.to_numpy()
+
+
+def scores_of(model: Any, test: Any, n_labels: int) -> dict[str, Any]:
+    """A fitted model's ``scores`` and ``decisions`` (n_test, n_labels); for ours, any ``probabilities``."""
     scores = _scores(model, test, n_labels)
+    scores = scores[:, None] if scores.ndim == 1 else scores
     if scores.shape != (len(test), n_labels) or np.isnan(scores).any():
         raise ValueError(f"its scores, of shape {scores.shape}, are not one number for each bag and label")
-    inner = getattr(model, "model_", model)
-    last = inner.steps[-1][1] if hasattr(inner, "steps") else inner
+    found = {"scores": scores, "decisions": scores > 0}
+    last = Chain.of(model.model_ if _is_ours(model) and hasattr(model, "model_") else model).estimator
     if hasattr(last, "_probabilities"):
-        return {"scores": scores, "probabilities": last._probabilities(scores)}
-    return {"scores": scores}
+        found["probabilities"] = last._probabilities(scores)
+    elif not _is_ours(last):
+        said = np.asarray(model.predict(test)) if hasattr(model, "predict") else scores
+        said = said.reshape(scores.shape) if said.size == scores.size else scores
+        # Numbers that all lie from 0 to 1 are yes and no, or probabilities.
+        found["decisions"] = said > (0.5 if 0 <= said.min() <= said.max() <= 1 else 0)
+    return found
 
 
 def _scores(model: Any, test: Any, n_labels: int) -> np.ndarray:
-    """(n_test, n_labels) positive for present, from any of the forms that scikit-learn's classifiers give."""
+    """(n_test, n_labels) or (n_test,), from any of the forms that scikit-learn's classifiers give."""
     if hasattr(model, "decision_function"):
-        scores = np.asarray(model.decision_function(test), dtype=float)
-        return scores[:, None] if scores.ndim == 1 else scores
+        return np.asarray(model.decision_function(test), dtype=float)
+    if not hasattr(model, "predict_proba"):
+        if not hasattr(model, "predict"):
+            raise ValueError(
+                f"it has none of {', '.join(_OF_BAGS)}; and to be scored by one of {', '.join(_OF_INSTANCES)}, it needs data with instance labels"
+            )
+        return np.asarray(model.predict(test), dtype=float)
     chances, classes = model.predict_proba(test), getattr(model, "classes_", None)
     if (
         n_labels == 1
@@ -162,83 +200,52 @@ def _scores(model: Any, test: Any, n_labels: int) -> np.ndarray:
         classes = [(0, 1)] * len(chances) if classes is None else classes
         pairs = zip(chances, classes, strict=True)
         chances = np.column_stack([np.asarray(own) @ np.equal(seen, 1) for own, seen in pairs])
-    chances = np.asarray(chances, dtype=float)
-    return (chances[:, None] if chances.ndim == 1 else chances) - 0.5
+    return np.asarray(chances, dtype=float)
 
 
-def score_photo_split(
-    estimator: Any,
-    photos: Sequence[Any],
-    tags: TagTable,
-    train: np.ndarray,
-    test: np.ndarray,
-    groups: Any = None,
-) -> dict[str, np.ndarray]:
-    """:func:`fit_and_score` for a method that takes photos, given the positions of each part."""
-    return fit_and_score(
-        estimator, [photos[k] for k in train], tags.subset(train), [photos[k] for k in test], groups
-    )
-
-
-def attempt(
-    name: str, repeat: int, labels: np.ndarray, compute: Callable[[], dict[str, np.ndarray]]
-) -> Outcome:
+def attempt(name: str, repeat: int, labels: np.ndarray, compute: Callable[[], dict[str, Any]]) -> Outcome:
     """The outcome of a call to :func:`fit_and_score`, or of its failure."""
     try:
-        found = compute()
+        return Outcome(name, repeat, labels, **compute())
     except (Exception, SystemExit) as error:  # What one estimator raises must not cost the others' results.
         return _failure(name, repeat, labels, error)
-    return Outcome(
-        name,
-        repeat,
-        labels,
-        found["scores"],
-        float(found["fit_seconds"]),
-        probabilities=found.get("probabilities"),
-    )
 
 
 def _failure(name: str, repeat: int, labels: np.ndarray, error: BaseException) -> Outcome:
     cause = "its worker died: " * isinstance(error, BrokenExecutor) + f"{type(error).__name__}: {error}"
-    return Outcome(name, repeat, labels, None, error=" ".join(cause.split()))
+    return Outcome(name, repeat, labels, error=" ".join(cause.split()))
 
 
 def split_outcomes(
     data: Dataset,
     methods: Mapping[str, Any],
-    repeats: int,
-    seed: int,
+    splits: Sequence[Split],
     n_jobs: int,
     saved: Path | None = None,
     verbose: int = 1,
-    splits: Splits | None = None,
 ) -> list[Outcome]:
     """Every method on the same splits. A failure is an outcome too, even a worker's death.
 
     Each result goes into the folder ``saved`` as soon as it is known, and is taken from there while the
     data, the method, the split and this package's code are the same.
     """
-    if len(data) < 3 or not data.label_names:
-        raise ValueError(f"{data.name} needs labels and at least 3 bags to be split for an evaluation")
     named = [(name, item if isinstance(item, Method) else Method(item)) for name, item in methods.items()]
-    splits = splits or Splits(len(data), seed, check_groups(data.groups, len(data)))
-    splits.at(0)  # It refuses too few groups.
-    store = None if saved is None else _Store(saved.absolute(), _keys(data, named, splits))
+    store = None if saved is None else _Store(saved.absolute(), _keys(data, named))
     # Methods that need the same codebook go together, so that it is learned once.
     groups = [named] if _has_codebook(data) else [[entry] for entry in named]
-    runs = [(group, repeat) for repeat in range(repeats) for group in groups]
-    tasks = [partial(_run, data, group, splits, repeat, store) for group, repeat in runs]
-    n_jobs = n_jobs if len(named) * repeats > 1 else 1
-    sizes = round(2 * len(data) / 3), round(2 * int(data.bags.offsets[-1]) / 3)
+    runs = [(group, repeat) for repeat in range(len(splits)) for group in groups]
+    tasks = [partial(_run, data, group, splits[repeat], repeat, store) for group, repeat in runs]
+    n_jobs = n_jobs if len(named) * len(splits) > 1 else 1
+    sizes = max((len(train), int(data.bags.sizes[train].sum())) for train, _ in splits)
     n_at_once = affordable_workers([method.estimator for _, method in named], *sizes, n_jobs)
 
     def after(error: Exception, group: list[tuple[str, Method]], repeat: int) -> list[Outcome]:
         """The outcomes of methods whose task was lost: only the one to blame fails."""
         if len(group) == 1:
-            return [_failure(group[0][0], repeat, data.labels[splits.at(repeat)[1]], error)]
+            return [_failure(group[0][0], repeat, data.labels[splits[repeat][1]], error)]
         outcomes: list[Outcome] = []
         for entry in group:
-            result = alone(partial(_run, data, [entry], splits, repeat, store), n_jobs)
+            result = alone(partial(_run, data, [entry], splits[repeat], repeat, store), n_jobs)
             outcomes += after(result, [entry], repeat) if isinstance(result, Exception) else result
         return outcomes
 
@@ -256,8 +263,13 @@ class _Store(NamedTuple):
     keys: dict[str, str]  # by method: a digest of it, the data and this package's code
 
 
-def _keys(data: Dataset, methods: Sequence[tuple[str, Method]], splits: Splits) -> dict[str, str]:
-    keys, shared = {}, joblib.hash((_code_digest(), data.bags, data.tags, splits))
+def _keys(data: Dataset, methods: Sequence[tuple[str, Method]]) -> dict[str, str]:
+    keys, shared = (
+        {},
+        joblib.hash(
+            (_code_digest(), data.bags, data.tags, data.groups, data.instance_labels, data.instance_tags)
+        ),
+    )
     for name, method in methods:
         # Plain pickling is steadier from run to run, but cannot hold a lambda or a local class.
         for form in (method, joblib.wrap_non_picklable_objects(method)):
@@ -277,13 +289,14 @@ def _code_digest() -> str:
 def _run(
     data: Dataset,
     methods: Sequence[tuple[str, Method]],
-    splits: Splits,
+    split: Split,
     repeat: int,
     store: _Store | None,
 ) -> list[Outcome]:
-    train, test = splits.at(repeat)
-    groups = splits.groups_of(train)
+    train, test = split
+    groups = check_groups(data._groups_at(train), len(train))
     labels = data.tags.subset(train)
+    truth = None if data.instance_labels is None and data.instance_tags is None else data.subset(test)
 
     @cache
     def features(whole_photos: bool) -> Bags:
@@ -294,16 +307,17 @@ def _run(
             if (entry := entry_of(method.estimator)) and entry.takes_photos:
                 if data.origin is None:
                     raise ValueError(f"it takes photos, but the bags of {data.name} were not made from any")
-                return score_photo_split(method.estimator, data.origin.photos, data.tags, train, test, groups)
+                learned, tested = ([data.origin.photos[bag] for bag in part] for part in split)
+                return fit_and_score(method.estimator, learned, labels, tested, groups)
             bags = features(method.whole_photos)
             # One BLAS thread gives the same bits however many jobs there are.
             with blas_threads(1):
-                return fit_and_score(method.estimator, bags[train], labels, bags[test], groups)
+                return fit_and_score(method.estimator, bags[train], labels, bags[test], groups, truth)
 
         def stored() -> dict[str, np.ndarray]:
             if store is None or name not in store.keys:
                 return compute()
-            return cached(store.folder, joblib.hash((store.keys[name], repeat)), compute)
+            return cached(store.folder, joblib.hash((store.keys[name], split)), compute)
 
         return attempt(name, repeat, data.labels[test], stored)._replace(rows=test)
 

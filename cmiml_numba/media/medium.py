@@ -16,6 +16,7 @@ from cmiml_numba.data.blocks import Blocks
 from cmiml_numba.data.collection import Collection, tags_of
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.labels import bag_ids_of_frame
+from cmiml_numba.data.near_duplicates import bag_digests
 from cmiml_numba.data.partitions import Partitions
 from cmiml_numba.data.prediction import FoundInstances, Guesses, Prediction
 from cmiml_numba.data.tag_table import TagTable
@@ -133,6 +134,10 @@ class Encoding(_Part):
     def near_duplicates(self, items: Any, n_jobs: int | None) -> np.ndarray | None:
         """(n_items,) a number that near-identical items share; None if there are none."""
         return None
+
+    def digests(self, items: Any) -> np.ndarray:
+        """(n_items,) a number by which each is known again, under any name."""
+        return bag_digests(check_bags(items))
 
     def encoder(self, options: Options) -> Any:
         """An unfitted transformer from items to bags, or None if they are bags."""

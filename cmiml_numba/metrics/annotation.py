@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import digamma
 
 from cmiml_numba.data.labels import check_marks
 from cmiml_numba.metrics.matching import in_order_of
@@ -114,19 +115,26 @@ def _checked(Y: Any, scores: Any) -> tuple[np.ndarray, np.ndarray]:
     return labels, in_order_of(Y, scores, values)
 
 
-def label_scores(labels: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
-    """One row a label: the bags that have it, precision, recall, F1, and average precision over bags."""
-    predicted = (scores > 0) & ~np.isnan(labels)
-    n_bags = pd.Series((labels == 1).sum(axis=0))
-    hits = pd.Series((predicted & (labels == 1)).sum(axis=0))
-    n_predicted = predicted.sum(axis=0)
-    ranking = [average_precision(labels[:, [label]], scores[:, [label]]) for label in range(labels.shape[1])]
-    return pd.DataFrame(
-        {
-            "n_bags": n_bags,
-            "precision": hits / n_predicted,
-            "recall": hits / n_bags,
-            "f1": 2 * hits / (n_bags + n_predicted),
-            "average_precision": ranking,
-        }
-    )
+def decided_scores(labels: np.ndarray, scores: np.ndarray, decisions: np.ndarray) -> pd.Series:
+    """As :func:`annotation_scores`, but the hamming loss is that of the 0/1 ``decisions``."""
+    values = annotation_scores(labels, scores)
+    values["hamming_loss"] = annotation_scores(labels, decisions - 0.5)["hamming_loss"]
+    return values
+
+
+def chance_scores(labels: np.ndarray) -> pd.Series:
+    """The expected :func:`annotation_scores` of random scores, for two labels or more."""
+    mixed = labels[_is_mixed(labels)]
+    n_true, n_known = (mixed == 1).sum(axis=1), (~np.isnan(mixed)).sum(axis=1)
+    deepest_rank = n_true * (n_known + 1) / (n_true + 1)
+    values = 0.5, 1 - n_true / n_known, (deepest_rank - 1) / n_known, 0.5, chance_precision(n_true, n_known)
+    return pd.DataFrame(dict(zip(ANNOTATION_METRICS, values, strict=True))).mean()
+
+
+def chance_precision(n_true: Any, n_ranked: Any) -> Any:
+    """The expected average precision of k true among n in random order: (H + (n - H)(k - 1)/(n - 1)) / n.
+
+    H is the nth harmonic number.
+    """
+    harmonic = digamma(n_ranked + 1) + np.euler_gamma
+    return (harmonic + (n_ranked - harmonic) * (n_true - 1) / np.maximum(n_ranked - 1, 1)) / n_ranked

@@ -1,82 +1,148 @@
-"""How well each tag is detected, as a diagnostic test is reported: with intervals, and beside chance."""
+"""How well each tag is detected, as a diagnostic test is reported: with intervals, and beside chance.
+
+The intervals are a Bayesian bootstrap's, in which every group gets a random weight. Half an imagined group
+of each kind, right and wrong, is weighed in too. For a share that is Jeffreys' interval, so 12 right of 12
+is known only to be above .8.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-MEASURES = ("auroc", "average_precision", "sensitivity", "specificity", "brier", "calibration_error")
+from cmiml_numba.metrics.annotation import chance_precision
+
 N_RESAMPLES = 1000
 _N_BINS = 10
 # Large collections get fewer resamples, but never fewer than a fifth.
 _MOST_CELLS = 2e8
 _CELLS_AT_ONCE = 1 << 22
+# One row for each item of one tag. These are a hit, a false alarm, a miss and a right refusal.
+_IMAGINED = pd.DataFrame(
+    {
+        "truth": [True, False, True, False],
+        "score": [np.inf, np.inf, -np.inf, -np.inf],
+        "called": [True, True, False, False],
+        "probability": [1.0, 1.0, 0.0, 0.0],
+    }
+)
 
 
 def diagnostic_table(
     names: Sequence[str],
     labels: np.ndarray,
     scores: np.ndarray,
-    probabilities: np.ndarray | None,
-    groups: np.ndarray | None,
-    seed: int = 0,
+    decisions: np.ndarray,
+    probabilities: np.ndarray,
+    groups: np.ndarray,
+    sites: np.ndarray | None = None,
+    with_intervals: bool = True,
 ) -> pd.DataFrame:
     """One row for each tag and measure, from held-out arrays (n_items, n_labels). NaN labels are left out.
 
-    ``low`` and ``high`` hold 95% of the values when whole ``groups`` (n_items,) are drawn with replacement.
-    ``chance`` is what a guess gets that knows only how often the tag is present, or is predicted.
+    ``low`` and ``high`` bound a 95% interval over the ``groups`` (n_items,). ``chance`` is what a guess gets
+    that knows only how often the tag is present, or is predicted. With ``sites`` (n_items,), one more measure
+    compares only the items of one site.
     """
-    groups = np.arange(len(labels)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    n_groups = groups.max() + 1
-    n_resamples = int(np.clip(_MOST_CELLS / labels.size, N_RESAMPLES // 5, N_RESAMPLES))
-    rng = np.random.default_rng(seed)
-    # How often each group is drawn. The first row is the sample itself.
-    draws = np.ones((1 + n_resamples, n_groups), dtype=np.uint8)
-    for draw in draws[1:]:
-        draw[:] = np.bincount(rng.integers(n_groups, size=n_groups), minlength=n_groups)
-    n_blocks = -(-len(draws) * len(labels) // _CELLS_AT_ONCE)
+    n_resamples = int(np.clip(_MOST_CELLS / labels.size, N_RESAMPLES // 5, N_RESAMPLES)) * with_intervals
+    groups = pd.factorize(groups)[0]
+    weights = _weights(groups.max() + 1, n_resamples)
+    n_blocks = min(-(-len(weights) * len(labels) // _CELLS_AT_ONCE), len(weights))
+    places = np.zeros(len(labels), int) if sites is None else pd.factorize(sites)[0]
 
     rows = []
     for tag, name in enumerate(names):
-        known = np.flatnonzero(~np.isnan(labels[:, tag]))
-        if not len(known):
+        columns = labels[:, tag] == 1, scores[:, tag], decisions[:, tag] > 0, probabilities[:, tag]
+        items = pd.DataFrame(dict(zip(_IMAGINED, columns, strict=True)))
+        items = items.assign(group=groups, site=places, size=1.0)[~np.isnan(labels[:, tag])]
+        if items.empty:
             continue
-        known = known[np.argsort(-scores[known, tag], kind="stable")]
-        truth = labels[known, tag] == 1
-        own = truth, scores[known, tag], None if probabilities is None else probabilities[known, tag]
-        blocks = np.array_split(draws, min(n_blocks, len(draws)))
-        values = pd.DataFrame(
-            np.vstack([_measures(block[:, groups[known]].astype(float), *own) for block in blocks])
-        )
-        rate, called = truth.mean(), (own[1] > 0).mean()
-        chances = 0.5, rate, called, 1 - called, rate * (1 - rate), 0.0
-        low, high = values.iloc[1:].quantile([0.025, 0.975]).to_numpy()
-        for measure, *figures in zip(MEASURES, values.iloc[0], low, high, chances, strict=True):
-            rows.append((name, measure, *figures, truth.sum(), len(truth), len(set(groups[known]))))
-    columns = ["label", "measure", "value", "low", "high", "chance", "n_with", "n_known", "n_groups"]
-    return pd.DataFrame(rows, columns=columns)
+        ranked = pd.concat([items, _imagined(items)]).sort_values("score", ascending=False, kind="stable")
+        values = pd.concat(_measures(block, ranked) for block in np.array_split(weights, n_blocks))
+        n_with, rate, called = items["truth"].sum(), items["truth"].mean(), items["called"].mean()
+        chances = {
+            "auroc": 0.5,
+            **({} if sites is None else {"auroc_within_sites": 0.5}),
+            "ap_by_tag": chance_precision(n_with, len(items)),
+            "sensitivity": called,
+            "specificity": 1 - called,
+            "precision": rate,
+            "brier": rate * (1 - rate),
+            "calibration_error": 0.0,
+        }
+        for measure, chance in chances.items():
+            counts = n_with, len(items), items["group"].nunique()
+            rows.append((name, measure, *_interval(values[measure].to_numpy()), chance, *counts))
+    titles = ["label", "measure", "value", "low", "high", "chance", "n_with", "n_known", "n_groups"]
+    return pd.DataFrame(rows, columns=titles)
 
 
-def _measures(
-    weights: np.ndarray, truth: np.ndarray, scores: np.ndarray, probabilities: np.ndarray | None
-) -> np.ndarray:
-    """(n_resamples, n_measures) for ``weights`` (n_resamples, n_items). The ``scores`` must be falling."""
-    ties = np.flatnonzero(np.r_[True, scores[1:] != scores[:-1]])
-    positives = np.add.reduceat(weights * truth, ties, axis=1)
-    negatives = np.add.reduceat(weights * ~truth, ties, axis=1)
-    hits, false_alarms = positives.cumsum(axis=1), negatives.cumsum(axis=1)
-    n_with, n_without = hits[:, -1], false_alarms[:, -1]
-    brier = error = np.full(len(weights), np.nan)
+def balanced_accuracy(truth: pd.Series, called: pd.Series, groups: pd.Series) -> tuple[float, float, float]:
+    """The mean over the classes of the share that get their own class, and its 95% interval."""
+    codes = pd.factorize(groups)[0]
+    weights = _weights(codes.max() + 1, N_RESAMPLES, n_imagined=2 * truth.nunique())
+    shares = []
+    for position, name in enumerate(truth.unique()):
+        members = codes[truth == name]
+        real = weights[:, members]
+        imagined = weights[:, [-2 * position - 1, -2 * position - 2]] * len(members) / len(set(members))
+        right = real @ (called[truth == name] == name).to_numpy(float) + imagined[:, 0]
+        shares.append(right / (real.sum(axis=1) + imagined.sum(axis=1)))
+    return _interval(np.mean(shares, axis=0))
+
+
+def _weights(n_groups: int, n_resamples: int, n_imagined: int = len(_IMAGINED)) -> np.ndarray:
+    """(1 + n_resamples, n_groups + n_imagined) each group's weight. The first row is the sample itself."""
+    shapes = np.repeat([1.0, 0.5], [n_groups, n_imagined])
+    drawn = np.random.default_rng(0).standard_gamma(shapes, (n_resamples, len(shapes)), np.float32)
+    return np.vstack([shapes == 1, drawn])
+
+
+def _interval(values: np.ndarray) -> tuple[float, float, float]:
+    """The sample's value, which comes first, and bounds from the resamples that take it in."""
+    low, high = np.quantile(values, [0.025, 0.975])
+    return float(values[0]), float(np.minimum(values[0], low)), float(np.maximum(values[0], high))
+
+
+def _imagined(items: pd.DataFrame) -> pd.DataFrame:
+    """Each is as large as a mean group of its kind, and lies at the site with the most pairs to compare."""
+    by_kind, by_site = items.groupby("truth")["group"], items.groupby("site")["truth"]
+    sizes = _IMAGINED["truth"].map(by_kind.size() / by_kind.nunique()).fillna(1)
+    site = (by_site.sum() * (by_site.size() - by_site.sum())).idxmax()
+    return _IMAGINED.assign(group=np.arange(-len(_IMAGINED), 0), site=site, size=sizes)
+
+
+def _measures(by_group: np.ndarray, ranked: pd.DataFrame) -> pd.DataFrame:
+    """A row of measures for each row of the groups' weights. The items' scores must be falling."""
+    truth, scores, called, probabilities, groups, sites, sizes = (ranked[name].to_numpy() for name in ranked)
+    weights = by_group[:, groups] * sizes
+    with_tag, without = weights * truth, weights * ~truth
+    residuals = probabilities - truth
+    in_bin = np.floor(np.minimum(probabilities * _N_BINS, _N_BINS - 1))[:, None] == np.arange(_N_BINS)
+    at_sites = [sites == site for site in np.unique(sites)]
+    ordered, pairs, precision = _ranking(with_tag, without, scores)
+    within = np.sum([_ranking(with_tag[:, at], without[:, at], scores[at]) for at in at_sites], axis=0)
     with np.errstate(invalid="ignore"):
-        auroc = (negatives * (hits - positives / 2)).sum(axis=1) / (n_with * n_without)
-        precision = (positives * hits / np.maximum(hits + false_alarms, 1)).sum(axis=1) / n_with
-        sensitivity = weights @ (truth & (scores > 0)) / n_with
-        specificity = weights @ (~truth & (scores <= 0)) / n_without
-        if probabilities is not None:
-            residuals = probabilities - truth
-            in_bin = np.minimum(probabilities * _N_BINS, _N_BINS - 1).astype(int)[:, None] == np.arange(
-                _N_BINS
-            )
-            brier = weights @ residuals**2 / (n_with + n_without)
-            error = np.abs(weights @ (in_bin * residuals[:, None])).sum(axis=1) / (n_with + n_without)
-    return np.column_stack([auroc, precision, sensitivity, specificity, brier, error])
+        return pd.DataFrame(
+            {
+                "auroc": ordered / pairs,
+                "auroc_within_sites": within[0] / within[1],
+                "ap_by_tag": precision / np.where(pairs > 0, with_tag.sum(axis=1), np.nan),
+                "sensitivity": with_tag @ called / with_tag.sum(axis=1),
+                "specificity": without @ ~called / without.sum(axis=1),
+                "precision": with_tag @ called / (weights @ called),
+                "brier": weights @ residuals**2 / weights.sum(axis=1),
+                "calibration_error": np.abs(weights @ (in_bin * residuals[:, None])).sum(axis=1)
+                / weights.sum(axis=1),
+            }
+        )
+
+
+def _ranking(with_tag: np.ndarray, without: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """(3, n_resamples) the pairs in the right order, all the pairs, and the sum of each hit's precision."""
+    ties = np.flatnonzero(np.r_[True, scores[1:] != scores[:-1]])
+    positives, negatives = np.add.reduceat(with_tag, ties, axis=1), np.add.reduceat(without, ties, axis=1)
+    hits, false_alarms = positives.cumsum(axis=1), negatives.cumsum(axis=1)
+    ordered = (negatives * (hits - positives / 2)).sum(axis=1)
+    precision = (positives * hits / np.maximum(hits + false_alarms, 1e-300)).sum(axis=1)
+    return np.array([ordered, hits[:, -1] * false_alarms[:, -1], precision])

@@ -20,6 +20,7 @@ from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.collection import check_file_rows, tags_of
 from cmiml_numba.data.labels import is_one_column
 from cmiml_numba.data.names import are_numbered, label_order
+from cmiml_numba.data.near_duplicates import bag_digests
 from cmiml_numba.data.tag_table import TagTable, as_tag_table, one_column_a_class
 from cmiml_numba.data.validation import check_bags
 from cmiml_numba.metrics.annotation import average_precision
@@ -69,6 +70,8 @@ class TagClassifier(ClassifierMixin, StoredEstimator):
     classes_: np.ndarray = _Classes()  # type: ignore[assignment]
     signed_labels_: Annotated[bool, MAY_BE_ABSENT]
     answers_classes_: Annotated[bool, MAY_BE_ABSENT]  # whether ``predict`` gives one of ``classes_`` an item
+    # The training items' digests, sorted. They name no item, but let an evaluation know one again.
+    seen_: Annotated[np.ndarray, MAY_BE_ABSENT]
 
     def __init_subclass__(cls, **options: Any) -> None:
         # With metadata routing, the groups of the outer folds also go to a fit that takes them, unasked.
@@ -85,6 +88,11 @@ class TagClassifier(ClassifierMixin, StoredEstimator):
         # scikit-learn's scorers would negate the scores of an estimator with a single class.
         fields = {"label_names_": label_names, "classes_": np.arange(max(len(label_names), 2))}
         return fields | {"signed_labels_": True} if is_signed else fields
+
+    def _having_seen(self, digests: np.ndarray, known: np.ndarray) -> Self:
+        """Keep the ``digests`` (n_items,) of the items with any cell in the mask ``known``."""
+        self.seen_ = np.unique(digests[known.any(axis=1)])
+        return self
 
     def _as_asked(self, scores: np.ndarray) -> np.ndarray:
         """What ``decision_function`` answers. Of two classes, scikit-learn wants the second one's lead."""
@@ -233,7 +241,10 @@ class BagClassifier(TagClassifier):
 
     def _fit(self, training: Training, **arguments: Any) -> Self:
         complete = training.complete()
-        return self._keep(complete, self._learn(complete, **arguments))
+        digests = bag_digests(complete.bags)
+        return self._keep(complete, self._learn(complete, **arguments))._having_seen(
+            digests, complete.known_cells
+        )
 
     def _learn(self, training: Training) -> Mapping[str, Any]:
         """The fitted fields by attribute. It must not change the estimator."""

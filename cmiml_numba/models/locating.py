@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import Block, Blocks
 from cmiml_numba.data.collection import check_file_rows, tags_of
+from cmiml_numba.data.near_duplicates import bag_digests
 from cmiml_numba.data.partitions import Partitions
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.base import InstanceClassifier, either, score_table
@@ -124,7 +125,8 @@ class TagLocator(InstanceClassifier, TableLearner):
         return self._described("n_bags", {"account": own.accounts_, "share": own.shares_})
 
     def _fit(self, training: Training, **arguments: Any) -> Self:
-        return self._fit_table(training)
+        digests = bag_digests(training.bags)
+        return self._fit_table(training)._having_seen(digests, training.known_cells)
 
     def _with_table(self, given: Training, rows: np.ndarray, rules: TagRules, audit: Audit) -> Self:
         """The instances of the bags that the fit left out are labelled as those of new bags are."""

@@ -17,6 +17,7 @@ import pandas as pd
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.collection import UNREADABLE, Collection, fingerprint_of, misplaced_row
 from cmiml_numba.data.labels import is_frame, row_names
+from cmiml_numba.data.near_duplicates import content_digests
 from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.photos.pixels.files import PHOTO_SUFFIXES, RAW_SUFFIXES, open_image, raw_preview
 from cmiml_numba.runtime.index_file import remembered
@@ -120,6 +121,13 @@ def photo_fingerprints(paths: Sequence[Path]) -> list[str]:
     """A file is read only if it has changed since the last time."""
     found = remembered("fingerprint", paths, lambda position: _readable_fingerprint(paths[position]), None)
     return [own.decode() if own else UNREADABLE for own in found]
+
+
+def photo_digests(photos: Sequence[Any]) -> np.ndarray:
+    """(n_photos,) what a model keeps of its training photos, which are paths or pixels."""
+    if all(isinstance(photo, str | os.PathLike) for photo in photos):
+        return content_digests(photo_fingerprints(list(map(Path, photos))))
+    return content_digests(fingerprint_of(np.asarray(photo).tobytes()) for photo in photos)
 
 
 def _readable_fingerprint(path: Path) -> bytes | None:

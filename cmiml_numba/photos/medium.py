@@ -37,7 +37,7 @@ from cmiml_numba.models.likeness import SearchSpace
 from cmiml_numba.pages.gallery import PICTURES, Gallery, View
 from cmiml_numba.pages.tables import write_result
 from cmiml_numba.pages.writer import Report, say_written
-from cmiml_numba.photos.collection import Photos, listed_photos
+from cmiml_numba.photos.collection import Photos, listed_photos, photo_digests
 from cmiml_numba.photos.drawing.coco import coco_file
 from cmiml_numba.photos.drawing.map_folder import CONTENTS, MASKS, OVERLAYS, MapFolder
 from cmiml_numba.photos.drawing.region_labels import mask_legend, write_masks
@@ -155,6 +155,9 @@ class PhotoEncoding(Encoding):
 
     def near_duplicates(self, items: Any, n_jobs: int | None) -> np.ndarray | None:
         return photo_bursts(listed_photos(items), n_jobs)
+
+    def digests(self, items: Any) -> np.ndarray:
+        return photo_digests(listed_photos(items))
 
     def encoder(self, options: Options) -> PhotoRegions:
         return PhotoRegions(**among(options, (*_CUTTING, *_NETWORK, *_RUNNING)))

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cmiml_numba.data.collection import Collection
 from cmiml_numba.data.dataset import Dataset
+from cmiml_numba.data.near_duplicates import content_digests
 from cmiml_numba.data.prediction import Prediction
 from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.formats.files import TABLE_SUFFIXES
@@ -34,7 +35,7 @@ from cmiml_numba.registry import Can
 from cmiml_numba.runtime.messages import Text
 from cmiml_numba.tables.retagging import TaggedRows
 from cmiml_numba.tables.settings import TableSettings
-from cmiml_numba.text.collection import Documents, document_copies, passages_of
+from cmiml_numba.text.collection import Documents, document_copies, passages_of, text_fingerprint
 from cmiml_numba.text.finding import passage_table
 from cmiml_numba.text.folder import SUFFIXES, read_document_folder, text_files
 from cmiml_numba.text.passages import TextPassages
@@ -99,6 +100,9 @@ class DocumentEncoding(Encoding):
 
     def near_duplicates(self, items: Any, n_jobs: int | None) -> np.ndarray | None:
         return document_copies(passages_of(items))
+
+    def digests(self, items: Any) -> np.ndarray:
+        return content_digests(map(text_fingerprint, passages_of(items)))
 
     def encoder(self, options: Options) -> TextPassages:
         return TextPassages(**among(options, ("encoder", "device", "batch_size", "verbose")))

@@ -1,143 +1,211 @@
-"""The sections of ``cmiml evaluate``'s report, for a reader who does not know the field."""
+"""``cmiml evaluate``'s report, for a reader who does not know the field."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from cmiml_numba.evaluation.report.summaries import failure_notes, summary_table, tag_plot
-from cmiml_numba.metrics.annotation import ANNOTATION_METRICS
+from cmiml_numba.data.prediction import PROBABILITY_PREFIX, SCORE_PREFIX
+from cmiml_numba.evaluation.held_out import (
+    GOOD_FROM,
+    GRADES,
+    LIKE_SITE,
+    POOR_BELOW,
+    PREDICTED,
+    TRUTH,
+    HeldOut,
+    class_calls,
+    tag_verdicts,
+)
+from cmiml_numba.evaluation.report.summaries import curve_plot, tag_plot
+from cmiml_numba.evaluation.sites import FEWEST_EXAMPLES
+from cmiml_numba.metrics.annotation import chance_scores, decided_scores
+from cmiml_numba.metrics.diagnostic import balanced_accuracy
 from cmiml_numba.pages.page import Section
 from cmiml_numba.runtime.messages import listed
 
-# With fewer test items that have a tag, or that lack it, its figures are mostly luck.
-FEWEST_EXAMPLES = 5
-# A tag is good if its average precision is this far along the way from guessing to perfect, and
-# poor below that.
-_GOOD, _POOR = 0.7, 0.35
-GOOD, FAIR, POOR, GUESSING, TOO_FEW = "good", "fair", "poor", "no better than guessing", "too few examples"
-
-_MEASURES = {
-    "hamming_loss": "The share of all yes-or-no answers that are wrong. Lower is better. With many rare "
-    "tags it is small even for a model that gives none.",
-    "one_error": "The share of the {noun}s whose likeliest tag is wrong. Lower is better.",
-    "coverage": "How far down the ranked tags one must go to reach all that a {noun} has, as a share of the "
-    "list. Lower is better.",
-    "ranking_loss": "The share of the pairs of a right and a wrong tag that are ranked the wrong way round. "
-    "Lower is better.",
-    "average_precision": "Going down a {noun}'s ranked tags, the share that are right, averaged over "
-    "its right ones. With only one tag, the {noun}s are ranked instead. 1 is perfect.",
+_MOST_TAGS_SHOWN = 10  # in the curves, and by site
+# Each column of the files, with its heading in the report and its meaning.
+_COLUMNS = {
+    "label": ("tag", ""),
+    "verdict": (
+        "verdict",
+        f"Good from {GOOD_FROM:.0%} of the way from chance to perfect, and poor below {POOR_BELOW:.0%}, in the "
+        f"worst of AP by tag, sensitivity and precision. It takes {FEWEST_EXAMPLES} {{patients}} with the "
+        "tag, and as many without, to tell.",
+    ),
+    "n_known": ("{noun}s", "The test {noun}s of which it is known whether they have the tag."),
+    "n_with": ("with the tag", "The test {noun}s that have the tag."),
+    "ap_by_tag": (
+        "AP by tag",
+        "Going down the {noun}s from the likeliest, the share that have the tag, averaged over those that do.",
+    ),
+    "chance": ("by chance", "The AP by tag of a random order."),
+    "sensitivity": ("sensitivity", "Of the {noun}s that have the tag, the share that the model gives it."),
+    "specificity": (
+        "specificity",
+        "Of the {noun}s that lack the tag, the share that the model leaves it off.",
+    ),
+    "precision": ("precision", "Of the {noun}s that the model gives the tag, the share that have it."),
+    "auroc": ("AUROC", "How often a {noun} with the tag is ranked above one without. Chance is 0.5."),
+    "auroc_within_sites": ("AUROC within sites", "The same, for two {noun}s of one site."),
+    "brier": ("Brier score", "The mean squared error of the probabilities. Lower is better."),
+    "calibration_error": (
+        "calibration error",
+        "How far the probabilities are from how often they come true.",
+    ),
+    "hamming_loss": (
+        "hamming loss",
+        "The share of all yes-or-no answers that are wrong. With many rare tags it is small even for a model "
+        "that gives none.",
+    ),
+    "one_error": ("one-error", "The share of the {noun}s whose likeliest tag is wrong."),
+    "coverage": ("coverage", "How far down its ranked tags one must go to reach all that a {noun} has."),
+    "ranking_loss": ("ranking loss", "The share of the pairs of a right and a wrong tag in the wrong order."),
+    "average_precision": (
+        "AP by item",
+        "Going down a {noun}'s ranked tags, the share that are right, averaged over its right ones.",
+    ),
 }
-_BY_TAG = {
-    "verdict": f"Good from {_GOOD:.0%} of the way from guessing to perfect, and poor below {_POOR:.0%}. "
-    f"It takes {FEWEST_EXAMPLES} test {{noun}}s with the tag, and as many without, to tell.",
-    "examples": "The test {noun}s that have the tag.",
-    "average_precision": "Going down the {noun}s from the likeliest, the share that have the tag, "
-    "averaged over those that do. 1 is perfect.",
-    "guessing": "The average precision of a random order: the share of the {noun}s that have the tag.",
-    "precision": "Of the {noun}s that the model gives the tag, the share that have it.",
-    "recall": "Of the {noun}s that have the tag, the share that the model gives it.",
-    "f1": "One figure for both, their harmonic mean.",
-}
-_AS_A_TEST = {
-    "auroc": "How often a {noun} with the tag is ranked above one without. 1 is perfect.",
-    "average_precision": _BY_TAG["average_precision"],
-    "sensitivity": _BY_TAG["recall"],
-    "specificity": "Of the {noun}s that lack the tag, the share that the model leaves it off.",
-    "brier": "The mean squared error of the probabilities. Lower is better.",
-    "calibration_error": "How far the probabilities are from how often they come true. Lower is better.",
-}
 
 
-def tag_verdicts(diagnostic: pd.DataFrame, by_label: pd.DataFrame) -> pd.DataFrame:
-    """One row for each method and tag, the best first, from ``diagnostic_table``s and ``label_table``."""
-    keys = ["method", "label"]
-    ranking = diagnostic[diagnostic["measure"] == "average_precision"].set_index(keys)
-    auroc = diagnostic[diagnostic["measure"] == "auroc"].set_index(keys)
-    table = by_label.groupby(keys, sort=False)[["precision", "recall", "f1"]].mean()
-    table.insert(0, "examples", ranking["n_with"].reindex(table.index, fill_value=0))
-    table.insert(1, "average_precision", ranking["value"])
-    table.insert(2, "guessing", ranking["chance"])
-    n_without = ranking["n_known"].reindex(table.index, fill_value=0) - table["examples"]
-    has_enough = np.minimum(table["examples"], n_without) >= FEWEST_EXAMPLES
-    gain = (table["average_precision"] - table["guessing"]) / (1 - table["guessing"])
-    is_like_guessing = auroc["low"].reindex(table.index) <= 0.5
-    conditions = [~has_enough, is_like_guessing, gain < _POOR, gain < _GOOD]
-    table.insert(0, "verdict", np.select(conditions, [TOO_FEW, GUESSING, POOR, FAIR], GOOD))
-    # Without both kinds of example there is nothing to measure.
-    table.loc[(table["examples"] == 0) | (n_without == 0), "average_precision":] = np.nan
-    order = pd.DataFrame({"has_enough": has_enough, "gain": gain}).sort_values(
-        ["has_enough", "gain"], ascending=False, kind="stable"
-    )
-    return table.loc[order.index].reset_index()
+@dataclass
+class Findings:
+    """What one method's held-out predictions show."""
 
+    method: str
+    held_out: HeldOut
+    diagnostic: pd.DataFrame
+    classes: Sequence[list[str]]  # the tags of each class column
+    noun: str  # for an item
+    patients: str  # for the groups, or else the items
+    are_sites_held_out: bool
 
-def summary_section(verdicts: pd.DataFrame, protocol: str, noun: str) -> Section:
-    """A few plain sentences: what was tested, how good each model is, and which tags are not."""
-    notes = [protocol]
-    for method, rows in verdicts.groupby("method", sort=False):
-        judged = rows[rows["verdict"] != TOO_FEW]
-        if len(judged):
-            ours, guessing = judged[["average_precision", "guessing"]].mean()
-            over = f", averaged over {len(judged)} tags" * (len(judged) > 1)
-            notes.append(
-                f"When {method} ranks the {noun}s for a tag, it scores {ours:.2f}{over}. "
-                f"Guessing would score {guessing:.2f}, and a perfect model 1."
+    def __post_init__(self) -> None:
+        self.verdicts = tag_verdicts(self.held_out, self.diagnostic, self.are_sites_held_out)
+        self.judged = list(self.verdicts.index[self.verdicts.isin(GRADES)])
+        self.figures = self.diagnostic.set_index(["measure", "label"])
+
+    def summary(self) -> Iterator[str]:
+        """A few plain sentences: how good the model is, and for which tags it is not."""
+        for verdict, tags in self.verdicts.groupby(self.verdicts, sort=False):
+            yield f"{verdict.capitalize()} ({len(tags)}): {listed(list(tags.index))}."
+        if LIKE_SITE in self.verdicts.values:
+            yield (
+                "These data cannot tell whether the model sees such a tag or only the site. That takes "
+                f"{self.patients} with and without the tag from the same sites."
             )
-            recall, precision = judged[["recall", "precision"]].mean()
-            right = (
-                "" if np.isnan(precision) else f", and is right {precision:.0%} of the times that it gives it"
+        if not self.judged:
+            return
+        ours, chance = self.figures.loc["ap_by_tag"].loc[self.judged, ["value", "chance"]].mean()
+        over = f", averaged over {len(self.judged)} tags" * (len(self.judged) > 1)
+        yield f"Its AP by tag is {ours:.2f}{over}. Guessing would score {chance:.2f}, and a perfect model 1."
+        in_classes = [name for names in self.classes for name in names]
+        if tags := [name for name in self.judged if name not in in_classes]:
+            truth, given = map(self.held_out._replace(names=tags).block, (TRUTH, PREDICTED))
+            hits, misses, false = (np.sum((truth == a) & (given == b)) for a, b in ((1, 1), (1, 0), (0, 1)))
+            yield f"It finds {hits} of the {hits + misses} true tags, and gives {false} that are wrong."
+        for names in self.classes:
+            if set(names) & set(self.judged):
+                yield from self._class_sentences(self._calls(names, False), f"{self.noun}s")
+
+    def sections(self) -> Iterator[Section]:
+        yield self._tag_section()
+        for names in self.classes:
+            yield self._class_section(names, False)
+            if "group" in self.held_out.table:
+                yield self._class_section(names, True)
+        has_both = self.figures.loc["auroc", "value"].dropna().index
+        shown = self.held_out._replace(names=[name for name in self.verdicts.index if name in has_both])
+        shown = shown._replace(names=shown.names[:_MOST_TAGS_SHOWN])
+        which = [f"The {_MOST_TAGS_SHOWN} best tags are shown."] * (len(has_both) > _MOST_TAGS_SHOWN)
+        if shown.names and "site" in shown.table:
+            table = shown.measures("site").sort_values("site", kind="stable")
+            columns = ["site", "label", "n_known", "n_with", "sensitivity", "specificity", "auroc"]
+            yield self._section("By site", which, table[columns])
+        if shown.names:
+            table = self._with_intervals("auroc", "auroc_within_sites", "brier", "calibration_error")
+            section = self._section("ROC and calibration", which, table.reset_index())
+            section.plot = curve_plot(
+                shown.names, *map(shown.block, (TRUTH, SCORE_PREFIX, PROBABILITY_PREFIX))
             )
-            notes.append(f"It gives a tag to {recall:.0%} of the {noun}s that have it{right}.")
-        else:
-            notes.append(f"No tag has examples enough to tell how good {method} is.")
-        for verdict in (GOOD, FAIR, POOR, GUESSING, TOO_FEW):
-            names = rows.loc[rows["verdict"] == verdict, "label"].tolist()
-            # The worst of the poor ones matter most.
-            names = names[::-1] if verdict in (POOR, GUESSING) else names
-            to_tell = " to tell" * (verdict == TOO_FEW)
-            notes += [f"{verdict.capitalize()}{to_tell} ({len(names)}): {listed(names)}."] * bool(names)
-    return Section("In short", notes)
+            yield section
+        if len(shown.names) > 1:
+            yield self._overall_section()
+
+    def _tag_section(self) -> Section:
+        ranking = self.figures.loc["ap_by_tag"]
+        table = self._with_intervals("ap_by_tag", "sensitivity", "specificity", "precision")
+        table = table.reindex(columns=["ap_by_tag", "sensitivity", "specificity", "precision"], fill_value="")
+        table.insert(0, "verdict", self.verdicts)
+        table.insert(1, "n_with", ranking["n_with"].reindex(table.index, fill_value=0))
+        table.insert(3, "chance", ranking["chance"])
+        # Without both kinds of example there is nothing to measure.
+        table.loc[table["ap_by_tag"] == "", "chance":] = np.nan
+        notes = [f"The best come first. In brackets is a 95% interval, which counts {self.patients}."]
+        section = self._section("Each tag", notes, table.reset_index())
+        section.plot = tag_plot(ranking.loc[self.judged]) if self.judged else None
+        section.plot_leads = True
+        return section
+
+    def _calls(self, names: list[str], by_patient: bool) -> pd.DataFrame:
+        return class_calls(self.held_out._replace(names=names), by_patient)
+
+    def _class_sentences(self, calls: pd.DataFrame, plural: str) -> Iterator[str]:
+        if calls.empty:
+            return
+        truth, called = calls["truth"], calls["called"]
+        accuracy = _in_brackets(*balanced_accuracy(truth, called, calls["patient"]))
+        yield (
+            f"{np.sum(truth == called)} of the {len(calls)} {plural} get their true class. The balanced "
+            f"accuracy, which weighs the classes alike, is {accuracy}."
+        )
+        mistakes = calls.loc[truth != called, ["truth", "called"]].value_counts()
+        for (true, wrong), count in mistakes.head(1).items():
+            yield f"The commonest mistake: {count} of the {np.sum(truth == true)} {true!r} {plural} get {wrong!r}."
+
+    def _class_section(self, names: list[str], by_patient: bool) -> Section:
+        calls, plural = self._calls(names, by_patient), self.patients if by_patient else f"{self.noun}s"
+        notes = [*self._class_sentences(calls, plural)]
+        if by_patient:
+            notes.append(f"Each gets the class with the highest mean score over its {self.noun}s.")
+            n_mixed = self._calls(names, False)["patient"].nunique() - len(calls)
+            notes += [f"Left out, as their {self.noun}s differ in their true class: {n_mixed}."] * bool(
+                n_mixed
+            )
+        classes = sorted({*calls["truth"], *calls["called"]})
+        counts = pd.crosstab(calls["truth"], calls["called"]).reindex(classes, columns=classes, fill_value=0)
+        table = counts.add_prefix("gets ").rename_axis(index="true class", columns=None).reset_index()
+        return Section(f"Confusion matrix of the {plural}", notes, table if classes else None)
+
+    def _overall_section(self) -> Section:
+        truth, scores, decisions = map(self.held_out.block, (TRUTH, SCORE_PREFIX, PREDICTED))
+        rows = {self.method: decided_scores(truth, scores, decisions), "Guessing": chance_scores(truth)}
+        notes = [
+            "The measures that papers report. Lower is better, but for AP by item. “Guessing” is what random "
+            "scores get on average."
+        ]
+        return self._section("All tags together", notes, pd.DataFrame(rows).T.reset_index(names="method"), 3)
+
+    def _with_intervals(self, *measures: str) -> pd.DataFrame:
+        """One row a tag, and a column for each of these measures that there is."""
+        known = self.figures.dropna(subset="value")[["value", "low", "high"]]
+        cells = pd.Series([_in_brackets(*row) for row in known.to_numpy()], known.index, dtype=object)
+        columns = {name: cells[name] for name in measures if name in cells}
+        return pd.DataFrame(columns).reindex(self.verdicts.index).fillna("")
+
+    def _section(self, title: str, notes: list[str], table: pd.DataFrame, n_digits: int = 2) -> Section:
+        def worded(text: str) -> str:
+            return text.format(noun=self.noun, patients=self.patients)
+
+        def as_text(cell: object) -> object:
+            return f"{cell:.{n_digits}f}".replace("nan", "") if isinstance(cell, float) else cell
+
+        headings = {name: worded(_COLUMNS[name][0]) for name in table if name in _COLUMNS}
+        meanings = {headings[name]: worded(_COLUMNS[name][1]) for name in headings if _COLUMNS[name][1]}
+        return Section(title, notes, table.map(as_text).rename(columns=headings), definitions=meanings)
 
 
-def label_section(verdicts: pd.DataFrame, noun: str) -> Section:
-    table = verdicts.copy()
-    for column in table.loc[:, "average_precision":]:
-        table[column] = [f"{value:.2f}".replace("nan", "") for value in table[column]]
-    judged = verdicts[verdicts["verdict"] != TOO_FEW]
-    plot = tag_plot(judged) if len(judged) else None
-    notes = ["The best tags come first."]
-    return Section("Each tag", notes, table, plot, definitions=_worded(_BY_TAG, table, noun), plot_leads=True)
-
-
-def overall_section(results: pd.DataFrame, guessing: dict[str, float], noun: str) -> Section:
-    """``guessing`` has the measures of a model that knows only how often each tag is given."""
-    table = summary_table(results, ANNOTATION_METRICS, pd.DataFrame([{"method": "Guessing", **guessing}]))
-    notes = [
-        "The measures that papers report, as a mean ± its standard deviation if there are several splits. "
-        "“Guessing” ranks the commonest tags first, whatever it is shown.",
-        *failure_notes(results),
-    ]
-    return Section("All tags together", notes, table, definitions=_worded(_MEASURES, table, noun))
-
-
-def diagnostic_section(
-    diagnostic: pd.DataFrame, verdicts: pd.DataFrame, resampled: str, noun: str
-) -> Section:
-    """The tags that have examples of both kinds, in the order of the ``verdicts``."""
-    cells = [
-        "" if np.isnan(row.value) else f"{row.value:.2f} ({row.low:.2f} to {row.high:.2f}; {row.chance:.2f})"
-        for row in diagnostic.itertuples()
-    ]
-    keys = ["method", "label"]
-    wide = diagnostic.assign(cell=cells).pivot_table("cell", keys, "measure", "first", sort=False)
-    table = verdicts.dropna(subset="average_precision")[keys].join(wide.rename_axis(columns=None), on=keys)
-    notes = [
-        f"In brackets: a 95% interval from resampling the {resampled}, and then what guessing gets. "
-        "predictions.csv has every answer."
-    ]
-    return Section(
-        "Each tag as a diagnostic test", notes, table, definitions=_worded(_AS_A_TEST, table, noun)
-    )
-
-
-def _worded(meanings: dict[str, str], table: pd.DataFrame, noun: str) -> dict[str, str]:
-    return {column: meanings[column].format(noun=noun) for column in table if column in meanings}
+def _in_brackets(value: float, low: float, high: float) -> str:
+    return f"{value:.2f} ({low:.2f} to {high:.2f})"

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import roc_curve
 
 from cmiml_numba.evaluation.published import QUOTED
 from cmiml_numba.metrics.annotation import ANNOTATION_METRICS
@@ -72,39 +74,66 @@ def result_plot(
             _curves(axes, results, metric, varied)
         else:
             _points(axes, results, metric, ["method", *varied], quoted)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.25)
+        _plain(axes)
 
     return png_of(draw)
 
 
-def tag_plot(verdicts: pd.DataFrame) -> bytes:
-    """Each tag's average precision beside guessing's, in the table's order. Too many to name make a curve."""
-    names = list(dict.fromkeys(verdicts["label"]))
-    are_named = len(names) <= _MOST_NAMED_TAGS
+def tag_plot(ranking: pd.DataFrame) -> bytes:
+    """Each tag's AP with its interval, beside chance. Too many tags to name make a curve."""
+    places = np.arange(len(ranking)) + 1
 
     def draw(axes: Any) -> None:
-        series = [
-            (method, rows, "average_precision") for method, rows in verdicts.groupby("method", sort=False)
-        ]
-        for k, (title, rows, column) in enumerate([*series, ("Guessing", series[0][1], "guessing")]):
-            places = pd.Index(names).get_indexer(rows["label"]) + 1
-            colour = "grey" if column == "guessing" else f"C{k}"
-            points = (rows[column], places) if are_named else (places, rows[column])
-            axes.plot(
-                *points, "o", markersize=5 if are_named else 2, color=colour, label=title, clip_on=False
-            )
+        are_named = len(ranking) <= _MOST_NAMED_TAGS
+        style = {"markersize": 5 if are_named else 2, "clip_on": False}
+        axes.hlines(places, ranking["low"], ranking["high"], alpha=0.4, label="95% interval")
+        axes.plot(ranking["value"], places, "o", label="the model", **style)
+        axes.plot(ranking["chance"], places, "x", color="grey", label="by chance", **style)
+        axes.set(xlim=(0, 1), ylim=(len(ranking) + 0.7, 0.3), xlabel="AP by tag")
         if are_named:
-            axes.set_yticks(np.arange(len(names)) + 1, [name[:40] for name in names])
-            axes.set(xlim=(0, 1), ylim=(len(names) + 0.7, 0.3), xlabel="average precision")
-            axes.figure.set_figheight(1.1 + 0.22 * len(names))
+            axes.set_yticks(places, [name[:40] for name in ranking.index])
+            axes.figure.set_figheight(1.1 + 0.22 * len(ranking))
         else:
-            axes.set(ylim=(0, 1), xlabel="tags, from the best to the worst", ylabel="average precision")
-        axes.figure.legend(loc="outside upper center", ncols=4, frameon=False)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.25)
+            axes.set(ylabel="tags, from the best to the worst")
+        axes.figure.legend(loc="outside upper center", ncols=3, frameon=False)
+        _plain(axes)
 
     return png_of(draw)
+
+
+def curve_plot(names: list[str], truth: np.ndarray, scores: np.ndarray, probabilities: np.ndarray) -> bytes:
+    """Each tag's ROC curve, and beside it its calibration in five bins, if there are probabilities."""
+
+    def draw(unused: Any) -> None:
+        figure = unused.figure
+        unused.remove()
+        roc, calibration = figure.subplots(1, 2)
+        lines = []
+        for tag, known in enumerate(~np.isnan(truth.T)):
+            lines += roc.plot(*roc_curve(truth[known, tag], scores[known, tag])[:2], clip_on=False)
+            if not np.isnan(probabilities).any():
+                seen, said = calibration_curve(
+                    truth[known, tag], probabilities[known, tag], strategy="quantile"
+                )
+                calibration.plot(said, seen, "o-", markersize=4, clip_on=False)
+        roc.set(title="ROC", xlabel="1 − specificity", ylabel="sensitivity")
+        calibration.set(title="Calibration", xlabel="the model's probability", ylabel="share with the tag")
+        calibration.set_visible(bool(calibration.lines))
+        for axes in (roc, calibration):
+            axes.plot([0, 1], [0, 1], ":", color="grey")
+            axes.set(xlim=(0, 1), ylim=(0, 1))
+            _plain(axes)
+        figure.legend(
+            lines, [name[:24] for name in names], loc="outside lower center", ncols=4, frameon=False
+        )
+        figure.set_figheight(3.8)
+
+    return png_of(draw)
+
+
+def _plain(axes: Any) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
 
 
 def concept_plot(label_weights: np.ndarray, label_names: Sequence[str]) -> bytes:

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from cmiml_numba.data.near_duplicates import bag_digests
 from cmiml_numba.data.partitions import Partitions
 from cmiml_numba.data.validation import check_count, check_positive
 from cmiml_numba.kernels.graphs import check_epsilons
@@ -166,7 +167,9 @@ class CMIML(BagClassifier):
             raise ValueError("partitions must carry their own labels, and take no Y")
         bags = Training.of(bags, *bags._tags()).complete().bags
         fit, sample = fit_cmiml_on_cluster(bags, self._settings())
-        return self._keep(Training(sample.bags, sample.labels, sample.label_names, None), self._fields(fit))
+        self._keep(Training(sample.bags, sample.labels, sample.label_names, None), self._fields(fit))
+        self.seen_ = np.unique(bag_digests(bags))
+        return self
 
     def fit_held_out(self, bags: Any, Y: Any, folds: Sequence[Fold]) -> np.ndarray:
         """Fit, and also score each bag from a fit on its fold's training bags.

@@ -29,7 +29,7 @@ from cmiml_numba.models.tag_table.learned import Learned
 from cmiml_numba.models.tag_table.new_tags import new_tags_of, with_seeds
 from cmiml_numba.models.tag_table.rules import TagRules, rules_of
 from cmiml_numba.models.training import Training
-from cmiml_numba.photos.collection import Photos, check_photo_rows, listed_photos
+from cmiml_numba.photos.collection import Photos, check_photo_rows, listed_photos, photo_digests
 from cmiml_numba.photos.encoding.backbone import Backbone
 from cmiml_numba.photos.encoding.detector import DEFAULT_DETECTOR, Detector
 from cmiml_numba.photos.encoding.glances import N_DETAILS, bursts_of, pixels_of, unreadable_photos
@@ -212,7 +212,7 @@ class PhotoTagger(TableLearner):
             training = training._replace(bags=np.searchsorted(used, range(len(entries))), groups=groups)
             self._fit_table(training, partial(self._learn_from, index, phrases_of(tags), overruled))
         self._in_memory = _Memory.of(self, entries, used, index)
-        return self
+        return self._having_seen(photo_digests([entries[row] for row in used]), training.known_cells[used])
 
     def _learn_from(
         self, index: PhotoIndex, phrases: list[str], overruled: dict[int, str], training: Training
