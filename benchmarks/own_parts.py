@@ -1,29 +1,99 @@
-"""The experiments that are in neither paper, and measure only our own models. ``reproduce.py`` runs them."""
+"""The experiments that measure only our own models and their parts. ``reproduce.py`` runs them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from benchmarks import auditing, partial_tags
-from cmiml_numba.data.dataset import Dataset
+from benchmarks.own_trials import BACKGROUND_METRICS, HeuristicTrial, HidingTrial, NoisyTrial, UnseenTrial
+from cmiml_numba import CMIML, CMIMLCV, Dataset, TagAligner, Tagger, VSCAligner
 from cmiml_numba.evaluation import trials
-from cmiml_numba.evaluation.catalogue import NOISE, NOISE_COLUMNS
+from cmiml_numba.evaluation.catalogue import PAPER_NOTE
 from cmiml_numba.evaluation.experiment import Experiment, InstanceExperiment, RunSettings, TagExperiment
-from cmiml_numba.evaluation.methods import with_noise
-from cmiml_numba.evaluation.results import InstanceScores
-from cmiml_numba.evaluation.splits import bags_learned_from, fixed_or_random_split
-from cmiml_numba.evaluation.trials import Trial, fit_trial
-from cmiml_numba.metrics.alignment import alignment_scores
-from cmiml_numba.models.aligner.estimator import TagAligner
-from cmiml_numba.models.tagger.estimator import PARTS, Tagger
-from cmiml_numba.models.vsc.estimator import VSCAligner
+from cmiml_numba.evaluation.methods import OURS, VSC
+from cmiml_numba.evaluation.published import Quotation
+from cmiml_numba.evaluation.report.summaries import plain_axes
+from cmiml_numba.evaluation.trials import Trial
+from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS
+from cmiml_numba.models.tagger.estimator import PARTS
+from cmiml_numba.models.vsc.cccp import LOSSES
+from cmiml_numba.pages.page import Section, png_of
 from cmiml_numba.photos.collection import MarkedPhotos
 
-BACKGROUND_METRICS = ("hidden_unlabelled", "others_unlabelled", "others_accuracy")
 _BACKGROUNDS = ("grass", "sky", "road")
 _FEW_REPEATS = 3
+NOISE = (
+    "A share of the bags is given tags that it should not have. The AUCs say how well those are found: "
+    "by a tag's support alone, and by its suspicion, which also weighs the bag's other tags."
+)
+NOISE_COLUMNS: dict[str, Any] = {
+    "varied": ("noisy_share", "false_tags"),
+    "metrics": (*ALIGNMENT_METRICS, "suspicion_auc", "support_auc"),
+}
+
+
+def graph_methods(data: Dataset) -> dict[str, Any]:
+    """Fig. 4."""
+    single = {"zero": 0, "mean": "mean", "chosen": "auto"}
+    return {"CMIMLCV": CMIMLCV()} | {
+        f"CMIMLCV-{name}": CMIMLCV(epsilons=value) for name, value in single.items()
+    }
+
+
+def half_the_labels(data: Dataset) -> int:
+    return (min(len(data.label_names), len(data)) + 1) // 2
+
+
+def concept_methods(data: Dataset) -> dict[str, Any]:
+    """Fig. 5."""
+    return {
+        "CMIMLCV": CMIMLCV(),
+        "CMIMLCV-half": CMIMLCV(half_the_labels(data)),
+        "CMIMLCV-no-concepts": CMIMLCV(0),
+    }
+
+
+def _varying(name: str, values: Sequence[Any]) -> list[Trial]:
+    return [
+        Trial(trial.method, VSCAligner(**trial.estimator.get_params() | {name: value}), {name: value})
+        for trial in VSC
+        for value in values
+    ]
+
+
+def top_t_trials(data: Dataset) -> list[Trial]:
+    """Fig. 3."""
+    return _varying("n_candidates", range(1, 7))
+
+
+def loss_trials(data: Dataset) -> list[Trial]:
+    """Tables V and VI."""
+    return _varying("loss", LOSSES)
+
+
+def pairwise_trials(data: Dataset) -> list[Trial]:
+    return _varying("pairwise", (0.0, 0.01, 0.03, 0.1, 0.3, 1.0))
+
+
+def candidate_trials(data: Dataset) -> list[Trial]:
+    """Tables I and II."""
+    return VSC + [HeuristicTrial(f"{trial.method}-heuristic-reads-truth", trial.estimator) for trial in VSC]
+
+
+def noise_trials(data: Dataset) -> list[Trial]:
+    """Fig. 4."""
+    levels = [(0.0, 0), *((share, count) for share in (0.1, 0.15, 0.2) for count in (1, 2, 3, 4))]
+    return with_noise([OURS, VSC[0]], levels)
+
+
+def with_noise(trials: Sequence[Trial], levels: Sequence[tuple[float, int]]) -> list[Trial]:
+    return [
+        NoisyTrial(trial.method, trial.estimator, {"noisy_share": share, "false_tags": count})
+        for trial in trials
+        for share, count in levels
+    ]
 
 
 def part_methods(data: Dataset) -> dict[str, Any]:
@@ -40,70 +110,71 @@ def part_trials(data: Dataset) -> list[Trial]:
         "one-round": {"n_rounds": 1},
     }
     trials = [Trial(f"TagAligner-{name}", TagAligner(**values)) for name, values in settings.items()]
-    return with_noise([Trial("TagAligner", TagAligner()), *trials], [(0.0, 0), (0.2, 4)])
+    return with_noise([OURS, *trials], [(0.0, 0), (0.2, 4)])
 
 
 def background_trials(data: Dataset) -> list[Trial]:
     """Each background class is hidden in turn; in data without them, the commonest label."""
     names = [name for name in _BACKGROUNDS if name in data.label_names]
     return [
-        Trial(
-            "TagAligner-none",
-            TagAligner(allow_none=True),
-            {"hidden": name},
-            hidden=data.label_names.index(name),
-            score=on_hidden_class,
-        )
+        HidingTrial("TagAligner-none", TagAligner(allow_none=True), {"hidden": name})
         for name in names or [data.label_names[data.labels.sum(axis=0).argmax()]]
     ]
 
 
 def unseen_trials(data: Dataset) -> list[Trial]:
-    models = Tagger(), TagAligner(), VSCAligner()
-    return [Trial(type(model).__name__, model, score=on_unseen_bags) for model in models]
+    return [UnseenTrial(type(model).__name__, model) for model in (Tagger(), TagAligner(), VSCAligner())]
 
 
-def on_unseen_bags(
-    data: Dataset, trial: Trial, repeat: int, seed: int, is_test: np.ndarray | None
-) -> pd.Series:
-    """The estimator labels test bags, and is given none of their tags."""
-    train, test = fixed_or_random_split(len(data), seed, repeat, is_test)
-    bags, truth = bags_learned_from(data, train), data.subset(test)
-    model, _ = fit_trial(Dataset(bags[train], data.labels[train]), trial, repeat, seed)
-    return alignment_scores(truth.instance_labels, model.predict_instances(bags[test]), truth.pixel_counts)
-
-
-def on_hidden_class(
-    data: Dataset, trial: Trial, repeat: int, seed: int, is_test: np.ndarray | None
-) -> pd.Series:
-    assert trial.hidden is not None
-    model, _ = fit_trial(data, trial, repeat, seed)
-    return background_scores(data.instance_labels, model.instance_labels_, trial.hidden, data.pixel_counts)
-
-
-def background_scores(
-    instance_labels: Any, predicted: np.ndarray, hidden: int, pixel_counts: Any = None
-) -> pd.Series:
-    """With the label ``hidden`` removed from the tags: how much of it, and of the rest, stays unlabelled.
-
-    The third value is the accuracy on the rest. All are shares of pixels if known, and otherwise of regions.
-    """
-    counts = pixel_counts
-    if counts is None:
-        counts = np.asarray(instance_labels)[:, None] == np.arange(
-            max(hidden, predicted.max(), max(instance_labels)) + 1
+class ConceptExperiment(TagExperiment):
+    def illustrations(self, data: Dataset, settings: RunSettings) -> Iterator[Section]:
+        model = CMIML(half_the_labels(data)).fit(data.bags, data.labels)
+        note = (
+            f"S of a CMIML with {model.n_concepts_} concepts on all the bags. Red is positive, blue negative."
         )
-    of_hidden, of_others = counts[:, hidden], counts.sum(axis=1) - counts[:, hidden]
-    answered = np.flatnonzero((predicted >= 0) & (predicted != hidden))
-    values = (
-        of_hidden[predicted < 0].sum() / of_hidden.sum(),
-        of_others[predicted < 0].sum() / of_others.sum(),
-        counts[answered, predicted[answered]].sum() / of_others.sum(),
-    )
-    return pd.Series(values, index=BACKGROUND_METRICS, dtype=float)
+        plot = concept_plot(model.label_weights_, data.label_names)
+        yield Section(f"{data.name}: which labels share which concepts", [note], plot=plot)
 
 
-@dataclass(frozen=True)
+def concept_plot(label_weights: np.ndarray, label_names: Sequence[str]) -> bytes:
+    """S (c, E), each concept scaled to its largest weight, and the labels grouped by their main concept."""
+    shown = label_weights / np.maximum(np.abs(label_weights).max(axis=1, keepdims=True), 1e-300)
+    order = np.argsort(np.abs(shown).argmax(axis=0), kind="stable")
+
+    def draw(axes: Any) -> None:
+        axes.imshow(shown[:, order].T, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto", interpolation="none")
+        axes.set_yticks(range(len(order)), [label_names[label] for label in order])
+        axes.set(xticks=range(0, len(shown), len(shown) // 20 + 1), xlabel="concept")
+        axes.figure.set_figheight(1 + 0.17 * len(order))
+
+    return png_of(draw)
+
+
+class Sweep(InstanceExperiment):
+    """Its last varied column holds numbers, and is the x axis of a curve for each method."""
+
+    def section(self, table: pd.DataFrame, data: Dataset, quoted: Quotation) -> Section:
+        section = super().section(table, data, quoted)
+        section.plot = png_of(lambda axes: _curves(axes, table, self.plotted, self.varied))
+        return section
+
+
+def _curves(axes: Any, results: pd.DataFrame, metric: str, varied: Sequence[str]) -> None:
+    *grouping, x = varied
+    steps = sorted(results[x].unique())
+    for (method, *values), rows in results.groupby(["method", *grouping], sort=False):
+        scores = rows.groupby(x)[metric]
+        name = ", ".join(
+            [method, *(f"{key.replace('_', ' ')} {v}" for key, v in zip(grouping, values, strict=True))]
+        )
+        positions = [steps.index(step) for step in scores.mean().index]
+        axes.errorbar(positions, scores.mean(), scores.std().fillna(0), marker="o", capsize=2, label=name)
+    axes.set_xticks(range(len(steps)), [f"{step:g}" for step in steps])
+    axes.set(xlabel=x.replace("_", " "), ylabel=metric.replace("_", " "))
+    axes.figure.legend(loc="outside right center", frameon=False)
+    plain_axes(axes)
+
+
 class AuditExperiment(Experiment[Dataset | MarkedPhotos]):
     """Which of the training tags are wrong."""
 
@@ -112,16 +183,14 @@ class AuditExperiment(Experiment[Dataset | MarkedPhotos]):
     def method_names(self, data: Dataset | MarkedPhotos) -> list[str]:
         return auditing.audit_methods(data)
 
-    def run(self, data: Dataset | MarkedPhotos, settings: RunSettings) -> InstanceScores:
+    def run(self, data: Dataset | MarkedPhotos, settings: RunSettings) -> pd.DataFrame:
         train = data if settings.is_test is None else data.subset(~settings.is_test)
-        methods = list(filter(settings.includes, self.method_names(data)))
-        table = auditing.run_audit(
+        methods = self.chosen(data, settings)
+        return auditing.run_audit(
             train, methods, settings.repeats or trials.REPEATS, settings.seed, settings.n_jobs
         )
-        return InstanceScores(self.title, self.note, table, (), auditing.AUDIT_METRICS, "dropped")
 
 
-@dataclass(frozen=True)
 class PartialExperiment(Experiment[Dataset | MarkedPhotos]):
     """Which tags unseen items have, if some training tags are missing."""
 
@@ -130,16 +199,14 @@ class PartialExperiment(Experiment[Dataset | MarkedPhotos]):
     def method_names(self, data: Dataset | MarkedPhotos) -> list[str]:
         return partial_tags.table_learners(data)
 
-    def run(self, data: Dataset | MarkedPhotos, settings: RunSettings) -> InstanceScores:
-        methods = list(filter(settings.includes, self.method_names(data)))
+    def run(self, data: Dataset | MarkedPhotos, settings: RunSettings) -> pd.DataFrame:
+        methods = self.chosen(data, settings)
         repeats = settings.repeats or _FEW_REPEATS
-        table = partial_tags.run_partial(
+        return partial_tags.run_partial(
             data, methods, repeats, settings.seed, settings.n_jobs, settings.is_test
         )
-        return InstanceScores(self.title, self.note, table, ("case",), partial_tags.PARTIAL_METRICS, "recall")
 
 
-@dataclass(frozen=True)
 class GroupExperiment(Experiment[Dataset]):
     """What near copies of one bag do to a score and to the audit."""
 
@@ -148,26 +215,50 @@ class GroupExperiment(Experiment[Dataset]):
     def method_names(self, data: Dataset) -> list[str]:
         return partial_tags.table_learners(data)
 
-    def run(self, data: Dataset, settings: RunSettings) -> InstanceScores:
-        methods = list(filter(settings.includes, self.method_names(data)))
-        table = partial_tags.run_groups(
+    def run(self, data: Dataset, settings: RunSettings) -> pd.DataFrame:
+        methods = self.chosen(data, settings)
+        return partial_tags.run_groups(
             data, methods, settings.repeats or _FEW_REPEATS, settings.seed, settings.n_jobs
-        )
-        return InstanceScores(
-            self.title, self.note, table, ("case",), partial_tags.GROUP_METRICS, "coin_auroc"
         )
 
 
 OWN_EXPERIMENTS: dict[str, Experiment] = {
+    "graphs": TagExperiment(
+        "Three graphs against one",
+        "The single graphs have ε = 0, each bag's mean distance, and a searched ε (the paper's Fig. 4).",
+        graph_methods,
+    ),
+    "concepts": ConceptExperiment(
+        "Latent concepts", "“half” has half as many concepts as labels (the paper's Fig. 5).", concept_methods
+    ),
+    "top-t": Sweep(
+        "The number of candidates, T",
+        f"The paper's Fig. 3 has its best at T = 4; its values are not printed. {PAPER_NOTE}",
+        top_t_trials,
+        varied=("n_candidates",),
+    ),
+    "candidates": InstanceExperiment(
+        "Candidate sets",
+        "The heuristic sets READ THE GROUND TRUTH: each region's true label and three others at random. "
+        f"They are no usable method. {PAPER_NOTE}",
+        candidate_trials,
+    ),
+    "losses": InstanceExperiment(
+        "The soft loss against the 0/1 loss", PAPER_NOTE, loss_trials, varied=("loss",)
+    ),
+    "noise": Sweep("False tags", NOISE, noise_trials, **NOISE_COLUMNS),
+    "pairwise": Sweep(
+        "The weight of the pairwise term, α", PAPER_NOTE, pairwise_trials, varied=("pairwise",)
+    ),
     "tagger-parts": TagExperiment("Tagger's parts", "Each part alone, and each left out.", part_methods),
-    "aligner-parts": InstanceExperiment("TagAligner's parts", NOISE, part_trials, *NOISE_COLUMNS),
+    "aligner-parts": Sweep("TagAligner's parts", NOISE, part_trials, **NOISE_COLUMNS),
     "none": InstanceExperiment(
         "None of these tags",
         "One class is hidden from the tags. Its pixels should stay unlabelled, and the others' should not.",
         background_trials,
-        ("hidden",),
-        BACKGROUND_METRICS,
-        "hidden_unlabelled",
+        varied=("hidden",),
+        metrics=BACKGROUND_METRICS,
+        plotted="hidden_unlabelled",
         n_illustrated=1,
     ),
     "unseen": InstanceExperiment(
@@ -182,12 +273,17 @@ OWN_EXPERIMENTS: dict[str, Experiment] = {
         "tenth are swapped for tags that often occur with them. The first four columns are the average "
         "precision of finding the changed cells, among the given tags or the absent ones. The last two are "
         "for the cells with suspicion above ½, in the worst of the three.",
+        metrics=auditing.AUDIT_METRICS,
+        plotted="dropped",
         uses_fixed_split=True,
     ),
     "partial": PartialExperiment(
         "Partly tagged collections",
         "A third of the training cells, or of the rows, lose their tags. “Cells taken as absent” and “rows "
         "left out” are for comparison: the first is told something false, and the second is told which rows.",
+        metrics=partial_tags.PARTIAL_METRICS,
+        plotted="recall",
+        varied=("case",),
         uses_fixed_split=True,
     ),
     "groups": GroupExperiment(
@@ -195,5 +291,8 @@ OWN_EXPERIMENTS: dict[str, Experiment] = {
         "Up to 200 bags are each copied three times with noise. A coin is tossed for each group, so an "
         "honest “coin auroc” is ½. False tags are added to whole groups, and “wrong tags found” is the "
         "average precision of the audit for them.",
+        metrics=partial_tags.GROUP_METRICS,
+        plotted="coin_auroc",
+        varied=("case",),
     ),
 }

@@ -134,17 +134,17 @@ class Evaluation:
             return []
         values = sorted(set(sites.names))
         return [
-            f"A model may learn the site in place of the tags, so the verdict asks whether it tells apart "
-            f"{self.tested.medium.plural} with the same {' and '.join(map(repr, sites.titles))}. "
-            f"The {len(values)} sites are {listed(values)}. If that column only follows from the tags, name "
-            f"another with --site-column, or give --site-column {NO_SITES}."
+            f"The sites are the {len(values)} values of {sites.titles[0]!r}: {listed(values)}. A model may "
+            f"learn those in place of the tags, so it must also tell apart {self.tested.medium.plural} that "
+            f"agree in {listed(sites.titles)}. If these are no sites, but follow from the tags, give "
+            f"--site-column with the right column or {NO_SITES!r}."
         ]
 
 
 def on_splits(
     taggers: Mapping[str, AutoTagger], cohort: Cohort, repeats: int, seed: int, n_jobs: int
 ) -> Evaluation:
-    """Every model on the same splits: by site, or else at random, so that three in a row test each item once."""
+    """Every model on the same splits: by site, or else at random. Three of those test each item once."""
     items, medium = cohort.items, cohort.medium
     if len(items) < 3:
         raise ValueError(f"at least 3 {medium.plural} are needed to split them for an evaluation")
@@ -187,7 +187,7 @@ def on_splits(
 def on_test_items(taggers: Mapping[str, AutoTagger], train: Cohort, test: Cohort, path: Path) -> Evaluation:
     """Every model fitted on all of ``train``, and scored on ``test``, which was read from ``path``."""
     names = train.items.label_names
-    truth = in_label_order(test.items, names, path, "test_tags")
+    truth = in_label_order(test.items, names, train.items.tags.classes, path, "test_tags")
     outcomes = [_tested(name, tagger, train.items, test.items, truth) for name, tagger in taggers.items()]
     protocol = f"Trained on {train}, and tested on {test} in {path.name} that are new to the model."
     return Evaluation(outcomes, test, names, train.items.tags.classes, [protocol])
@@ -195,16 +195,16 @@ def on_test_items(taggers: Mapping[str, AutoTagger], train: Cohort, test: Cohort
 
 def of_saved_model(model: AutoTagger, file: Path, test: Cohort, path: Path) -> Evaluation:
     names, estimator = model.label_names_, model._estimator()
-    truth = in_label_order(test.items, names, path, "tags")
-    outcome = Outcome(model._chain().method, 0, truth, **scores_of(model, test.items, len(names)))
     columns = rules_of(estimator).class_column
     classes = [np.array(names)[columns == column].tolist() for column in range(columns.max() + 1)]
     classes = classes or [own for own in test.items.tags.classes if set(own) == set(names)]
+    truth = in_label_order(test.items, names, classes, path, "tags")
+    outcome = Outcome(model._chain().method, 0, truth, **scores_of(model, test.items, len(names)))
     protocol = f"{file.name}, tested on {test} that it was not fitted on."
     if not hasattr(estimator, "seen_"):
         protocol = (
             f"{file.name}, tested on {test}. An earlier release saved it, with no record of what it was "
-            "fitted on: if that was any of these, the figures are too good. Fit it again to have that checked."
+            "fitted on. If that was any of these, the figures are too good: fit it again to find out."
         )
     return Evaluation([outcome], test, names, classes, [protocol])
 
@@ -255,10 +255,13 @@ def _tested(name: str, tagger: AutoTagger, train: Collection, test: Collection, 
     return attempt(name, 0, truth, partial(fit_and_score, tagger, train, train.tags, test))
 
 
-def in_label_order(test: Collection, names: list[str], path: Path, flag: str) -> np.ndarray:
+def in_label_order(
+    test: Collection, names: list[str], classes: Sequence[list[str]], path: Path, flag: str
+) -> np.ndarray:
     """(n_test, n_labels) under the training names: as spelt, else in any letter case and spacing.
 
-    A tag that the test items' table lacks may not have been looked for, and is unknown.
+    A tag that the test items' table lacks may not have been looked for, and is unknown. But an item
+    that has one of the ``classes`` lacks the others.
     """
     matches = match_names(test.label_names, names)
     spelt = [
@@ -270,8 +273,12 @@ def in_label_order(test: Collection, names: list[str], path: Path, flag: str) ->
             + option(flag)
         )
     warn_of(path, "labels left out, as they are unknown in training", sorted(set(spelt) - set(names)))
-    warn_of(path, "training labels that it lacks, which are not scored", sorted(set(names) - set(spelt)))
     is_same = np.equal.outer(spelt, names)
     present = (test.labels == 1) @ is_same
-    marks = np.where(np.isnan(test.labels) @ is_same & ~present, np.nan, present)
-    return compact(np.where(is_same.any(axis=0), marks, np.nan))
+    marks = np.where((np.isnan(test.labels) @ is_same & ~present) | ~is_same.any(axis=0), np.nan, present)
+    for column in classes:
+        cells = np.ix_(present[:, np.isin(names, column)].any(axis=1), np.isin(names, column))
+        marks[cells] = present[cells]
+    unscored = np.array(names)[np.isnan(marks).all(axis=0)].tolist()
+    warn_of(path, "tags that it lacks, which are not scored", unscored)
+    return compact(marks)

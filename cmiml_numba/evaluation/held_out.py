@@ -65,8 +65,17 @@ class HeldOut(NamedTuple):
         """The :func:`diagnostic_table` of each set of rows that agree in these columns."""
         tables = []
         for values, part in self.by(*keys):
-            arrays = list(map(part.block, _FIELDS))
-            table = diagnostic_table(self.names, *arrays, part.patients, part.strata, with_intervals)
+            truth, scores, decisions, probabilities = map(part.block, _FIELDS)
+            table = diagnostic_table(
+                self.names,
+                truth,
+                scores,
+                decisions,
+                probabilities,
+                part.patients,
+                part.strata,
+                with_intervals,
+            )
             tables.append(pd.DataFrame(values, index=table.index).join(table))
         return pd.concat(tables, ignore_index=True)
 
@@ -86,7 +95,8 @@ def tag_verdicts(held_out: HeldOut, diagnostic: pd.DataFrame, are_sites_held_out
         diagnostic.pivot(index="label", columns="measure", values=column).reindex(held_out.names)
         for column in ("value", "low", "high", "chance")
     )
-    gain = ((value - chance) / (1 - chance))[["ap_by_tag", "sensitivity", "precision"]].min(axis=1)
+    graded = ["ap_by_tag", "auroc_within_sites", "sensitivity", "precision"]
+    gain = ((value - chance) / (1 - chance)).filter(graded).min(axis=1)
     truth, strata = held_out.block(TRUTH), held_out.strata
     is_rare = telling_examples(truth, held_out.patients, np.zeros(len(truth))) < FEWEST_EXAMPLES
     if strata is None:

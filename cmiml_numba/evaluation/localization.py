@@ -11,7 +11,6 @@ from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import make_pipeline
 
-from cmiml_numba.evaluation.results import Examples
 from cmiml_numba.metrics import localization
 from cmiml_numba.metrics.finding import mean_average_precision
 from cmiml_numba.photos.collection import MarkedPhotos
@@ -36,6 +35,16 @@ LOCALIZATION_METRICS = (
 N_EXAMPLES = 6  # of each of the good, the typical and the worst photos
 EDGE_REACH = 5  # pixels
 _WORTH_LOCATING = 0.05  # the least probability of a tag whose boxes are ranked
+
+
+class Examples(NamedTuple):
+    """A few test photos with one method's maps."""
+
+    method: str
+    kind: str  # "good", "typical" or "worst"
+    photos: MarkedPhotos
+    maps: list[PhotoMaps]
+    scores: np.ndarray  # (n_photos,) what they were ranked by
 
 
 class Located(NamedTuple):

@@ -1,4 +1,4 @@
-"""Sites, scanners and batches: whatever has few values and goes with the tags, so that a model may learn it."""
+"""Sites, scanners and batches: whatever has few values and goes with the tags, which a model may learn."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -29,6 +29,7 @@ from cmiml_numba.models.tag_problems import ignoring_tag_warnings
 from cmiml_numba.photos.encoding.regions import PhotoRegions
 from cmiml_numba.registry import entry_of
 from cmiml_numba.runtime.cache import cached
+from cmiml_numba.runtime.messages import listed
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.threads import blas_threads
 
@@ -184,7 +185,7 @@ def _scores(model: Any, test: Any, n_labels: int) -> np.ndarray:
     if not hasattr(model, "predict_proba"):
         if not hasattr(model, "predict"):
             raise ValueError(
-                f"it has none of {', '.join(_OF_BAGS)}; and to be scored by one of {', '.join(_OF_INSTANCES)}, it needs data with instance labels"
+                f"it has none of {listed(_OF_BAGS)}; {listed(_OF_INSTANCES)} need data with instance labels"
             )
         return np.asarray(model.predict(test), dtype=float)
     chances, classes = model.predict_proba(test), getattr(model, "classes_", None)

@@ -1,6 +1,6 @@
 """The alignment paper's protocol: a method labels the very bags that it learned from, given their tags."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from joblib import delayed
 from sklearn.base import clone
-from sklearn.metrics import roc_auc_score
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.dataset import Dataset
@@ -16,8 +15,6 @@ from cmiml_numba.data.validation import check_count
 from cmiml_numba.evaluation.workers import streaming
 from cmiml_numba.metrics.alignment import alignment_scores
 from cmiml_numba.models.tag_problems import ignoring_tag_warnings
-from cmiml_numba.models.vsc.cccp import top_candidates
-from cmiml_numba.registry import Can, entry_of
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.threads import blas_threads
 
@@ -32,27 +29,30 @@ class Trial:
     estimator: Any
     columns: dict[str, Any] = field(default_factory=dict)  # what the experiment varies
     feature_prefix: str = ""  # only features whose names start with it are used
-    heuristic: bool = False  # the candidate sets are drawn from the ground truth
     placed: bool = False  # ``fit`` is given the regions' positions, where the data are photos
-    noise: tuple[float, int] = (0.0, 0)  # the share of bags, and the false tags on each
-    hidden: int | None = None  # a label that is taken out of the tags
-    score: Callable[..., pd.Series] | None = None  # in place of ``_scores``, with its arguments
 
+    def fit(self, data: Dataset, repeat: int, seed: int) -> tuple[Any, np.ndarray]:
+        """The fitted estimator, and the tags that it was given."""
+        rng = np.random.default_rng([seed, repeat])
+        estimator, state = clone(self.estimator), int(rng.integers(2**31))
+        if "random_state" in estimator.get_params():
+            estimator.set_params(random_state=state)
+        kept = [name.startswith(self.feature_prefix) for name in data.feature_names]
+        bags = Bags.from_instances(data.bags.instances[:, kept], data.bags.offsets)
+        labels, arguments = self.given(data, rng)
+        # One BLAS thread gives the same bits however many jobs there are.
+        with blas_threads(1), ignoring_tag_warnings():
+            return estimator.fit(bags, labels, **arguments), labels
 
-def add_false_tags(labels: np.ndarray, share: float, count: int, rng: np.random.Generator) -> np.ndarray:
-    """A copy in which ``share`` of the bags have ``count`` more tags, or as many as they lacked."""
-    noisy = labels.copy()
-    for bag in rng.permutation(len(labels))[: round(share * len(labels))]:
-        noisy[bag, rng.permutation(np.flatnonzero(labels[bag] == 0))[:count]] = 1
-    return noisy
+    def given(self, data: Dataset, rng: np.random.Generator) -> tuple[np.ndarray, dict[str, Any]]:
+        """The tags, and the other arguments of ``fit``."""
+        if self.placed and data.origin is not None:
+            return data.labels, {"positions": region_centres(data.origin.regions.masks(data.origin.photos))}
+        return data.labels, {}
 
-
-def heuristic_candidates(instance_labels: Any, n_labels: int, rng: np.random.Generator) -> np.ndarray:
-    """(K, L) each region's TRUE label and three others at random; four at random for a void region."""
-    priority = rng.random((len(instance_labels), n_labels)) + (
-        instance_labels[:, None] == np.arange(n_labels)
-    )
-    return top_candidates(priority, np.ones(priority.shape, dtype=bool), 4)
+    def scores(self, data: Dataset, repeat: int, seed: int, is_test: np.ndarray | None) -> pd.Series:
+        model, _ = self.fit(data, repeat, seed)
+        return alignment_scores(data.instance_labels, model.instance_labels_, data.pixel_counts)
 
 
 def region_centres(masks: Sequence[np.ndarray]) -> np.ndarray:
@@ -81,42 +81,9 @@ def run_trials(
     if data.instance_labels is None:
         raise ValueError(f"{data.name} has no instance labels to score an alignment against")
     runs = [(trial, repeat) for trial in trials for repeat in range(check_count("repeats", repeats))]
-    scores = streaming(n_jobs)(
-        delayed(trial.score or _scores)(data, trial, repeat, seed, is_test) for trial, repeat in runs
-    )
+    scores = streaming(n_jobs)(delayed(trial.scores)(data, repeat, seed, is_test) for trial, repeat in runs)
     counted = progress(scores, data.name, total=len(runs), unit="fit")
     return pd.DataFrame(
         {"dataset": data.name, "method": trial.method, "repeat": repeat, **trial.columns, **values}
         for values, (trial, repeat) in zip(counted, runs, strict=True)
     )
-
-
-def fit_trial(data: Dataset, trial: Trial, repeat: int, seed: int) -> tuple[Any, np.ndarray]:
-    """The fitted estimator, and the tags that it was given."""
-    rng = np.random.default_rng([seed, repeat])
-    estimator, state = clone(trial.estimator), int(rng.integers(2**31))
-    if "random_state" in estimator.get_params():
-        estimator.set_params(random_state=state)
-    kept = [name.startswith(trial.feature_prefix) for name in data.feature_names]
-    bags = Bags.from_instances(data.bags.instances[:, kept], data.bags.offsets)
-    labels, extra = add_false_tags(data.labels, *trial.noise, rng), {}
-    if trial.hidden is not None:
-        labels[:, trial.hidden] = 0
-    if trial.heuristic:
-        extra["candidates"] = heuristic_candidates(data.instance_labels, labels.shape[1], rng)
-    if trial.placed and data.origin is not None:
-        extra["positions"] = region_centres(data.origin.regions.masks(data.origin.photos))
-    # One BLAS thread gives the same bits however many jobs there are.
-    with blas_threads(1), ignoring_tag_warnings():
-        return estimator.fit(bags, labels, **extra), labels
-
-
-def _scores(data: Dataset, trial: Trial, repeat: int, seed: int, is_test: np.ndarray | None) -> pd.Series:
-    model, labels = fit_trial(data, trial, repeat, seed)
-    scores = alignment_scores(data.instance_labels, model.instance_labels_, data.pixel_counts)
-    is_false = (labels > data.labels)[labels > 0]
-    entry = entry_of(model)
-    if is_false.any() and entry is not None and entry.can(Can.AUDIT):
-        scores["suspicion_auc"] = roc_auc_score(is_false, model.suspicion_[labels > 0])
-        scores["support_auc"] = roc_auc_score(is_false, -model.support_[labels > 0])
-    return scores

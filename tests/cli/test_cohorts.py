@@ -8,7 +8,7 @@ import pytest
 
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
-from cmiml_numba.evaluation.splits import Splits
+from cmiml_numba.evaluation.splits import random_splits
 
 
 def cmiml(line):
@@ -78,7 +78,7 @@ def test_compare_holds_patients_out_whole():
 
 def test_no_third_is_empty_however_large_a_group():
     groups = np.r_[np.zeros(50, dtype=int), 1, 2]
-    tested = [set(groups[Splits(52, 0, groups, rotates=True).at(repeat)[1]]) for repeat in range(3)]
+    tested = [set(groups[test]) for _, test in random_splits(52, 0, 3, groups, rotates=True)]
     assert sorted(map(list, tested)) == [[0], [1], [2]]
 
 

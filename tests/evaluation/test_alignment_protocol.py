@@ -1,8 +1,9 @@
 import numpy as np
 
+from benchmarks.own_trials import add_false_tags, heuristic_candidates
 from cmiml_numba import Dataset
 from cmiml_numba.evaluation import methods
-from cmiml_numba.evaluation.trials import add_false_tags, heuristic_candidates, run_trials
+from cmiml_numba.evaluation.trials import run_trials
 
 
 def test_false_tags_are_added_and_none_removed(digits):

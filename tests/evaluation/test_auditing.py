@@ -6,7 +6,7 @@ import data_loaders
 import reproduce
 from benchmarks import auditing
 from benchmarks.auditing import audit_scores
-from cmiml_numba.evaluation.catalogue import EXPERIMENTS
+from benchmarks.own_parts import OWN_EXPERIMENTS
 from cmiml_numba.evaluation.experiment import RunSettings
 
 # Tags 0 and 1 occur together, and so do 2 and 3.
@@ -49,7 +49,7 @@ def test_the_experiment(tmp_path):
 def test_the_experiments_on_partial_tags_and_on_groups():
     data = data_loaders.load("digits").subset(slice(90))
     settings = RunSettings(repeats=1, only=["TagFinder"], n_jobs=1)
-    recalls = EXPERIMENTS["partial"].run(data, settings).table.set_index("case")["recall"]
+    recalls = OWN_EXPERIMENTS["partial"].run(data, settings).set_index("case")["recall"]
     assert recalls["cells unknown"] > recalls["cells taken as absent"]
-    coins = EXPERIMENTS["groups"].run(data, settings).table.set_index("case")["coin_auroc"]
+    coins = OWN_EXPERIMENTS["groups"].run(data, settings).set_index("case")["coin_auroc"]
     assert coins["groups used"] < 0.7 < coins["groups ignored"]

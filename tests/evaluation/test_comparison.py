@@ -14,10 +14,9 @@ from sklearn.preprocessing import FunctionTransformer
 import cmiml_numba as cm
 from cmiml_numba import CMIML, Dataset, PhotoRegions, annotation_scores, compare, read_photos
 from cmiml_numba.baselines import Tuned
+from cmiml_numba.evaluation.catalogue import EXPERIMENTS
 from cmiml_numba.evaluation.comparison import with_differences
 from cmiml_numba.evaluation.published import quotation
-from cmiml_numba.evaluation.report.experiments import score_section
-from cmiml_numba.evaluation.results import TagScores
 from cmiml_numba.evaluation.splits import random_split
 from cmiml_numba.evaluation.workers import affordable_workers
 from cmiml_numba.linear.folds import check_groups
@@ -97,7 +96,7 @@ def test_a_failure_is_reported_and_costs_nothing_else(digits):
     results = compare({"own": Own(), "ours": CMIML()}, digits, 2, n_jobs=1)
     assert results["error"].tolist() == ["", "", "RuntimeError: out of luck", ""]
     assert results["average_precision"].isna().tolist() == [False, False, True, False]
-    section = score_section(TagScores("", "", results), digits, quotation("compare", "Scene"))
+    section = EXPERIMENTS["compare"].section(results, digits, quotation("compare", "Scene"))
     assert "own FAILED on splits [1]: RuntimeError: out of luck" in section.notes
     assert section.table["splits"].tolist()[:3] == ["1", "2", ""]
     assert "DBA (quoted)" in section.table["method"].tolist()

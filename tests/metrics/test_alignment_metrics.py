@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.own_parts import background_scores
+from benchmarks.own_trials import background_scores
 from cmiml_numba import alignment_scores
 from cmiml_numba.metrics.alignment import best_pixel_accuracy
 

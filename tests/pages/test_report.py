@@ -3,7 +3,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from cmiml_numba.evaluation.report.summaries import concept_plot, result_plot
+from benchmarks.own_parts import concept_plot
+from cmiml_numba.evaluation.report.summaries import result_plot
 from cmiml_numba.pages.page import Picture, Section, write_report
 from cmiml_numba.pages.sections import suspect_sections
 from cmiml_numba.pages.tables import write_result

@@ -31,15 +31,15 @@ _COLUMNS = {
     "label": ("tag", ""),
     "verdict": (
         "verdict",
-        f"Good from {GOOD_FROM:.0%} of the way from chance to perfect, and poor below {POOR_BELOW:.0%}, in the "
-        f"worst of AP by tag, sensitivity and precision. It takes {FEWEST_EXAMPLES} {{patients}} with the "
-        "tag, and as many without, to tell.",
+        f"Good from {GOOD_FROM:.0%} of the way from chance to perfect, and poor below {POOR_BELOW:.0%}, in "
+        "the worst of AP by tag, sensitivity, precision and any AUROC within sites. It takes "
+        f"{FEWEST_EXAMPLES} {{patients}} with the tag, and as many without, to tell.",
     ),
     "n_known": ("{noun}s", "The test {noun}s of which it is known whether they have the tag."),
     "n_with": ("with the tag", "The test {noun}s that have the tag."),
     "ap_by_tag": (
         "AP by tag",
-        "Going down the {noun}s from the likeliest, the share that have the tag, averaged over those that do.",
+        "Going down the {noun}s from the likeliest, the share with the tag, averaged over those with it.",
     ),
     "chance": ("by chance", "The AP by tag of a random order."),
     "sensitivity": ("sensitivity", "Of the {noun}s that have the tag, the share that the model gives it."),
@@ -163,7 +163,8 @@ class Findings:
         )
         mistakes = calls.loc[truth != called, ["truth", "called"]].value_counts()
         for (true, wrong), count in mistakes.head(1).items():
-            yield f"The commonest mistake: {count} of the {np.sum(truth == true)} {true!r} {plural} get {wrong!r}."
+            n_true = np.sum(truth == true)
+            yield f"The commonest mistake: {count} of the {n_true} {true!r} {plural} get {wrong!r}."
 
     def _class_section(self, names: list[str], by_patient: bool) -> Section:
         calls, plural = self._calls(names, by_patient), self.patients if by_patient else f"{self.noun}s"
@@ -177,6 +178,8 @@ class Findings:
         classes = sorted({*calls["truth"], *calls["called"]})
         counts = pd.crosstab(calls["truth"], calls["called"]).reindex(classes, columns=classes, fill_value=0)
         table = counts.add_prefix("gets ").rename_axis(index="true class", columns=None).reset_index()
+        if (self.verdicts[self.verdicts.index.isin(names)] == LIKE_SITE).any():
+            notes.append("The model may have these classes from the site alone.")
         return Section(f"Confusion matrix of the {plural}", notes, table if classes else None)
 
     def _overall_section(self) -> Section:

@@ -1,77 +1,23 @@
-"""The report's section for each kind of result in ``evaluation/results.py``."""
-
-from functools import singledispatch
+"""The sections of an experiment's report that show photos, and where the tags lie in them."""
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.evaluation.localization import EDGE_REACH
-from cmiml_numba.evaluation.published import Quotation
-from cmiml_numba.evaluation.report.summaries import (
-    comparison_table,
-    concept_plot,
-    failure_notes,
-    result_plot,
-    summary_table,
-)
-from cmiml_numba.evaluation.results import (
-    Concepts,
-    Examples,
-    InstanceScores,
-    Labelling,
-    LocalizationScores,
-    Scores,
-    TagScores,
-)
-from cmiml_numba.metrics.alignment import best_pixel_accuracy
+from cmiml_numba.evaluation.localization import EDGE_REACH, Examples
+from cmiml_numba.evaluation.report.summaries import summary_table
 from cmiml_numba.pages.page import Picture, Section
 from cmiml_numba.photos.collection import MarkedPhotos
 from cmiml_numba.photos.drawing.outlines import draw_boxes, draw_labels, fitted, outlined
 from cmiml_numba.photos.drawing.region_labels import gallery
 
-DIRECTION = "Higher average precision is better; lower is better for the other measures."
 _SIDE = 320
 _RANKS = {"good": "around the top tenth", "typical": "around the median", "worst": "at the bottom"}
 
 
-@singledispatch
-def score_section(scores: Scores, data: Dataset | MarkedPhotos, quoted: Quotation) -> Section:
-    """An experiment's summary table and plot, with any published figures below the measured ones."""
-    raise TypeError(f"no section is registered for {type(scores).__name__}")
-
-
-@score_section.register
-def _tag_scores(scores: TagScores, data: Dataset, quoted: Quotation) -> Section:
-    notes = [
-        f"Mean ± standard deviation over random splits, two thirds to train and tune on. {scores.note}",
-        f"{DIRECTION} “From best” is the paired difference in average precision, with its 95% interval.",
-        *quoted.notes,
-        *failure_notes(scores.table),
-    ]
-    plot = result_plot(scores.table, "average_precision", (), quoted.rows)
-    return Section(f"{data.name}: {scores.title}", notes, comparison_table(scores.table, quoted.rows), plot)
-
-
-@score_section.register
-def _instance_scores(scores: InstanceScores, data: Dataset | MarkedPhotos, quoted: Quotation) -> Section:
-    repeats = scores.table["repeat"].nunique()
-    notes = [
-        scores.note,
-        f"Mean ± standard deviation over {repeats} repeats." if repeats > 1 else "One repeat.",
-    ]
-    if isinstance(data, Dataset) and data.pixel_counts is not None and "added" not in scores.metrics:
-        notes.append(
-            f"These regions allow a pixel accuracy of {best_pixel_accuracy(data.pixel_counts):.3f} at best."
-        )
-    table = summary_table(scores.table, scores.metrics, quoted.rows, ("method", *scores.varied))
-    plot = result_plot(scores.table, scores.plotted, scores.varied, quoted.rows)
-    return Section(f"{data.name}: {scores.title}", notes + quoted.notes, table, plot)
-
-
-@score_section.register
-def _localization_scores(scores: LocalizationScores, data: MarkedPhotos, quoted: Quotation) -> Section:
-    notes = [scores.note, f"{sum(~data.is_test)} training photos, and {sum(data.is_test)} test photos."]
+def localization_notes(data: MarkedPhotos) -> list[str]:
+    notes = [f"{sum(~data.is_test)} training photos, and {sum(data.is_test)} test photos."]
     if data.boxes is not None:
         notes.append(
             "The test photos' tags are given. CorLoc is the share of a tag's photos in which its best box "
@@ -85,41 +31,19 @@ def _localization_scores(scores: LocalizationScores, data: MarkedPhotos, quoted:
             f"Edge accuracy is the pixel accuracy within {EDGE_REACH} pixels of an edge, in the "
             f"{len(data.outlines)} photos with exact outlines, after a second fit that leaves them out."
         )
-    return Section(f"{data.name}: {scores.title}", notes, summary_table(scores.table, scores.metrics))
-
-
-@singledispatch
-def illustration_section(result: object, data: Dataset | MarkedPhotos) -> Section:
-    """The picture of one of an experiment's illustrations."""
-    raise TypeError(f"no section is registered for {type(result).__name__}")
-
-
-@illustration_section.register
-def _concepts(result: Concepts, data: Dataset) -> Section:
-    note = f"S of a CMIML with {result.n_concepts} concepts on all the bags. Red is positive, blue negative."
-    plot = concept_plot(result.label_weights, data.label_names)
-    return Section(f"{data.name}: which labels share which concepts", [note], plot=plot)
-
-
-@illustration_section.register
-def _labelling(result: Labelling, data: Dataset) -> Section:
-    return gallery_section(data, result.method, result.instance_labels)
+    return notes
 
 
 def gallery_section(data: Dataset, method: str, predicted: np.ndarray, n_shown: int = 12) -> Section:
-    chosen = _evenly_spaced(len(data), n_shown)
+    chosen = np.unique(np.linspace(0, len(data) - 1, n_shown).round().astype(int)).tolist()
     note = f"{len(chosen)} of the {len(data)} photos, evenly spaced and not picked for their results."
     return Section(f"{data.name}: labels by {method}", [note], gallery=gallery(data, predicted, chosen))
 
 
-def _evenly_spaced(n_bags: int, n_shown: int) -> list[int]:
-    return np.unique(np.linspace(0, n_bags - 1, n_shown).round().astype(int)).tolist()
-
-
-def located_label_section(scores: LocalizationScores) -> Section:
+def located_label_section(by_label: pd.DataFrame) -> Section:
     keys = "dataset", "method", "repeat", "label", "n_photos"
-    metrics = [name for name in scores.by_label if name not in keys]
-    ordered = scores.by_label.sort_values("label", kind="stable")
+    metrics = [name for name in by_label if name not in keys]
+    ordered = by_label.sort_values("label", kind="stable")
     return Section("Each label", table=summary_table(ordered, metrics, by=("label", "n_photos", "method")))
 
 

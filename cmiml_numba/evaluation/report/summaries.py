@@ -64,21 +64,6 @@ def failure_notes(results: pd.DataFrame) -> list[str]:
     return [f"{method} FAILED on splits {splits.tolist()}: {cause}" for (method, cause), splits in failed]
 
 
-def result_plot(
-    results: pd.DataFrame, metric: str, varied: Sequence[str], quoted: pd.DataFrame | None
-) -> bytes:
-    """Curves over the last varied column if it holds numbers; otherwise one point a method."""
-
-    def draw(axes: Any) -> None:
-        if varied and pd.api.types.is_numeric_dtype(results[varied[-1]]):
-            _curves(axes, results, metric, varied)
-        else:
-            _points(axes, results, metric, ["method", *varied], quoted)
-        _plain(axes)
-
-    return png_of(draw)
-
-
 def tag_plot(ranking: pd.DataFrame) -> bytes:
     """Each tag's AP with its interval, beside chance. Too many tags to name make a curve."""
     places = np.arange(len(ranking)) + 1
@@ -96,7 +81,7 @@ def tag_plot(ranking: pd.DataFrame) -> bytes:
         else:
             axes.set(ylabel="tags, from the best to the worst")
         axes.figure.legend(loc="outside upper center", ncols=3, frameon=False)
-        _plain(axes)
+        plain_axes(axes)
 
     return png_of(draw)
 
@@ -122,7 +107,7 @@ def curve_plot(names: list[str], truth: np.ndarray, scores: np.ndarray, probabil
         for axes in (roc, calibration):
             axes.plot([0, 1], [0, 1], ":", color="grey")
             axes.set(xlim=(0, 1), ylim=(0, 1))
-            _plain(axes)
+            plain_axes(axes)
         figure.legend(
             lines, [name[:24] for name in names], loc="outside lower center", ncols=4, frameon=False
         )
@@ -131,52 +116,28 @@ def curve_plot(names: list[str], truth: np.ndarray, scores: np.ndarray, probabil
     return png_of(draw)
 
 
-def _plain(axes: Any) -> None:
+def plain_axes(axes: Any) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
 
 
-def concept_plot(label_weights: np.ndarray, label_names: Sequence[str]) -> bytes:
-    """S (c, E), each concept scaled to its largest weight, and the labels grouped by their main concept."""
-    shown = label_weights / np.maximum(np.abs(label_weights).max(axis=1, keepdims=True), 1e-300)
-    order = np.argsort(np.abs(shown).argmax(axis=0), kind="stable")
+def result_plot(
+    results: pd.DataFrame, metric: str, varied: Sequence[str], quoted: pd.DataFrame | None
+) -> bytes:
+    """One point for each method and each value of the ``varied`` columns."""
 
     def draw(axes: Any) -> None:
-        axes.imshow(shown[:, order].T, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto", interpolation="none")
-        axes.set_yticks(range(len(order)), [label_names[label] for label in order])
-        axes.set(xticks=range(0, len(shown), len(shown) // 20 + 1), xlabel="concept")
-        axes.figure.set_figheight(1 + 0.17 * len(order))
+        for rows, colour in ((results, "C0"), (quoted, "grey")):
+            if rows is not None and metric in rows and rows[metric].notna().any():
+                rows = rows.dropna(subset=metric)
+                names = rows[["method", *varied]].astype(str).agg(", ".join, axis=1)
+                scores = rows.groupby(names, sort=False)[metric]
+                means, deviations = scores.mean(), scores.std().fillna(0)
+                axes.errorbar(means, list(means.index), xerr=deviations, fmt="o", capsize=2, color=colour)
+        axes.figure.set_figheight(0.9 + 0.27 * len(axes.get_yticks()))
+        axes.margins(y=0.15)
+        axes.invert_yaxis()
+        axes.set(xlabel=metric.replace("_", " "))
+        plain_axes(axes)
 
     return png_of(draw)
-
-
-def _curves(axes: Any, results: pd.DataFrame, metric: str, varied: Sequence[str]) -> None:
-    *grouping, x = varied
-    steps = sorted(results[x].unique())
-    for (method, *values), rows in results.groupby(["method", *grouping], sort=False):
-        scores = rows.groupby(x)[metric]
-        name = ", ".join(
-            [method, *(f"{key.replace('_', ' ')} {v}" for key, v in zip(grouping, values, strict=True))]
-        )
-        positions = [steps.index(step) for step in scores.mean().index]
-        axes.errorbar(positions, scores.mean(), scores.std().fillna(0), marker="o", capsize=2, label=name)
-    axes.set_xticks(range(len(steps)), [f"{step:g}" for step in steps])
-    axes.set(xlabel=x.replace("_", " "), ylabel=metric.replace("_", " "))
-    axes.figure.legend(loc="outside right center", frameon=False)
-
-
-def _points(
-    axes: Any, results: pd.DataFrame, metric: str, keys: list[str], quoted: pd.DataFrame | None
-) -> None:
-    for rows, colour in ((results, "C0"), (quoted, "grey")):
-        if rows is not None and metric in rows and rows[metric].notna().any():
-            rows = rows.dropna(subset=metric)
-            scores = rows.groupby(rows[keys].astype(str).agg(", ".join, axis=1), sort=False)[metric]
-            means = scores.mean()
-            axes.errorbar(
-                means, list(means.index), xerr=scores.std().fillna(0), fmt="o", capsize=2, color=colour
-            )
-    axes.figure.set_figheight(0.9 + 0.27 * len(axes.get_yticks()))
-    axes.margins(y=0.15)
-    axes.invert_yaxis()
-    axes.set(xlabel=metric.replace("_", " "))

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.own_trials import add_false_tags
 from cmiml_numba import Bags, TagAligner
 from cmiml_numba.data.synthetic import digit_bags
-from cmiml_numba.evaluation.trials import add_false_tags
 from cmiml_numba.linear import logistic
 from cmiml_numba.linear.left_out import LeftOutRidge
 from cmiml_numba.linear.logistic import calibrated_logits, fit_calibration
