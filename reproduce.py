@@ -7,16 +7,18 @@ import sys
 from contextlib import nullcontext
 from pathlib import Path
 
-from benchmarks.own_parts import OWN_EXPERIMENTS
+from benchmarks.own_parts import OWN_EXPERIMENTS, OWN_QUOTED
 from cmiml_numba.cli.console import INTERRUPTED, complain, forgiving_console, prompt_interrupts
 from cmiml_numba.cli.flags import add_quiet
 from cmiml_numba.evaluation.catalogue import EXPERIMENTS
+from cmiml_numba.evaluation.published import QUOTED_TABLES
 from cmiml_numba.runtime.progress import quiet
 from cmiml_numba.runtime.storage import discard_drafts, publishing
 from data_loaders import DATASETS
 from data_loaders.reproduction import print_listing, reproduce
 
 EXPERIMENTS.update(OWN_EXPERIMENTS)
+QUOTED_TABLES.update(OWN_QUOTED)
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -10,9 +10,8 @@ from benchmarks import auditing, partial_tags
 from benchmarks.own_trials import BACKGROUND_METRICS, HeuristicTrial, HidingTrial, NoisyTrial, UnseenTrial
 from cmiml_numba import CMIML, CMIMLCV, Dataset, TagAligner, Tagger, VSCAligner
 from cmiml_numba.evaluation import trials
-from cmiml_numba.evaluation.catalogue import PAPER_NOTE
+from cmiml_numba.evaluation.catalogue import OURS, PAPER_NOTE, VSC
 from cmiml_numba.evaluation.experiment import Experiment, InstanceExperiment, RunSettings, TagExperiment
-from cmiml_numba.evaluation.methods import OURS, VSC
 from cmiml_numba.evaluation.published import Quotation
 from cmiml_numba.evaluation.report.summaries import plain_axes
 from cmiml_numba.evaluation.trials import Trial
@@ -294,5 +293,25 @@ OWN_EXPERIMENTS: dict[str, Experiment] = {
         metrics=partial_tags.GROUP_METRICS,
         plotted="coin_auroc",
         varied=("case",),
+    ),
+}
+
+# Quoted from Liu et al.
+OWN_QUOTED: dict[str, Any] = {
+    # Tables I and II.
+    "candidates": (
+        ("method", "pixel_accuracy", "region_accuracy"),
+        {
+            "MSRC-350": [("VSC", 0.74, 0.70), ("Heuristic", 0.58, 0.55)],
+            "SAIAPR TC-12": [("VSC", 0.55, 0.53), ("Heuristic", 0.38, 0.34)],
+        },
+    ),
+    # Tables V and VI.
+    "losses": (
+        ("method", "loss", "region_accuracy", "class_accuracy"),
+        {
+            "MSRC-350": [("VSC", "zero-one", 0.69, 0.56), ("VSC", "soft", 0.70, 0.58)],
+            "SAIAPR TC-12": [("VSC", "zero-one", 0.52, 0.43), ("VSC", "soft", 0.53, 0.44)],
+        },
     ),
 }

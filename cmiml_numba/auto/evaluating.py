@@ -11,18 +11,20 @@ import pandas as pd
 from sklearn.base import clone
 
 from cmiml_numba.auto.tagger import AutoTagger
+from cmiml_numba.data.blocks import bag_digests
 from cmiml_numba.data.collection import Collection, with_fields
 from cmiml_numba.data.dataset import Dataset
+from cmiml_numba.data.frames.groups import names_groups
 from cmiml_numba.data.labels import compact
 from cmiml_numba.data.names import match_names
-from cmiml_numba.data.near_duplicates import bag_digests, copy_groups, named_groups
+from cmiml_numba.data.near_duplicates import copy_groups, named_groups
 from cmiml_numba.data.tag_choice import without_tags
 from cmiml_numba.data.validation import check_bags
 from cmiml_numba.evaluation.comparison import ANNOTATION_COLUMNS, outcome_table
 from cmiml_numba.evaluation.held_out import HeldOut
 from cmiml_numba.evaluation.report.evaluations import Findings
 from cmiml_numba.evaluation.report.summaries import failure_notes
-from cmiml_numba.evaluation.sites import NO_SITES, find_sites, groups_are_sites, site_splits
+from cmiml_numba.evaluation.sites import NO_SITES, find_sites, patients_of, site_splits
 from cmiml_numba.evaluation.splits import (
     Outcome,
     attempt,
@@ -54,25 +56,22 @@ class Cohort:
         alike = self.medium.encoding.near_duplicates(items, n_jobs)
         alike = copy_groups(self.digests) if alike is None else alike
         self.given_groups = items.groups or []
-        given = None if site_column is None and groups_are_sites(items) else items.groups
-        self.groups = named_groups(given, alike, items.bag_ids)
+        title, patients = patients_of(items)
+        self.groups = named_groups(patients, alike, items.bag_ids)
         self.patients = np.array(self.groups or items.bag_ids)
         self.sites = find_sites(items, self.patients, site_column)
         self.items = with_fields(items, groups=named_groups(items.groups, alike, items.bag_ids))
-        self.group_plural = "patients" if given and self.medium.noun == "slide" else "groups"
+        are_patients = "patient" in title.lower() or (self.medium.noun == "slide" and names_groups(title))
+        self.group_plural = "patients" if patients and are_patients else "groups"
 
     def __str__(self) -> str:
         groups = f" of {len(set(self.groups))} {self.group_plural}" if self.groups else ""
         return f"{len(self.items)} {self.medium.plural}{groups}"
 
     def to_frame(self) -> pd.DataFrame:
-        columns: dict[str, Any] = {"bag_id": self.items.bag_ids, "group": self.groups}
-        if self.sites:
-            columns |= {
-                "site": self.sites.names,
-                "stratum": self.sites.strata if self.sites.titles[1:] else None,
-            }
-        return pd.DataFrame({title: cells for title, cells in columns.items() if cells is not None})
+        columns = {"bag_id": self.items.bag_ids, "group": self.groups}
+        frame = pd.DataFrame({title: cells for title, cells in columns.items() if cells})
+        return frame.assign(site=self.sites.names, stratum=self.sites.strata) if self.sites else frame
 
 
 @dataclass
@@ -81,7 +80,7 @@ class Evaluation:
     tested: Cohort
     label_names: list[str]
     classes: Sequence[list[str]]
-    protocol: list[str]  # sentences on what was done
+    protocol: str  # what was done
     are_sites_held_out: bool = False
 
     def write(self, name: str, folder: Path) -> None:
@@ -90,25 +89,18 @@ class Evaluation:
         outcomes = list(map(self._with_one_class, self.outcomes))
         overall = outcome_table(name, outcomes)
         held_out = HeldOut.of(outcomes, self.label_names, self.tested.to_frame())
-        diagnostic = held_out.diagnostic("method")
         by_label = held_out.measures("method", "repeat").rename(columns={"n_with": "n_bags"})
 
         medium = self.tested.medium
         classes = [self.label_names] if len(self.label_names) == 1 else self.classes
         words = medium.noun, self.tested.group_plural if self.tested.groups else medium.plural
         findings = [
-            Findings(
-                method,
-                HeldOut(rows, self.label_names),
-                diagnostic[diagnostic["method"] == method],
-                classes,
-                *words,
-                self.are_sites_held_out,
-            )
-            for method, rows in held_out.table.groupby("method", sort=False)
+            Findings(str(keys["method"]), rows, classes, *words, self.are_sites_held_out)
+            for keys, rows in held_out.by("method")
         ]
+        diagnostic = pd.concat(found.diagnostic for found in findings)
         report = Report(f"Evaluation on {name}", folder)
-        notes = [*self.protocol, *self._site_notes(), *failure_notes(overall)]
+        notes = [self.protocol, *self._site_notes(), *failure_notes(overall)]
         for found in findings:
             notes += [f"The verdict on {found.method}:", *found.summary()]
         tables = {"annotation": overall[ANNOTATION_COLUMNS], "per_label": by_label.assign(dataset=name)}
@@ -171,17 +163,12 @@ def on_splits(
     order = list(taggers)
     outcomes.sort(key=lambda outcome: (outcome.repeat, order.index(outcome.method)))
 
-    if by_site:
-        protocol = f"{cohort}, each tested by a model that saw nothing of its site."
-    else:
-        protocol = (
-            f"{cohort}. Random splits: {repeats}, each with a third to test on, and the others to train on."
-        )
+    protocol = f"{cohort}, each tested by a model that saw nothing of its site."
+    if not by_site:
+        protocol = f"{cohort}. Random splits: {repeats}, each with a third to test on."
         protocol += f" The {cohort.group_plural} are held out whole." * bool(cohort.groups)
-        protocol += f" A {medium.noun} counts as often as it is tested, but for the intervals." * (
-            repeats > 3
-        )
-    return Evaluation(outcomes, cohort, items.label_names, items.tags.classes, [protocol], bool(by_site))
+        protocol += f" A {medium.noun} counts as often as it is tested." * (repeats > 3)
+    return Evaluation(outcomes, cohort, items.label_names, items.tags.classes, protocol, bool(by_site))
 
 
 def on_test_items(taggers: Mapping[str, AutoTagger], train: Cohort, test: Cohort, path: Path) -> Evaluation:
@@ -190,7 +177,7 @@ def on_test_items(taggers: Mapping[str, AutoTagger], train: Cohort, test: Cohort
     truth = in_label_order(test.items, names, train.items.tags.classes, path, "test_tags")
     outcomes = [_tested(name, tagger, train.items, test.items, truth) for name, tagger in taggers.items()]
     protocol = f"Trained on {train}, and tested on {test} in {path.name} that are new to the model."
-    return Evaluation(outcomes, test, names, train.items.tags.classes, [protocol])
+    return Evaluation(outcomes, test, names, train.items.tags.classes, protocol)
 
 
 def of_saved_model(model: AutoTagger, file: Path, test: Cohort, path: Path) -> Evaluation:
@@ -206,16 +193,15 @@ def of_saved_model(model: AutoTagger, file: Path, test: Cohort, path: Path) -> E
             f"{file.name}, tested on {test}. An earlier release saved it, with no record of what it was "
             "fitted on. If that was any of these, the figures are too good: fit it again to find out."
         )
-    return Evaluation([outcome], test, names, classes, [protocol])
+    return Evaluation([outcome], test, names, classes, protocol)
 
 
 def new_to_training(test: Any, train: Cohort, path: Path, n_jobs: int | None) -> Collection:
     """The test items that are no copy of a training item, however near, and share no group with one."""
     encoding, items = train.medium.encoding, train.items
     if isinstance(test, Dataset):
-        is_seen = np.isin(
-            bag_digests(check_bags(test, items.bags.n_features, items.bags.feature_names)), train.digests
-        )
+        in_training_order = check_bags(test, items.bags.n_features, items.bags.feature_names)
+        is_seen = np.isin(bag_digests(in_training_order), train.digests)
     else:
         is_seen = np.isin(encoding.digests(test), train.digests)
         both = [*items.paths, *test.paths] if hasattr(test, "paths") else [*items.passages, *test.passages]

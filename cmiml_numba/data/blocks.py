@@ -3,6 +3,7 @@
 The blocks depend on the bags' sizes alone. So a pass adds up the same terms wherever the bags lie.
 """
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial, reduce
 from itertools import pairwise
@@ -171,3 +172,21 @@ def _work_through(
         return _listed(task(block, *(values[own] for values in per_bag)))
 
     return _joined(map(terms, runs))
+
+
+def bag_digests(bags: Any) -> np.ndarray:
+    """(n_bags,) 64 bits from each bag's features as float32, whatever the order of its instances.
+
+    Model files hold these, so the rule must never change.
+    """
+    return Blocks(bags).stack(_block_digests)
+
+
+def _block_digests(block: Block) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        bits = block.bags.instances.astype(np.float32, copy=False).view(np.uint32)
+    factors = np.frombuffer(hashlib.shake_128(b"features").digest(8 * bits.shape[1]), "<u8")
+    rows = np.einsum("ij,j->i", bits, factors) + np.uint64(1)
+    # Without this scrambling, two bags with the same column sums could share a digest.
+    rows = (rows ^ (rows >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    return np.add.reduceat(rows ^ (rows >> np.uint64(29)), block.bags.offsets[:-1])

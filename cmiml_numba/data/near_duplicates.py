@@ -8,8 +8,6 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from cmiml_numba.data.blocks import Block, Blocks
-
 _CELLS_AT_ONCE = 1 << 24
 # More items than both of these are a common kind, such as a form or a blank page, and not copies of one item.
 _LARGEST_GROUP, _LARGEST_SHARE = 12, 0.05
@@ -59,24 +57,6 @@ def named_groups(given: list[str] | None, alike: np.ndarray | None, ids: Sequenc
     codes = merged_groups(np.unique(names, return_inverse=True)[1], alike)
     assert codes is not None
     return [names[first] for first in np.unique(codes, return_index=True)[1][codes]]
-
-
-def bag_digests(bags: Any) -> np.ndarray:
-    """(n_bags,) 64 bits from each bag's features as float32, whatever the order of its instances.
-
-    Model files hold these, so the rule must never change.
-    """
-    return Blocks(bags).stack(_block_digests)
-
-
-def _block_digests(block: Block) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        bits = block.bags.instances.astype(np.float32, copy=False).view(np.uint32)
-    factors = np.frombuffer(hashlib.shake_128(b"features").digest(8 * bits.shape[1]), "<u8")
-    rows = np.einsum("ij,j->i", bits, factors) + np.uint64(1)
-    # Without this scrambling, two bags with the same column sums could share a digest.
-    rows = (rows ^ (rows >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-    return np.add.reduceat(rows ^ (rows >> np.uint64(29)), block.bags.offsets[:-1])
 
 
 def content_digests(fingerprints: Iterable[str]) -> np.ndarray:

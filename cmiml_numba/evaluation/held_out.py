@@ -55,7 +55,7 @@ class HeldOut(NamedTuple):
 
     @property
     def strata(self) -> np.ndarray | None:
-        return self.table.get("stratum", self.table["site"]).to_numpy() if "site" in self.table else None
+        return self.table["stratum"].to_numpy() if "site" in self.table else None
 
     def by(self, *keys: str) -> Iterator[tuple[dict[str, object], "HeldOut"]]:
         for values, rows in self.table.groupby(list(keys), sort=False):

@@ -7,7 +7,6 @@ import pandas as pd
 from cmiml_numba.metrics.annotation import ANNOTATION_METRICS
 
 QUOTED = " (quoted)"  # ends the name of a published row
-_ACCURACIES = ("method", "pixel_accuracy", "region_accuracy")
 
 # Ding et al., Table I. Several of its deviations are misprinted, so none is quoted.
 _TABLE_I: dict[str, list[tuple]] = {
@@ -56,7 +55,7 @@ _TABLE_I: dict[str, list[tuple]] = {
 }
 
 # For each experiment: its columns, and its rows under the paper's name for each data set.
-_TABLES: dict[str, tuple[tuple[str, ...], dict[str, list[tuple]]]] = {
+QUOTED_TABLES: dict[str, tuple[tuple[str, ...], dict[str, list[tuple]]]] = {
     "compare": (("method", *ANNOTATION_METRICS), _TABLE_I),
     "annotation": (("method", *ANNOTATION_METRICS), {name: rows[:1] for name, rows in _TABLE_I.items()}),
     # The best that we found, of 2023 and 2024: the repositories of parham1998 on GitHub, on image annotation.
@@ -66,7 +65,7 @@ _TABLES: dict[str, tuple[tuple[str, ...], dict[str, list[tuple]]]] = {
     ),
     # Liu et al., Tables III and IV.
     "alignment": (
-        _ACCURACIES,
+        ("method", "pixel_accuracy", "region_accuracy"),
         {
             "MSRC-350": [
                 ("VSC", 0.74, 0.70),
@@ -85,30 +84,8 @@ _TABLES: dict[str, tuple[tuple[str, ...], dict[str, list[tuple]]]] = {
             ],
         },
     ),
-    # Tables I and II.
-    "candidates": (
-        _ACCURACIES,
-        {
-            "MSRC-350": [("VSC", 0.74, 0.70), ("Heuristic", 0.58, 0.55)],
-            "SAIAPR TC-12": [("VSC", 0.55, 0.53), ("Heuristic", 0.38, 0.34)],
-        },
-    ),
-    # Tables V and VI.
-    "losses": (
-        ("method", "loss", "region_accuracy", "class_accuracy"),
-        {
-            "MSRC-350": [("VSC", "zero-one", 0.69, 0.56), ("VSC", "soft", 0.70, 0.58)],
-            "SAIAPR TC-12": [("VSC", "zero-one", 0.52, 0.43), ("VSC", "soft", 0.53, 0.44)],
-        },
-    ),
 }
-# By column and data set.
-CAVEATS = {
-    (
-        "hamming_loss",
-        "Scene",
-    ): "CMIML's quoted hamming loss cannot be right: its one-error forces at least .035."
-}
+_MISPRINT = "CMIML's quoted hamming loss cannot be right: its one-error forces at least .035."
 
 
 @dataclass(frozen=True)
@@ -121,8 +98,8 @@ class Quotation:
 
 def quotation(experiment: str, dataset: str | None) -> Quotation:
     """The figures for the data set that the papers call ``dataset``. It is empty if there are none."""
-    columns, rows = _TABLES.get(experiment, (("method",), {}))
+    columns, rows = QUOTED_TABLES.get(experiment, (("method",), {}))
     quoted = [(method + QUOTED, *values) for method, *values in rows.get(dataset or "", [])]
     notes = [f"Quoted rows are published figures for {dataset}, and were not measured here."]
-    notes += [text for (column, name), text in CAVEATS.items() if column in columns and name == dataset]
+    notes += [_MISPRINT] * (dataset == "Scene")
     return Quotation(pd.DataFrame(quoted, columns=list(columns)), notes if quoted else [])

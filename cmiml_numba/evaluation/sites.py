@@ -9,6 +9,7 @@ from scipy.stats import chi2_contingency
 from sklearn.model_selection import GroupKFold
 
 from cmiml_numba.data.collection import Collection
+from cmiml_numba.data.frames.groups import names_groups
 from cmiml_numba.evaluation.splits import Split, apart_from_test
 from cmiml_numba.runtime.messages import OptionError, listed, option
 
@@ -28,12 +29,30 @@ class Sites(NamedTuple):
     strata: np.ndarray  # (n_items,) those of all the columns, joined
 
 
-def groups_are_sites(items: Collection) -> bool:
+def _groups_are_sites(items: Collection) -> bool:
     """Whether the groups are few and large. A patient, unlike a site, has the same tags throughout."""
     n_groups = len(set(items.groups or ()))
     if not 2 <= n_groups <= min(_FEW_GROUPS, len(items) / _FEW_GROUPS):
         return False
     return bool((items.label_frame.groupby(np.array(items.groups)).nunique() > 1).any(axis=None))
+
+
+def _group_title(items: Collection) -> str:
+    """That of the groups' column. Those that come from the slides' names or rows are patients."""
+    titles = (
+        title for title, (role, why) in items.roles.items() if role == "groups" and "patient" not in why
+    )
+    return next(titles, "patient" if items.medium == "slides" else "group")
+
+
+def patients_of(items: Collection) -> tuple[str, list[str] | None]:
+    """The title and the values of the groups; or if those are sites, of an unused column of patients."""
+    if not _groups_are_sites(items):
+        return _group_title(items), items.groups
+    title = next(filter(names_groups, items.columns), "")
+    return title, [
+        cell or own for cell, own in zip(items.columns[title], items.bag_ids, strict=True)
+    ] if title else None
 
 
 def find_sites(items: Collection, patients: np.ndarray, title: str | None = None) -> Sites | None:
@@ -42,6 +61,9 @@ def find_sites(items: Collection, patients: np.ndarray, title: str | None = None
     ``patients`` (n_items,) are the groups, or else the items' ids. Each counts once in the test.
     """
     columns = {"top folder": [name.partition("/")[0] * ("/" in name) for name in items.bag_ids]}
+    if _groups_are_sites(items):
+        columns[_group_title(items)] = items.groups or []
+        title = title or _group_title(items)
     values = {name: _one_spelling(cells) for name, cells in (columns | dict(items.columns)).items()}
     if title in values:
         titles = [title]
@@ -52,9 +74,6 @@ def find_sites(items: Collection, patients: np.ndarray, title: str | None = None
         raise OptionError(option("site_column") + f" {title!r} is none of the unused columns: {unused}")
     else:
         titles = _predictive(values, items, patients)
-        if groups_are_sites(items):
-            values["group"] = np.array(items.groups, dtype=object)
-            titles.insert(0, "group")
     if not titles:
         return None
     strata = [" / ".join(cells) for cells in zip(*(values[name] for name in titles), strict=True)]

@@ -12,11 +12,10 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.catalogue.entries import Entry
-from cmiml_numba.data.blocks import Blocks
+from cmiml_numba.data.blocks import Blocks, bag_digests
 from cmiml_numba.data.collection import Collection, tags_of
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.labels import bag_ids_of_frame
-from cmiml_numba.data.near_duplicates import bag_digests
 from cmiml_numba.data.partitions import Partitions
 from cmiml_numba.data.prediction import FoundInstances, Guesses, Prediction
 from cmiml_numba.data.tag_table import TagTable
@@ -117,11 +116,12 @@ class Reading(_Part):
 
     def clashes(self, train: Any, test: Any, path: Path) -> list[str]:
         """The test items whose row in a shared table of tags also serves a different training item."""
-        known = {name.strip(): position for position, name in enumerate(train.bag_ids)}
+        digests = self.medium.encoding.digests
+        known = dict(zip(map(str.strip, train.bag_ids), digests(train), strict=True))
         return [
             f"{self.medium.noun} {name!r} of {path}"
-            for position, name in enumerate(map(str.strip, test.bag_ids))
-            if name in known and not np.array_equal(test.bags[position], train.bags[known[name]])
+            for name, digest in zip(map(str.strip, test.bag_ids), digests(test), strict=True)
+            if known.get(name, digest) != digest
         ]
 
 

@@ -17,10 +17,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from cmiml_numba.data.bags import Bags
+from cmiml_numba.data.blocks import bag_digests
 from cmiml_numba.data.collection import check_file_rows, tags_of
 from cmiml_numba.data.labels import is_one_column
 from cmiml_numba.data.names import are_numbered, label_order
-from cmiml_numba.data.near_duplicates import bag_digests
 from cmiml_numba.data.tag_table import TagTable, as_tag_table, one_column_a_class
 from cmiml_numba.data.validation import check_bags
 from cmiml_numba.metrics.annotation import average_precision

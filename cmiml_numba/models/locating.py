@@ -8,9 +8,8 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from cmiml_numba.data.bags import Bags
-from cmiml_numba.data.blocks import Block, Blocks
+from cmiml_numba.data.blocks import Block, Blocks, bag_digests
 from cmiml_numba.data.collection import check_file_rows, tags_of
-from cmiml_numba.data.near_duplicates import bag_digests
 from cmiml_numba.data.partitions import Partitions
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.base import InstanceClassifier, either, score_table

@@ -86,14 +86,6 @@ class DocumentReading(Reading):
         sizes = [len(passages) for passages in items.passages]
         return [f"{len(items)} documents, {sum(sizes)} passages ({min(sizes)} to {max(sizes)} a document)"]
 
-    def clashes(self, train: Documents, test: Documents, path: Path) -> list[str]:
-        texts = dict(zip(train.bag_ids, train.passages, strict=True))
-        return [
-            f"document {name!r} of {path}"
-            for name, passages in zip(test.bag_ids, test.passages, strict=True)
-            if texts.get(name, passages) != passages
-        ]
-
 
 class DocumentEncoding(Encoding):
     allows_none = aligns_none = True

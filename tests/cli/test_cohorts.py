@@ -44,7 +44,7 @@ def aurocs(folder):
 def test_an_evaluation_holds_patients_out_whole():
     assert cmiml("evaluate a --tags a.csv --out e --repeats 3 --jobs 1") == 0
     found = aurocs("e")
-    assert found.loc["tumor", "low"] > 0.9 and found.loc["coin", "low"] < 0.5
+    assert found.loc["tumor", "value"] > 0.99 and found.loc["coin", "low"] < 0.5
     assert found["n_groups"].to_dict() == {"tumor": 28, "coin": 36}
     predictions = pd.read_csv("e/predictions.csv")
     assert len(predictions) == predictions["bag_id"].nunique() == 108

@@ -19,6 +19,7 @@ from tests.odd_inputs import BAGS, LABELS
 DATA = cm.Dataset(
     BAGS, LABELS, ["<script>", "=1+1", "plain"], [f"{k:03}" for k in range(24)], feature_names="abcd"
 )
+NEW_BAGS = [bag + 0.01 for bag in BAGS]
 
 
 def cmiml(line):
@@ -102,11 +103,11 @@ def test_evaluate_keeps_tags_as_text(tmp_path):
 
 def test_test_data_are_matched_by_name():
     shuffled = cm.Dataset(
-        [bag[:, ::-1] for bag in BAGS], LABELS[:, ::-1], DATA.label_names[::-1], feature_names="dcba"
+        [bag[:, ::-1] for bag in NEW_BAGS], LABELS[:, ::-1], DATA.label_names[::-1], feature_names="dcba"
     )
     cm.write_dataset(shuffled, "test.arff")
     assert cmiml("evaluate data.csv --test test.arff --method cmiml --out out") == 0
-    expected = cm.annotation_scores(LABELS, cm.CMIML().fit(BAGS, LABELS).decision_function(BAGS))
+    expected = cm.annotation_scores(LABELS, cm.CMIML().fit(BAGS, LABELS).decision_function(NEW_BAGS))
     assert_allclose(table("out/annotation.csv")[expected.index].iloc[0], expected)
 
 
@@ -135,12 +136,7 @@ def test_a_new_process_tags_raw_photos():
 
 def test_evaluate_photos():
     assert cmiml("evaluate photos --tags tags.csv --repeats 1 --out out") == 0
-    assert cmiml("evaluate photos --tags tags.csv --test photos --out same") == 0
-    assert (
-        table("same/annotation.csv")["average_precision"][0]
-        >= table("out/annotation.csv")["average_precision"][0]
-        > 0.9
-    )
+    assert table("out/annotation.csv")["average_precision"][0] > 0.9
 
 
 def test_align_photos(tmp_path):
@@ -269,12 +265,14 @@ def test_a_row_of_tags_cannot_serve_two_photos(tmp_path, capsys):
 
 def test_a_row_of_tags_cannot_serve_two_bags(capsys):
     DATA.label_frame.rename_axis("bag").to_csv("labels.csv")
-    for name, bags in (("train.csv", BAGS), ("test.csv", BAGS[::-1])):
+    for name, bags in (("train.csv", BAGS), ("test.csv", NEW_BAGS)):
         cm.write_dataset(cm.Dataset(bags, bag_ids=DATA.bag_ids), name)
     line = "evaluate train.csv --tags labels.csv --method LabelFrequency --out out --test"
     assert cmiml(f"{line} test.csv") == 2
     assert "different training bag" in capsys.readouterr().err
-    assert cmiml(f"{line} train.csv") == cmiml(f"{line} test.csv --test-tags labels.csv") == 0
+    assert cmiml(f"{line} train.csv") == 2
+    assert "none of the bags of train.csv is new" in capsys.readouterr().err
+    assert cmiml(f"{line} test.csv --test-tags labels.csv") == 0
 
 
 def test_labels_by_position_are_not_reused(capsys):
@@ -286,10 +284,11 @@ def test_labels_by_position_are_not_reused(capsys):
 
 def test_test_tags_match_in_any_case_and_a_failure_costs_one_method(monkeypatch, capsys):
     cm.write_dataset(cm.Dataset(BAGS, LABELS, ["blue sky", "Sea", "c"]), "train.npz")
-    cm.write_dataset(cm.Dataset(BAGS, LABELS[:, ::-1], ["c", "sea", "Blue  Sky"]), "test.npz")
+    cm.write_dataset(cm.Dataset(NEW_BAGS, LABELS[:, ::-1], ["c", "sea", "Blue  Sky"]), "test.npz")
+    cm.write_dataset(cm.Dataset(NEW_BAGS, LABELS, ["blue sky", "Sea", "c"]), "plain.npz")
     monkeypatch.setattr(cm.baselines.LabelFrequency, "fit", lambda *_: 1 / 0)
     line = "evaluate train.npz --method LabelFrequency --method MIMLkNN --jobs 1"
-    assert cmiml(f"{line} --test test.npz --out a") == cmiml(f"{line} --test train.npz --out b") == 0
+    assert cmiml(f"{line} --test test.npz --out a") == cmiml(f"{line} --test plain.npz --out b") == 0
     assert table("a/annotation.csv").equals(table("b/annotation.csv"))
     assert float(table("a/annotation.csv")["average_precision"][1]) > 0.9
     assert "LabelFrequency FAILED" in capsys.readouterr().out

@@ -90,8 +90,9 @@ def test_every_command(plural, capsys):
 
     assert cmiml(f"evaluate {data} --repeats 1 --jobs 1 --out scores") == 0
     assert pd.read_csv("scores/annotation.csv")["method"].tolist() == ["AutoTagger"]
-    assert cmiml(f"evaluate {data} --test {path} --out tested") == 0
-    assert pd.read_csv("tested/annotation.csv")["average_precision"].item() > 0.9
+    for seen in (f"--test {path}", "--model m.cmiml"):
+        assert cmiml(f"evaluate {data} {seen} --out tested") == 2
+        assert f"none of the {plural} of {path} is new" in capsys.readouterr().err
 
     assert cmiml(f"align {data} --out found") == cmiml(f"audit {data} --entries 3 --out review") == 0
     assert pd.read_csv("found/audit.csv")["given"].sum() == items.labels.sum()

@@ -3,7 +3,6 @@
 import errno
 import io
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -46,8 +45,8 @@ def break_two():
     return [empty.name, cut.name]
 
 
-def trained_on():
-    return int(re.search(r"Trained on all (\d+)", Path("o/report.html").read_text("utf-8"))[1])
+def n_tested():
+    return len(pd.read_csv("o/predictions.csv"))
 
 
 @linux
@@ -86,7 +85,7 @@ def test_predict_writes_the_rest_and_names_every_failure(capsys):
             lambda: pd.read_csv("o/audit.csv")["bag_id"].nunique(),
         ),
         (f"convert {PHOTOS} o.npz", lambda: len(cm.read_dataset("o.npz"))),
-        (f"evaluate {PHOTOS} --method LabelFrequency --test photos --out o", trained_on),
+        (f"evaluate {PHOTOS} --method LabelFrequency --out o", n_tested),
     ],
     ids=["fit", "align", "audit", "convert", "evaluate"],
 )

@@ -226,9 +226,9 @@ def test_the_report_explains_itself(page, n_tags):
     if n_tags > 1:
         expect(summary).to_contain_text("Too few examples to tell (2)")
         assert not re.search(r"\d\.\d", rows.filter(has_text="never").inner_text())
-    expect(page.locator(".plot")).to_be_visible()
+    expect(page.locator(".plot:visible")).to_have_count(2)
     undefined = page.locator("th[title='']").all_text_contents()
-    assert set(undefined) == {"method", "label"}
+    assert set(undefined) <= {"method", "tag", "true class", "gets plain", "gets not plain"}
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
 
 

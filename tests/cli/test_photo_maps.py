@@ -17,7 +17,7 @@ from cmiml_numba.cli.main import main
 from cmiml_numba.photos.encoding import network
 from cmiml_numba.photos.encoding.network import check_extra, load_network
 from cmiml_numba.photos.pixels.reading import read_photo
-from examples.make_photos import COLOURS
+from examples.make_photos import COLOURS, draw
 from tests.fake_network import install_network
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -177,7 +177,17 @@ def test_evaluate_gives_every_method_the_same_splits(batches):
 
 
 def test_evaluate_on_a_test_folder():
-    assert cmiml(f"evaluate {TAGGED} {KINDS} --test new --out out") == 0
+    rows = []
+    for number in range(4):
+        image, tags = draw(np.random.default_rng(100 + number))
+        image.save(f"new/other{number}.png")
+        rows.append((f"other{number}.png", ";".join(tags)))
+    given = table("tags.csv")
+    pd.concat([given, pd.DataFrame(rows, columns=given.columns)]).to_csv("all.csv", index=False)
+    assert cmiml(f"evaluate {TAGGED} {KINDS} --test new --test-tags all.csv --out out") == 0
+    assert cmiml("evaluate new --tags all.csv --model m --out saved") == 0
+    for folder in ("out", "saved"):
+        assert table(f"{folder}/predictions.csv")["bag_id"].tolist() == [name for name, _ in rows]
     assert table("out/annotation.csv")["average_precision"].item() > 0.9
 
 

@@ -48,8 +48,9 @@ def test_a_test_table_may_not_take_another_document_s_tags(capsys):
     rows[["document", "tags"]].to_csv("tags.csv", index=False)
     rows[::-1].to_csv("other.csv", index=False)
     line = "evaluate reviews.csv --text-column text --tags tags.csv --method CMIML --out out --test"
-    assert (cmiml(f"{line} reviews.csv"), cmiml(f"{line} other.csv")) == (0, 2)
-    assert "would tag both document" in capsys.readouterr().err
+    assert (cmiml(f"{line} reviews.csv"), cmiml(f"{line} other.csv")) == (2, 2)
+    same, other = (line for line in capsys.readouterr().err.splitlines() if "error" in line)
+    assert "is new" in same and "would tag both document" in other
 
 
 def test_a_model_keeps_its_encoder_and_id_column():

@@ -2,7 +2,7 @@ import numpy as np
 
 from benchmarks.own_trials import add_false_tags, heuristic_candidates
 from cmiml_numba import Dataset
-from cmiml_numba.evaluation import methods
+from cmiml_numba.evaluation import catalogue
 from cmiml_numba.evaluation.trials import run_trials
 
 
@@ -23,7 +23,7 @@ def test_the_sift_rows_see_only_sift(digits):
     names = ["sift_0", *(f"colour_{k}" for k in range(63))]
     data = Dataset(digits.bags, digits.labels, instance_labels=digits.instance_labels, feature_names=names)
     trials = [
-        trial for trial in methods.method_trials(data) if trial.method in ("VSCAligner", "VSCAligner-sift")
+        trial for trial in catalogue.method_trials(data) if trial.method in ("VSCAligner", "VSCAligner-sift")
     ]
     with_all, with_a_blank_pixel = run_trials(data, trials, 1, n_jobs=1)["region_accuracy"]
     assert with_all > 0.9 > 0.5 > with_a_blank_pixel
@@ -31,5 +31,5 @@ def test_the_sift_rows_see_only_sift(digits):
 
 def test_rivals_that_cannot_hold_the_data_are_left_out(digits):
     large = Dataset(np.zeros((2, 25_001, 1)), [0, 1])
-    few, many = ({trial.method for trial in methods.method_trials(data)} for data in (digits, large))
+    few, many = ({trial.method for trial in catalogue.method_trials(data)} for data in (digits, large))
     assert few - many == {"BiLayer", "JSGSC", "MultiEdgeGraph"}

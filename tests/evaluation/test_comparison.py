@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.special import expit
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import GroupKFold, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -221,3 +223,61 @@ def test_the_workers_share_one_memory_budget():
     assert affordable_workers([Tuned(CMIML(memory_budget=9e9))], 5000, 5000, 16) == 5
     assert affordable_workers([CMIML()], 50_000, 50_000, 16) == 1
     assert affordable_workers([CMIML()], 100, 500, 16) == affordable_workers([Own()], 5000, 5000, 16) == 16
+
+
+def test_the_user_s_own_splits_are_used(digits):
+    is_test = np.arange(len(digits)) % 5 == 0
+    [row] = compare([CMIML()], digits, cv=[(~is_test, is_test)], n_jobs=1).to_dict("records")
+    train, test = digits.subset(~is_test), digits.subset(is_test)
+    expected = annotation_scores(test.labels, CMIML().fit(train).decision_function(test))
+    assert [row[name] for name in expected.index] == pytest.approx(expected.tolist())
+    assert compare([Own()], digits, cv=KFold(4), n_jobs=1)["repeat"].tolist() == [0, 1, 2, 3]
+    with pytest.raises(ValueError, match="both trains and tests"):
+        compare([Own()], digits, cv=[([0, 1, 2], [2, 3])])
+
+
+def test_an_own_split_cannot_part_a_group(digits):
+    data = Dataset(digits.bags, digits.labels, groups=np.arange(len(digits)) // 2)
+    with pytest.warns(UserWarning, match=r"tests their group \(1\): '4'"):
+        compare([Recorder()], data, cv=[(range(5), range(5, 20))], n_jobs=1)
+    np.testing.assert_array_equal(Own.fits[0], data.bags[:4].instances)
+    assert len(compare([Own()], data, cv=GroupKFold(3), n_jobs=1)) == 3
+
+
+class Chances:
+    def fit(self, bags, Y):
+        self.model = CMIML().fit(bags, Y)
+
+    def decision_function(self, bags):
+        return expit(self.model.decision_function(bags))
+
+
+class Strict(Chances):
+    def predict(self, bags):
+        return np.zeros((len(bags), 10), dtype=int)
+
+
+def test_an_own_classifier_s_decisions_are_its_own(digits):
+    losses = compare([CMIML(), Chances(), Strict()], digits, 1, n_jobs=1)["hamming_loss"]
+    assert losses[0] == losses[1] < 0.1
+    assert losses[2] == digits.labels[random_split(len(digits), 0, 0)[1]].mean()
+
+
+class FirstTag:
+    def fit(self, bags, Y):
+        pass
+
+    def predict_instances(self, bags, Y):
+        return [np.full(len(bag), tags.argmax()) for bag, tags in zip(bags, Y, strict=True)]
+
+
+def test_aligners_are_scored_on_their_instances(digits):
+    results = compare([FirstTag(), cm.TagAligner()], digits, 1, n_jobs=1)
+    own, ours = results.to_dict("records")
+    test = digits.subset(random_split(len(digits), 0, 0)[1])
+    first = test.labels.argmax(axis=1)[test.bags.bag_index]
+    assert (own["error"], own["region_accuracy"]) == ("", np.mean(first == test.instance_labels))
+    assert min(ours["region_accuracy"], ours["instance_average_precision"], ours["average_precision"]) > 0.9
+    assert own["difference"] == own["region_accuracy"] - ours["region_accuracy"]
+    unknown = compare([FirstTag()], Dataset(digits.bags, digits.labels), 1, n_jobs=1)
+    assert "need data with instance labels" in unknown["error"][0]

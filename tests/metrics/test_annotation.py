@@ -1,13 +1,15 @@
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from sklearn.metrics import average_precision_score, precision_recall_fscore_support
+from sklearn.metrics import average_precision_score
 
 from cmiml_numba import annotation_scores
-from cmiml_numba.metrics.annotation import label_scores
+from cmiml_numba.metrics.annotation import chance_scores
 from tests.reference import metrics as reference
 
 
@@ -93,11 +95,8 @@ def test_bad_scores(scores, message):
         annotation_scores([[0, 1]], scores)
 
 
-def test_scores_by_label():
-    rng = np.random.default_rng(0)
-    labels, scores = rng.integers(2, size=(30, 3)), rng.normal(size=(30, 3))
-    found = label_scores(labels, scores)
-    assert_allclose(
-        found[["precision", "recall", "f1", "n_bags"]].T, precision_recall_fscore_support(labels, scores > 0)
-    )
-    assert_allclose(found["average_precision"], average_precision_score(labels, scores, average=None))
+def test_chance_is_the_mean_over_every_order():
+    labels = np.array([[1, 0, 0, 0], [1, 1, 0, np.nan], [0, 1, 1, 1], [0, 0, 0, 0]])
+    orders = [annotation_scores(labels, np.tile(order, (4, 1)) - 1.5) for order in permutations(range(4))]
+    assert_allclose(chance_scores(labels), np.mean(orders, axis=0))
+    assert_allclose(chance_scores(np.eye(3))[["one_error", "average_precision"]], [2 / 3, 11 / 18])

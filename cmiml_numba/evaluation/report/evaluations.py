@@ -76,13 +76,13 @@ class Findings:
 
     method: str
     held_out: HeldOut
-    diagnostic: pd.DataFrame
     classes: Sequence[list[str]]  # the tags of each class column
     noun: str  # for an item
     patients: str  # for the groups, or else the items
     are_sites_held_out: bool
 
     def __post_init__(self) -> None:
+        self.diagnostic = self.held_out.diagnostic("method")
         self.verdicts = tag_verdicts(self.held_out, self.diagnostic, self.are_sites_held_out)
         self.judged = list(self.verdicts.index[self.verdicts.isin(GRADES)])
         self.figures = self.diagnostic.set_index(["measure", "label"])

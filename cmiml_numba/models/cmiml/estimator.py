@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cmiml_numba.data.near_duplicates import bag_digests
+from cmiml_numba.data.blocks import bag_digests
 from cmiml_numba.data.partitions import Partitions
 from cmiml_numba.data.validation import check_count, check_positive
 from cmiml_numba.kernels.graphs import check_epsilons

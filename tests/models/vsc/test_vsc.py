@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from cmiml_numba import VSCAligner
-from cmiml_numba.evaluation.methods import PAPER_SETTINGS
+from cmiml_numba.evaluation.catalogue import PAPER_SETTINGS
 from cmiml_numba.kernels.landmarks import LandmarkFeatures
 from cmiml_numba.models.vsc.cccp import MarginProblem
 from tests.odd_inputs import BAGS, LABELS
