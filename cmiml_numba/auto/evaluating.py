@@ -100,11 +100,16 @@ class Evaluation:
         ]
         diagnostic = pd.concat(found.diagnostic for found in findings)
         report = Report(f"Evaluation on {name}", folder)
-        notes = [self.protocol, *self._site_notes(), *failure_notes(overall)]
+        notes = [self.protocol, *failure_notes(overall)]
         for found in findings:
             notes += [f"The verdict on {found.method}:", *found.summary()]
         tables = {"annotation": overall[ANNOTATION_COLUMNS], "per_label": by_label.assign(dataset=name)}
-        report.add(Section("In short", notes), diagnostic=diagnostic, predictions=held_out.table, **tables)
+        report.add(
+            Section("In short", notes + self._site_notes()),
+            diagnostic=diagnostic,
+            predictions=held_out.table,
+            **tables,
+        )
         for found in findings:
             for section in found.sections():
                 section.title += f": {found.method}" * (len(findings) > 1)

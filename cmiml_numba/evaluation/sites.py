@@ -17,8 +17,8 @@ NO_SITES = "none"
 # With fewer patients or items that have a tag, or that lack it, its figures are mostly luck.
 FEWEST_EXAMPLES = 5
 _MOST_SITES, _SMALLEST_MEAN_SITE, _MOST_FOLDS = 50, 4, 5
-# The given groups are sites if there are at most this many, with at least as many items each on average.
-_FEW_GROUPS = 10
+# Groups are sites if they have this many items on average. No more than as many are too few for an interval.
+_LARGE_GROUP = 10
 # A column goes with the tags if chance is this unlikely among all the tests, and Cramér's V² is this large.
 _LEVEL, _LEAST_STRENGTH = 0.05, 0.05
 
@@ -29,30 +29,27 @@ class Sites(NamedTuple):
     strata: np.ndarray  # (n_items,) those of all the columns, joined
 
 
+def _group_title(items: Collection) -> str:
+    """That of the groups' column. Those that come from the slides' names or rows are patients."""
+    titles = (name for name, (role, why) in items.roles.items() if role == "groups" and "patient" not in why)
+    return next(titles, "patient" if items.medium == "slides" else "groups")
+
+
 def _groups_are_sites(items: Collection) -> bool:
-    """Whether the groups are few and large. A patient, unlike a site, has the same tags throughout."""
-    n_groups = len(set(items.groups or ()))
-    if not 2 <= n_groups <= min(_FEW_GROUPS, len(items) / _FEW_GROUPS):
+    """Whether the groups are few and large, are not named as patients, and have items with different tags."""
+    most = min(_MOST_SITES, len(items) / _LARGE_GROUP)
+    if not 2 <= len(set(items.groups or ())) <= most or names_groups(_group_title(items)):
         return False
     return bool((items.label_frame.groupby(np.array(items.groups)).nunique() > 1).any(axis=None))
 
 
-def _group_title(items: Collection) -> str:
-    """That of the groups' column. Those that come from the slides' names or rows are patients."""
-    titles = (
-        title for title, (role, why) in items.roles.items() if role == "groups" and "patient" not in why
-    )
-    return next(titles, "patient" if items.medium == "slides" else "group")
-
-
 def patients_of(items: Collection) -> tuple[str, list[str] | None]:
-    """The title and the values of the groups; or if those are sites, of an unused column of patients."""
-    if not _groups_are_sites(items):
+    """The title and the values of the groups; or if those are a few sites, of any column of patients."""
+    if not _groups_are_sites(items) or len(set(items.groups or ())) > _LARGE_GROUP:
         return _group_title(items), items.groups
-    title = next(filter(names_groups, items.columns), "")
-    return title, [
-        cell or own for cell, own in zip(items.columns[title], items.bag_ids, strict=True)
-    ] if title else None
+    for title in filter(names_groups, items.columns):
+        return title, [cell or own for cell, own in zip(items.columns[title], items.bag_ids, strict=True)]
+    return "", None
 
 
 def find_sites(items: Collection, patients: np.ndarray, title: str | None = None) -> Sites | None:

@@ -72,7 +72,10 @@ def diagnostic_table(
         }
         for measure, chance in chances.items():
             counts = n_with, len(items), items["group"].nunique()
-            rows.append((name, measure, *_interval(values[measure].to_numpy()), chance, *counts))
+            value, low, high = _interval(values[measure].to_numpy())
+            if measure == "calibration_error":
+                low = min(low, max(2 * value - high, 0))  # Noise only ever adds to it.
+            rows.append((name, measure, value, low, high, chance, *counts))
     titles = ["label", "measure", "value", "low", "high", "chance", "n_with", "n_known", "n_groups"]
     return pd.DataFrame(rows, columns=titles)
 

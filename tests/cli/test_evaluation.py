@@ -74,6 +74,20 @@ def test_slides_that_show_only_their_site_are_not_good(more):
     assert predictions.groupby("repeat")["site"].nunique().tolist() == [1, 1, 1]
 
 
+def test_a_dozen_hospitals_that_are_read_as_groups_are_sites_too():
+    rng = np.random.default_rng(0)
+    sites = np.arange(144) % 12
+    tumor = (sites + (rng.random(144) < 0.15)) % 2
+    bags = rng.normal(size=(12, 1, 6))[sites] + 0.3 * rng.normal(size=(144, 2, 6))
+    cm.write_dataset(cm.Dataset(bags, tumor, ["tumor"], groups=sites), "data.npz")
+    sections, predictions = evaluated("data.npz --method CMIML --jobs 1")
+    assert len(sections["By site"][1]) == 12 and predictions.groupby("site")["repeat"].nunique().max() == 1
+    assert sections["Each tag"][1]["verdict"].item() in (
+        "no better than guessing",
+        "too few examples to tell",
+    )
+
+
 def test_the_sites_can_be_named_or_ignored(capsys):
     cohort("a")
     sections, _ = evaluated(f"a --tags a.csv {QUICK} --site-column none")
@@ -221,7 +235,10 @@ def test_a_data_file_s_bags_are_known_in_another_format_and_order_of_columns():
 def test_a_smaller_copy_of_a_training_photo_is_not_tested():
     make_photos(Path(), 14)
     Path("new").mkdir()
-    shutil.move("photos/013.png", "new")
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(60, 80, 3), dtype=np.uint8)).save(
+        "new/013.png"
+    )
+    Path("photos/013.png").unlink()
     with Image.open("photos/000.png") as image:
         image.resize((80, 60)).save("new/012.png")
     Path("photos/012.png").unlink()

@@ -181,7 +181,7 @@ def test_evaluate_on_a_test_folder():
     for number in range(4):
         image, tags = draw(np.random.default_rng(100 + number))
         image.save(f"new/other{number}.png")
-        rows.append((f"other{number}.png", ";".join(tags)))
+        rows.append((f"other{number}.png", ", ".join(tags)))
     given = table("tags.csv")
     pd.concat([given, pd.DataFrame(rows, columns=given.columns)]).to_csv("all.csv", index=False)
     assert cmiml(f"evaluate {TAGGED} {KINDS} --test new --test-tags all.csv --out out") == 0
