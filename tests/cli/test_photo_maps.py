@@ -186,8 +186,10 @@ def test_evaluate_on_a_test_folder():
     pd.concat([given, pd.DataFrame(rows, columns=given.columns)]).to_csv("all.csv", index=False)
     assert cmiml(f"evaluate {TAGGED} {KINDS} --test new --test-tags all.csv --out out") == 0
     assert cmiml("evaluate new --tags all.csv --model m --out saved") == 0
-    for folder in ("out", "saved"):
-        assert table(f"{folder}/predictions.csv")["bag_id"].tolist() == [name for name, _ in rows]
+    names = [name for name, _ in rows]
+    assert table("saved/predictions.csv")["bag_id"].tolist() == names
+    # The last two are drawn nearly as training photos are, which shows only where those are at hand.
+    assert table("out/predictions.csv")["bag_id"].tolist() == names[:2]
     assert table("out/annotation.csv")["average_precision"].item() > 0.9
 
 
