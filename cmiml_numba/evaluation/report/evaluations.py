@@ -117,16 +117,16 @@ class Findings:
             if "group" in self.held_out.table:
                 yield self._class_section(names, True)
         has_both = self.figures.loc["auroc", "value"].dropna().index
-        shown = self.held_out._replace(names=[name for name in self.verdicts.index if name in has_both])
-        shown = shown._replace(names=shown.names[:_MOST_TAGS_SHOWN])
-        which = [f"The {_MOST_TAGS_SHOWN} best tags are shown."] * (len(has_both) > _MOST_TAGS_SHOWN)
+        commonest = self.figures.loc["auroc"].loc[has_both, "n_with"].nlargest(_MOST_TAGS_SHOWN).index
+        shown = self.held_out._replace(names=[name for name in self.verdicts.index if name in commonest])
+        which = [f"These are the {_MOST_TAGS_SHOWN} commonest tags."] * (len(has_both) > _MOST_TAGS_SHOWN)
         if shown.names and "site" in shown.table:
             table = shown.measures("site").sort_values("site", kind="stable")
             columns = ["site", "label", "n_known", "n_with", "sensitivity", "specificity", "auroc"]
             yield self._section("By site", which, table[columns])
         if shown.names:
             table = self._with_intervals("auroc", "auroc_within_sites", "brier", "calibration_error")
-            section = self._section("ROC and calibration", which, table.reset_index())
+            section = self._section("ROC and calibration", which, table.loc[shown.names].reset_index())
             section.plot = curve_plot(
                 shown.names, *map(shown.block, (TRUTH, SCORE_PREFIX, PROBABILITY_PREFIX))
             )
