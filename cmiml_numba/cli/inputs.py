@@ -21,7 +21,7 @@ from cmiml_numba.data.tag_table import Source
 from cmiml_numba.formats.options import LABELS, READER_OPTIONS, InputOption, Value, flag_for
 from cmiml_numba.media.chain import Chain
 from cmiml_numba.media.medium import Medium, Parts
-from cmiml_numba.media.reading import medium_at, usable
+from cmiml_numba.media.reading import column_lines, medium_at, usable
 from cmiml_numba.models.base import TagClassifier
 from cmiml_numba.registry import AUTO, COMPONENTS, METHODS, Can
 from cmiml_numba.runtime.messages import OptionError, Text, listed, option
@@ -82,9 +82,16 @@ def refuse_tag_options(args: Namespace, medium: Medium, what: str, besides: Iter
     refuse(dict.fromkeys(sorted(idle), what))
 
 
+def say_columns(items: Collection | None, with_reasons: bool = False) -> None:
+    """One line on what each column was taken for, so that a wrong reading is seen at a glance."""
+    for line in column_lines(items)[: None if with_reasons else 1] if items is not None else ():
+        print(line)
+
+
 def read_tagged(args: Namespace, medium: Medium, path: Path, tags: Path | None, **changes: Any) -> Collection:
     new_tags = described_names(getattr(args, "new_tags", None) or ())
     items = medium.reading.read(path, tags, reader_options(args) | changes)
+    say_columns(items)
     if args.command in ("audit", "fit") and args.method == AUTO.name and medium.takes != "bags":
         new_tags = catalogue_of(args).vocabulary() | new_tags
     if not (items.label_names or new_tags):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +13,9 @@ import numpy as np
 from cmiml_numba.data.bags import with_feature_names
 from cmiml_numba.data.collection import Collection, bag_fingerprint
 from cmiml_numba.data.file_bags import FileBags
-from cmiml_numba.data.frames.convert import frame_of, grid_of
-from cmiml_numba.data.frames.gather import gather
+from cmiml_numba.data.frames.convert import bag_ids_of, frame_of, gather, grid_of
 from cmiml_numba.data.frames.grid import Column, Columns
+from cmiml_numba.data.frames.groups import with_tables
 from cmiml_numba.data.frames.roles import find_roles
 from cmiml_numba.data.labels import bag_ids_of_frame, check_labels, compact
 from cmiml_numba.data.names import are_numbered, numbered_names
@@ -65,6 +65,8 @@ class Dataset(Collection):
         stored as booleans. For scoring only.
     groups : n_bags values, optional
         Each bag's patient, site or the like. Stored as strings.
+    columns : dict of str to list of n_bags str, optional
+        The columns of a table that were used for nothing, by title. An NPZ file does not keep them.
 
     Examples
     --------
@@ -96,6 +98,7 @@ class Dataset(Collection):
         origin: PhotoOrigin | None = None,
         instance_tags: Any = None,
         groups: Iterable[Any] | None = None,
+        columns: Mapping[str, list[str]] | None = None,
     ) -> None:
         self.bags = check_bags(bags)
         (n_bags, n_features), n_instances = self.bags.shape, int(self.bags.offsets[-1])
@@ -120,6 +123,7 @@ class Dataset(Collection):
         self.groups = None if groups is None else [str(group) for group in groups]
         if self.groups is not None and len(self.groups) != n_bags:
             raise ValueError(f"there are {n_bags} bags but {len(self.groups)} groups")
+        self.columns = dict(columns or {})
 
     @property
     def medium(self) -> str:
@@ -171,8 +175,10 @@ class Dataset(Collection):
             origin=self.origin and replace(self.origin, photos=[self.origin.photos[bag] for bag in chosen]),
             instance_tags=None if self.instance_tags is None else self.instance_tags[rows],
             groups=self._groups_at(chosen),
+            columns=self._columns_at(chosen),
         )
         part._medium = self._medium
+        part.roles = dict(self.roles)
         return part
 
     def to_frame(self) -> pd.DataFrame:
@@ -240,7 +246,8 @@ class Dataset(Collection):
         roles = find_roles(
             grid, bag_column, label_columns, feature_columns, instance_label_column, labelled=labelled
         )
-        return cls(**gather(grid, roles, decimal, labelled, tag_separator, uncertain=uncertain), name=name)
+        data = cls(**gather(grid, roles, decimal, labelled, tag_separator, uncertain=uncertain), name=name)
+        return with_tables(data, (grid, bag_ids_of(grid, roles.bag, warns=False)[1].tolist()))
 
     def _fingerprint(self, position: int) -> str:
         return bag_fingerprint(self.bags[position])

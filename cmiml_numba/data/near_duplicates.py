@@ -1,6 +1,7 @@
 """Items so alike that one gives the other's tags away. They are held out together."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,12 @@ def alike_groups(vectors: Any, least_cosine: float) -> np.ndarray | None:
         pairs.append((rows + start, columns + first))
     rows, columns = np.hstack(pairs)
     edges = sparse.coo_array((np.ones(len(rows), dtype=bool), (rows, columns)), shape=(n_items, n_items))
-    groups = connected_components(edges, directed=False)[1]
+    return copy_groups(connected_components(edges, directed=False)[1])
+
+
+def copy_groups(keys: np.ndarray) -> np.ndarray | None:
+    """(n_items,) the groups of the items with one key; None if every item is alone."""
+    n_items, groups = len(keys), np.unique(keys, return_inverse=True)[1]
     is_common = np.bincount(groups)[groups] > min(max(_LARGEST_GROUP, _LARGEST_SHARE * n_items), n_items / 3)
     groups[is_common] = n_items + np.flatnonzero(is_common)
     codes = np.unique(groups, return_inverse=True)[1]
@@ -51,3 +57,9 @@ def named_groups(given: list[str] | None, alike: np.ndarray | None, ids: Sequenc
     codes = merged_groups(np.unique(names, return_inverse=True)[1], alike)
     assert codes is not None
     return [names[first] for first in np.unique(codes, return_index=True)[1][codes]]
+
+
+def content_digests(fingerprints: Iterable[str]) -> np.ndarray:
+    """(n_items,) the same for photos or documents. A fingerprint's last part is that of the main picture."""
+    hashes = (hashlib.shake_128(own.rpartition("-")[2].encode()).digest(8) for own in fingerprints)
+    return np.frombuffer(b"".join(hashes), "<u8")

@@ -1,109 +1,141 @@
-"""Every experiment by name: what it runs, and how its results are shown."""
+"""The papers' experiments by name, with the methods that each runs."""
 
-from cmiml_numba.evaluation import methods
+from dataclasses import replace
+from typing import Any
+
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from cmiml_numba.baselines import (
+    JSGSC,
+    BiLayer,
+    KNNAligner,
+    LabelFrequency,
+    MultiEdgeGraph,
+    PooledFeatures,
+    RandomTag,
+    Tuned,
+)
+from cmiml_numba.baselines.region_pool import is_within_limits
+from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.evaluation.comparison import ANNOTATION_COLUMNS
 from cmiml_numba.evaluation.experiment import (
-    AuditExperiment,
     Experiment,
     FindingExperiment,
-    GroupExperiment,
     InstanceExperiment,
     LocalizationExperiment,
-    PartialExperiment,
     TagExperiment,
     VocabularyExperiment,
 )
-from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS, BACKGROUND_METRICS
+from cmiml_numba.evaluation.finding import FINDING_METRICS
+from cmiml_numba.evaluation.localization import LOCALIZATION_METRICS
+from cmiml_numba.evaluation.splits import Method
+from cmiml_numba.evaluation.trials import Trial
+from cmiml_numba.evaluation.vocabulary import VOCABULARY_METRICS
+from cmiml_numba.models.aligner.estimator import TagAligner
+from cmiml_numba.models.cmiml.estimator import CMIML
+from cmiml_numba.models.cmiml.search import CMIMLCV
+from cmiml_numba.models.tagger.estimator import Tagger
+from cmiml_numba.models.vsc.estimator import VSCAligner
+from cmiml_numba.photos.encoding.regions import PhotoRegions
+from cmiml_numba.registry import Can, methods_that
 
-_PAPER = (
+RIVALS = tuple(entry.load() for entry in methods_that(Can.TAG_BAGS | Can.BE_TUNED))
+PAPER_SETTINGS: dict[str, Any] = {
+    "n_candidates": 4,
+    "pairwise": 1.0,
+    "loss": "soft",
+    "cooccurrence_weight": 1.0,
+    "share": 0.0,
+    "n_neighbors": 100,
+    "n_landmarks": 0,
+}
+OURS = Trial("TagAligner", TagAligner())
+VSC = [Trial("VSCAligner", VSCAligner()), Trial("VSCAligner-paper", VSCAligner(**PAPER_SETTINGS))]
+
+
+def annotation_methods(data: Dataset) -> dict[str, Any]:
+    methods: dict[str, Any] = {
+        "Tagger": Tagger(),
+        "CMIMLCV": CMIMLCV(),
+        "CMIMLCV-unit": CMIMLCV(scaling="unit"),
+        "CMIML": CMIML(),
+        "PooledFeatures-forest": PooledFeatures(),
+    }
+    regions = data.origin and data.origin.regions
+    if isinstance(regions, PhotoRegions) and regions.features == "dinov2":
+        linear = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000))
+        search = Tuned(PooledFeatures(linear), {"estimator__logisticregression__C": (0.001, 0.01, 0.1)})
+        methods["PooledFeatures-linear-whole-photo"] = Method(search, whole_photos=True)
+    return methods
+
+
+def comparison_methods(data: Dataset) -> dict[str, Any]:
+    """Table I."""
+    rivals = {rival.__name__: Tuned(rival()) for rival in RIVALS}
+    return {**annotation_methods(data), **rivals, "LabelFrequency": LabelFrequency()}
+
+
+def method_trials(data: Dataset) -> list[Trial]:
+    """Tables III and IV."""
+    trials = [OURS, *VSC]
+    is_sift = [name.startswith("sift") for name in data.feature_names]
+    if any(is_sift) and not all(is_sift):
+        trials += [replace(trial, method=f"{trial.method}-sift", feature_prefix="sift") for trial in trials]
+    trials += [Trial(f"KNNAligner-{k}", KNNAligner(k)) for k in (50, 100)]
+    rivals = [
+        Trial("BiLayer", BiLayer()),
+        Trial("MultiEdgeGraph", MultiEdgeGraph()),
+        Trial("JSGSC", JSGSC(), placed=True),
+    ]
+    # A refusal would end the whole experiment.
+    n_regions, n_labels = int(data.bags.offsets[-1]), len(data.label_names)
+    trials += [
+        rival for rival in rivals if is_within_limits(n_regions, rival.estimator.n_neighbors, n_labels)
+    ]
+    return [*trials, Trial("RandomTag", RandomTag())]
+
+
+PAPER_NOTE = (
     "“paper” is the paper's settings: T = 4, α = 1, soft loss, all of U, no least shares, 100 neighbours, "
     "linear."
 )
-_NOISE = (
-    "A share of the bags is given tags that it should not have. The AUCs say how well those are found: "
-    "by a tag's support alone, and by its suspicion, which also weighs the bag's other tags."
-)
-_NOISE_COLUMNS = ("noisy_share", "false_tags"), (*ALIGNMENT_METRICS, "suspicion_auc", "support_auc")
 
 EXPERIMENTS: dict[str, Experiment] = {
     "annotation": TagExperiment(
         "Which tags does a bag have?",
         "“unit” is held to the paper's unit norm.",
-        methods.annotation_methods,
+        annotation_methods,
         saved_columns=tuple(ANNOTATION_COLUMNS),
     ),
     "compare": TagExperiment(
         "The field's methods",
         "Each rival is tuned by the same 3-fold cross-validation as CMIMLCV. “unit” is held to the paper's "
         "unit norm.",
-        methods.comparison_methods,
-    ),
-    "graphs": TagExperiment(
-        "Three graphs against one",
-        "The single graphs have ε = 0, each bag's mean distance, and a searched ε (the paper's Fig. 4).",
-        methods.graph_methods,
-    ),
-    "concepts": TagExperiment(
-        "Latent concepts",
-        "“half” has half as many concepts as labels (the paper's Fig. 5).",
-        methods.concept_methods,
-        illustration=methods.fitted_concepts,
-    ),
-    "tagger-parts": TagExperiment(
-        "Tagger's parts", "Each part alone, and each left out.", methods.part_methods
+        comparison_methods,
     ),
     "alignment": InstanceExperiment(
         "Which tag does each instance have?",
-        f"Each method labels the bags that it learned from, given their tags alone. {_PAPER}",
-        methods.method_trials,
+        f"Each method labels the bags that it learned from, given their tags alone. {PAPER_NOTE}",
+        method_trials,
         n_illustrated=2,  # TagAligner, and the paper's method
-    ),
-    "top-t": InstanceExperiment(
-        "The number of candidates, T",
-        f"The paper's Fig. 3 has its best at T = 4; its values are not printed. {_PAPER}",
-        methods.top_t_trials,
-        ("n_candidates",),
-    ),
-    "candidates": InstanceExperiment(
-        "Candidate sets",
-        "The heuristic sets READ THE GROUND TRUTH: each region's true label and three others at random. "
-        f"They are no usable method. {_PAPER}",
-        methods.candidate_trials,
-    ),
-    "losses": InstanceExperiment(
-        "The soft loss against the 0/1 loss", _PAPER, methods.loss_trials, ("loss",)
-    ),
-    "noise": InstanceExperiment("False tags", _NOISE, methods.noise_trials, *_NOISE_COLUMNS),
-    "pairwise": InstanceExperiment(
-        "The weight of the pairwise term, α", _PAPER, methods.pairwise_trials, ("pairwise",)
-    ),
-    "aligner-parts": InstanceExperiment("TagAligner's parts", _NOISE, methods.part_trials, *_NOISE_COLUMNS),
-    "none": InstanceExperiment(
-        "None of these tags",
-        "One class is hidden from the tags. Its pixels should stay unlabelled, and the others' should not.",
-        methods.background_trials,
-        ("hidden",),
-        BACKGROUND_METRICS,
-        "hidden_unlabelled",
-        n_illustrated=1,
-    ),
-    "unseen": InstanceExperiment(
-        "Unseen bags",
-        "Each method learns from the training bags' tags alone, and labels the test bags given no tags.",
-        methods.unseen_trials,
-        uses_fixed_split=True,
     ),
     "finding": FindingExperiment(
         "Which instances carry each tag?",
         "Each method learns from the training bags' tags alone, may answer “none”, and ranks the test bags "
         "and their instances given no tags. Average precision is the mean over the tags. The ceiling READS "
         "THE TRUE INSTANCE LABELS of the training bags, and is no usable method.",
+        metrics=FINDING_METRICS,
+        plotted=FINDING_METRICS[0],
+        varied=("case",),
         uses_fixed_split=True,
     ),
     "localization": LocalizationExperiment(
         "Where is each tag in a photo?",
         "Each method learns from the training photos' tags alone. “Tagger-regions” is Tagger on 32 regions "
         "with DINOv2's features. “Tagging ap” is the mean over the tags of their average precision.",
+        metrics=LOCALIZATION_METRICS,
         uses_fixed_split=True,
     ),
     "vocabulary": VocabularyExperiment(
@@ -113,26 +145,8 @@ EXPERIMENTS: dict[str, Experiment] = {
         "cross-validated on the training photos. Mean average precision is by word, and average precision by "
         "photo. “New tags” is the former over all the photos, for the words on 20 to 200 of them, from their "
         "names and three examples each. Nobody knows whether the pretrained networks saw these photos.",
+        metrics=VOCABULARY_METRICS,
+        plotted="mean_average_precision",
         uses_fixed_split=True,
-    ),
-    "audit": AuditExperiment(
-        "Which of the given tags are wrong?",
-        "The training tags are corrupted in three ways: a tenth more are added at random; 30% are dropped; a "
-        "tenth are swapped for tags that often occur with them. The first four columns are the average "
-        "precision of finding the changed cells, among the given tags or the absent ones. The last two are "
-        "for the cells with suspicion above ½, in the worst of the three.",
-        uses_fixed_split=True,
-    ),
-    "partial": PartialExperiment(
-        "Partly tagged collections",
-        "A third of the training cells, or of the rows, lose their tags. “Cells taken as absent” and “rows "
-        "left out” are for comparison: the first is told something false, and the second is told which rows.",
-        uses_fixed_split=True,
-    ),
-    "groups": GroupExperiment(
-        "Items in groups",
-        "Up to 200 bags are each copied three times with noise. A coin is tossed for each group, so an "
-        "honest “coin auroc” is ½. False tags are added to whole groups, and “wrong tags found” is the "
-        "average precision of the audit for them.",
     ),
 }

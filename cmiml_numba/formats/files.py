@@ -16,13 +16,7 @@ from cmiml_numba.data.file_bags import FEATURE_SUFFIXES, FileBags
 from cmiml_numba.formats.options import READER_OPTIONS, Input, Value
 from cmiml_numba.formats.toolkits import first_lines, is_blocks, is_sparse, read_blocks, read_sparse_rows
 from cmiml_numba.runtime.memory import check_dense_size
-from cmiml_numba.runtime.messages import (
-    OptionError,
-    one_line,
-    option,
-    text_of,
-    value_error,
-)
+from cmiml_numba.runtime.messages import OptionError, one_line, option, text_of, value_error
 from cmiml_numba.runtime.storage import replacing
 
 _SLIDES = (Input.SLIDES, "slides.folder", "read_feature_files")
@@ -32,7 +26,7 @@ _READERS = {
     ".mat": (Input.MAT, "formats.mat.dataset", "read_mat"),
     ".npz": (Input.NPZ, "formats.npz", "read_npz"),
     **dict.fromkeys(
-        (".csv", ".tsv", ".txt", ".data", ".xlsx", ".parquet", ".pq", ".jsonl", ".ndjson"),
+        (".csv", ".tsv", ".txt", ".data", ".xlsx", ".parquet", ".pq", ".jsonl", ".ndjson", ".json"),
         (Input.TABLE, "tables.instances", "read_table"),
     ),
     **dict.fromkeys(FEATURE_SUFFIXES, _SLIDES),
@@ -70,6 +64,7 @@ def read_dataset(
     uncertain: str | None = None,
     group_column: str | int | None = None,
     keep_unlisted: bool = False,
+    exclude: Sequence[str] | str | None = None,
 ) -> Dataset:
     """Read an ARFF, MAT, NPZ, CSV, TSV, xlsx or Parquet file, or a folder with one feature file a bag.
 
@@ -120,6 +115,8 @@ def read_dataset(
         The column of patients or other groups. By default one with a name such as ``patient`` or ``case_id``.
     keep_unlisted : bool
         Keep a folder's files that have no row in ``labels``, with unknown labels.
+    exclude : list of str, optional
+        Patterns of files and folders to leave out, such as ``Trash`` or ``*_old.h5``.
 
     Returns
     -------
@@ -137,7 +134,9 @@ def read_dataset(
     if suffix not in _READERS and not file.is_dir():
         if not suffix:
             file.stat()  # It may be a mistyped folder.
-        raise ValueError(f"{file}: a data file's name must end in one of {', '.join(_READERS)}")
+        raise ValueError(
+            f"{file}: no reader fits; a data file's name must end in one of {', '.join(_READERS)}"
+        )
     kind, module, function = _SLIDES if file.is_dir() else _READERS[suffix]
     given: dict[str, Any] = {}
     for entry in READER_OPTIONS:

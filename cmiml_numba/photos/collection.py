@@ -17,6 +17,7 @@ import pandas as pd
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.collection import UNREADABLE, Collection, fingerprint_of, misplaced_row
 from cmiml_numba.data.labels import is_frame, row_names
+from cmiml_numba.data.near_duplicates import content_digests
 from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.photos.pixels.files import PHOTO_SUFFIXES, RAW_SUFFIXES, open_image, raw_preview
 from cmiml_numba.runtime.index_file import remembered
@@ -52,6 +53,10 @@ class Photos(Collection):
         "keywords", "subfolders", or the name of a file of tags.
     why_untagged : str, optional
         Why no tags were read.
+    columns : dict of str to list of n_photos str
+        The columns of the table that were used for nothing, by title.
+    roles : dict of str to (str, str)
+        By title, what each column was taken for, and why.
 
     Examples
     --------
@@ -80,6 +85,8 @@ class Photos(Collection):
     name: str = "photos"
     tag_source: str = ""
     why_untagged: Text | None = None
+    columns: Mapping[str, list[str]] = field(default_factory=dict)
+    roles: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     medium = "photos"
 
     def subset(self, key: Any) -> Photos:
@@ -97,7 +104,8 @@ class Photos(Collection):
         """
         rows = np.arange(len(self))[key]
         paths = [self.paths[row] for row in rows]
-        return replace(self, paths=paths, tags=self.tags.subset(rows), groups=self._groups_at(rows))
+        groups, columns = self._groups_at(rows), self._columns_at(rows)
+        return replace(self, paths=paths, tags=self.tags.subset(rows), groups=groups, columns=columns)
 
     def _fingerprint(self, position: int) -> str:
         return photo_fingerprint(self.paths[position])
@@ -115,6 +123,13 @@ def photo_fingerprints(paths: Sequence[Path]) -> list[str]:
     return [own.decode() if own else UNREADABLE for own in found]
 
 
+def photo_digests(photos: Sequence[Any]) -> np.ndarray:
+    """(n_photos,) what a model keeps of its training photos, which are paths or pixels."""
+    if all(isinstance(photo, str | os.PathLike) for photo in photos):
+        return content_digests(photo_fingerprints(list(map(Path, photos))))
+    return content_digests(fingerprint_of(np.asarray(photo).tobytes()) for photo in photos)
+
+
 def _readable_fingerprint(path: Path) -> bytes | None:
     with suppress(OSError):
         return photo_fingerprint(path).encode()
@@ -126,7 +141,7 @@ def photo_fingerprint(path: Path) -> str:
     content = path.read_bytes()
     if path.suffix.lower() in RAW_SUFFIXES:
         with suppress(ValueError):
-            content = raw_preview(content, path.name)
+            content = raw_preview(content, path.name, takes_any=True)
     if content.startswith(_JPEG):
         last_scan = fingerprint_of(content[max(content.rfind(_SCAN), 0) :])
         main = _main_scans(content)

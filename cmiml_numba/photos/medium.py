@@ -37,7 +37,7 @@ from cmiml_numba.models.likeness import SearchSpace
 from cmiml_numba.pages.gallery import PICTURES, Gallery, View
 from cmiml_numba.pages.tables import write_result
 from cmiml_numba.pages.writer import Report, say_written
-from cmiml_numba.photos.collection import Photos, listed_photos
+from cmiml_numba.photos.collection import Photos, listed_photos, photo_digests
 from cmiml_numba.photos.drawing.coco import coco_file
 from cmiml_numba.photos.drawing.map_folder import CONTENTS, MASKS, OVERLAYS, MapFolder
 from cmiml_numba.photos.drawing.region_labels import mask_legend, write_masks
@@ -124,7 +124,7 @@ class PhotoReading(Reading):
         listing = {name: value for name, value in options.items() if name != "skip_unreadable"}
         if listing.pop("own_tags", False):
             # A library's tags stay its keywords, however few there are and whatever its folders are called.
-            photos = read_photos(path, labelled=False)
+            photos = read_photos(path, labelled=False, exclude=options.get("exclude"))
             table = keyword_labels(path, photos.bag_ids, options.get("encoding", "utf-8-sig"), (ValueError,))
             return replace(photos, tags=table, tag_source="keywords")
         try:
@@ -155,6 +155,9 @@ class PhotoEncoding(Encoding):
 
     def near_duplicates(self, items: Any, n_jobs: int | None) -> np.ndarray | None:
         return photo_bursts(listed_photos(items), n_jobs)
+
+    def digests(self, items: Any) -> np.ndarray:
+        return photo_digests(listed_photos(items))
 
     def encoder(self, options: Options) -> PhotoRegions:
         return PhotoRegions(**among(options, (*_CUTTING, *_NETWORK, *_RUNNING)))
@@ -331,12 +334,13 @@ class PhotoWriting(Writing):
     ) -> tuple[Photos, TaggedRows] | None:
         if tags is None:
             return None
-        photos, settings = read_photos(path, labelled=False), TableSettings.among(options)
+        settings = TableSettings.among(options)
+        photos = read_photos(path, labelled=False, exclude=settings.exclude)
         table, photo_of_row = photo_tags(path, photos.bag_ids, tags, settings)
         return photos, TaggedRows.of(table, photo_of_row, photos.bag_ids, settings.tag_separator)
 
     def plain_table_options(self, path: Path, options: Options) -> dict[str, Any]:
-        return {}
+        return among(options, ["exclude"])
 
     def check_name(self, tag: str) -> None:
         super().check_name(tag)

@@ -8,7 +8,7 @@ import pytest
 
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
-from cmiml_numba.evaluation.splits import Splits
+from cmiml_numba.evaluation.splits import random_splits
 
 
 def cmiml(line):
@@ -44,7 +44,7 @@ def aurocs(folder):
 def test_an_evaluation_holds_patients_out_whole():
     assert cmiml("evaluate a --tags a.csv --out e --repeats 3 --jobs 1") == 0
     found = aurocs("e")
-    assert found.loc["tumor", "low"] > 0.9 and found.loc["coin", "low"] < 0.5
+    assert found.loc["tumor", "value"] > 0.99 and found.loc["coin", "low"] < 0.5
     assert found["n_groups"].to_dict() == {"tumor": 28, "coin": 36}
     predictions = pd.read_csv("e/predictions.csv")
     assert len(predictions) == predictions["bag_id"].nunique() == 108
@@ -78,7 +78,7 @@ def test_compare_holds_patients_out_whole():
 
 def test_no_third_is_empty_however_large_a_group():
     groups = np.r_[np.zeros(50, dtype=int), 1, 2]
-    tested = [set(groups[Splits(52, 0, groups, rotates=True).at(repeat)[1]]) for repeat in range(3)]
+    tested = [set(groups[test]) for _, test in random_splits(52, 0, 3, groups, rotates=True)]
     assert sorted(map(list, tested)) == [[0], [1], [2]]
 
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import roc_curve
 
 from cmiml_numba.evaluation.published import QUOTED
 from cmiml_numba.metrics.annotation import ANNOTATION_METRICS
@@ -62,92 +64,80 @@ def failure_notes(results: pd.DataFrame) -> list[str]:
     return [f"{method} FAILED on splits {splits.tolist()}: {cause}" for (method, cause), splits in failed]
 
 
+def tag_plot(ranking: pd.DataFrame) -> bytes:
+    """Each tag's AP with its interval, beside chance. Too many tags to name make a curve."""
+    places = np.arange(len(ranking)) + 1
+
+    def draw(axes: Any) -> None:
+        are_named = len(ranking) <= _MOST_NAMED_TAGS
+        style = {"markersize": 5 if are_named else 2, "clip_on": False}
+        axes.hlines(places, ranking["low"], ranking["high"], alpha=0.4, label="95% interval")
+        axes.plot(ranking["value"], places, "o", label="the model", **style)
+        axes.plot(ranking["chance"], places, "x", color="grey", label="by chance", **style)
+        axes.set(xlim=(0, 1), ylim=(len(ranking) + 0.7, 0.3), xlabel="AP by tag")
+        if are_named:
+            axes.set_yticks(places, [name[:40] for name in ranking.index])
+            axes.figure.set_figheight(1.1 + 0.22 * len(ranking))
+        else:
+            axes.set(ylabel="tags, from the best to the worst")
+        axes.figure.legend(loc="outside upper center", ncols=3, frameon=False)
+        plain_axes(axes)
+
+    return png_of(draw)
+
+
+def curve_plot(names: list[str], truth: np.ndarray, scores: np.ndarray, probabilities: np.ndarray) -> bytes:
+    """Each tag's ROC curve, and beside it its calibration in five bins, if there are probabilities."""
+
+    def draw(unused: Any) -> None:
+        figure = unused.figure
+        unused.remove()
+        roc, calibration = figure.subplots(1, 2)
+        lines = []
+        for tag, known in enumerate(~np.isnan(truth.T)):
+            lines += roc.plot(*roc_curve(truth[known, tag], scores[known, tag])[:2], clip_on=False)
+            if not np.isnan(probabilities).any():
+                seen, said = calibration_curve(
+                    truth[known, tag], probabilities[known, tag], strategy="quantile"
+                )
+                calibration.plot(said, seen, "o-", markersize=4, clip_on=False)
+        roc.set(title="ROC", xlabel="1 − specificity", ylabel="sensitivity")
+        calibration.set(title="Calibration", xlabel="the model's probability", ylabel="share with the tag")
+        calibration.set_visible(bool(calibration.lines))
+        for axes in (roc, calibration):
+            axes.plot([0, 1], [0, 1], ":", color="grey")
+            axes.set(xlim=(0, 1), ylim=(0, 1))
+            plain_axes(axes)
+        figure.legend(
+            lines, [name[:24] for name in names], loc="outside lower center", ncols=4, frameon=False
+        )
+        figure.set_figheight(3.8)
+
+    return png_of(draw)
+
+
+def plain_axes(axes: Any) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+
+
 def result_plot(
     results: pd.DataFrame, metric: str, varied: Sequence[str], quoted: pd.DataFrame | None
 ) -> bytes:
-    """Curves over the last varied column if it holds numbers; otherwise one point a method."""
+    """One point for each method and each value of the ``varied`` columns."""
 
     def draw(axes: Any) -> None:
-        if varied and pd.api.types.is_numeric_dtype(results[varied[-1]]):
-            _curves(axes, results, metric, varied)
-        else:
-            _points(axes, results, metric, ["method", *varied], quoted)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.25)
+        for rows, colour in ((results, "C0"), (quoted, "grey")):
+            if rows is not None and metric in rows and rows[metric].notna().any():
+                rows = rows.dropna(subset=metric)
+                names = rows[["method", *varied]].astype(str).agg(", ".join, axis=1)
+                scores = rows.groupby(names, sort=False)[metric]
+                means, deviations = scores.mean(), scores.std().fillna(0)
+                axes.errorbar(means, list(means.index), xerr=deviations, fmt="o", capsize=2, color=colour)
+        axes.figure.set_figheight(0.9 + 0.27 * len(axes.get_yticks()))
+        axes.margins(y=0.15)
+        axes.invert_yaxis()
+        axes.set(xlabel=metric.replace("_", " "))
+        plain_axes(axes)
 
     return png_of(draw)
-
-
-def tag_plot(verdicts: pd.DataFrame) -> bytes:
-    """Each tag's average precision beside guessing's, in the table's order. Too many to name make a curve."""
-    names = list(dict.fromkeys(verdicts["label"]))
-    are_named = len(names) <= _MOST_NAMED_TAGS
-
-    def draw(axes: Any) -> None:
-        series = [
-            (method, rows, "average_precision") for method, rows in verdicts.groupby("method", sort=False)
-        ]
-        for k, (title, rows, column) in enumerate([*series, ("Guessing", series[0][1], "guessing")]):
-            places = pd.Index(names).get_indexer(rows["label"]) + 1
-            colour = "grey" if column == "guessing" else f"C{k}"
-            points = (rows[column], places) if are_named else (places, rows[column])
-            axes.plot(
-                *points, "o", markersize=5 if are_named else 2, color=colour, label=title, clip_on=False
-            )
-        if are_named:
-            axes.set_yticks(np.arange(len(names)) + 1, [name[:40] for name in names])
-            axes.set(xlim=(0, 1), ylim=(len(names) + 0.7, 0.3), xlabel="average precision")
-            axes.figure.set_figheight(1.1 + 0.22 * len(names))
-        else:
-            axes.set(ylim=(0, 1), xlabel="tags, from the best to the worst", ylabel="average precision")
-        axes.figure.legend(loc="outside upper center", ncols=4, frameon=False)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.25)
-
-    return png_of(draw)
-
-
-def concept_plot(label_weights: np.ndarray, label_names: Sequence[str]) -> bytes:
-    """S (c, E), each concept scaled to its largest weight, and the labels grouped by their main concept."""
-    shown = label_weights / np.maximum(np.abs(label_weights).max(axis=1, keepdims=True), 1e-300)
-    order = np.argsort(np.abs(shown).argmax(axis=0), kind="stable")
-
-    def draw(axes: Any) -> None:
-        axes.imshow(shown[:, order].T, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto", interpolation="none")
-        axes.set_yticks(range(len(order)), [label_names[label] for label in order])
-        axes.set(xticks=range(0, len(shown), len(shown) // 20 + 1), xlabel="concept")
-        axes.figure.set_figheight(1 + 0.17 * len(order))
-
-    return png_of(draw)
-
-
-def _curves(axes: Any, results: pd.DataFrame, metric: str, varied: Sequence[str]) -> None:
-    *grouping, x = varied
-    steps = sorted(results[x].unique())
-    for (method, *values), rows in results.groupby(["method", *grouping], sort=False):
-        scores = rows.groupby(x)[metric]
-        name = ", ".join(
-            [method, *(f"{key.replace('_', ' ')} {v}" for key, v in zip(grouping, values, strict=True))]
-        )
-        positions = [steps.index(step) for step in scores.mean().index]
-        axes.errorbar(positions, scores.mean(), scores.std().fillna(0), marker="o", capsize=2, label=name)
-    axes.set_xticks(range(len(steps)), [f"{step:g}" for step in steps])
-    axes.set(xlabel=x.replace("_", " "), ylabel=metric.replace("_", " "))
-    axes.figure.legend(loc="outside right center", frameon=False)
-
-
-def _points(
-    axes: Any, results: pd.DataFrame, metric: str, keys: list[str], quoted: pd.DataFrame | None
-) -> None:
-    for rows, colour in ((results, "C0"), (quoted, "grey")):
-        if rows is not None and metric in rows and rows[metric].notna().any():
-            rows = rows.dropna(subset=metric)
-            scores = rows.groupby(rows[keys].astype(str).agg(", ".join, axis=1), sort=False)[metric]
-            means = scores.mean()
-            axes.errorbar(
-                means, list(means.index), xerr=scores.std().fillna(0), fmt="o", capsize=2, color=colour
-            )
-    axes.figure.set_figheight(0.9 + 0.27 * len(axes.get_yticks()))
-    axes.margins(y=0.15)
-    axes.invert_yaxis()
-    axes.set(xlabel=metric.replace("_", " "))

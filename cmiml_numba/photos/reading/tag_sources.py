@@ -1,4 +1,4 @@
-"""Where a folder of photos keeps its tags, if the user has not said."""
+"""Where a folder of photos keeps its tags: in its subfolders' names, or in a text file beside each photo."""
 
 import posixpath
 import re
@@ -10,9 +10,12 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from cmiml_numba.data.frames.tag_lists import merge_spellings
+from cmiml_numba.data.frames.list_cells import found_separator, joining_sign, separator_pattern
+from cmiml_numba.data.frames.tag_columns import TagColumns
+from cmiml_numba.data.frames.tag_lists import merge_spellings, whole_tags
 from cmiml_numba.runtime.messages import Text, listed, option
 from cmiml_numba.tables.cells import read_grid
+from cmiml_numba.tables.text_files import read_text
 
 # Folder names that say when, how or for what the photos were taken, and not what they show.
 _NO_SUBJECT = re.compile(
@@ -34,6 +37,9 @@ _BINARY_TABLES = (".xlsx", ".parquet")
 _BYTES_SEARCHED = 1 << 20
 # How the tables of predictions and of audits begin.
 _OUR_RESULT = re.compile(r"\ufeff?bag_id,(tags|label),")
+_MOST_BYTES = 1_000_000
+# A sentence, or numbers such as a detector's boxes.
+_NO_TAG = re.compile(r"(\S+\s+){4}\S.*|(\S+\s+){2,}\S+[.!?]|[-+\d.e]+(\s+[-+\d.e]+)+")
 
 
 def folder_tags(ids: Sequence[str]) -> tuple[list[str], np.ndarray]:
@@ -41,7 +47,10 @@ def folder_tags(ids: Sequence[str]) -> tuple[list[str], np.ndarray]:
     places = [name.split("/")[:-1] for name in ids]
     # A folder that holds every photo would tag them all alike, so it is not a tag.
     shared = len(PurePosixPath(posixpath.commonpath(["/".join(place) for place in places])).parts)
-    names, tags = merge_spellings([place[shared:] for place in places])
+    places = [place[shared:] for place in places]
+    if sign := joining_sign({name for place in places for name in place}):
+        places = [[part for name in place for part in sign.split(name) if part.strip()] for place in places]
+    names, tags = merge_spellings(places)
     labels = np.zeros((len(ids), len(names)), dtype=np.int64)
     for photo, positions in enumerate(tags):
         labels[photo, positions] = 1
@@ -75,13 +84,9 @@ def doubt_about_folders(folder: Path, ids: Sequence[str], names: Sequence[str]) 
     if not names:
         return "no photo has keywords; give a table with " + option("tags") + ", or sort them into subfolders"
     if odd := [name for name in names if _NO_SUBJECT.fullmatch(name)]:
-        return (
-            f"no photo has keywords, and subfolders such as {listed(odd, 3)} do not look like tags; "
-            "give a table with "
-            + option("tags")
-            + ", or take them all the same with "
-            + option("folders", True)
-        )
+        cause = f"no photo has keywords, and subfolders such as {listed(odd, 3)} do not look like tags; "
+        choices = option("exclude") + " for those, or " + option("folders", True) + " to take them all"
+        return cause + "give " + option("tags") + ", " + choices
     return None
 
 
@@ -95,7 +100,8 @@ def _file_about_photos(folder: Path, ids: Sequence[str]) -> Path | None:
         is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
         if is_hidden or suffix not in (*_TEXT_FILES, *_BINARY_TABLES) or not path.is_file():
             continue
-        if path.stem in names or (suffix in _BINARY_TABLES and _may_be_tags(path, names)):
+        is_named = not names.isdisjoint([path.stem, path.stem.rpartition(".")[0]])
+        if is_named or (suffix in _BINARY_TABLES and _may_be_tags(path, names)):
             return path
         if suffix in _BINARY_TABLES:
             continue
@@ -116,3 +122,29 @@ def _may_be_tags(path: Path, names: set[str]) -> bool:
         re.split(r"[/\\]", cell.strip())[-1] for column in range(grid.width) for cell in grid.text(column)
     }
     return len(cells & names) > 1
+
+
+def text_file_tags(
+    folder: Path, ids: Sequence[str], encoding: str, separator: str | None = None
+) -> TagColumns | None:
+    """None if there are no such files in ``folder``, or they hold captions or boxes, or no tag is
+    used twice.
+    """
+    texts = {}
+    for name in ids:
+        for path in (folder / f"{name}.txt", (folder / name).with_suffix(".txt")):
+            if name not in texts and path.is_file() and path.stat().st_size <= _MOST_BYTES:
+                texts[name] = read_text(path, encoding).strip()
+    if not texts:
+        return None
+    pattern = (
+        separator_pattern(separator)
+        if separator
+        else found_separator(str(folder), set(texts.values()), False)
+    )
+    tags = [list(filter(None, map(str.strip, pattern.split(text)))) for text in texts.values()]
+    entries = [tag for own in tags for tag in own]
+    is_prose = 10 * sum(bool(_NO_TAG.fullmatch(tag)) for tag in entries) > len(entries)
+    if is_prose or len(set(entries)) == len(entries):
+        return None
+    return whole_tags(folder, list(texts), tags)
