@@ -14,6 +14,7 @@ from cmiml_numba.photos.encoding.glances import unreadable_photos
 from cmiml_numba.photos.pixels import files
 from cmiml_numba.photos.pixels.reading import read_photo
 
+SENSOR = np.full((128, 192), 9000, np.uint16)
 PREVIEW = np.zeros((64, 96, 3), np.uint8)
 PREVIEW[:, :48, 0] = PREVIEW[:, 48:, 2] = 250
 
@@ -38,7 +39,7 @@ def write_dng(name, orientation=1, xmp=None, preview=PREVIEW, **layout):
         tiff.write(
             preview, photometric=kind, subfiletype=1, subifds=1, extratags=camera, metadata=None, **layout
         )
-        tiff.write(np.full((128, 192), 9000, np.uint16), photometric="cfa", extratags=pattern, metadata=None)
+        tiff.write(SENSOR, photometric="cfa", extratags=pattern, metadata=None)
     Path(name).write_bytes(file.getvalue())
 
 
@@ -46,6 +47,14 @@ def write_dng(name, orientation=1, xmp=None, preview=PREVIEW, **layout):
 def test_the_preview_is_read_upright(orientation, turns):
     write_dng("a.dng", orientation)
     assert np.abs(read_photo("a.dng").astype(int) - np.rot90(PREVIEW, turns)).mean() < 4
+
+
+@pytest.mark.parametrize(("orientation", "turns"), [(1, 0), (6, 1)])
+@pytest.mark.parametrize("step", [1, 2, 8])
+def test_masks_have_the_size_of_the_shot_whatever_its_preview(orientation, turns, step):
+    write_dng("a.dng", orientation, preview=np.ascontiguousarray(PREVIEW[::step, ::step]))
+    [mask] = cm.PhotoRegions(segmentation="grid").fit(["a.dng"]).masks(["a.dng"])
+    assert mask.shape == np.rot90(SENSOR, turns).shape
 
 
 def test_a_grey_preview_is_read():

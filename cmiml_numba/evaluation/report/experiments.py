@@ -22,7 +22,9 @@ def localization_notes(data: MarkedPhotos) -> list[str]:
         notes.append(
             "The test photos' tags are given. CorLoc is the share of a tag's photos in which its best box "
             "has an intersection over union of at least ½ with a true box. “In box” is the share of its "
-            "masks' pixels that lie in its true boxes. Both are means over the tags."
+            "masks' pixels that lie in its true boxes. For box AP no tag is given, and each box must "
+            "match an object of its own. All are means over the tags. The pretrained detector that proposes "
+            "the boxes was trained on boxes of other photos."
         )
     else:
         notes.append("No tags are given. A pixel without a label is wrong, and void pixels are left out.")

@@ -35,6 +35,7 @@ RAW_ADVICE = f"RAW files need the raw extra: {install_command('raw')}"
 # From LibRaw's code for how the camera was held to EXIF's.
 _ORIENTATIONS = {0: 1, 1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}
 _SMALLEST_PREVIEW, _LONGEST_SIDE = 512, 2048
+_PREVIEW_OF = b"cmiml: the preview of a RAW file of "
 
 
 def is_path(source: Any) -> bool:
@@ -155,6 +156,8 @@ def raw_preview(content: bytes, name: str, takes_any: bool = False) -> bytes:
             raw.open_buffer(io.BytesIO(content))
             exif = Image.Exif()
             exif[ExifTags.Base.Orientation] = _ORIENTATIONS.get(raw.sizes.flip, 1)
+            # A fingerprint must stay the same, so the preview that it is taken from gets no comment.
+            comment = b"" if takes_any else _PREVIEW_OF + b"%d %d" % (raw.sizes.height, raw.sizes.width)
             image = None
             with suppress(rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError):
                 preview = raw.extract_thumb().data
@@ -166,12 +169,21 @@ def raw_preview(content: bytes, name: str, takes_any: bool = False) -> bytes:
                     image = None
             image = image or _picture(raw.postprocess(half_size=True, use_camera_wb=True, user_flip=0))
             image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-            image.convert("RGB").save(file := io.BytesIO(), "JPEG", quality=95, exif=exif)
+            image.convert("RGB").save(file := io.BytesIO(), "JPEG", quality=95, exif=exif, comment=comment)
     except (rawpy.LibRawError, OSError) as error:
         raise ValueError(
             f"{name} cannot be read as an image: it is damaged, or of an unknown camera"
         ) from error
     return file.getvalue()
+
+
+def original_shape(upright: Image.Image, shape: tuple[int, int]) -> tuple[int, int]:
+    """The (h, w) that boxes and masks refer to. It is the picture's ``shape``, unless that is a preview."""
+    comment = upright.info.get("comment")
+    if not (isinstance(comment, bytes) and comment.startswith(_PREVIEW_OF)):
+        return shape
+    short, long = sorted(map(int, comment.removeprefix(_PREVIEW_OF).split()))
+    return (long, short) if shape[0] > shape[1] else (short, long)
 
 
 def _picture(pixels: Any) -> Image.Image:

@@ -16,6 +16,7 @@ from cmiml_numba.photos.pixels.files import (
     file_content,
     is_path,
     opened,
+    original_shape,
     tiff_tag,
     turn_upright,
 )
@@ -49,7 +50,8 @@ def read_photo(photo: Any, max_side: int | None = None) -> np.ndarray:
 def decode(source: Any, max_side: int | None, name: str = "the photo") -> tuple[np.ndarray, tuple[int, int]]:
     """The scaled pixels, and the (h, w) of the upright photo before scaling."""
     upright, shape = unscaled(source, max_side, name)
-    return np.array(upright.resize(scaled_shape(shape, max_side)[::-1], Image.Resampling.LANCZOS)), shape
+    scaled = upright.resize(scaled_shape(shape, max_side)[::-1], Image.Resampling.LANCZOS)
+    return np.array(scaled), original_shape(upright, shape)
 
 
 def unscaled(source: Any, max_side: int | None, name: str) -> tuple[Image.Image, tuple[int, int]]:
