@@ -84,7 +84,7 @@ def correct_tags(
 
     The copy keeps the table's layout, marks, separators, order and other columns. It is read back and
     checked before it gets its name. The original is never changed. Tags from JSON, VOC's files, Parquet,
-    JSON Lines, Open Images or Label Studio, and those of feature files, are written as a new plain CSV table.
+    JSON Lines, Open Images or Label Studio, or with one row a patient, are written as a new plain CSV table.
 
     Parameters
     ----------

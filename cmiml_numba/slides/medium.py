@@ -13,7 +13,7 @@ from cmiml_numba.data.names import are_numbered
 from cmiml_numba.formats.files import read_dataset
 from cmiml_numba.formats.options import Input
 from cmiml_numba.media.chain import Chain
-from cmiml_numba.media.medium import Encoding, Medium, Options, Reading, Showing
+from cmiml_numba.media.medium import Encoding, Medium, Options, Reading, Showing, Writing, among
 from cmiml_numba.models.base import score_table
 from cmiml_numba.pages.gallery import HEAT, Gallery, View
 from cmiml_numba.runtime.cluster import mapped
@@ -27,6 +27,8 @@ from cmiml_numba.slides.folder import (
 )
 from cmiml_numba.slides.heat_maps import slide_view
 from cmiml_numba.slides.map_folder import CONTENTS, write_slide_folder
+from cmiml_numba.tables.bag_labels import read_bag_labels
+from cmiml_numba.tables.retagging import TaggedRows
 
 
 class SlideReading(Reading):
@@ -113,12 +115,25 @@ class SlideShowing(Showing):
         return write_slide_folder(gallery, _bags(items), (found.probabilities for found in located), folder)
 
 
+class SlideWriting(Writing):
+    def tagged_rows(self, path: Path, tags: Path | None, options: Options) -> tuple[Any, TaggedRows] | None:
+        if tags is None:
+            return None
+        files = list_feature_files(path, options.get("exclude"))
+        table = among(options, self.medium.reading.tag_options)
+        rows = read_bag_labels(tags, list(files), "slide", files=list(files.values()), **table).rows
+        if rows is None:
+            return None
+        return self.medium.reading.read(path, tags, {**options, "keep_unlisted": True}), rows
+
+
 SLIDES = Medium(
     "slide",
     "a folder of slides' feature files",
     reading=SlideReading,
     encoding=SlideEncoding,
     showing=SlideShowing,
+    writing=SlideWriting,
     kind=Input.SLIDES,
 )
 

@@ -17,6 +17,7 @@ from cmiml_numba.data.frames.tag_columns import TagColumns
 from cmiml_numba.data.frames.words import unguarded
 from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.runtime.messages import listed, warn_of
+from cmiml_numba.tables.retagging import TaggedRows
 from cmiml_numba.tables.tags import read_tags
 
 # Where an id's parts end.
@@ -32,6 +33,7 @@ class BagLabels(NamedTuple):
     is_listed: np.ndarray
     roles: Mapping[str, Role]
     columns: Mapping[str, list[str]]
+    rows: TaggedRows | None  # None if a row may serve several bags, so that it cannot be corrected for one
 
     def given_to(self, items: Any, paths: Sequence[str] = ()) -> Any:
         """A collection of these bags or of some of them, with their groups and what else the table says."""
@@ -99,7 +101,9 @@ def read_bag_labels(
     ]
     unused = table.grid.unused_columns(numbers, len(names))
     columns = {title: [cells[own] for own in chosen] for title, cells in unused.items()}
-    return BagLabels(tags, groups, np.array(chosen) != nobody, table.grid.roles(), columns)
+    rows = TaggedRows.of(table, [bag_of[key] for key in table.keys], bag_ids, tag_separator)
+    is_listed = np.array(chosen) != nobody
+    return BagLabels(tags, groups, is_listed, table.grid.roles(), columns, rows if is_by_bag else None)
 
 
 class _BagIndex:

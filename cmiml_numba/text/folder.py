@@ -12,7 +12,7 @@ import numpy as np
 from cmiml_numba.data.names import folded_name, without_excluded
 from cmiml_numba.data.tag_table import untagged
 from cmiml_numba.runtime.messages import OptionError, option, warn_of
-from cmiml_numba.tables.bag_labels import read_bag_labels
+from cmiml_numba.tables.bag_labels import BagLabels, read_bag_labels
 from cmiml_numba.tables.settings import TableSettings
 from cmiml_numba.tables.text_files import read_text
 from cmiml_numba.text.collection import Documents, split_sentences
@@ -60,8 +60,7 @@ def read_document_folder(path: Path, tags: Path | None, settings: TableSettings)
     if tags is None or not settings.labelled:
         return Documents([_passages(texts[name], settings.split) for name in ids], untagged(ids))
 
-    table: dict[str, Any] = {name: getattr(settings, name) for name in (*_OF_THE_TAGS, "encoding")}
-    labelling = read_bag_labels(tags, ids, "document", files=[files[name] for name in ids], **table)
+    labelling = folder_tags(path, ids, tags, settings)
     names = np.array(labelling.tags.label_names)
     passages = [
         _passages(_without_own_tags(texts[name], names[row == 1].tolist()), settings.split)
@@ -74,6 +73,12 @@ def read_document_folder(path: Path, tags: Path | None, settings: TableSettings)
     unlisted = sorted(compress(ids, ~labelling.is_listed))
     warn_of(path, f"documents with no row in {tags.name} are left out", unlisted)
     return documents.subset(labelling.is_listed)
+
+
+def folder_tags(path: Path, ids: list[str], tags: Path, settings: TableSettings) -> BagLabels:
+    files = _files_by_id(path, tags, settings)
+    table: dict[str, Any] = {name: getattr(settings, name) for name in (*_OF_THE_TAGS, "encoding")}
+    return read_bag_labels(tags, ids, "document", files=[files[name] for name in ids], **table)
 
 
 def _files_by_id(path: Path, tags: Path | None, settings: TableSettings) -> dict[str, Path]:

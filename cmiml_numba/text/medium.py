@@ -37,7 +37,7 @@ from cmiml_numba.tables.retagging import TaggedRows
 from cmiml_numba.tables.settings import TableSettings
 from cmiml_numba.text.collection import Documents, document_copies, passages_of, text_fingerprint
 from cmiml_numba.text.finding import passage_table
-from cmiml_numba.text.folder import SUFFIXES, read_document_folder, text_files
+from cmiml_numba.text.folder import SUFFIXES, folder_tags, read_document_folder, text_files
 from cmiml_numba.text.passages import TextPassages
 from cmiml_numba.text.search_space import DocumentSpace
 from cmiml_numba.text.table import documents_and_tags, has_prose, names_text, read_documents
@@ -153,12 +153,16 @@ class DocumentWriting(Writing):
             write_result(passage_table(Documents(items.passages, tags), probabilities), options["passages"])
             say_written(options["passages"])
 
-    def tagged_rows(
-        self, path: Path, tags: Path | None, options: Options
-    ) -> tuple[Documents, TaggedRows] | None:
-        if path.is_dir():
+    def tagged_rows(self, path: Path, tags: Path | None, options: Options) -> tuple[Any, TaggedRows] | None:
+        documents: Any
+        settings = TableSettings.among(options)
+        if not path.is_dir():
+            documents, tagged = documents_and_tags(path, tags, settings, builds_labels=False)
+        elif tags is not None:
+            documents = self.medium.reading.read(path, tags, {**options, "keep_unlisted": True})
+            tagged = folder_tags(path, documents.bag_ids, tags, settings).rows
+        else:
             return None
-        documents, tagged = documents_and_tags(path, tags, TableSettings.among(options), builds_labels=False)
         return None if tagged is None else (documents, tagged)
 
     def plain_table_options(self, path: Path, options: Options) -> dict[str, Any]:

@@ -69,7 +69,7 @@ def test_classes_and_marks_can_be_mixed():
     assert_array_equal(found.labels[2], [NAN, NAN, 0, 1, 0, 1, NAN])
     assert found.subset([0, 1]).tags.classes == found.tags.classes
     corrected("s", "a,ILC,yes\n", "t.csv", label_columns=["type", "er", "pr", "her2"])
-    again = cm.read("s", "o.csv")
+    again = cm.read("s", "o.csv", label_columns=["type", "er", "pr", "her2"])
     assert_array_equal(again.labels, [[0, 1, 0, 1, 1, 0, 1], *found.labels[1:]])
 
 
@@ -85,7 +85,8 @@ def test_groups_are_found_and_survive_a_correction(table, options, groups):
     found = slides(table, **options)
     assert (found.groups, found.label_names) == (groups, ["x"])
     corrected("s", "a,x,no\n", "t.csv", **options)
-    assert cm.read("s", "o.csv").groups == groups
+    assert cm.read("s", "o.csv", **options).groups == groups
+    assert Path("o.csv").read_text() == table.replace("1\n", "0\n", 1)
 
 
 def test_a_column_of_marks_is_a_tag_whatever_its_name():

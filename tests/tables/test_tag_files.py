@@ -95,8 +95,8 @@ def test_they_also_label_a_table_of_instances():
     assert tags_of(cm.read_dataset("f.csv", "out.csv")) == PETS | {"000104": ["cat"]}
 
 
-@pytest.mark.parametrize("data", ["slides", "blocks.txt"])
-def test_the_labels_of_other_bags_are_corrected_in_a_new_table(data):
+@pytest.mark.parametrize(("data", "options"), [("slides", {"bag_column": "slide_id"}), ("blocks.txt", {})])
+def test_the_labels_of_other_bags_are_corrected(data, options):
     save("blocks.txt", ">1\n0.5\t1\n>2\n1.5\t2\n")
     Path("slides").mkdir()
     for name in "12":
@@ -112,7 +112,7 @@ def test_the_labels_of_other_bags_are_corrected_in_a_new_table(data):
         bag_column="slide_id",
         label_columns="label",
     )
-    assert tags_of(cm.read_dataset(data, "o.csv")) == {"1": ["tumor"], "2": ["tumor"]}
+    assert tags_of(cm.read_dataset(data, "o.csv", **options)) == {"1": ["tumor"], "2": ["tumor"]}
 
 
 @pytest.mark.parametrize(
