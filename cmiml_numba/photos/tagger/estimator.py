@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -112,6 +113,20 @@ class PhotoTagger(TableLearner):
     >>> photos = cm.read_photos("photos", "tags.csv")  # doctest: +SKIP
     >>> model.fit(photos.paths, photos.label_frame)  # doctest: +SKIP
     >>> [found.boxes for found in model.locate(["new.jpg"])]  # doctest: +SKIP
+
+    See Also
+    --------
+    AutoTagger : Picks this model for photos.
+    PhotoRegions : Turns photos into bags of features, for the other estimators.
+
+    References
+    ----------
+    Oquab et al., "DINOv2: Learning Robust Visual Features without Supervision", TMLR, 2024.
+    Zhai, Mustafa, Kolesnikov and Beyer, "Sigmoid Loss for Language Image Pre-Training", ICCV, 2023.
+    Minderer et al., "Simple Open-Vocabulary Object Detection with Vision Transformers", ECCV, 2022.
+    Ravi et al., "SAM 2: Segment Anything in Images and Videos", ICLR, 2025.
+    Cinbis, Verbeek and Schmid, "Weakly Supervised Object Localization with Multi-Fold Multiple Instance
+    Learning", IEEE TPAMI, 2017.
     """
 
     predictor_: PhotoPredictor
@@ -475,23 +490,21 @@ class PhotoTagger(TableLearner):
         memory = vars(self).get("_in_memory")
         if not (memory and memory.examples):
             return
-        photos = [photo for own in memory.examples.values() for photo in own]
-        unreadable = unreadable_photos(photos)  # They may have been moved since the fit.
-        owners = [tag for tag, own in memory.examples.items() for _ in own]
-        kept = [(owners[row], photo) for row, photo in enumerate(photos) if row not in unreadable]
-        kept = [(tag, photo) for tag, photo in kept if sum(own == tag for own, _ in kept) > 1]
-        if kept:
+        readable = {}
+        for tag, photos in memory.examples.items():
+            unreadable = unreadable_photos(photos)  # They may have been moved since the fit.
+            if len(photos) - len(unreadable) > 1:
+                readable[tag] = [photo for row, photo in enumerate(photos) if row not in unreadable]
+        if readable:
             locator = self._locator()
-            index = PhotoIndex([photo for _, photo in kept], self._networks(), self.n_jobs, 0)
+            photos = list(chain.from_iterable(readable.values()))
+            index = PhotoIndex(photos, self._networks(), self.n_jobs, 0)
 
             def scene(row: int) -> Scene:
-                return locator.scene(kept[row][1], pixels_of(kept[row][1], row), index, row)
+                return locator.scene(photos[row], pixels_of(photos[row], row), index, row)
 
-            examples: dict[int, list[Scene]] = {}
-            for (tag, _), own in zip(
-                kept, self._side_by_side(scene, range(len(kept)), "detecting"), strict=True
-            ):
-                examples.setdefault(tag, []).append(own)
+            scenes = iter(self._side_by_side(scene, range(len(photos)), "detecting"))
+            examples = {tag: list(islice(scenes, len(of_tag))) for tag, of_tag in readable.items()}
             self.predictor_ = replace(self.predictor_, objects=locator.taught(examples))
         self._in_memory = memory._replace(examples={})
 

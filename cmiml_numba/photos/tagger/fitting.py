@@ -105,8 +105,8 @@ def fit_photo_tagger(
     weights, biases = mixing.fit_mix(scored, marks, tags.sum(axis=0))
 
     def held_out(block: slice) -> np.ndarray:
-        own = scored[block] if len(scored) == len(rows) else evidence(block)
-        return mixing.mixed(own, weights, biases)
+        sources = scored[block] if len(scored) == len(rows) else evidence(block)
+        return mixing.mixed(sources, weights, biases)
 
     predictor = PhotoPredictor(
         backbone.source.location,

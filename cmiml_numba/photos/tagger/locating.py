@@ -47,12 +47,12 @@ class ObjectLocator:
         """For the ``photo`` at this ``row`` of the index, with its scaled ``pixels``."""
         proposals = self.detector.proposals(photo, index.glances[row].key)
         [regions] = index.regions([row])
-        maps = regions.smoothing(self.predictor.reading.temperature) @ self.predictor.maps.of(
-            regions.features
-        )
+        smoothing = regions.smoothing(self.predictor.reading.temperature)
+        maps = smoothing @ self.predictor.maps.of(regions.features)
         rows, columns = picture_area(pixels)
-        area = np.array([columns.start, rows.start, columns.stop, rows.stop]) / np.tile(
-            pixels.shape[1::-1], 2
+        height, width = pixels.shape[:2]
+        area = np.array(
+            [columns.start / width, rows.start / height, columns.stop / width, rows.stop / height]
         )
         return Scene(proposals, proposals.scores(self._any_object).max(axis=1), maps[regions.grid], area)
 
@@ -78,10 +78,10 @@ class ObjectLocator:
         sides[:, 2:] -= sides[:, :2]
         weighted = scores * np.sqrt(chances[owners])
         boxes: list[Any] = np.column_stack([owners, sides, weighted]).tolist()
-        for tag, own in zip(tags[is_mapped], maps[is_mapped], strict=True):
+        for tag, tag_map in zip(tags[is_mapped], maps[is_mapped], strict=True):
             # A thing's piece of map is a last resort, and ranks below the objects of other photos.
             weight = chances[tag] * (_LEAST_SCORE if self.model.is_object[tag] else 1)
-            boxes += [(*box[:5], box[5] * float(weight)) for box in piece_boxes(int(tag), own)]
+            boxes += [(*box[:5], box[5] * float(weight)) for box in piece_boxes(int(tag), tag_map)]
 
         def draw() -> tuple[np.ndarray, np.ndarray]:
             outlines = self._outlines(photo, index, corners)
@@ -99,9 +99,8 @@ class ObjectLocator:
         found: list[tuple[int, np.ndarray, float]] = []
         if len(things):
             scene = self.scene(photo.entry, photo.pixels, index, photo.position)
-            for tag, name in zip(
-                things, self.detector.words([self.model.phrases[tag] for tag in things]), strict=True
-            ):
+            names = self.detector.words([self.model.phrases[tag] for tag in things])
+            for tag, name in zip(things, names, strict=True):
                 scores = self.model.scores(scene, tag, name)
                 if scores.max() >= (_LEAST_SCORE if chances[tag] >= _UNLIKELY_THING else FOUND):
                     chosen = separate_objects(scene.proposals.corners, scores)
@@ -109,11 +108,10 @@ class ObjectLocator:
             # A parent keyword lies on the objects of the keywords below it.
             for parent in np.intersect1d(self.parents[:, 0], things):
                 below = self.parents[self.parents[:, 0] == parent, 1]
-                if inherited := {
-                    box.tobytes(): (parent, box, score) for tag, box, score in found if tag in below
-                }:
-                    found = [own for own in found if own[0] != parent] + list(inherited.values())
-        owners, corners, scores = (np.array([own[k] for own in found]) for k in range(3))
+                inherited = {box.tobytes(): (parent, box, score) for tag, box, score in found if tag in below}
+                if inherited:
+                    found = [one for one in found if one[0] != parent] + list(inherited.values())
+        owners, corners, scores = (np.array([one[k] for one in found]) for k in range(3))
         kept = ~are_another_s(corners := corners.reshape(-1, 4), scores, owners)
         return owners[kept].astype(int), corners[kept], scores[kept]
 
@@ -125,9 +123,11 @@ class ObjectLocator:
             return outlines
         segmenter = Segmenter.named(self.model.segmenter, *self._running)
         logits = segmenter.outlines(photo.entry, index.glances[photo.position].key, corners)
-        for outline, own, box in zip(outlines, logits, corners * [width, height, width, height], strict=True):
+        for outline, small, box in zip(
+            outlines, logits, corners * [width, height, width, height], strict=True
+        ):
             (left, top), (right, bottom) = np.floor(box[:2]).astype(int), np.ceil(box[2:]).astype(int)
-            enlarged = np.asarray(Image.fromarray(own).resize((width, height), Image.Resampling.BILINEAR))
+            enlarged = np.asarray(Image.fromarray(small).resize((width, height), Image.Resampling.BILINEAR))
             outline[top:bottom, left:right] = expit(enlarged[top:bottom, left:right])
         # Where objects overlap, as a belt and its wearer do, the smaller has the higher probability.
         areas = (outlines > 0.5).mean(axis=(1, 2), keepdims=True)

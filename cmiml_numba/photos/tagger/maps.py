@@ -65,8 +65,8 @@ def learn_maps(
     competing = given & (given.astype(np.float32) @ known.follows.T == 0)
     takes = known.follows | np.eye(given.shape[1], dtype=bool)
     photos = [
-        TaggedPhoto(own, np.flatnonzero(row), own.smoothing(settings.reading.temperature))
-        for own, row in zip(regions, competing, strict=True)
+        TaggedPhoto(of_photo, np.flatnonzero(row), of_photo.smoothing(settings.reading.temperature))
+        for of_photo, row in zip(regions, competing, strict=True)
     ]
     ridge = RegionRidge(regions)
     first = _first_maps(ridge, competing, settings)
@@ -93,8 +93,8 @@ def learn_maps(
 
     columns = [np.append(np.flatnonzero(row), -1) for row in given]
     claims = [
-        np.column_stack([claimed[:, :-1] @ takes[np.ix_(own[:-1], photo.tags)].T, claimed[:, -1]])
-        for photo, claimed, own in zip(photos, claims, columns, strict=True)
+        np.column_stack([claimed[:, :-1] @ takes[np.ix_(its_columns[:-1], photo.tags)].T, claimed[:, -1]])
+        for photo, claimed, its_columns in zip(photos, claims, columns, strict=True)
     ]
     by_fold = [
         ridge.sums(claims, columns, given.shape[1] + 1, np.flatnonzero(folds == fold))
@@ -102,8 +102,8 @@ def learn_maps(
     ]
     sums = TargetSums(*(np.sum(terms, axis=0) for terms in zip(*by_fold, strict=True)))
     without_fold = [
-        ridge.fit(sums.minus(own), settings.map_ridge, folds[:, None] != fold)
-        for fold, own in enumerate(by_fold)
+        ridge.fit(sums.minus(fold_sums), settings.map_ridge, folds[:, None] != fold)
+        for fold, fold_sums in enumerate(by_fold)
     ]
     shares = np.where(given.any(axis=0), sums.totals[:-1] / np.maximum(given.sum(axis=0), 1), np.nan)
     untagged_share = float(sums.totals[-1] / len(photos))

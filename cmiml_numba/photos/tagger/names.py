@@ -42,9 +42,9 @@ def fit_names(joint: np.ndarray, words: np.ndarray, tags: np.ndarray) -> tuple[L
     for tag, word in enumerate(words):
         without = np.sort(cosines[~tags[compared, tag], tag])
         if len(without):
-            own = joint[tags[:, tag]].astype(np.float32) @ word
-            rank_sums[tag] = np.searchsorted(without, own).sum() / len(without)
-            counts[tag] = len(own)
+            with_tag = joint[tags[:, tag]].astype(np.float32) @ word
+            rank_sums[tag] = np.searchsorted(without, with_tag).sum() / len(without)
+            counts[tag] = len(with_tag)
     usual_rank = np.mean(rank_sums[counts > 0] / counts[counts > 0]) if counts.any() else 0.5
     trust = trust_of((rank_sums + _PRIOR_PHOTOS * usual_rank) / (counts + _PRIOR_PHOTOS))
     scales = (trust / (cosines.std(axis=0) + 1e-6)).astype(np.float32)

@@ -44,9 +44,8 @@ class Scene(NamedTuple):
     def agreement(self, tag: int) -> tuple[np.ndarray, np.ndarray]:
         """(n_boxes,) d and c."""
         heights = (np.maximum(self.maps[..., tag], 0) / max(self.maps[..., tag].max(), 1e-6)) ** 2
-        corners = (self.proposals.corners - np.tile(self.area[:2], 2)) / np.tile(
-            self.area[2:] - self.area[:2], 2
-        )
+        origin, size = self.area[:2], self.area[2:] - self.area[:2]
+        corners = (self.proposals.corners - np.tile(origin, 2)) / np.tile(size, 2)
         down, across = (
             _covered(corners[:, 1 - axis], corners[:, 3 - axis], heights.shape[axis]) for axis in (0, 1)
         )
@@ -75,10 +74,9 @@ class ObjectModel:
         else:
             unnamed = scene.objectness * density**0.75 * np.sqrt(coverage)
         weight = self.name_weights[tag]
-        # A tag that is on every photo has no map.
-        return (density if density.any() else 1) ** 0.25 * (
-            weight * scene.proposals.scores(name[None])[:, 0] + (1 - weight) * np.minimum(unnamed, 1)
-        )
+        named = scene.proposals.scores(name[None])[:, 0]
+        on_map = density**0.25 if density.any() else 1  # A tag that is on every photo has no map.
+        return on_map * (weight * named + (1 - weight) * np.minimum(unnamed, 1))
 
     def taught_by(self, examples: Mapping[int, Sequence[Scene]], names: np.ndarray) -> "ObjectModel":
         """``examples`` has at least two photos for each of some tags. ``names`` is (n_labels, d)."""
@@ -97,7 +95,7 @@ class ObjectModel:
         for tag, scenes in examples.items():
             weights[:, tag] = _direction(scenes, tag, centre, precision)
             name_weights[tag] = np.mean(
-                [own.proposals.scores(names[[tag]]).max() > 2 * FOUND for own in scenes]
+                [scene.proposals.scores(names[[tag]]).max() > 2 * FOUND for scene in scenes]
             )
         return replace(self, name_weights=name_weights, learned=Linear(weights, -centre @ weights))
 
@@ -138,18 +136,17 @@ def _direction(scenes: Sequence[Scene], tag: int, centre: np.ndarray, precision:
         fits.append(np.sqrt(scene.objectness * coverage) * density)
     scores = fits
     for _ in range(_N_ROUNDS):
-        best = [own.argmax() for own in scores]
-        chosen = np.array([own[box] for own, box in zip(vectors, best, strict=True)])
+        best = [by_box.argmax() for by_box in scores]
+        chosen = np.array([by_box[box] for by_box, box in zip(vectors, best, strict=True)])
         without_own = (chosen.sum(axis=0) - chosen) @ precision
         scores = [
-            np.sqrt(fit) * np.maximum(own @ direction, 0) ** 2
-            for fit, own, direction in zip(fits, vectors, without_own, strict=True)
+            np.sqrt(fit) * np.maximum(by_box @ direction, 0) ** 2
+            for fit, by_box, direction in zip(fits, vectors, without_own, strict=True)
         ]
     direction = precision @ chosen.mean(axis=0)
     objectness = np.array([scene.objectness[box] for scene, box in zip(scenes, best, strict=True)])
-    return direction * np.sqrt(
-        _TYPICAL_SCORE / max(np.mean((chosen @ direction) ** 2 * np.sqrt(objectness)), 1e-12)
-    )
+    mean_score = np.mean((chosen @ direction) ** 2 * np.sqrt(objectness))
+    return direction * np.sqrt(_TYPICAL_SCORE / max(mean_score, 1e-12))
 
 
 def _covered(starts: np.ndarray, stops: np.ndarray, n_cells: int) -> np.ndarray:

@@ -45,9 +45,8 @@ class PhotoPredictor:
     names: Annotated[Linear | None, MAY_BE_ABSENT] = None  # one function for each tag, on the joint vector
     joint_model: Annotated[str | None, MAY_BE_ABSENT] = None  # None for the quick setting
     joint_version: Annotated[str | None, MAY_BE_ABSENT] = None
-    objects: Annotated[ObjectModel | None, MAY_BE_ABSENT] = (
-        None  # None if it is quick, or of an earlier release
-    )
+    # None if it is quick, or of an earlier release.
+    objects: Annotated[ObjectModel | None, MAY_BE_ABSENT] = None
 
     def logits(self, index: PhotoIndex, rows: Sequence[int]) -> np.ndarray:
         """(n_rows, n_labels) the log odds of each tag."""
@@ -57,7 +56,8 @@ class PhotoPredictor:
         by_whole = self.whole.of(self.space.features(index.summaries(rows), joint, np.float64))
         temperature = self.reading.witness_temperature
         by_witness = [
-            witness_scores(own, self.maps, self.on_witnesses, temperature) for own in index.regions(rows)
+            witness_scores(regions, self.maps, self.on_witnesses, temperature)
+            for regions in index.regions(rows)
         ]
         return mixing.mixed(
             mixing.sources(by_whole, np.array(by_witness), self.names.of(joint)), self.mix, self.biases
@@ -87,8 +87,8 @@ class PhotoPredictor:
         maps = self.maps_of(photo, tags)
         boxes = [
             (*box[:5], box[5] * float(probabilities[tag]))
-            for tag, own in zip(tags, maps, strict=True)
-            for box in piece_boxes(int(tag), own)
+            for tag, tag_map in zip(tags, maps, strict=True)
+            for box in piece_boxes(int(tag), tag_map)
         ]
         return PhotoMaps(photo.shape, label_names, tags, maps, boxes=boxes)
 
@@ -105,9 +105,9 @@ class PhotoPredictor:
         reading = self.reading
         picture = photo.pixels[photo.area]
         patches, _ = photo.described()
-        own = self.maps.of(patches.features, [*tags, -1])
-        smoothed = patches.smoothing(reading.temperature) @ own
-        by_patch = reading.own_weight * own + (1 - reading.own_weight) * smoothed
+        unsmoothed = self.maps.of(patches.features, [*tags, -1])
+        smoothed = patches.smoothing(reading.temperature) @ unsmoothed
+        by_patch = reading.own_weight * unsmoothed + (1 - reading.own_weight) * smoothed
         planes = reading.edges.apply(by_patch[patches.grid].transpose(2, 0, 1), picture)
         by_pixel = planes.reshape(len(planes), -1).T
         bar = reading.claims.bar(by_pixel[:, -1:], self.untagged_share)

@@ -71,12 +71,13 @@ def taught(
         scores = best_scores(detector, sample, names)
         bars = np.zeros(len(tags))
         for column, (word, rows) in enumerate(zip(candidates, probes, strict=True)):
-            own = scores[np.searchsorted(sample, rows), column]
+            on_probes = scores[np.searchsorted(sample, rows), column]
             is_thing[word] = (
-                np.median(own) > (_PRESENT if has_examples[word] else FOUND) and own.max() > _PRESENT
+                np.median(on_probes) > (_PRESENT if has_examples[word] else FOUND)
+                and on_probes.max() > _PRESENT
             )
             # The detector is less sure of some names throughout.
-            bars[word] = np.clip(_PART_OF_TYPICAL * np.median(own), FOUND, _PRESENT)
+            bars[word] = np.clip(_PART_OF_TYPICAL * np.median(on_probes), FOUND, _PRESENT)
         sample = np.union1d(sample, blind)
         if is_thing.any():
             scores = best_scores(detector, sample, names)[:, is_thing[candidates]] / bars[is_thing]

@@ -104,7 +104,7 @@ def fit_whole_photos(
         block = design(members)
         parts = np.array_split(block, len(block) // _SOLVED_AT_ONCE + 1)
         hat_factor = np.vstack(
-            [linalg.solve_triangular(factor, own.T, lower=True, check_finite=False).T for own in parts]
+            [linalg.solve_triangular(factor, part.T, lower=True, check_finite=False).T for part in parts]
         )
         wanted = targets[members].toarray()
         left_out[members] = wanted - left_out_residuals(wanted - block @ weights, hat_factor, groups[members])

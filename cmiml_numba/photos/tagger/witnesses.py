@@ -55,7 +55,7 @@ def fit_witnesses(
             weights = attention(photo, maps_without_fold[folds[row]], chosen, temperature)
             witnesses[:, row, :-1] = weights.T @ photo.features
         pairs = zip(witnesses, tags[:, chosen].T, strict=True)
-        return [_ridges(own, tagged, folds, n_folds) for own, tagged in pairs]
+        return [_ridges(design, tagged, folds, n_folds) for design, tagged in pairs]
 
     by_turn = map_on_threads(solve, range(0, tags.shape[1], _TAGS_AT_ONCE), n_jobs)
     solutions = np.stack([solution for turn in by_turn for solution in turn], axis=-1)
