@@ -11,7 +11,7 @@ from cmiml_numba.catalogue.answers import Answers
 from cmiml_numba.data.collection import Collection
 from cmiml_numba.data.prediction import Guesses, Prediction
 from cmiml_numba.media.chain import Chain, takes
-from cmiml_numba.media.medium import Options
+from cmiml_numba.media.medium import Medium, Options
 from cmiml_numba.media.reading import medium_of
 from cmiml_numba.models.tag_table.rules import rules_of
 from cmiml_numba.pages.gallery import HOW_TO_USE, Gallery
@@ -66,13 +66,14 @@ def write_prediction(
         chain, items, medium.showing.places(chain, items, prediction), options
     )
     if "maps" in options:
-        gallery = _gallery(prediction, items.name, medium.noun)
+        gallery = _gallery(prediction, items.name, medium)
         say_written(medium.showing.write_gallery(gallery, items, places, options["maps"], options))
     else:
         deque(progress(places, "maps", total=len(items), unit=medium.noun), maxlen=0)
 
 
-def _gallery(prediction: Prediction, name: str, noun: str) -> Gallery:
+def _gallery(prediction: Prediction, name: str, medium: Medium) -> Gallery:
+    noun = medium.noun
     probabilities = prediction.probabilities
     return Gallery(
         f"Tags found in {name}",
@@ -83,4 +84,5 @@ def _gallery(prediction: Prediction, name: str, noun: str) -> Gallery:
         prediction.is_given,
         np.full(prediction.scores.shape, np.nan) if probabilities is None else probabilities,
         prediction.has_map,
+        files=medium.showing.map_files,
     )

@@ -17,7 +17,7 @@ from cmiml_numba.data.validation import check_count
 from cmiml_numba.media.medium import Options
 from cmiml_numba.media.reading import medium_of
 from cmiml_numba.models.base import score_table
-from cmiml_numba.models.likeness import WORD_WEIGHT, SearchSpace, example_scores, standardised
+from cmiml_numba.models.likeness import WORD_WEIGHT, SearchSpace, example_scores, n_standing_out, standardised
 from cmiml_numba.pages.gallery import Gallery
 from cmiml_numba.pages.tables import write_result
 from cmiml_numba.pages.writer import say_written
@@ -125,38 +125,44 @@ def search(
 
 def write_search(
     items: Collection,
-    results: pd.DataFrame,
+    ranking: pd.DataFrame,
+    top: int,
     query: str | None,
     model: AutoTagger | None,
     folder: Path,
     options: Options,
 ) -> None:
-    """The table and the gallery of :func:`search`'s ``results``."""
+    """The table and the gallery of the ``top`` of :func:`search`'s ``ranking`` of all the items."""
+    results = ranking.head(top)
     write_result(results, folder / TABLE)
     medium = medium_of(items)
     rows = pd.Index(items.bag_ids).get_indexer(results["bag_id"]).tolist()
     best = items.subset(rows)
     names = [query or ""]
     probabilities = np.full((len(rows), 1), np.nan)
-    has_tag = np.full(probabilities.shape, bool(query))
+    has_tag = np.zeros(probabilities.shape, bool)
+    n_good = n_standing_out(ranking["score"].to_numpy()) if rows else 0
+    meaning = "A score counts the standard deviations above the collection's mean."
     if model is not None and rows:
         names = model.label_names_
         probabilities = model.predict_proba(best)
-        has_tag = np.broadcast_to(
-            np.isin(np.arange(len(names)), _tags_in(query or "", model)), probabilities.shape
-        )
-        views = medium.showing.views(
-            model._chain(), best, pd.DataFrame(has_tag, columns=names), folder, False
-        )
+        has_tag = probabilities > 0.5
+        is_sought = np.isin(np.arange(len(names)), _tags_in(query or "", model))
+        sought = pd.DataFrame([is_sought] * len(rows), columns=names)
+        views = medium.showing.views(model._chain(), best, sought, folder, False)
+        # With examples too, the scores are standardised.
+        if ranking["score"].between(0, 1).all():
+            n_good = int((ranking["score"] > 0.5).sum())
+            meaning = "A score is the probability of the tags that were searched for."
     else:
         space = _space(items, options)
         places = (space.places(row, query) if query else None for row in rows)
         views = [
-            medium.showing.view(best, k, found, [0] * bool(found), folder, False)
+            medium.showing.view(best, k, found, [0] * bool(found), folder, False) | {"chances": {}}
             for k, found in enumerate(places)
         ]
     title = f"“{query}” in {items.name}" if query else f"Like the examples, in {items.name}"
-    explanation = f"The {len(rows)} best of {len(items)} {medium.plural}, the best first."
+    explanation = f"The {len(rows)} best of {len(items)} {medium.plural}, the best first. {meaning}"
     has_map = np.ones(len(names), dtype=bool)
     gallery = Gallery(
         title,
@@ -168,6 +174,7 @@ def write_search(
         probabilities,
         has_map,
         scores=results["score"].to_numpy(),
+        n_good=n_good,
     )
     say_written(gallery.write(views, folder))
 

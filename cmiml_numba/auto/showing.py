@@ -58,4 +58,5 @@ def _aligned_gallery(chain: Chain, items: Collection, page_size: int | None) -> 
         support,
         rules_of(model).has_map,
         page_size or PAGE_SIZE,
+        files=medium_of(items).showing.map_files,
     )

@@ -40,6 +40,6 @@ def run(args: Namespace) -> None:
     items = usable(items, True, args.jobs, writes_ids=True)
     with connected(args.scheduler) as client:
         options = given(args, SEARCH_OPTIONS) | {"n_jobs": args.jobs, "client": client}
-        results = search(items, args.query, args.like, args.top, model=model, **options)
-        print(results.head(_ROWS_PRINTED).round(2).to_string(index=False))
-        write_search(items, results, args.query, model, args.out, options)
+        results = search(items, args.query, args.like, None, model=model, **options)
+        print(results.head(min(args.top, _ROWS_PRINTED)).round(2).to_string(index=False))
+        write_search(items, results, args.top, args.query, model, args.out, options)

@@ -275,10 +275,15 @@ class Showing(_Part):
                 probability_columns(data, model.instance_labels_, model.instance_probabilities_, overlap)
             )
         regions = self.show_alignment(chain, items, data, regions, report, options)
-        report.add(region_section(data, model.instance_labels_, self.medium.plural), regions=regions)
+        counts = self.instance_counts(model, data)
+        report.add(region_section(data, model.instance_labels_, counts, self.medium.plural), regions=regions)
         say_written(
             self.write_gallery(gallery, items, self.aligned(chain, items, data), report.path(), options)
         )
+
+    def instance_counts(self, model: Any, data: Dataset) -> np.ndarray:
+        """(n_labels,) how many of the training instances have each tag."""
+        return np.bincount(model.instance_labels_ + 1, minlength=len(data.label_names) + 1)[1:]
 
     def aligned(self, chain: Chain, items: Any, data: Dataset) -> Iterable[Any]:
         """As :meth:`locate`, for the training ``items``, whose bags are ``data``."""

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.special import ndtri
 
 from cmiml_numba.kernels.distances import unit
 
@@ -38,6 +39,13 @@ class SearchSpace(Protocol):
 
     def places(self, row: int, words: str) -> Any:
         """Where the words fit one item best, as its medium's ``locate`` would say it; or None."""
+
+
+def n_standing_out(scores: np.ndarray) -> int:
+    """How many of all the items' scores lie higher than chance would put the best of so many."""
+    # Good matches would swell the deviation, so it is taken from the lower half.
+    one_below, middle = np.quantile(scores, [0.16, 0.5])
+    return int((scores > middle - (middle - one_below) * ndtri(0.5 / len(scores))).sum())
 
 
 class BagSpace:

@@ -2,7 +2,8 @@
 
 What a page needs to draw one item. A view is JSON, and ``templates/drawings.js`` draws it.
 
-Every view has ``places``: for each tag's index, where the tag lies. The other keys say what the item is.
+Every view has ``places``: for each tag's index, where the tag lies. If those are positions, ``chances`` has
+their probabilities in the same order. The other keys say what the item is.
 
 Item        Keys                              A place is
 photo       picture, ratio, link              an SVG path
@@ -19,11 +20,13 @@ from typing import Any
 import numpy as np
 
 from cmiml_numba.pages.page import write_page
+from cmiml_numba.runtime.storage import is_there
 
 PAGE = "index.html"
 PAGE_SIZE = 48
 HOW_TO_USE = "Choose a tag, or point at one, to see it alone. Open a {noun} to see it large."
 # Beside its own tags an item lists so many of the likeliest others, if they are this likely or the only ones.
+# No instance that is less likely is marked.
 _MOST_OTHERS, _LEAST_PROBABILITY = 4, 0.1
 View = dict[str, Any]
 PICTURES = "pictures"  # the folder beside the page
@@ -46,7 +49,9 @@ class Gallery:
     probabilities: np.ndarray  # NaN where there is none
     has_map: np.ndarray  # (n_labels,) False for a class such as "normal"
     page_size: int = PAGE_SIZE
-    scores: np.ndarray | None = None  # (n_items,) of a search
+    scores: np.ndarray | None = None  # (n_items,) of a search, which come in their order
+    n_good: int = 0  # how many of them are good matches
+    files: Sequence[str] = ()  # what may lie beside the page; it links to those that do
 
     def listed(self, row: int) -> list[int]:
         """The tags that the page names for an item: its own first, and the likelier before the others."""
@@ -66,7 +71,11 @@ class Gallery:
             relevance = np.nan_to_num(self.probabilities[:, self.has_map]).max(axis=1, initial=0)
         items = [self._item(row, views[row]) for row in np.argsort(-relevance, kind="stable").tolist()]
         data = {"kind": self.noun, "tags": list(self.label_names), "pageSize": self.page_size, "items": items}
-        write_page("gallery.html", folder / PAGE, title=self.title, explanation=self.explanation, data=data)
+        links = [
+            name for name in self.files if name not in (PAGE, PICTURES, HEAT) and is_there(folder / name)
+        ]
+        words = {"title": self.title, "explanation": self.explanation}
+        write_page("gallery.html", folder / PAGE, **words, links=links, data=data)
         return folder / PAGE
 
     def _item(self, row: int, view: View) -> dict[str, Any]:
@@ -75,18 +84,22 @@ class Gallery:
             probability = float(self.probabilities[row, tag])
             shown = None if np.isnan(probability) else round(probability, 3)
             item["tags"].append([tag, shown, bool(self.has_tag[row, tag])])
-        return item if self.scores is None else item | {"score": round(float(self.scores[row]), 3)}
+        if self.scores is None:
+            return item
+        return item | {"score": round(float(self.scores[row]), 3), "isGood": row < self.n_good}
 
 
-def instance_view(probabilities: np.ndarray, tags: Iterable[int]) -> View:
-    """From a bag's (n_instances, n_labels) probabilities."""
-    return {
-        "size": len(probabilities),
-        "places": {tag: likeliest_instances(probabilities[:, tag]) for tag in tags},
-    }
+def instance_view(probabilities: np.ndarray, tags: Iterable[int], most: int | None = _FEW_INSTANCES) -> View:
+    """From a bag's (n_instances, n_labels) probabilities, with at ``most`` so many places a tag."""
+    places = {tag: marked_instances(probabilities[:, tag])[:most] for tag in tags}
+    chances = {tag: probabilities[own, tag].astype(float).round(3).tolist() for tag, own in places.items()}
+    return {"size": len(probabilities), "places": places, "chances": chances}
 
 
-def likeliest_instances(probabilities: np.ndarray) -> list[int]:
-    """The positions of the best instances, the best first. Even a false tag has a best guess."""
-    order = np.argsort(-probabilities, kind="stable")[:_FEW_INSTANCES]
-    return [int(position) for position in order if probabilities[position] > probabilities.max() / 2]
+def marked_instances(probabilities: np.ndarray) -> list[int]:
+    """The positions of the likely instances, the best first; or else of the best few that are possible."""
+    order = np.argsort(-probabilities, kind="stable")
+    ranked = probabilities[order]
+    if ranked[0] > 0.5:
+        return order[ranked > 0.5].tolist()
+    return order[ranked >= max(ranked[0] / 2, _LEAST_PROBABILITY)][:_FEW_INSTANCES].tolist()

@@ -16,8 +16,7 @@ TAG_NOTES = {
 }
 
 
-def region_section(data: Dataset, predicted: np.ndarray, plural: str) -> Section:
-    counts = np.bincount(predicted[predicted >= 0], minlength=len(data.label_names))
+def region_section(data: Dataset, predicted: np.ndarray, counts: np.ndarray, plural: str) -> Section:
     table = pd.DataFrame(
         {"label": data.label_names, f"tagged_{plural}": (data.labels == 1).sum(axis=0), "instances": counts}
     )

@@ -93,6 +93,12 @@ def latest(path: Path) -> Path:
     return (_current and _current.drafts.get(_target(path))) or path
 
 
+def is_there(path: Path) -> bool:
+    """Whether a file or folder exists, or will once the outputs are published."""
+    drafts = _current.drafts if _current else ()
+    return path.exists() or any(target.is_relative_to(path.resolve()) for target in drafts)
+
+
 def when_published(action: Callable[[], object]) -> None:
     """Do something, such as saying that a file is there, once the outputs have their names."""
     if _current is None:

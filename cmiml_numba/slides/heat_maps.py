@@ -2,24 +2,25 @@
 
 from base64 import b64encode
 from collections.abc import Iterable
+from functools import cache
 from io import BytesIO
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import label, maximum_filter
 from scipy.spatial import KDTree
 
 from cmiml_numba.pages.gallery import HEAT, SPAN, View, instance_view
-from cmiml_numba.pages.page import png_of
 from cmiml_numba.runtime.cache import digest
 from cmiml_numba.runtime.storage import replacing
 
-# Fewer than the axes have, so that no patch is lost when the picture is drawn.
 MOST_PIXELS = 600
 # From 0 to 1. Grey is tissue without the tag, so that one hot patch stands out. The glass stays white.
 HEAT_COLOURS = (211, 216, 223), (253, 174, 75), (224, 48, 30), (103, 0, 13)
+# A picture's palette has so many steps of heat, and then greys from black to white for the text.
+_STEPS, _WHITE = 200, 255
+_MARGIN = 70  # pixels
 _SMALL_SHARE = 0.02  # of the picture
 _RING_RADIUS = 0.06  # of the picture's longer side
 
@@ -40,11 +41,14 @@ def heat_image(coordinates: np.ndarray, values: np.ndarray, side: float) -> tupl
     size = max(int(per_patch), 1)
     pixel = side / min(per_patch, size)
     columns, rows = np.rint(places / pixel).astype(int).T
+    # On a regular grid, one value a patch is enough until the end.
+    zoom = np.gcd.reduce([size, *np.gcd(rows, columns)])
+    columns, rows, size = columns // zoom, rows // zoom, size // zoom
     corners = np.full((rows.max() + size, columns.max() + size), -1.0)
     np.maximum.at(corners, (rows, columns), values)
     # A patch reaches right and down from its coordinates.
     image = maximum_filter(corners, size, mode="constant", cval=-1, origin=(size - 1) // 2)
-    return np.where(image < 0, np.nan, image), pixel
+    return np.where(image < 0, np.nan, image).repeat(zoom, axis=1).repeat(zoom, axis=0), pixel
 
 
 def small_focus(image: np.ndarray) -> np.ndarray | None:
@@ -57,33 +61,46 @@ def small_focus(image: np.ndarray) -> np.ndarray | None:
     return np.argwhere(pieces == heaviest).mean(axis=0) + 0.5
 
 
-def heat_map(coordinates: np.ndarray, probabilities: np.ndarray, title: str) -> bytes:
-    """A PNG whose axes are the slide's own coordinates, with y downwards as in a slide viewer."""
-    image, pixel = heat_image(coordinates, probabilities, patch_side(coordinates))
+def heat_map(coordinates: np.ndarray, probabilities: np.ndarray, side: float, title: str) -> bytes:
+    """A PNG with its corners' coordinates and a scale, and with y downwards as in a slide viewer."""
+    image, pixel = heat_image(coordinates, probabilities, side)
     (left, top), (height, width) = coordinates.min(axis=0), image.shape
+    far = left + width * pixel, top + height * pixel
+    bottom, right = _MARGIN + height, _MARGIN + MOST_PIXELS
+    page = Image.new("L", (right + _MARGIN, bottom + _MARGIN), _WHITE)
+    page.paste(_levels(image), (_MARGIN, _MARGIN))
+    page.paste(_levels(np.linspace([0] * 12, 1, MOST_PIXELS, axis=1)), (_MARGIN, bottom + 30))
+    for place, anchor, text in (
+        ((_MARGIN, 8), "la", title),
+        ((_MARGIN, _MARGIN - 4), "ld", f"x = {left:.0f}, y = {top:.0f}"),
+        ((max(_MARGIN + width, 250), bottom + 4), "ra", "x = {:.0f}, y = {:.0f}".format(*far)),
+        ((_MARGIN, bottom + 46), "la", "0"),
+        (((_MARGIN + right) // 2, bottom + 46), "ma", "probability"),
+        ((right, bottom + 46), "ra", "1"),
+    ):
+        ImageDraw.Draw(page).text(place, text, _STEPS + 1, _font(), anchor)
+    return _png(page)
 
-    def draw(axes: Any) -> None:
-        from matplotlib.colors import LinearSegmentedColormap
-        from matplotlib.ticker import MaxNLocator
-        from matplotlib.transforms import Bbox
 
-        colours = LinearSegmentedColormap.from_list("heat", np.divide(HEAT_COLOURS, 255))
-        extent = left, left + width * pixel, top + height * pixel, top
-        shown = axes.imshow(image, colours, vmin=0, vmax=1, extent=extent, interpolation="nearest")
-        # In inches. A fixed layout keeps the axes larger than the image, and is quicker.
-        figure, tall = axes.figure, max(5 * height / max(height, width), 0.6)
-        figure.set_layout_engine("none")
-        figure.set_size_inches(6.3, tall + 1.7)
-        inches = figure.dpi_scale_trans - figure.transFigure
-        axes.set_position(Bbox.from_bounds(0.85, 1.05, 5, tall).transformed(inches))
-        bar = figure.add_axes(Bbox.from_bounds(0.85, 0.5, 5, 0.12).transformed(inches).bounds)
-        figure.colorbar(shown, bar, label="probability", orientation="horizontal")
-        axes.set_title(title, fontsize=9)
-        axes.ticklabel_format(style="plain", useOffset=False)
-        for axis, length in ((axes.xaxis, width), (axes.yaxis, height)):
-            axis.set_major_locator(MaxNLocator(max(6 * length // max(height, width), 1), min_n_ticks=1))
+@cache
+def _font() -> ImageFont.FreeTypeFont:
+    """Pillow's own has few letters."""
+    from matplotlib import get_data_path
 
-    return png_of(draw)
+    return ImageFont.truetype(Path(get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), 14)
+
+
+def _levels(image: np.ndarray) -> Image.Image:
+    return Image.fromarray(np.fmin(image * _STEPS + 0.5, _WHITE).astype(np.uint8))
+
+
+def _png(levels: Image.Image) -> bytes:
+    stops = [*np.linspace(0, _STEPS, len(HEAT_COLOURS)), _STEPS + 1, _WHITE]
+    channels = [np.interp(range(256), stops, [*own, 0, 255]) for own in zip(*HEAT_COLOURS, strict=True)]
+    levels.putpalette(np.rint(channels).T.astype(np.uint8).tobytes())
+    png = BytesIO()
+    levels.save(png, "PNG")
+    return png.getvalue()
 
 
 def slide_view(
@@ -94,15 +111,10 @@ def slide_view(
         return instance_view(probabilities, tags)
     view: View = {"size": len(coordinates), "heat": {}, "places": {}}
     side = patch_side(coordinates)
-    palette = np.transpose(
-        [np.interp(np.linspace(0, 3, 255), range(4), own) for own in zip(*HEAT_COLOURS, strict=True)]
-    )
     for tag in tags:
         image = heat_image(coordinates, probabilities[:, tag], side)[0]
-        levels = np.where(np.isnan(image), 255, np.rint(254 * image)).astype(np.uint8)
-        picture = Image.fromarray(levels)
-        picture.putpalette(bytes(np.rint(palette).astype(np.uint8)) + b"\xff" * 3)
-        view["heat"][tag] = f"{HEAT}/{digest(levels)[:20]}.svg"
+        picture = _levels(image)
+        view["heat"][tag] = f"{HEAT}/{digest(np.asarray(picture))[:20]}.svg"
         with replacing(folder / view["heat"][tag]) as draft:
             draft.write_text(_as_svg(picture), "utf-8")
         view["ratio"] = round(picture.width / picture.height, 4)
@@ -113,13 +125,11 @@ def slide_view(
 
 def _as_svg(picture: Image.Image) -> str:
     """A review may lie among the slides' feature files, where a PNG would be taken for a photo."""
-    png = BytesIO()
-    picture.save(png, "PNG")
     size = f'width="{picture.width}" height="{picture.height}"'
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="0 0 {picture.width} {picture.height}">'
         f'<image {size} style="image-rendering: pixelated" '
-        f'href="data:image/png;base64,{b64encode(png.getvalue()).decode()}"/></svg>'
+        f'href="data:image/png;base64,{b64encode(_png(picture)).decode()}"/></svg>'
     )
 
 

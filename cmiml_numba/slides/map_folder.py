@@ -22,7 +22,7 @@ from cmiml_numba.pages.tables import write_result
 from cmiml_numba.runtime.messages import warn_of
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.storage import replacing
-from cmiml_numba.slides.heat_maps import heat_map, slide_view
+from cmiml_numba.slides.heat_maps import heat_map, patch_side, slide_view
 
 SCORES, HEAT_MAPS, OUTLINES = "scores", "heat_maps", "outlines"
 CONTENTS = SCORES, HEAT_MAPS, OUTLINES, HEAT, PAGE
@@ -116,8 +116,9 @@ def write_slide_folder(
             of_its_tags = mapped * gallery.has_tag[row, gallery.has_map]
             outlines = feature_collection(coordinates, side, of_its_tags, names)
             write(f"{OUTLINES}/{stems[row]}.geojson", json.dumps(outlines).encode())
+        step = patch_side(coordinates)
         for name, tag_folder, column in zip(names, tag_folders, mapped.T, strict=True):
-            picture = heat_map(coordinates, column, f"{name[:60]}\n{gallery.ids[row][:70]}")
+            picture = heat_map(coordinates, column, step, f"{name[:60]}\n{gallery.ids[row][:70]}")
             write(f"{HEAT_MAPS}/{tag_folder}/{stems[row]}.png", picture)
     warn_of(folder, "slides with no coordinates have scores, but no heat maps", unplaced)
     warn_of(folder, "slides with no outlines, as QuPath needs pixels and their size is not known", unscaled)

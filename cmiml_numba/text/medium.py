@@ -28,7 +28,7 @@ from cmiml_numba.media.medium import (
 )
 from cmiml_numba.models.likeness import SearchSpace
 from cmiml_numba.models.tag_table.new_tags import with_seeds
-from cmiml_numba.pages.gallery import View, likeliest_instances
+from cmiml_numba.pages.gallery import View, instance_view, marked_instances
 from cmiml_numba.pages.tables import write_result
 from cmiml_numba.pages.writer import Report, say_written
 from cmiml_numba.registry import Can
@@ -125,6 +125,14 @@ class DocumentShowing(Showing):
     def aligned_files(self, parts: Parts) -> list[str]:
         return [*super().aligned_files(parts), "passages.csv"]
 
+    def instance_counts(self, model: Any, data: Dataset) -> np.ndarray:
+        """The passages that the gallery marks."""
+        counts = np.zeros(len(data.label_names), np.int64)
+        by_document = np.split(instance_probabilities(model), data.bags.offsets[1:-1])
+        for row, tag in np.argwhere(data.labels == 1):
+            counts[tag] += len(marked_instances(by_document[row][:, tag]))
+        return counts
+
     def show_alignment(
         self,
         chain: Chain,
@@ -181,13 +189,9 @@ def document_view(
     passages: Sequence[str], probabilities: np.ndarray, tags: Iterable[int], is_small: bool
 ) -> View:
     """A small view marks only each tag's best passage."""
-    places = {}
-    for tag in tags:
-        likeliest = likeliest_instances(probabilities[:, tag])
-        likely = np.flatnonzero(probabilities[:, tag] > 0.5).tolist()
-        places[tag] = likeliest[:1] if is_small else likely or likeliest
+    view = instance_view(probabilities, tags, 1 if is_small else None)
     length = _SMALL_CHARACTERS if is_small else _MOST_CHARACTERS
     n_first = int((np.cumsum(list(map(len, passages))) <= length).sum())
-    shown = set(range(n_first)).union(*places.values()) or {0}
+    shown = set(range(n_first)).union(*view["places"].values()) or {0}
     texts = {k: passages[k][:length] + "…" * (len(passages[k]) > length) for k in sorted(shown)}
-    return {"size": len(passages), "places": places, "passages": texts}
+    return view | {"size": len(passages), "passages": texts}

@@ -19,7 +19,7 @@ from cmiml_numba.catalogue.writes import carry_out, summary, time_of
 from cmiml_numba.data.collection import UNREADABLE, Collection
 from cmiml_numba.data.names import folded_name, match_names
 from cmiml_numba.data.tag_table import Source
-from cmiml_numba.models.likeness import SearchSpace, example_scores, standardised
+from cmiml_numba.models.likeness import SearchSpace, example_scores, n_standing_out, standardised
 from cmiml_numba.pages.review import decisions_as_json, tags_of_item
 from cmiml_numba.runtime.cache import digest
 from cmiml_numba.runtime.progress import watch
@@ -184,23 +184,26 @@ class Session:
             found = space.places(ids.index(bag_id), words) if space and words and bag_id in ids else None
             names = [words]
             view = self.medium.showing.view(item, 0, found, [0] * bool(found), self.pictures, not is_large)
+            view["chances"] = {}  # A likeness is no probability.
         return view | own | {"link": "", "names": names}
 
     def find(self, words: str, like: str, label: str) -> list[dict[str, Any]]:
         """The best items for some words or an example, among those with a tag; or else all of them."""
         items, rows = self.shown
-        ids = items.bag_ids
+        ids, n_good = items.bag_ids, len(items)
         if like:
             self._row(like)
         if words or like:
-            ids = self._ranked(words, like)
+            ids, n_good = self._ranked(words, like)
+        good = set(ids[:n_good])
         if label:
             [tag] = match_names([label], items.label_names)
             if tag is None:
                 raise ValueError(f"there is no tag {label!r}")
             has_tag = (items.labels[:, tag] == 1) | items.tags.having(Source.GUESSED)[:, tag]
             ids = [own for own in ids if own in rows and has_tag[rows[own]]]
-        return [{"id": own} | tags_of_item(items.tags, rows[own]) for own in ids[:_MOST_FOUND] if own in rows]
+        ids = [own for own in ids[:_MOST_FOUND] if own in rows]
+        return [{"id": own, "isGood": own in good} | tags_of_item(items.tags, rows[own]) for own in ids]
 
     def changes(self) -> dict[str, Any]:
         """What :meth:`write` would do. ``plan`` lets it refuse to do anything else."""
@@ -256,13 +259,14 @@ class Session:
             )
         return fingerprint
 
-    def _ranked(self, words: str, like: str) -> list[str]:
+    def _ranked(self, words: str, like: str) -> tuple[list[str], int]:
+        """The ids, the best first, and how many of them are good matches."""
         named = [own for own in self.shown[0].bag_ids if words.casefold() in own.casefold()] if words else []
         self._can_search.wait(_SEARCH_PATIENCE)
         ids, space = self._searched or ([], None)
         if space is None or (words and not space.knows_words):
             if named:
-                return named
+                return named, len(named)
             raise ValueError(self._why_no_search if space is None else f"no {self.medium.noun} has that name")
         if words:
             scores = standardised(space.word_scores([words])[:, 0])
@@ -272,7 +276,8 @@ class Session:
             raise ValueError(f"{like} has not been indexed yet")
         # Words that are in a name, with its digits or suffix, mean that item.
         first = named if not words.replace(" ", "").isalpha() else []
-        return list(dict.fromkeys([*first, *(ids[row] for row in np.argsort(-scores, kind="stable"))]))
+        ranked = list(dict.fromkeys([*first, *(ids[row] for row in np.argsort(-scores, kind="stable"))]))
+        return ranked, len(first) or n_standing_out(scores)
 
     def _items(self) -> Collection:
         """As the files are now."""

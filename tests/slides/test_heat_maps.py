@@ -37,7 +37,9 @@ def test_a_folder_of_maps(tmp_path):
     assert pd.read_csv(maps / "scores/b.csv")["score_<i>/T"].tolist() == [0.25, 0.5]
     assert "<i>" not in page.read_text("utf-8")
     with Image.open(maps / "heat_maps/_i__T/a.png") as picture:
-        cold, hot = (picture.getpixel((picture.width * k // 4, picture.height // 3))[:3] for k in (1, 3))
+        cold, hot = (
+            picture.convert("RGB").getpixel((picture.width * k // 4, picture.height // 3)) for k in (1, 3)
+        )
     assert (cold, hot) == ((0xD3, 0xD8, 0xDF), (0x67, 0, 0x0D))
     with pytest.raises(ValueError, match="4 instances and 0 label names"):
         cm.write_heat_maps(data, np.zeros((4, 1)), maps)

@@ -1,8 +1,13 @@
 // Drawing one item from its view, which pages/gallery.py describes. Each layer is { tag, colour }: a tag to show on it.
 
-// For one item's tags, in order. No two are alike, and all are light enough for text on top.
-const COLOURS = ["#ffe14d", "#4dd8ff", "#ff7ad9", "#7dff6b", "#ff9a3d", "#b9a0ff", "#ff6b6b", "#e8e8e8"];
-const layersOf = (tags) => tags.map((tag, k) => ({ tag, colour: COLOURS[k % COLOURS.length] }));
+// A tag has one colour throughout a page. All are light enough for text on top.
+const COLOURS = ["#ffe14d", "#4dd8ff", "#ff7ad9", "#7dff6b", "#ff9a3d", "#b9a0ff", "#ff6b6b", "#5cf2c8"];
+const GOLDEN_ANGLE = 137.5; // degrees; it keeps further hues apart
+const colourOf = (tag) => COLOURS[tag] ?? `hsl(${GOLDEN_ANGLE * tag % 360} 75% ${[60, 72, 84][tag % 3]}%)`;
+const layersOf = (tags) => tags.map((tag) => ({ tag, colour: colourOf(tag) }));
+const chanceOf = (view, tag, position) => view.chances?.[tag]?.[view.places[tag].indexOf(position)];
+const END_OF_MATCHES = ["Nothing is a good match. These are only the nearest.", "The good matches end here. These are only the next nearest."];
+const divider = (...children) => element("h2", { class: "divider" }, ...children);
 const SHORT_DOCUMENT = 12; // passages
 
 function drawing(id, view, layers, isLarge) {
@@ -10,7 +15,11 @@ function drawing(id, view, layers, isLarge) {
   if (view.picture) return picture(id, view, view.picture, placed);
   if (view.passages) return passages(view, placed, isLarge);
   const heated = layers.find(({ tag }) => view.heat?.[tag]);
-  if (heated) return picture(id, view, view.heat[heated.tag], placed.filter((layer) => layer === heated));
+  if (heated) {
+    const stage = picture(id, view, view.heat[heated.tag], placed.filter((layer) => layer === heated));
+    stage.append(element("div", { class: "legend" }, "0 ", element("span", { class: "scale" }), " 1: probability of “", named(data.tags[heated.tag]), "”"));
+    return stage;
+  }
   return instances(view, view.heat ? [] : placed);
 }
 
@@ -31,9 +40,10 @@ function passages(view, layers, isLarge) {
     const own = layers.filter(({ tag }) => view.places[tag].includes(position));
     if (!own.length) return view.passages[position];
     // A passage with two tags gets a stripe for each.
-    const stripes = own.map(({ colour }, k) => `${colour}99 ${100 * k / own.length}% ${100 * (k + 1) / own.length}%`);
-    const title = own.map(({ tag }) => data.tags[tag]).join(", ");
-    return element("mark", { style: `--marks: linear-gradient(${stripes})`, title }, view.passages[position]);
+    const stripes = own.map(({ colour }, k) => `color-mix(in srgb, ${colour} 60%, transparent) ${100 * k / own.length}% ${100 * (k + 1) / own.length}%`);
+    const chances = own.map(({ tag }) => chanceOf(view, tag, position)).map((chance) => (chance === undefined ? "" : percent(chance)));
+    const title = own.map(({ tag }, k) => [data.tags[tag], chances[k]].filter(Boolean).join(": ")).join(", ");
+    return element("mark", { style: `--marks: linear-gradient(${stripes})`, title, "data-chance": chances.filter(Boolean).join(", ") }, view.passages[position]);
   }
   function text(positions) {
     const parts = positions.flatMap((position, k) =>
@@ -50,14 +60,15 @@ function passages(view, layers, isLarge) {
 
 // For an item that cannot be shown.
 function instances(view, layers) {
+  const places = (tag) => view.places[tag].map((position) => `${position} (${percent(chanceOf(view, tag, position))})`).join(", ");
   const lines = layers.map(({ tag }) =>
-    element("p", {}, "Likeliest for “", named(data.tags[tag]), `”, counted from 0: ${view.places[tag].join(", ")}.`));
+    element("p", {}, "Likeliest for “", named(data.tags[tag]), `”, counted from 0: ${places(tag)}.`));
   return element("div", { class: "text" }, element("p", { class: "note" }, counted(view.size, "instance")), ...lines);
 }
 
 // The item's name, with a link to its own file or table where there is one, and what its drawing means.
 function caption(id, view, hint) {
   const name = view.link ? element("a", { href: view.link, target: "_blank" }, named(id)) : named(id);
-  const scale = view.heat ? [" · A patch's probability: 0 ", element("span", { class: "scale" }), " 1. A ring marks a small focus."] : [];
-  return element("figcaption", {}, name, hint && ` · ${hint}`, ...scale);
+  const scale = view.heat ? [" · A ring marks a small focus."] : [];
+  return element("figcaption", {}, name, ...(hint ? [" · "].concat(hint) : []), ...scale);
 }

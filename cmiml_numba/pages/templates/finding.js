@@ -31,6 +31,8 @@ function drawFound() {
     const guess = item.guesses.includes(search.label) ? [element("em", {}, "guessed")] : [];
     return Object.assign(itemButton(item.id, search.label, search.words, ...guess), { onclick: () => openViewer(found, first + k) });
   }));
+  const nGood = found.filter((item) => item.isGood).length;
+  $("found").children[Math.max(nGood - first, 0)]?.before(divider(END_OF_MATCHES[Math.sign(nGood)]));
   $("found").scrollTop = 0;
   setIdle({ "found-previous": first === 0, "found-next": first + FOUND_A_PAGE >= found.length, "make-keyword": !found.length });
 }

@@ -2,12 +2,13 @@
 
 const folded = (text) => text.normalize().toLowerCase();
 const tagNamed = (name) => (data.tags.includes(name) ? data.tags.indexOf(name) : null);
-const searchable = new Map(); // each item's name and text, once they have been needed
+const searchable = new Map(); // each item's name, tags and text, once they have been needed
+const NEAR_MISS = 0.1; // an item that lacks the chosen tag is still shown, apart, from this probability
 let shown = [];
 let drawnPage = null; // the address of the page that is drawn behind the large view
 
 function matches(item, words) {
-  if (!searchable.has(item)) searchable.set(item, folded([item.id, ...Object.values(item.view.passages ?? {})].join(" ")));
+  if (!searchable.has(item)) searchable.set(item, folded([item.id, ...item.tags.filter((entry) => entry[2]).map(([tag]) => data.tags[tag]), ...Object.values(item.view.passages ?? {})].join(" ")));
   return searchable.get(item).includes(words);
 }
 
@@ -15,7 +16,7 @@ function filtered(tag, words) {
   const items = words ? data.items.filter((item) => matches(item, words)) : data.items;
   if (address.get("untagged")) return items.filter((item) => !hasTag(item));
   if (tag === null) return items;
-  const entries = items.map((item) => [item, item.tags.find(([own]) => own === tag)]).filter(([, entry]) => entry);
+  const entries = items.map((item) => [item, item.tags.find(([own]) => own === tag)]).filter(([, entry]) => entry?.[2] || entry?.[1] >= NEAR_MISS);
   return entries.sort(([, a], [, b]) => b[2] - a[2] || b[1] - a[1]).map(([item]) => item);
 }
 
@@ -32,7 +33,10 @@ function drawPage(tag) {
   const first = (pageNumber() - 1) * data.pageSize, items = shown.slice(first, first + data.pageSize);
   $("tag").value = address.get("untagged") ? "none" : tag ?? "";
   if ($("find").value !== address.get("find")) $("find").value = address.get("find");
-  $("count").value = shown.length ? `${first + 1} to ${first + items.length} of ${counted(shown.length, data.kind)}` : `No ${data.kind} matches`;
+  const isHit = (item) => (tag === null ? item.isGood !== false : item.tags.some(([own, , isGiven]) => own === tag && isGiven));
+  const nHits = shown.filter(isHit).length, nNear = tag === null ? 0 : shown.length - nHits;
+  const all = counted(shown.length - nNear, data.kind) + (nNear ? ` and ${nNear} near ${nNear === 1 ? "miss" : "misses"}` : "");
+  $("count").value = shown.length ? `${first + 1} to ${first + items.length} of ${all}` : `No ${data.kind} matches`;
   setIdle({ earlier: first === 0, later: first + items.length >= shown.length });
   $("cards").replaceChildren(...items.map((item) => {
     const figure = card(item, tag, chooseTag, `#${new URLSearchParams({ item: item.id })}`);
@@ -42,6 +46,8 @@ function drawPage(tag) {
     };
     return figure;
   }));
+  const heading = tag === null ? [END_OF_MATCHES[Math.sign(nHits)]] : ["Near misses, which are not tagged “", named(data.tags[tag]), "”"];
+  $("cards").children[Math.max(nHits - first, 0)]?.before(divider(...heading));
   scrollTo(0, 0);
 }
 

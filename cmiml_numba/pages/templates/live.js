@@ -107,7 +107,7 @@ class LiveStore extends Decisions {
     if (!this.views.has(key)) {
       this.views.set(key, call("view", sent).then((view) => {
         const byTag = (own) => own && Object.fromEntries(Object.entries(own).map(([k, value]) => [tagOf(view.names[k]), value]));
-        return { ...view, places: byTag(view.places), heat: byTag(view.heat) };
+        return { ...view, places: byTag(view.places), chances: byTag(view.chances), heat: byTag(view.heat) };
       }));
       this.views.get(key).catch(() => this.views.delete(key));
     }
