@@ -16,7 +16,6 @@ it e[l], the mean of 1 / (the bag's number of tags). With n[l] bags for each tag
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +29,7 @@ from cmiml_numba.models.aligner.settings import AccountRules
 from cmiml_numba.models.finder.estimator import TagFinder
 from cmiml_numba.models.finder.fitting import find_tags
 from cmiml_numba.models.finder.settings import FOCUSES, FinderSettings
+from cmiml_numba.models.refining import refined
 from cmiml_numba.models.tag_problems import are_predicted
 from cmiml_numba.models.tag_table.fitting import fit_tag_table
 from cmiml_numba.models.tag_table.learned import Learned
@@ -69,7 +69,8 @@ def choose_and_fit(training: Training, settings: ChoiceSettings) -> tuple[TagFin
     if isinstance(training.bags, FileBags) and n_bytes <= settings.loaded_share * settings.memory_budget:
         training = training._replace(bags=training.bags.loaded())
         settings = replace(settings, memory_budget=settings.memory_budget - training.bags.instances.nbytes)
-    model = fit_tag_table(partial(_learn_best, settings), training)
+    has_words = getattr(training.bags, "passages", None) is not None
+    model = fit_tag_table(lambda own: refined(_learn_best(settings, own), own, has_words), training)
     model._having_seen(bag_digests(training.bags), training.known_cells)
     if SHARED in model._locator().accounts_:
         return model, f"the tags cover most of each {item_noun()}"

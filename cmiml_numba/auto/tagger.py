@@ -20,6 +20,7 @@ from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.labels import is_frame
 from cmiml_numba.data.near_duplicates import merged_groups
 from cmiml_numba.data.partitions import Partitions
+from cmiml_numba.data.tag_table import with_evidence
 from cmiml_numba.data.validation import check_positive
 from cmiml_numba.linear.folds import check_groups
 from cmiml_numba.media.chain import Chain, can, takes
@@ -28,7 +29,7 @@ from cmiml_numba.media.reading import medium_of
 from cmiml_numba.models.audit.audited import Audited
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.base import either, score_table
-from cmiml_numba.models.locating import checked_training
+from cmiml_numba.models.locating import TagLocator, checked_training
 from cmiml_numba.registry import Can
 from cmiml_numba.runtime.messages import calling_items
 from cmiml_numba.runtime.progress import announce
@@ -109,6 +110,7 @@ class AutoTagger(Audited):
         original: Any = None,
         y: Any = None,
         groups: Any = None,
+        evidence: Any = None,
         client: Any = None,
     ) -> Self:
         """Learn from items and their tags. A fit that fails leaves the model as it was.
@@ -128,6 +130,9 @@ class AutoTagger(Audited):
         groups : (n_items,) array, optional
             Each item's patient, site or the like, which is always held out whole. By default the
             collection's own. Near-identical photos or documents form a group too.
+        evidence : DataFrame, optional
+            Answers about single passages or patches: ``bag_id``, ``position`` from 0, ``label``, and
+            ``present`` as yes or no. A yes gives its item the tag, and a no takes none away.
         client : distributed.Client, optional
             A Dask cluster on which photos are indexed, or a model of bags is fitted.
 
@@ -140,12 +145,17 @@ class AutoTagger(Audited):
         encoder, model, advice = self._parts(medium)
         if verified is not None and model is not None and not can(model, Can.VERIFY):
             raise ValueError(f"{type(model).__name__} makes no use of verified: leave it out")
+        if evidence is not None and (
+            isinstance(items, Partitions) or not isinstance(model, TagLocator | None)
+        ):
+            raise ValueError("evidence needs Tagger, TagFinder or TagAligner, and the items on this machine")
         Y = either(Y, y)
         groups = groups_of(items, groups)
         fit_params: dict[str, Any] = {}
         class_values = None
         if not isinstance(items, Partitions):
             tags = medium.reading.tags(items, Y, verified, original)
+            tags = with_evidence(tags, evidence, getattr(items, "bag_ids", None))
             # The model within answers with a column for each tag, and this one turns that into classes.
             Y, class_values = replace(tags, class_values=None), tags.class_values
         elif verified is not None:
@@ -159,6 +169,8 @@ class AutoTagger(Audited):
             Y = medium.encoding.with_seeds(encoder, bags, Y)
             if client is not None and takes(model) != "bags":
                 fit_params["client"] = client
+            elif client is not None and _needs_second_stage(bags, Y, model):
+                announce("Words and answers about instances are learned on this machine.", self.verbose)
             elif client is not None:
                 bags, Y = Partitions._spread(client, Dataset(getattr(bags, "bags", bags), Y)), None
             if model is None:
@@ -371,6 +383,11 @@ class AutoTagger(Audited):
 
     def _fitted_parts(self) -> list[Any]:
         return [self.__dict__.get("model_")]
+
+
+def _needs_second_stage(bags: Any, Y: Any, model: Any) -> bool:
+    has_words = model is None and getattr(getattr(bags, "bags", bags), "passages", None)
+    return bool(has_words) or any(getattr(Y, "evidence", ()))
 
 
 def _listed(items: Any) -> Any:

@@ -34,6 +34,8 @@ class Bags:
     feature_names : list of str or None
         The column names, if every bag was a DataFrame or the bags are a ``Dataset``'s that has names.
         Estimators match features by them.
+    passages : list of n_bags lists of str, or None
+        The instances' text, if :class:`TextPassages` made the bags.
 
     Examples
     --------
@@ -50,6 +52,7 @@ class Bags:
     instances: np.ndarray
     offsets: np.ndarray
     feature_names: list[str] | None = None
+    passages: list[list[str]] | None = None
 
     def __init__(self, bags: Iterable[Any]) -> None:
         if isinstance(bags, str | Mapping) or sparse.issparse(bags) or not isinstance(bags, Iterable):
@@ -188,6 +191,7 @@ class Bags:
         else:
             part = self._unchecked(self.instances[self.rows_of(key)], offsets_of(self.sizes[key]))
         part.feature_names = self.feature_names
+        part.passages = self.passages and [self.passages[bag] for bag in np.arange(len(self))[key]]
         return part
 
     def __repr__(self) -> str:

@@ -1,6 +1,7 @@
 """What photos, documents and bags have in common once they are read."""
 
 import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from copy import copy
 from types import MappingProxyType
@@ -61,6 +62,10 @@ class Collection:
 
     def _fingerprints(self, positions: Sequence[int]) -> list[str]:
         return list(map(self._fingerprint, positions))
+
+    def _instances(self, position: int) -> Any:
+        """The item's passages, or its rows of features. A photo has none."""
+        return []
 
     def _groups_at(self, rows: np.ndarray) -> list[str] | None:
         return None if self.groups is None else [self.groups[row] for row in rows]
@@ -139,6 +144,13 @@ def bag_fingerprint(instances: np.ndarray) -> str:
     """Whatever the order of its instances."""
     rows = np.ascontiguousarray(instances.clip(-3e38, 3e38), dtype="<f4")
     return fingerprint_of(b"".join(sorted(row.tobytes() for row in rows)))
+
+
+def layout_fingerprint(instances: Any) -> str:
+    """Of a list of passages or a matrix. It changes whenever a position may mean something else."""
+    if isinstance(instances, np.ndarray):
+        return fingerprint_of(instances.clip(-3e38, 3e38).astype("<f4").tobytes())
+    return fingerprint_of(json.dumps([passage.split() for passage in instances]).encode())
 
 
 def fingerprint_of(content: bytes) -> str:

@@ -249,6 +249,9 @@ class Dataset(Collection):
         data = cls(**gather(grid, roles, decimal, labelled, tag_separator, uncertain=uncertain), name=name)
         return with_tables(data, (grid, bag_ids_of(grid, roles.bag, warns=False)[1].tolist()))
 
+    def _instances(self, position: int) -> np.ndarray:
+        return self.bags[position]
+
     def _fingerprint(self, position: int) -> str:
         return bag_fingerprint(self.bags[position])
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import compress
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,11 @@ from cmiml_numba.data.names import label_order, match_names, row_order
 from cmiml_numba.runtime.messages import listed
 
 _NOTES = ("classes", "branches", "withheld", "new", "ignored", "descriptions")
+_ANSWERS = dict.fromkeys(["yes", "true", "1", "1.0"], True) | dict.fromkeys(
+    ["no", "false", "0", "0.0"], False
+)
+# One item's answers about its instances: by tag and then by position, yes or no.
+Evidence = Mapping[str, Mapping[int, bool]]
 
 
 class Source(IntEnum):
@@ -75,6 +80,8 @@ class TagTable:
         If the tags were given as one column of classes, the value that stands for each.
     descriptions : dict of str, by tag
         Plain words that a network reads in place of a private name.
+    evidence : list of n_items dicts, optional
+        For each item, by tag and then by position, whether a person said that the instance has the tag.
 
     Examples
     --------
@@ -101,6 +108,7 @@ class TagTable:
     is_signed: bool = False
     class_values: np.ndarray | None = None
     descriptions: Mapping[str, str] = field(default_factory=dict)
+    evidence: Sequence[Evidence] = ()
 
     def to_frame(self) -> pd.DataFrame:
         """Lay the cells out by id and name.
@@ -133,6 +141,7 @@ class TagTable:
             sources=None if self.sources is None else self.sources[rows],
             original=None if self.original is None else self.original[rows],
             seeds={name: ranks[rows] for name, ranks in self.seeds.items()},
+            evidence=self.evidence and [self.evidence[row] for row in rows],
         )
 
     def corrected(self, answers: Any) -> TagTable:
@@ -278,6 +287,49 @@ def as_tag_table(Y: Any, n_items: int | None = None, n_labels: int | None = None
     return TagTable(cells, names, row_ids(Y), classes=classes, is_signed=is_signed(Y), class_values=values)
 
 
+def with_evidence(table: TagTable, frame: Any, ids: Sequence[Any] | None = None) -> TagTable:
+    """With the answers of ``fit(..., evidence=frame)``, and the tags that they imply.
+
+    The items go by their ``ids``, or else by the table's, or else by their positions.
+    """
+    if frame is None:
+        return table
+    columns = ["bag_id", "position", "label", "present"]
+    if not (isinstance(frame, pd.DataFrame) and set(columns) <= set(frame)):
+        raise ValueError(f"evidence must be a DataFrame with the columns {listed(columns)}")
+    rows = {str(own): row for row, own in enumerate(ids or table.bag_ids or range(len(table)))}
+    tags = match_names(list(map(str, frame["label"])), table.label_names)
+    evidence = [
+        {name: dict(own) for name, own in item.items()} for item in table.evidence or [{}] * len(table)
+    ]
+    implied = np.full(table.cells.shape, np.nan)
+    for tag, (index, bag_id, position, label, word) in zip(tags, frame[columns].itertuples(), strict=True):
+        row, present = rows.get(str(bag_id)), _ANSWERS.get(str(word).strip().lower())
+        place = f"row {index!r} of the evidence"
+        if row is None:
+            raise ValueError(
+                f"{place}: there is no item {bag_id!r}; the ids are like {listed(list(rows)[:2])}"
+            )
+        if tag is None:
+            raise ValueError(f"{place}: there is no tag {label!r}; the tags are {listed(table.label_names)}")
+        if present is None or not (isinstance(position, Real) and position % 1 == 0 and float(position) >= 0):
+            raise ValueError(f"{place}: position must be a whole number from 0, and present yes or no")
+        if (
+            evidence[row].setdefault(table.label_names[tag], {}).setdefault(int(float(position)), present)
+            != present
+        ):
+            raise ValueError(f"{place}: an earlier answer about that instance says the opposite")
+        if present:
+            implied[row, tag] = 1
+    return replace(table.corrected(implied) if (implied == 1).any() else table, evidence=evidence)
+
+
+def show_answers(probabilities: np.ndarray, evidence: Evidence, label_names: Sequence[str]) -> None:
+    """Put 1 or 0 into one item's (n_instances, n_labels) ``probabilities`` wherever there is an answer."""
+    for name in evidence.keys() & set(label_names):
+        probabilities[list(evidence[name]), label_names.index(name)] = list(evidence[name].values())
+
+
 def one_column_a_class(y: Any, values: np.ndarray) -> pd.DataFrame:
     """(n_items, n_values) 0/1 from each item's class, which must be among ``values``. Without one, NaN."""
     column = y if isinstance(y, pd.Series) else pd.Series(list(y), dtype=object)
@@ -307,6 +359,7 @@ def joined(tables: Sequence[TagTable]) -> TagTable:
         withheld={name: why for table in tables for name, why in table.withheld.items()},
         new=sorted({name for table in tables for name in table.new}),
         seeds={name: np.concatenate([table.seeds[name] for table in tables]) for name in first.seeds},
+        evidence=[own for table in tables for own in table.evidence or [{}] * len(table)],
     )
 
 

@@ -1,7 +1,7 @@
 """What the models share that say where each tag is, and which given tags are wrong."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,13 +9,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import Block, Blocks, bag_digests
-from cmiml_numba.data.collection import check_file_rows, tags_of
+from cmiml_numba.data.collection import check_file_rows, layout_fingerprint, tags_of
 from cmiml_numba.data.partitions import Partitions
+from cmiml_numba.data.tag_table import show_answers
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.base import InstanceClassifier, either, score_table
+from cmiml_numba.models.refining import Refinement, refined
 from cmiml_numba.models.tag_table.estimator import TableLearner
 from cmiml_numba.models.tag_table.rules import TagRules, rules_of
 from cmiml_numba.models.training import Training
+from cmiml_numba.registry import Can, entry_of
+from cmiml_numba.state.fields import MAY_BE_ABSENT
 
 
 class TagLocator(InstanceClassifier, TableLearner):
@@ -25,6 +29,26 @@ class TagLocator(InstanceClassifier, TableLearner):
     ``likeliest(probabilities, bags, tags)``. It works on a block of bags at a time, so the bags may lie in a
     memory map, in files, or in ``Partitions`` on a cluster.
     """
+
+    refinement_: Annotated[Refinement, MAY_BE_ABSENT]
+    # By a bag's ``layout_fingerprint`` and then by tag, the pairs of a position and a person's answer.
+    answers_: Annotated[dict[str, dict[str, list[Any]]], MAY_BE_ABSENT]
+
+    def fit(
+        self, bags: Any, Y: Any = None, *, y: Any = None, groups: Any = None, evidence: Any = None
+    ) -> Self:
+        """Learn from bags and their tags. A fit that fails leaves the model as it was.
+
+        Parameters
+        ----------
+        bags, Y, y, groups, evidence : as in :meth:`TagFinder.fit`
+            The training bags, their tags, and any answers about single instances.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(checked_training(bags, either(Y, y), groups, evidence=evidence))
 
     def decision_function(self, bags: Any) -> np.ndarray:
         """Score each tag for each bag.
@@ -39,7 +63,7 @@ class TagLocator(InstanceClassifier, TableLearner):
         (n_bags, n_labels) array
             Log odds; positive means present. A class's are against its best rival.
         """
-        return self._as_asked(self._scores(self._by_bag(self._bag_scores, bags)))
+        return self._as_asked(self._scores(self._by_bag(self._refined_scores, bags)))
 
     def instance_scores(self, bags: Any) -> np.ndarray:
         """Score each tag for each instance, taking no account of the rest of its bag.
@@ -54,9 +78,14 @@ class TagLocator(InstanceClassifier, TableLearner):
         (n_instances, n_labels) array
             Higher is likelier. The rows are the instances, bag after bag.
         """
-        return self._by_instance(
-            lambda block, *_: self._predictor().instance_scores(block, self.n_jobs), bags
-        )
+
+        def scores(block: Bags, *_: Any) -> np.ndarray:
+            first = self._predictor().instance_scores(block, self.n_jobs)
+            if stage := self._refinement(block):
+                first[:, stage.tags] = stage.instance_logits(block)
+            return first
+
+        return self._by_instance(scores, bags)
 
     def predict_instances(self, bags: Any, Y: Any = None) -> np.ndarray:
         """Label each instance of new bags.
@@ -125,7 +154,8 @@ class TagLocator(InstanceClassifier, TableLearner):
 
     def _fit(self, training: Training, **arguments: Any) -> Self:
         digests = bag_digests(training.bags)
-        return self._fit_table(training)._having_seen(digests, training.known_cells)
+        self._fit_table(training, lambda own: refined(self._learn_once(own), own))
+        return self._having_seen(digests, training.known_cells)
 
     def _with_table(self, given: Training, rows: np.ndarray, rules: TagRules, audit: Audit) -> Self:
         """The instances of the bags that the fit left out are labelled as those of new bags are."""
@@ -141,12 +171,18 @@ class TagLocator(InstanceClassifier, TableLearner):
             order = np.r_[given.bags.rows_of(rows), given.bags.rows_of(others)].argsort()
             probabilities = np.vstack([probabilities, self.predict_instance_proba(new, tags)])[order]
             labels = np.r_[labels, self.predict_instances(new, tags)][order]
+        if given.evidence:
+            self.answers_ = {}
+            for row, part in enumerate(np.split(probabilities, given.bags.offsets[1:-1])):
+                if evidence := given.evidence[row]:
+                    show_answers(part, evidence, self.label_names_)
+                    pairs = {name: list(map(list, answers.items())) for name, answers in evidence.items()}
+                    self.answers_[_fingerprint(given.bags, row)] = pairs
+        if "refinement_" in vars(self) or given.evidence:
+            labels = self._likeliest(self._exclusive(probabilities), given.bags, given.labels)
         own.instance_probabilities_ = probabilities
         own.instance_labels_ = self.instance_labels_ = labels
         return self
-
-    def _training(self, bags: Any, Y: Any, groups: Any) -> Training:
-        return checked_training(bags, Y, groups)
 
     def _blocks(self, bags: Any) -> Blocks:
         check_is_fitted(self)
@@ -181,10 +217,45 @@ class TagLocator(InstanceClassifier, TableLearner):
         return self._predictor().instance_probabilities(bags, tags, None, self.n_jobs)
 
     def _mapped_probabilities(self, bags: Bags, tags: np.ndarray) -> np.ndarray:
-        return self._instance_probabilities(bags, tags) * rules_of(self).has_map
+        return self._revised(self._instance_probabilities(bags, tags), bags, tags)
+
+    def _refinement(self, bags: Bags) -> Refinement | None:
+        return self.refinement_ if "refinement_" in vars(self) and self.refinement_.suits(bags) else None
+
+    def _refined_scores(self, bags: Bags) -> np.ndarray:
+        first, stage = self._bag_scores(bags), self._refinement(bags)
+        return stage.bag_logits(first, stage.instance_logits(bags), bags.offsets) if stage else first
+
+    def _revised(self, probabilities: np.ndarray, bags: Bags, tags: np.ndarray) -> np.ndarray:
+        """The first stage's ``probabilities``, after the second stage, the rules and the answers."""
+        if stage := self._refinement(bags):
+            logits = stage.instance_logits(bags)
+            odds = stage.bag_logits(self._bag_scores(bags), logits, bags.offsets)
+            stage.revise(probabilities, logits, bags, rules_of(self).log_odds(odds), tags)
+        probabilities = probabilities * rules_of(self).has_map
+        for row, part in enumerate(
+            np.split(probabilities, bags.offsets[1:-1]) if "answers_" in vars(self) else ()
+        ):
+            pairs = self.answers_.get(_fingerprint(bags, row), {})
+            show_answers(part, {name: dict(own) for name, own in pairs.items()}, self.label_names_)
+        return self._exclusive(probabilities) if stage else probabilities
+
+    def _exclusive(self, probabilities: np.ndarray) -> np.ndarray:
+        """Where tags cannot overlap, a row sums to at most 1, and a sure tag leaves the others nothing."""
+        if (entry := entry_of(self)) and not entry.can(Can.OVERLAP):
+            probabilities *= (probabilities == 1) | (probabilities < 1).all(axis=1, keepdims=True)
+            probabilities /= np.maximum(probabilities.sum(axis=1, keepdims=True), 1)
+        return probabilities
 
     def _label_instances(self, bags: Bags, tags: np.ndarray) -> np.ndarray:
-        return self._predictor().likeliest(self._mapped_probabilities(bags, tags), bags, tags)
+        return self._likeliest(self._mapped_probabilities(bags, tags), bags, tags)
+
+    def _likeliest(self, probabilities: np.ndarray, bags: Bags, tags: np.ndarray) -> np.ndarray:
+        labels = self._predictor().likeliest(probabilities, bags, tags)
+        if "answers_" in vars(self):
+            # Even a model that always gives a tag gives none that was denied.
+            labels[probabilities[np.arange(len(labels)), labels] == 0] = -1
+        return labels
 
 
 class ReviewedLocator(TagLocator):
@@ -199,6 +270,7 @@ class ReviewedLocator(TagLocator):
         original: Any = None,
         y: Any = None,
         groups: Any = None,
+        evidence: Any = None,
     ) -> Self:
         """Learn from bags and their tags. A fit that fails leaves the model as it was.
 
@@ -217,18 +289,29 @@ class ReviewedLocator(TagLocator):
             scikit-learn's name for it.
         groups : (n_bags,) array, optional
             Each bag's patient, site or the like. A group is always held out whole.
+        evidence : DataFrame, optional
+            Answers about single instances: ``bag_id``, ``position`` from 0, ``label``, and ``present`` as yes
+            or no. A yes gives its bag the tag, and a no takes none away.
 
         Returns
         -------
         self
         """
-        return self._fit(checked_training(bags, either(Y, y), groups, verified, original))
+        return self._fit(checked_training(bags, either(Y, y), groups, verified, original, evidence))
 
 
-def checked_training(bags: Any, Y: Any, groups: Any, verified: Any = None, original: Any = None) -> Training:
+def _fingerprint(bags: Bags, row: int) -> str:
+    return layout_fingerprint(bags.passages[row] if bags.passages else bags[row])
+
+
+def checked_training(
+    bags: Any, Y: Any, groups: Any, verified: Any = None, original: Any = None, evidence: Any = None
+) -> Training:
     """From the arguments of ``fit``, where the bags may be ``Partitions``."""
     if not isinstance(bags, Partitions):
-        return Training.checked(bags, Y, groups, verified, original)
+        return Training.checked(bags, Y, groups, verified, original, evidence)
+    if evidence is not None:
+        raise ValueError("evidence needs the bags on this machine, and not in partitions")
     if Y is not None or not bags.label_names:
         raise ValueError("partitions must carry their own labels, and take no Y")
     tags, own_groups = bags._tags()

@@ -11,7 +11,7 @@ import numpy as np
 from cmiml_numba.data.collection import check_file_rows, groups_of, tags_of
 from cmiml_numba.data.keyword_tree import only_paths
 from cmiml_numba.data.labels import bag_ids_of_frame, decoded_marks
-from cmiml_numba.data.tag_table import Source, TagTable
+from cmiml_numba.data.tag_table import Evidence, Source, TagTable, with_evidence
 from cmiml_numba.data.validation import check_bags
 from cmiml_numba.linear.folds import check_groups
 from cmiml_numba.runtime.messages import item_noun
@@ -44,15 +44,27 @@ class Training(NamedTuple):
     paths: Sequence[str] = ()  # each keyword's, such as "Animals|bear"
     # By new tag, the rows that are guessed to have it, surest first.
     seeds: Mapping[int, list[int]] = MappingProxyType({})
+    evidence: Sequence[Evidence] = ()  # each bag's answers about its instances
 
     @classmethod
     def checked(
-        cls, items: Any, Y: Any, groups: Any = None, verified: Any = None, original: Any = None
+        cls,
+        items: Any,
+        Y: Any,
+        groups: Any = None,
+        verified: Any = None,
+        original: Any = None,
+        evidence: Any = None,
     ) -> Training:
         """From what a user gave to the ``fit`` of an estimator of bags."""
         bags = check_bags(items)
-        tags = tags_of(items, Y, verified, original)
+        tags = with_evidence(tags_of(items, Y, verified, original), evidence, getattr(items, "bag_ids", None))
         check_file_rows(bags, tags)
+        for row, own in enumerate(tags.evidence):
+            size = bags.offsets[row + 1] - bags.offsets[row]
+            if (last := max(map(max, own.values()), default=0)) >= size:
+                name = f"{item_noun()} {tags.bag_ids[row] if tags.bag_ids else row!r}"
+                raise ValueError(f"the evidence names position {last} of {name}, whose last is {size - 1}")
         return cls.of(bags, tags, groups_of(items, groups))
 
     @classmethod
@@ -79,6 +91,7 @@ class Training(NamedTuple):
             paths=only_paths(tags.label_names, tags.branches),
             classes=[[position[name] for name in own] for own in tags.classes],
             seeds=seeds,
+            evidence=tags.evidence if any(tags.evidence) else (),
             withheld={position[name]: why for name, why in tags.withheld.items() if name in position},
         )
 
@@ -108,6 +121,7 @@ class Training(NamedTuple):
             review=self.review and self.review.rows(chosen),
             groups=None if self.groups is None else check_groups(self.groups[chosen], len(chosen)),
             known=self.known_cells[chosen],
+            evidence=self.evidence and [self.evidence[row] for row in chosen],
             seeds={
                 tag: np.searchsorted(chosen, np.extract(np.isin(rows, chosen), rows)).tolist()
                 for tag, rows in self.seeds.items()

@@ -80,6 +80,9 @@ class Documents(Collection):
         groups, columns = self._groups_at(rows), self._columns_at(rows)
         return replace(self, passages=passages, tags=self.tags.subset(rows), groups=groups, columns=columns)
 
+    def _instances(self, position: int) -> list[str]:
+        return self.passages[position]
+
     def _fingerprint(self, position: int) -> str:
         return text_fingerprint(self.passages[position])
 

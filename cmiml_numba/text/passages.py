@@ -135,7 +135,9 @@ class TextPassages(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         recipe, passages = self.recipe_, passages_of(documents)
         encoder = self._encoder(recipe.encoder, recipe.encoder_version, recipe.max_tokens)
         embedded = replace(encoder, pooling=recipe.pooling, is_whole=recipe.is_whole).embed(passages)
-        return Bags(list(progress(embedded, "passages", self.verbose, total=len(passages), unit="document")))
+        bags = Bags(list(progress(embedded, "passages", self.verbose, total=len(passages), unit="document")))
+        bags.passages = passages
+        return bags
 
     def fit_transform(self, documents: Any, Y: Any = None) -> Bags:
         """``fit``, then ``transform``.

@@ -1,11 +1,9 @@
 """The TagAligner estimator."""
 
-from functools import partial
 from typing import Annotated, Any, Self
 
 import numpy as np
 from scipy.special import expit
-from sklearn.utils.validation import check_is_fitted
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.validation import check_count, check_fraction, check_positive
@@ -20,7 +18,7 @@ from cmiml_numba.models.finder.settings import FinderSettings
 from cmiml_numba.models.locating import TagLocator
 from cmiml_numba.models.tag_problems import warn_of_tags
 from cmiml_numba.models.tag_table.learned import Learned
-from cmiml_numba.models.tag_table.rules import TagRules, rules_of
+from cmiml_numba.models.tag_table.rules import TagRules
 from cmiml_numba.models.training import Training
 from cmiml_numba.state.fields import MAY_BE_ABSENT, OF_TRAINING_ITEMS, Alias
 
@@ -163,9 +161,12 @@ class TagAligner(TagLocator):
         (n_instances, n_labels) array
             What a row lacks of 1 is the probability of none of the tags.
         """
-        check_is_fitted(self)
-        probabilities = partial(self.predictor_.instance_probabilities, n_jobs=self.n_jobs)
-        return self._by_instance(probabilities, bags, Y, support) * rules_of(self).has_map
+
+        def probabilities(block: Bags, tags: np.ndarray, support: np.ndarray | None) -> np.ndarray:
+            first = self.predictor_.instance_probabilities(block, tags, support, self.n_jobs)
+            return self._revised(first, block, tags)
+
+        return self._by_instance(probabilities, bags, Y, support)
 
     def predict_instances(self, bags: Any, Y: Any = None, support: Any = None) -> np.ndarray:
         """Label each instance of new bags.
@@ -186,12 +187,15 @@ class TagAligner(TagLocator):
         """
 
         def likeliest(block: Bags, tags: np.ndarray, support: np.ndarray | None) -> np.ndarray:
-            return self.predictor_.likeliest(self.predict_instance_proba(block, tags, support), block, tags)
+            return self._likeliest(self.predict_instance_proba(block, tags, support), block, tags)
 
         return self._by_instance(likeliest, bags, Y, support)
 
     def _bag_scores(self, bags: Bags) -> np.ndarray:
         return self.predictor_.bag_logits(bags, self.bag_evidence(bags), self.n_jobs)
+
+    def _scaling(self) -> str:
+        return self.predictor_.aligner.scaling.kind
 
     def _audit(self) -> Audit:
         return vars(self).get("audit_") or Audit.of_false_tags(self.tags_, self.support_, self.suspicion_)

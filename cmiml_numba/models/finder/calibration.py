@@ -40,9 +40,7 @@ class Calibration:
 
     def within_bags(self, scores: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """(n_instances, n_labels) probabilities, given that at least one in the bag has the tag."""
-        logits = self.instance_logits(scores)
-        at_least_one = -np.expm1(-np.add.reduceat(np.logaddexp(0, logits), offsets[:-1]))
-        return np.minimum(expit(logits) / np.repeat(at_least_one, np.diff(offsets), axis=0), 1)
+        return given_one(self.instance_logits(scores), offsets)
 
     def columns(self, chosen: np.ndarray) -> Calibration:
         """For the tags at these positions."""
@@ -53,6 +51,12 @@ class Calibration:
         """(n_bags, n_labels) that a bag has a tag: if it has any ``tags``, then 0 for the absent ones."""
         is_given = (tags == 1).any(axis=1, keepdims=True) & ~np.isnan(tags)
         return np.where(is_given, (tags == 1) * self.bags.posterior(support, True), support)
+
+
+def given_one(logits: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Probabilities from independent log odds, given that at least one instance of each bag has the tag."""
+    at_least_one = -np.expm1(-np.add.reduceat(np.logaddexp(0, logits), offsets[:-1]))
+    return np.minimum(expit(logits) / np.repeat(at_least_one, np.diff(offsets), axis=0), 1)
 
 
 def compressed(scores: np.ndarray, knee: float) -> np.ndarray:

@@ -141,5 +141,8 @@ class TagFinder(ReviewedLocator):
         model = self._copy_with(self._input_fields(training) | fields)
         return Learned(model, finding.logits, finding.logits[..., None], finding.logits, masks_unknown=True)
 
+    def _scaling(self) -> str:
+        return self.predictor_.similarities.scaling.kind
+
     def _audit(self) -> Audit:
         return self.audit_
