@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from cmiml_numba.auto.reviewing import next_round, reviewed, unlisted_probabilities
+from cmiml_numba.auto.reviewing import least_sure, next_round, reviewed, unlisted_probabilities
 from cmiml_numba.auto.tagger import AutoTagger
 from cmiml_numba.catalogue.answers import (
     Answers,
@@ -126,7 +126,8 @@ class Library:
         return usable(items, True, self.tagger.n_jobs, writes_ids=True)
 
     def round(self, lesson: Lesson) -> dict[str, Any]:
-        return round_as_json(*next_round(*lesson, None, self.within_scope(lesson.items)))
+        asked = round_as_json(*next_round(*lesson, None, self.within_scope(lesson.items)))
+        return asked | {"unsure": least_sure(lesson.tagger, lesson.items)}
 
     def within_scope(self, items: Collection) -> np.ndarray:
         """(n_items,) mask."""

@@ -11,6 +11,7 @@ import pandas as pd
 from cmiml_numba.auto.tagger import AutoTagger
 from cmiml_numba.catalogue.answers import Answers
 from cmiml_numba.catalogue.writes import carry_out, summary
+from cmiml_numba.data.bags import offsets_of
 from cmiml_numba.data.collection import Collection
 from cmiml_numba.data.prediction import Guesses
 from cmiml_numba.data.tag_table import Source
@@ -32,12 +33,19 @@ from cmiml_numba.pages.writer import say_written
 from cmiml_numba.runtime.progress import announce
 from cmiml_numba.runtime.storage import when_published
 from cmiml_numba.state.estimator import set_live
-from cmiml_numba.tables.decisions import Decision, changed_cells, settled, with_decisions, with_tags_begun
+from cmiml_numba.tables.decisions import (
+    Decision,
+    changed_cells,
+    settled,
+    with_decisions,
+    with_instance_answers,
+    with_tags_begun,
+)
 
 CELLS, TAGS, PAIRS = "audit.csv", "audit_tags.csv", "audit_pairs.csv"
 SUGGESTIONS, PAGE = "suggestions.csv", "review.html"
 FILES = CELLS, TAGS, PAIRS, SUGGESTIONS, PAGE
-_ROWS_PRINTED = 10
+_ROWS_PRINTED, _MOST_UNSURE = 10, 100
 
 
 def reviewed(
@@ -47,8 +55,13 @@ def reviewed(
     located = answers.about(items)
     begun = with_tags_begun(items, located) if begins_tags else items
     decisions = settled(located, begun.tags)
-    answers.keep(items)
     corrected = with_decisions(begun, decisions)
+    corrected = with_instance_answers(
+        corrected, answers.of_instances, [*begun.label_names, *begun.tags.ignored]
+    )
+    answers.keep(items)
+    if answers.of_instances:
+        announce(f"Answers about passages or patches: {len(answers.of_instances)}")
     if decisions or answers.files:
         announce(f"Answers: {len(decisions)}; tags changed: {len(changed_cells(begun.tags, corrected.tags))}")
     return corrected, decisions
@@ -96,6 +109,20 @@ def next_round(
     new_tags = [items.label_names.index(name) for name in items.tags.new]
     suggestions = choose_suggestions(probabilities, items.tags.having(Source.GUESSED), new_tags, bursts_of)
     return choose_questions(audit, items.tags, n_questions), suggestions
+
+
+def least_sure(tagger: AutoTagger, items: Collection) -> list[tuple[str, list[str]]]:
+    """For each tag, the training ``items`` whose passages or patches are most in doubt, the most first."""
+    if medium_of(items).takes == "photos":
+        return []
+    probabilities = tagger._estimator().instance_probabilities_
+    starts = offsets_of(medium_of(items).reading.sizes(items))[:-1]
+    doubts = np.maximum.reduceat(probabilities * (1 - probabilities), starts) * (items.labels == 1)
+    order = np.argsort(-doubts, axis=0, kind="stable")[:_MOST_UNSURE].T
+    return [
+        (name, [items.bag_ids[row] for row in rows])
+        for name, rows in zip(items.label_names, order, strict=True)
+    ]
 
 
 def write_audit(

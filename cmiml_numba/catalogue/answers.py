@@ -1,13 +1,15 @@
 """A person's answers: those that the catalogue has, joined with those in files of decisions.
 
 The latest answer about a cell counts. It is carried out once, and a later edit in the user's files wins over
-it. An answer follows its item by the fingerprint, and its tag through a renaming.
+it. An answer follows its item by the fingerprint, and its tag through a renaming. One about a passage or
+patch holds only while the item's instances are the same, in the same order.
 """
 
 import time
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +18,20 @@ import numpy as np
 from cmiml_numba.catalogue.entries import standing_entries
 from cmiml_numba.catalogue.file import Catalogue
 from cmiml_numba.catalogue.strays import with_strays
-from cmiml_numba.data.collection import Collection
+from cmiml_numba.data.collection import Collection, layout_fingerprint
 from cmiml_numba.data.keyword_tree import descendants, only_paths
 from cmiml_numba.data.names import folded_name, renamings
 from cmiml_numba.data.tag_table import Source
-from cmiml_numba.runtime.messages import text_of, user_warning
-from cmiml_numba.tables.decisions import Decision, ItemFinder, located, read_decision_files
+from cmiml_numba.runtime.messages import text_of, user_warning, warn_of
+from cmiml_numba.tables.decisions import (
+    Decision,
+    ItemFinder,
+    about_whole_items,
+    cell_of,
+    has_positions,
+    located,
+    read_decision_files,
+)
 
 WINDOW = "window"  # the source of an answer that came from no file
 
@@ -33,42 +43,60 @@ class Answers:
         self.catalogue = catalogue
         self.files = [Path(file) for file in files]
         self.typed = read_decision_files(self.files)
+        self.drawn: Callable[[Any], list[Decision]] = lambda _: []  # more rows, once the items are known
         self.stored = [] if catalogue is None else _stored_answers(catalogue)
         self.unplaced: list[Decision] = []  # the files' rows that are about none of the items
+        self.of_instances: list[Decision] = []  # the answers with a position that :meth:`about` found
         self._news: list[Decision] = []
         self._renamed: dict[str, str] = {}
 
     def about(self, items: Any, among_others: bool = False) -> list[Decision]:
-        """With the ids and tags of today. ``among_others``, the files may be about other items too."""
-        if self.catalogue is None:
-            return located(self.typed, items)
-        self._renamed = renamed_tags(self.catalogue, items)
-        finder = ItemFinder(items, [*self.stored, *self.typed])
-        latest = {_cell(one): one for one in self._today(finder.found(self.stored))}
-        typed = self._today(finder.found(self.typed) if among_others else located(self.typed, items))
-        places = {one.place for one in typed}
-        self.unplaced = [one for one in self.typed if one.place not in places]
+        """The answers about whole items, with the ids and tags of today.
 
-        # A row that has left its file is withdrawn, unless it has been carried out.
-        sources = {str(file.resolve()) for file in self.files}
-        gone = latest.keys() - set(map(_cell, typed))
+        ``among_others``, the files may be about other items too.
+        """
+        if self.catalogue is None:
+            return about_whole_items(located(self.typed, items))
+        self._renamed = renamed_tags(self.catalogue, items)
+        given = [*self.typed, *self.drawn(items)]
+        finder = ItemFinder(items, [*self.stored, *given])
+        stored = self._today(_in_place(finder.found(self.stored), items))
+        _warn_of_changed(self.stored, stored, items)
+        latest = {cell_of(one): one for one in stored}
+        found = finder.found(given) if among_others else located(given, items)
+        typed = self._today(_in_place(found, items))
+        _warn_of_changed(found, typed, items)
+        places = {one.place for one in typed}
+        self.unplaced = [one for one in self.typed if one.place not in places and one.position is None]
+
+        # A row that has left its file is withdrawn, unless it has been carried out. A file that the review
+        # page has saved anew has no positions, and says nothing of those.
+        sources = {str(file.resolve()): has_positions(file) for file in self.files}
+        sources |= {one.source: True for one in typed if one.position is not None}
+        gone = [latest[cell] for cell in latest.keys() - set(map(cell_of, typed))]
         self._news = [
-            replace(latest.pop(cell), present=None, time=time.time())
-            for cell in gone
-            if latest[cell].source in sources and not latest[cell].is_done
+            replace(latest.pop(cell_of(one)), present=None, time=time.time())
+            for one in gone
+            if one.source in sources and not one.is_done and (one.position is None or sources[one.source])
         ]
         rows = []
         for one in typed:
-            old = latest.get(_cell(one))
+            old = latest.get(cell_of(one))
             # An old file does not overrule what was answered in the window since.
             if old and (old.present == one.present or (old.source == WINDOW and old.time > one.time)):
                 rows.append(replace(old, place=one.place))
             else:
                 rows.append(replace(one, time=time.time()))
                 self._news.append(replace(rows[-1], item=one.item or finder.fingerprint_of(one.bag_id)))
-        in_files = set(map(_cell, rows))
+        in_files = set(map(cell_of, rows))
         held = [*(one for cell, one in latest.items() if cell not in in_files), *rows]
-        return [one for one in held if one.present is not None]
+        held = [one for one in held if one.present is not None]
+        whole = about_whole_items(held)
+        # A later no about the whole item overrules a yes about a part.
+        denied = {cell_of(one)[:2] for one in whole if not one.present}
+        parts = [one for one in held if one.position is not None]
+        self.of_instances = [one for one in parts if not (one.present and cell_of(one)[:2] in denied)]
+        return whole
 
     def keep(self, items: Collection) -> None:
         """Import the files' rows, once :meth:`about` has been found to make sense."""
@@ -88,14 +116,59 @@ class Answers:
         return [replace(one, label=self._renamed.get(folded_name(one.label), one.label)) for one in decisions]
 
 
+def _in_place(decisions: list[Decision], items: Any) -> list[Decision]:
+    """Without the answers about instances that may have moved. The others get their item's layout."""
+    rows = {bag_id: row for row, bag_id in enumerate(items.bag_ids)}
+
+    @cache
+    def layout_of(bag_id: str) -> tuple[int, str]:
+        instances = items._instances(rows[bag_id])
+        return len(instances), layout_fingerprint(instances)
+
+    kept = []
+    for one in decisions:
+        if one.position is None:
+            kept.append(one)
+            continue
+        size, layout = layout_of(one.bag_id)
+        if one.layout not in ("", layout):
+            continue
+        if one.position >= size:
+            raise ValueError(
+                f"{one.place}: {one.bag_id!r} has only {size} passages or patches, counted from 0"
+            )
+        kept.append(replace(one, layout=layout))
+    return kept
+
+
+def _warn_of_changed(decisions: list[Decision], kept: list[Decision], items: Any) -> None:
+    latest = {cell_of(one): one for one in decisions if one.position is not None}
+    changed = {one.bag_id for one in latest.values() if one.present is not None} & set(items.bag_ids)
+    changed -= {one.bag_id for one in kept if one.position is not None}
+    what = (
+        "those about passages or patches are set aside, as the text or features of these items have changed"
+    )
+    warn_of("the answers", what, sorted(changed))
+
+
 def add_answers(catalogue: Catalogue, decisions: Iterable[Decision]) -> None:
     """One whose ``present`` is None takes the earlier ones back."""
     with catalogue.changing() as database:
-        database.executemany("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?)", map(as_row, decisions))
+        database.executemany("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", map(as_row, decisions))
 
 
 def as_row(one: Decision) -> tuple[Any, ...]:
-    return one.bag_id, one.label, one.given, one.present, one.item, one.time, one.source
+    return (
+        one.bag_id,
+        one.label,
+        one.given,
+        one.present,
+        one.item,
+        one.time,
+        one.source,
+        one.position,
+        one.layout,
+    )
 
 
 def remember_tags(catalogue: Catalogue, items: Collection) -> None:
@@ -149,8 +222,8 @@ def removed_by_hand(catalogue: Catalogue, items: Collection) -> list[Decision]:
     ]
     # A yes that waits to be written, as after an undo, still holds.
     answers = Answers(catalogue).about(items) if removals else []
-    known = {_cell(one) for one in answers if not (one.present and (one.is_done or one.given))}
-    return [one for one in removals if _cell(one) not in known]
+    known = {cell_of(one) for one in answers if not (one.present and (one.is_done or one.given))}
+    return [one for one in removals if cell_of(one) not in known]
 
 
 def _located(seen: list[Any], items: Collection) -> list[tuple[int, Any]]:
@@ -165,19 +238,16 @@ def _stored_answers(catalogue: Catalogue) -> list[Decision]:
     """The oldest first. One that has been carried out comes again, after itself."""
 
     def decision(row: Sequence[Any], is_done: bool) -> Decision:
-        bag_id, label, given, present, fingerprint, seconds, *source = row
+        bag_id, label, given, present, fingerprint, seconds, *rest = row
+        source, *instance = rest or [""]  # An old journal's rows are shorter.
         given, present = (None if state is None else bool(state) for state in (given, present))
-        return Decision(bag_id, label, given, present, "", fingerprint, seconds, "".join(source), is_done)
+        return Decision(bag_id, label, given, present, "", fingerprint, seconds, source, is_done, *instance)
 
     with with_strays(catalogue) as whole:
         answers = [decision(row, False) for row in whole.rows("SELECT * FROM answers ORDER BY rowid")]
         entries = standing_entries(whole, "answers != '[]'")
     answers += [decision(row, True) for entry in entries for row in entry.answers]
     return sorted(answers, key=lambda one: one.time)
-
-
-def _cell(one: Decision) -> tuple[str, str]:
-    return one.bag_id, folded_name(one.label)
 
 
 def _has_tag(items: Collection) -> np.ndarray:

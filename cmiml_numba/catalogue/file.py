@@ -19,7 +19,7 @@ _SECONDS_TO_WAIT = 120  # for another process
 # Paths are relative to the collection's root, and are bytes, since a file's name need not be text.
 _TABLES = f"""
 BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS answers (item, label, given, present, fingerprint, time, source);
+CREATE TABLE IF NOT EXISTS answers (item, label, given, present, fingerprint, time, source, position, layout);
 CREATE TABLE IF NOT EXISTS entries (run, item, fingerprint, state, notes, answers, PRIMARY KEY (run, item));
 CREATE TABLE IF NOT EXISTS changes (run, item, path, before, after, PRIMARY KEY (run, item, path));
 CREATE TABLE IF NOT EXISTS vocabulary (name PRIMARY KEY, description);

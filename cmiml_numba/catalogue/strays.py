@@ -72,7 +72,7 @@ def _take_in(catalogue: Catalogue, stray: Path) -> None:
     with catalogue.changing() as database:
         record(catalogue, database, entries)
         database.executemany(
-            "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?)", inner.rows("SELECT * FROM answers")
+            "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", inner.rows("SELECT * FROM answers")
         )
         database.executemany("INSERT OR IGNORE INTO vocabulary VALUES (?, ?)", inner.vocabulary().items())
 

@@ -43,7 +43,7 @@ def run(args: Namespace) -> None:
     )
     _, decisions = reviewed(with_new_tags(items, sorted(words)), answers)
     if args.export:
-        write_result(decision_table(decisions), args.export)
+        write_result(decision_table([*decisions, *answers.of_instances]), args.export)
         say_written(args.export)
     if args.xmp:
         write_own_tags(items, decisions, None, outputs)

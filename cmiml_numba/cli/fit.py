@@ -27,7 +27,11 @@ def run(args: Namespace) -> None:
     with connected(args.scheduler) as client:
         # Decisions and new tags may be about items that have no tags yet.
         answers = answers_of(args)
-        unlisted = {"keep_unlisted": True} if args.decisions or args.new_tags or answers.stored else {}
+        unlisted = (
+            {"keep_unlisted": True}
+            if args.decisions or args.regions or args.new_tags or answers.stored
+            else {}
+        )
         items = read_tagged(args, medium, args.data, args.labels, **unlisted)
         # First, since a decision may be about an item that is left out.
         items, _ = reviewed(items, answers)

@@ -21,7 +21,7 @@ from cmiml_numba.data.tag_table import Source
 from cmiml_numba.formats.options import LABELS, READER_OPTIONS, InputOption, Value, flag_for
 from cmiml_numba.media.chain import Chain
 from cmiml_numba.media.medium import Medium, Parts
-from cmiml_numba.media.reading import column_lines, medium_at, usable
+from cmiml_numba.media.reading import column_lines, medium_at, medium_of, usable
 from cmiml_numba.models.base import TagClassifier
 from cmiml_numba.registry import AUTO, COMPONENTS, METHODS, Can
 from cmiml_numba.runtime.messages import OptionError, Text, listed, option
@@ -114,8 +114,11 @@ def catalogue_of(args: Namespace) -> Catalogue:
 
 
 def answers_of(args: Namespace) -> Answers:
-    """Those of the data's catalogue, and of the ``--decisions``."""
-    return Answers(catalogue_of(args), getattr(args, "decisions", None) or [])
+    """Those of the data's catalogue, of the ``--decisions`` and of the ``--regions``."""
+    answers = Answers(catalogue_of(args), getattr(args, "decisions", None) or [])
+    if regions := getattr(args, "regions", None):
+        answers.drawn = lambda items: medium_of(items).reading.drawn_answers(regions, items)
+    return answers
 
 
 def read_reviewed(args: Namespace, medium: Medium) -> Collection:

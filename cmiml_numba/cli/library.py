@@ -12,7 +12,7 @@ from cmiml_numba.auto.library import Library, undo_write
 from cmiml_numba.catalogue.file import Catalogue, absolute
 from cmiml_numba.catalogue.writes import catalogues_within, list_writes, summary, time_of
 from cmiml_numba.cli.flags import BATCH_SIZE, DEVICE, LEARNING_OPTIONS, XMP_NAMING
-from cmiml_numba.cli.inputs import catalogue_of, data_medium, given, reader_options, taggers
+from cmiml_numba.cli.inputs import answers_of, catalogue_of, data_medium, given, reader_options, taggers
 from cmiml_numba.data.tag_choice import described_names
 from cmiml_numba.formats.options import READER_OPTIONS
 from cmiml_numba.media.corrections import DataSource
@@ -86,7 +86,12 @@ def _library(args: Namespace) -> Library:
     )
     source = DataSource(medium, args.data, args.labels, reader_options(args))
     words = described_names(args.new_tags or ()) | (_vocabulary(args.vocabulary) if args.vocabulary else {})
-    return Library(catalogue, source, tagger, options, scope, words)
+    library = Library(catalogue, source, tagger, options, scope, words)
+    if args.regions and getattr(args, "dry_run", False):
+        raise ValueError("--regions does not apply to a dry run, which keeps no answers")
+    if args.regions:
+        library.answered(library.read(), answers_of(args))
+    return library
 
 
 def _remember_flags(args: Namespace, catalogue: Catalogue) -> None:

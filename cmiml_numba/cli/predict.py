@@ -23,6 +23,7 @@ from cmiml_numba.media.chain import Chain, takes
 from cmiml_numba.media.medium import Medium
 from cmiml_numba.media.reading import failures_of, medium_for_model, without
 from cmiml_numba.runtime.cluster import connected
+from cmiml_numba.tables.decisions import with_instance_answers
 
 INCOMPLETE = 1  # the exit status if some items were left out
 _SUFFIXES = {"out": ".csv", "passages": ".csv", "coco": ".json"}
@@ -52,8 +53,10 @@ def run(args: Namespace) -> int:
     items = without(items, list(unreadable)) if unreadable else items
     assert items is not None
     medium.writing.check_items(items, outputs)
+    answers = answers_of(args)
     with connected(args.scheduler) as client:
-        prediction = predict(chain, items, args.threshold, answers_of(args), client)
+        prediction = predict(chain, items, args.threshold, answers, client)
+    items = with_instance_answers(items, answers.of_instances, prediction.label_names)
     write_prediction(prediction, chain, items, args.out, outputs | {"n_jobs": args.jobs})
     if failures:
         complain(f"cmiml: error: {len(failures)} of {n_items} {medium.plural} were not scored")

@@ -18,14 +18,14 @@ from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.labels import bag_ids_of_frame
 from cmiml_numba.data.partitions import Partitions
 from cmiml_numba.data.prediction import FoundInstances, Guesses, Prediction
-from cmiml_numba.data.tag_table import TagTable
+from cmiml_numba.data.tag_table import TagTable, show_answers
 from cmiml_numba.data.validation import check_bags
 from cmiml_numba.formats.files import TABLE_SUFFIXES
 from cmiml_numba.formats.options import Input
 from cmiml_numba.media.chain import Chain, can
 from cmiml_numba.models.base import score_table
 from cmiml_numba.models.likeness import BagSpace, SearchSpace
-from cmiml_numba.pages.gallery import PAGE, Gallery, View, instance_view
+from cmiml_numba.pages.gallery import PAGE, Gallery, View, answer_view, instance_view
 from cmiml_numba.pages.sections import region_section
 from cmiml_numba.pages.tables import probability_columns, region_table
 from cmiml_numba.pages.writer import Report, say_written
@@ -87,6 +87,10 @@ class Reading(_Part):
         """The table that the arguments of a fit stand for."""
         return tags_of(items, Y, verified, original)
 
+    def drawn_answers(self, folder: Path, items: Any) -> list[Decision]:
+        """The answers about instances that the regions in a folder stand for."""
+        raise NotImplementedError
+
     def has_named_columns(self, path: Path, options: Options) -> bool:
         """Whether the items' ids stand in a column with a name, which a model may remember."""
         return path.suffix.lower() in TABLE_SUFFIXES and options.get("header", True)
@@ -94,6 +98,10 @@ class Reading(_Part):
     def unreadable(self, items: Any, n_jobs: int | None) -> dict[int, str]:
         """By position, a line on each item that would stop a fit."""
         return {}
+
+    def sizes(self, items: Any) -> np.ndarray:
+        """(n_items,) how many instances each has."""
+        return items.bags.sizes
 
     def describe(self, items: Any) -> list[str]:
         """Some lines on what was read, but for the tags."""
@@ -200,6 +208,7 @@ class Showing(_Part):
         given = model._given_tags(Y, len(bags))
         ids = items.bag_ids if isinstance(items, Collection) else bag_ids_of_frame(Y) or range(len(bags))
         details = self.details(items)
+        evidence = iter(items.tags.evidence if isinstance(items, Collection) else ())
 
         def results() -> Iterator[FoundInstances]:
             for block in Blocks(bags):
@@ -207,6 +216,7 @@ class Showing(_Part):
                 tags = model._given_or_predicted(block.bags, own) if shown is None else shown[block.run]
                 by_bag = np.split(model.predict_instance_proba(block.bags, own), block.offsets[1:-1])
                 for bag_id, row, probabilities in zip(ids[block.run], tags, by_bag, strict=True):
+                    show_answers(probabilities, next(evidence, {}), model.label_names_)
                     names = list(compress(model.label_names_, row))
                     yield FoundInstances(bag_id, model.label_names_, names, probabilities, next(details, {}))
 
@@ -225,11 +235,18 @@ class Showing(_Part):
         """
         return instance_view(found.probabilities if found else items.bags[row][:, :0], tags)
 
+    def patches(self, items: Any, row: int) -> View:
+        """What a view needs besides, so that a click on its picture finds an instance."""
+        return {}
+
     def views(self, chain: Chain, items: Any, Y: pd.DataFrame, folder: Path, is_small: bool) -> list[View]:
         """Each item's view of its tags in ``Y``, whether or not it truly has them."""
         tags = [np.flatnonzero(row).tolist() for row in Y.to_numpy()]
         located = enumerate(self.locate(chain, items, Y))
-        return [self.view(items, row, found, tags[row], folder, is_small) for row, found in located]
+        return [
+            self.view(items, row, found, tags[row], folder, is_small) | answer_view(items.tags, row, list(Y))
+            for row, found in located
+        ]
 
     def write_gallery(
         self, gallery: Gallery, items: Any, located: Iterable[Any], folder: Path, options: Options
@@ -237,6 +254,7 @@ class Showing(_Part):
         """The page, and whatever else this medium puts beside it."""
         views = [
             self.view(items, row, found, gallery.drawn(row), folder, False)
+            | answer_view(items.tags, row, gallery.label_names)
             for row, found in enumerate(located)
         ]
         return gallery.write(views, folder)

@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.pages.page import write_page
 from cmiml_numba.runtime.storage import is_there
 
@@ -94,6 +95,12 @@ def instance_view(probabilities: np.ndarray, tags: Iterable[int], most: int | No
     places = {tag: marked_instances(probabilities[:, tag])[:most] for tag in tags}
     chances = {tag: probabilities[own, tag].astype(float).round(3).tolist() for tag, own in places.items()}
     return {"size": len(probabilities), "places": places, "chances": chances}
+
+
+def answer_view(table: TagTable, row: int, names: Sequence[str]) -> View:
+    """``answers``: by each tag's index among ``names``, a person's yes or no by position."""
+    own = table.evidence[row] if table.evidence else {}
+    return {"answers": {tag: own[name] for tag, name in enumerate(names) if name in own}} if own else {}
 
 
 def marked_instances(probabilities: np.ndarray) -> list[int]:

@@ -25,8 +25,10 @@ from cmiml_numba.slides.folder import (
     list_feature_files,
     open_feature_files,
 )
-from cmiml_numba.slides.heat_maps import slide_view
+from cmiml_numba.slides.heat_maps import patch_side, slide_view
 from cmiml_numba.slides.map_folder import CONTENTS, write_slide_folder
+from cmiml_numba.slides.regions import read_regions
+from cmiml_numba.tables.decisions import Decision
 
 
 class SlideReading(Reading):
@@ -59,6 +61,9 @@ class SlideReading(Reading):
         if names and not are_numbered(names) and not is_of_encoder:
             warnings.warn(f"{path}: features are matched by position, since they have no names", stacklevel=1)
         return Dataset(FileBags(list(files.values())), bag_ids=files, name=path.resolve().name), failures
+
+    def drawn_answers(self, folder: Path, items: Dataset) -> list[Decision]:
+        return read_regions(folder, items)
 
     def unreadable(self, items: Dataset, n_jobs: int | None) -> dict[int, str]:
         failures = {}
@@ -106,6 +111,13 @@ class SlideShowing(Showing):
     ) -> View:
         probabilities = found.probabilities if found else np.empty((_bags(items).sizes[row], 0))
         return slide_view(_bags(items).coordinates(row), probabilities, tags, folder)
+
+    def patches(self, items: Any, row: int) -> View:
+        coordinates = _bags(items).coordinates(row)
+        if coordinates is None:
+            return {}
+        corners = coordinates - coordinates.min(axis=0)
+        return {"patches": corners.tolist(), "side": patch_side(coordinates)}
 
     def write_gallery(
         self, gallery: Gallery, items: Any, located: Iterable[Any], folder: Path, options: Options

@@ -38,6 +38,8 @@ class Decision:
     time: float = 0.0
     source: str = ""  # the file's whole path
     is_done: bool = False  # whether it has been written to the user's tags
+    position: int | None = None  # of the passage or patch, if the answer is not about the whole item
+    layout: str = ""  # with a position, the item's ``layout_fingerprint`` at that time, if that is known
 
 
 def read_decisions(paths: Paths, data: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -47,7 +49,8 @@ def read_decisions(paths: Paths, data: Any) -> tuple[pd.DataFrame, pd.DataFrame]
     ----------
     paths : str or path, or a list of them
         CSV, TSV or xlsx tables in UTF-8, as the review page saves them. The columns are ``bag_id``,
-        ``label``, and ``present``, which is yes or no, or empty for no decision.
+        ``label``, and ``present``, which is yes or no, or empty for no decision. A row with a ``position``
+        is about one passage or patch: its yes gives the item the tag, and its no changes no tag.
     data : Photos, Documents, Dataset or DataFrame
         The collection, or its 0/1 labels by bag id and name. It is not changed.
 
@@ -79,7 +82,7 @@ def read_decisions(paths: Paths, data: Any) -> tuple[pd.DataFrame, pd.DataFrame]
     [0, 2]
     """
     _tag_table(data)  # It refuses other data.
-    decisions = located(read_decision_files(paths), data)
+    decisions = about_whole_items(located(read_decision_files(paths), data))
     tags = _tag_table(with_tags_begun(data, decisions))
     corrected = applied(settled(decisions, tags), tags)
     axes = data.axes if isinstance(data, pd.DataFrame) else [tags.bag_ids, tags.label_names]
@@ -94,6 +97,41 @@ def with_decisions(items: Collection, decisions: Sequence[Decision]) -> Any:
 def read_decision_files(paths: Paths) -> list[Decision]:
     files = [paths] if isinstance(paths, str | os.PathLike) else paths
     return [decision for path in files for decision in _read(Path(path))]
+
+
+def about_whole_items(decisions: Sequence[Decision]) -> list[Decision]:
+    """A yes about an instance is one about its item, unless that has a later answer. A no is none."""
+    whole = [one for one in decisions if one.position is None]
+    yeses = [
+        one for one in sorted(decisions, key=lambda one: one.time) if one.position is not None and one.present
+    ]
+    implied = {cell_of(one)[:2]: replace(one, position=None, layout="") for one in yeses}
+    kept = []
+    for one in whole:
+        yes = implied.get(cell_of(one)[:2])
+        # Rows of files that disagree both stay, to be named as a conflict.
+        if yes is None or (one.place and yes.place):
+            kept.append(one)
+        elif one.time >= yes.time:
+            implied[cell_of(one)[:2]] = one
+    return [*kept, *implied.values()]
+
+
+def cell_of(one: Decision) -> tuple[str, str, int | None]:
+    return one.bag_id, folded_name(one.label), one.position
+
+
+def with_instance_answers(items: Collection, decisions: Sequence[Decision], names: Sequence[str]) -> Any:
+    """The collection with these answers about instances as its evidence, as far as they are of ``names``."""
+    evidence: dict[str, dict[str, dict[int, bool]]] = {bag_id: {} for bag_id in items.bag_ids}
+    for one, tag in zip(decisions, match_names([one.label for one in decisions], names), strict=True):
+        if tag is not None and one.position is not None:
+            answers = evidence[one.bag_id].setdefault(names[tag], {})
+            if answers.setdefault(one.position, bool(one.present)) != one.present:
+                raise ValueError(f"{one.place}: another answer about that instance says the opposite")
+        elif one.place and not one.item:
+            raise ValueError(f"{one.place}: there is no tag {one.label!r}; the tags are {listed(names)}")
+    return with_fields(items, tags=replace(items.tags, evidence=list(evidence.values()) if decisions else ()))
 
 
 def is_suggestion(decision: Decision) -> bool:
@@ -246,13 +284,21 @@ def _tag_table(data: Any) -> TagTable:
     return TagTable(check_marks(data), list(map(str, data.columns)), list(map(str, data.index)))
 
 
-def _read(path: Path) -> list[Decision]:
+def has_positions(path: Path) -> bool:
+    return "position" in map(str.lower, _grid(path).names)
+
+
+def _grid(path: Path) -> Grid:
     if not path.is_file():
         raise FileNotFoundError(f"there is no file of decisions {path}")
     try:
-        grid = read_grid(path, header=True, sheet=None, encoding="utf-8-sig")
+        return read_grid(path, header=True, sheet=None, encoding="utf-8-sig")
     except OptionError as error:  # Its advice is about the options of the tag table.
         raise ValueError(f"{path}: save the decisions as CSV in UTF-8, or as xlsx with one sheet") from error
+
+
+def _read(path: Path) -> list[Decision]:
+    grid = _grid(path)
     bag, label, present = (_column(grid, name, pattern) for name, pattern in _COLUMNS.items())
     names = [name.lower() for name in grid.names]
     states = grid.flags(present)
@@ -265,6 +311,10 @@ def _read(path: Path) -> list[Decision]:
         for column in (bag, label):
             if not grid.text(column)[row]:
                 raise grid.cell_error(row, column, "but a decision must say what it is about")
+        position = grid.text(names.index("position"))[row].strip() if "position" in names else ""
+        if not re.fullmatch(r"(\d+(\.0*)?)?", position):
+            raise grid.cell_error(row, names.index("position"), "but must be empty or a whole number from 0")
+        item, _, layout = items[row].strip().partition("/")
         decisions.append(
             Decision(
                 unguarded(grid.text(bag)[row]),
@@ -272,9 +322,11 @@ def _read(path: Path) -> list[Decision]:
                 bool(given[row] == 1) if given[row] < BLANK else None,
                 bool(states[row] == 1),
                 f"{path}, {grid.place(row)}",
-                items[row].strip(),
+                item,
                 path.stat().st_mtime,
                 str(path.resolve()),
+                position=int(float(position)) if position else None,
+                layout=layout,
             )
         )
     return decisions
@@ -421,7 +473,12 @@ def _parts(bag_id: str) -> list[str]:
 
 
 def decision_table(decisions: Sequence[Decision]) -> pd.DataFrame:
-    """As the review page saves them."""
+    """As the review page saves them, and with positions if there are any."""
     words = {True: "yes", False: "no", None: ""}
-    rows = [(one.bag_id, one.label, words[one.given], words[one.present], one.item) for one in decisions]
-    return pd.DataFrame(rows, columns=["bag_id", "label", "given", "present", "fingerprint"])
+    rows = [
+        (one.bag_id, one.label, words[one.given], words[one.present], f"{one.item}/{one.layout}".rstrip("/"))
+        for one in decisions
+    ]
+    table = pd.DataFrame(rows, columns=["bag_id", "label", "given", "present", "fingerprint"])
+    positions = pd.Series([one.position for one in decisions], dtype="Int64")
+    return table.assign(position=positions) if positions.count() else table

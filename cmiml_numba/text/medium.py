@@ -82,8 +82,11 @@ class DocumentReading(Reading):
         is_plain = path.suffix.lower() in SUFFIXES and not names_text(path, TableSettings.among(options))
         return super().has_named_columns(path, options) and not is_plain
 
+    def sizes(self, items: Documents) -> np.ndarray:
+        return np.array([len(passages) for passages in items.passages])
+
     def describe(self, items: Documents) -> list[str]:
-        sizes = [len(passages) for passages in items.passages]
+        sizes = self.sizes(items)
         return [f"{len(items)} documents, {sum(sizes)} passages ({min(sizes)} to {max(sizes)} a document)"]
 
 
@@ -154,9 +157,10 @@ class DocumentWriting(Writing):
         self, chain: Chain, items: Documents, prediction: Prediction, options: Options
     ) -> None:
         if "passages" in options:
-            bags = chain.encoded(items)
-            probabilities = chain.estimator.predict_instance_proba(bags, prediction.told)
-            probabilities *= prediction.is_given[bags.bag_index]
+            places = zip(
+                self.medium.showing.places(chain, items, prediction), prediction.is_given, strict=True
+            )
+            probabilities = np.vstack([found.probabilities * is_given for found, is_given in places])
             tags = TagTable(prediction.is_given, prediction.label_names, prediction.bag_ids)
             write_result(passage_table(Documents(items.passages, tags), probabilities), options["passages"])
             say_written(options["passages"])

@@ -121,13 +121,16 @@ def _routes(session: Session) -> list[Any]:
 
     def export(_: Any) -> str:
         file = session.pictures / f".{secrets.token_hex(4)}.csv"
-        write_result(decision_table(session.answers()), file)
+        write_result(decision_table(session.answers(with_instances=True)), file)
         return file.read_text("utf-8-sig")
 
     calls = {
         "status": lambda _: session.status(),
         "round": lambda _: session.round(),
         "answer": answer,
+        "evidence": lambda sent: session.answer_instance(
+            *_fields(sent, id=str, label=str, position=int, present=_STATE)
+        ),
         "view": view,
         "find": lambda sent: session.find(*_fields(sent, words=str, like=str, label=str)),
         "tag": begin_tag,

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -16,7 +17,7 @@ from cmiml_numba.auto.library import Lesson, Library, latest_model, undo_write
 from cmiml_numba.catalogue.answers import WINDOW, Answers, add_answers
 from cmiml_numba.catalogue.entries import Entry
 from cmiml_numba.catalogue.writes import carry_out, summary, time_of
-from cmiml_numba.data.collection import UNREADABLE, Collection
+from cmiml_numba.data.collection import UNREADABLE, Collection, layout_fingerprint
 from cmiml_numba.data.names import folded_name, match_names
 from cmiml_numba.data.tag_table import Source
 from cmiml_numba.models.likeness import SearchSpace, example_scores, n_standing_out, standardised
@@ -24,7 +25,7 @@ from cmiml_numba.pages.review import decisions_as_json, tags_of_item
 from cmiml_numba.runtime.cache import digest
 from cmiml_numba.runtime.progress import watch
 from cmiml_numba.state.estimator import set_live
-from cmiml_numba.tables.decisions import Decision
+from cmiml_numba.tables.decisions import Decision, with_instance_answers
 
 # A first index goes in stages that grow by this factor, and each gives questions to begin with.
 _FIRST_STAGE, _GROWTH = 100, 4
@@ -119,10 +120,28 @@ class Session:
             "earlier": decisions_as_json(self.answers()),
         }
 
-    def answers(self) -> list[Decision]:
-        if self._read is None:
-            return Answers(self.catalogue).about(self.shown[0])
-        return self.library.answered(self._read[1])[1]
+    def answers(self, with_instances: bool = False) -> list[Decision]:
+        answers = Answers(self.catalogue)
+        whole = (
+            answers.about(self.shown[0])
+            if self._read is None
+            else self.library.answered(self._read[1], answers)[1]
+        )
+        return whole + answers.of_instances * with_instances
+
+    def answer_instance(self, bag_id: str, label: str, position: int, present: bool | None) -> None:
+        """About one passage or patch; None takes an earlier answer back."""
+        items, row = self.shown[0], self._row(bag_id)
+        instances = items._instances(row)
+        if label not in items.label_names or not 0 <= position < len(instances):
+            raise ValueError(f"there is no tag {label!r}, or no passage or patch {position}")
+        in_files = self._items().label_frame.get(label, {}).get(bag_id, np.nan)
+        given = None if np.isnan(in_files) else bool(in_files)
+        answer = Decision(bag_id, label, given, present, "", self._fingerprint(bag_id), time.time(), WINDOW)
+        add_answers(
+            self.catalogue, [replace(answer, position=position, layout=layout_fingerprint(instances))]
+        )
+        self._is_stale.set()
 
     def answer(self, answers: Sequence[tuple[str, str, bool | None, bool | None]]) -> None:
         """Each is an id, a tag, what the files said, and the answer; None takes an earlier one back."""
@@ -173,6 +192,11 @@ class Session:
         row = self._row(bag_id)
         item, tagger = items.subset([row]), self._tagger
         own = tags_of_item(items.tags, row)
+        if is_large and self.medium.takes != "photos":
+            # With the answers that the learning thread has not read yet.
+            answers = Answers(self.catalogue)
+            answers.about(item)
+            item = with_instance_answers(item, answers.of_instances, items.label_names)
         names = tagger.label_names_ if tagger else []
         if set(labels) & set(names):
             # An item's other tags keep their own places from the ones that are asked about.
@@ -185,15 +209,20 @@ class Session:
             names = [words]
             view = self.medium.showing.view(item, 0, found, [0] * bool(found), self.pictures, not is_large)
             view["chances"] = {}  # A likeness is no probability.
+        view |= self.medium.showing.patches(item, 0) if is_large else {}
         return view | own | {"link": "", "names": names}
 
     def find(self, words: str, like: str, label: str) -> list[dict[str, Any]]:
         """The best items for some words or an example, among those with a tag; or else all of them."""
         items, rows = self.shown
-        ids, n_good = items.bag_ids, len(items)
+        ids = items.bag_ids
         if like:
             self._row(like)
-        if words or like:
+        if not (words or like):
+            unsure = dict((self.asked or {}).get("unsure", [])).get(label, [])
+            ids = list(dict.fromkeys([*unsure, *ids]))
+            n_good = len(ids)
+        else:
             ids, n_good = self._ranked(words, like)
         good = set(ids[:n_good])
         if label:

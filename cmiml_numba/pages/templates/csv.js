@@ -57,6 +57,7 @@ function decisionsInCsv(text) {
     const present = stateIn(word);
     if (present === undefined) throw new Error(`line ${line}: present must be yes, no or empty, not “${word}”`);
     if (present === null) return [];
+    if (cells[header.indexOf("position")]?.trim()) throw new Error(`line ${line} is about one passage or patch, which only cmiml review can load`);
     return [{ id: unguarded(id), label: unguarded(label), given: stateIn(given) ?? null, present, fingerprint: fingerprint.trim(), line }];
   });
 }

@@ -13,7 +13,7 @@ const SHORT_DOCUMENT = 12; // passages
 function drawing(id, view, layers, isLarge) {
   const placed = layers.filter(({ tag }) => view.places[tag]?.length);
   if (view.picture) return picture(id, view, view.picture, placed);
-  if (view.passages) return passages(view, placed, isLarge);
+  if (view.passages) return passages(view, layers, isLarge);
   const heated = layers.find(({ tag }) => view.heat?.[tag]);
   if (heated) {
     const stage = picture(id, view, view.heat[heated.tag], placed.filter((layer) => layer === heated));
@@ -36,14 +36,18 @@ function picture(id, view, source, layers) {
 }
 
 function passages(view, layers, isLarge) {
+  const answerOf = (tag, position) => view.answers?.[tag]?.[position];
+  const layersAt = (position) => layers.filter(({ tag }) => answerOf(tag, position) ?? view.places[tag]?.includes(position));
   function passage(position) {
-    const own = layers.filter(({ tag }) => view.places[tag].includes(position));
-    if (!own.length) return view.passages[position];
+    const own = layersAt(position), denied = layers.filter(({ tag }) => answerOf(tag, position) === false);
+    const state = ({ tag }) => ({ true: "✓ yes", false: "✕ no" }[answerOf(tag, position)]
+      ?? (chanceOf(view, tag, position) === undefined ? "" : percent(chanceOf(view, tag, position))));
+    const title = [...own, ...denied].map((layer) => [data.tags[layer.tag], state(layer)].filter(Boolean).join(": ")).join(", ");
+    const said = { "data-position": position, "data-chance": [...own, ...denied].map(state).filter(Boolean).join(", "), title };
     // A passage with two tags gets a stripe for each.
     const stripes = own.map(({ colour }, k) => `color-mix(in srgb, ${colour} 60%, transparent) ${100 * k / own.length}% ${100 * (k + 1) / own.length}%`);
-    const chances = own.map(({ tag }) => chanceOf(view, tag, position)).map((chance) => (chance === undefined ? "" : percent(chance)));
-    const title = own.map(({ tag }, k) => [data.tags[tag], chances[k]].filter(Boolean).join(": ")).join(", ");
-    return element("mark", { style: `--marks: linear-gradient(${stripes})`, title, "data-chance": chances.filter(Boolean).join(", ") }, view.passages[position]);
+    return own.length ? element("mark", { ...said, style: `--marks: linear-gradient(${stripes})` }, view.passages[position])
+      : element("span", { ...said, class: denied.length ? "denied" : "" }, view.passages[position]);
   }
   function text(positions) {
     const parts = positions.flatMap((position, k) =>
@@ -51,9 +55,9 @@ function passages(view, layers, isLarge) {
     return element("p", { class: "text", dir: "auto" }, ...parts, positions.at(-1) < view.size - 1 ? " […]" : "");
   }
   const all = Object.keys(view.passages).map(Number);
-  const marked = all.filter((position) => layers.some(({ tag }) => view.places[tag].includes(position)));
+  const marked = all.filter((position) => layersAt(position).length);
   if (!isLarge) return text(marked.length ? marked : all.slice(0, 2));
-  if (view.size <= SHORT_DOCUMENT || !marked.length) return text(all);
+  if (view.size <= SHORT_DOCUMENT || view.isWhole || !marked.length) return text(all);
   const whole = `${all.length < view.size ? "The start of the" : "The whole"} document (${view.size} passages)`;
   return element("div", {}, text(marked), element("details", {}, element("summary", {}, whole), text(all)));
 }

@@ -25,11 +25,12 @@ async function drawFinding() {
 
 function drawFound() {
   const first = FOUND_A_PAGE * Math.max(0, Number(address.get("page")) || 0), shownNow = found.slice(first, first + FOUND_A_PAGE);
-  const order = search.like ? [", the most like ", named(search.like), " first"] : search.words ? [", the best first"] : [];
+  const order = search.like ? [", the most like ", named(search.like), " first"] : search.words ? [", the best first"]
+    : search.label && data.kind !== "photo" ? [", the least sure evidence first"] : [];
   $("found-count").replaceChildren(...(found.length ? [`${first + 1} to ${first + shownNow.length} of ${found.length}`, ...order] : [`No ${data.kind} is found`]));
   $("found").replaceChildren(...shownNow.map((item, k) => {
     const guess = item.guesses.includes(search.label) ? [element("em", {}, "guessed")] : [];
-    return Object.assign(itemButton(item.id, search.label, search.words, ...guess), { onclick: () => openViewer(found, first + k) });
+    return Object.assign(itemButton(item.id, search.label, search.words, ...guess), { onclick: () => openViewer(found, first + k, search.label) });
   }));
   const nGood = found.filter((item) => item.isGood).length;
   $("found").children[Math.max(nGood - first, 0)]?.before(divider(END_OF_MATCHES[Math.sign(nGood)]));

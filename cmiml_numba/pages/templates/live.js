@@ -107,11 +107,19 @@ class LiveStore extends Decisions {
     if (!this.views.has(key)) {
       this.views.set(key, call("view", sent).then((view) => {
         const byTag = (own) => own && Object.fromEntries(Object.entries(own).map(([k, value]) => [tagOf(view.names[k]), value]));
-        return { ...view, places: byTag(view.places), chances: byTag(view.chances), heat: byTag(view.heat) };
+        return { ...view, places: byTag(view.places), chances: byTag(view.chances), answers: byTag(view.answers ?? {}), heat: byTag(view.heat) };
       }));
       this.views.get(key).catch(() => this.views.delete(key));
     }
     return this.views.get(key);
+  }
+
+  // About one passage or patch. With null, an earlier answer is taken back.
+  answerInstance(id, label, position, present) {
+    return this.inTurn(async () => {
+      await call("evidence", { id, label, position, present });
+      this.views.clear();
+    });
   }
 
   draw() {

@@ -100,7 +100,8 @@ function drawQuestion(question) {
     if (shown[position] !== question) return;
     const hint = view.heat ? "" : view.isEarly ? "Looking for its place…"
       : view.places[tag]?.length ? "The likeliest place for the tag is marked." : "No place looks like the tag.";
-    $("subject").replaceChildren(drawing(id, view, layersOf([tag]), true), caption(id, view, hint));
+    if (store.answerInstance && canAnswer(view, label)) $("subject").replaceChildren(...answerable(id, view, label));
+    else $("subject").replaceChildren(drawing(id, view, layersOf([tag]), true), caption(id, view, hint));
     $("tags").replaceChildren(...tagItems(id, view, label));
     $("question").scrollTop = $("subject").scrollTop = 0;
     $("subject").querySelector("mark")?.scrollIntoView({ block: "nearest" });

@@ -2,8 +2,15 @@
 let viewed = []; // each has an id, and perhaps the label that is asked about and the tile that it is in
 let viewedAt = 0;
 
-function openViewer(items, at) {
+// The tag's evidence can then be corrected.
+function openViewer(items, at, tag = items[at].label) {
   viewed = items;
+  if ($("evidence")) {
+    $("correcting").hidden = !["document", "slide"].includes(data.kind);
+    $("evidence").replaceChildren(new Option("No tag", ""), ...store.counts.map(([label]) => new Option(label, label)));
+    setChoice("evidence", $("correcting").hidden ? "" : tag);
+    $("evidence").onchange = () => showInViewer(viewedAt);
+  }
   $("viewer").showModal();
   showInViewer(at);
 }
@@ -16,9 +23,11 @@ function showInViewer(at) {
   if (tile) drawViewerMarks();
   $("large").replaceChildren();
   $("viewer-tags").replaceChildren();
-  const labels = [...new Set([label, ...item.tags ?? [], ...item.guesses ?? []].filter(Boolean))];
+  const corrected = $("evidence")?.value;
+  const labels = [...new Set([label, corrected, ...item.tags ?? [], ...item.guesses ?? []].filter(Boolean))];
   store.view(id, labels, true, (view) => {
-    if (viewed[viewedAt] !== item) return;
+    if (viewed[viewedAt] !== item || corrected !== $("evidence")?.value) return;
+    const isAnswerable = corrected && canAnswer(view, corrected);
     const layers = layersOf([...new Set([...labels, ...view.tags ?? [], ...view.guesses ?? []].map(tagOf))].filter((tag) => tag in view.places));
     const draw = (own) => {
       $("large").replaceChildren(drawing(id, view, own, true), caption(id, view, view.isEarly ? "Looking for its tags…" : ""));
@@ -26,13 +35,15 @@ function showInViewer(at) {
       const image = $("large").querySelector(".stage:not(.heat) img");
       if (image && view.link) Object.assign(new Image(), { onload() { image.src = view.link; }, src: view.link });
     };
-    draw(layers);
+    if (isAnswerable) $("large").replaceChildren(...answerable(id, view, corrected));
+    else draw(layers);
     $("viewer-tags").replaceChildren(...tagItems(id, view, label));
     if (label && !$("viewer-tags").querySelector(".asked")) $("viewer-tags").prepend(element("li", { class: "asked" }, named(label), "?"));
     for (const chip of $("viewer-tags").children) {
       const layer = layers.find(({ tag }) => data.tags[tag] === chip.querySelector("bdi")?.textContent);
       if (!layer) continue;
       chip.style.setProperty("--tag", view.heat ? "" : layer.colour);
+      if (isAnswerable) continue;
       chip.onpointerenter = () => draw([layer]);
       chip.onpointerleave = () => draw(layers);
     }
