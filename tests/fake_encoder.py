@@ -27,6 +27,7 @@ def install(monkeypatch, folder):
 
     monkeypatch.setenv("CMIML_CACHE", str(folder / "cache"))
     monkeypatch.setattr(pretrained, "hub_commit", lambda _, name: f"of {name}")
+    monkeypatch.setattr(network, "is_installed", lambda: True)
     monkeypatch.setattr(network, "load_network", lambda *_: None)
     monkeypatch.setattr(network, "run_network", run)
     monkeypatch.setattr(network, "loading", nullcontext)

@@ -21,6 +21,7 @@ from cmiml_numba.baselines.region_pool import is_within_limits
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.evaluation.comparison import ANNOTATION_COLUMNS
 from cmiml_numba.evaluation.experiment import (
+    AnswersExperiment,
     Experiment,
     FindingExperiment,
     InstanceExperiment,
@@ -129,6 +130,15 @@ EXPERIMENTS: dict[str, Experiment] = {
         metrics=FINDING_METRICS,
         plotted=FINDING_METRICS[0],
         varied=("case",),
+        uses_fixed_split=True,
+    ),
+    "answers": AnswersExperiment(
+        "What do answers about instances teach?",
+        "AutoTagger IS GIVEN THE TRUE TAGS of so many training instances for each tag, those that it was "
+        "least sure of, and ranks the test bags and their instances. The last row is a supervised model.",
+        metrics=FINDING_METRICS[:2],
+        plotted=FINDING_METRICS[0],
+        varied=("answers",),
         uses_fixed_split=True,
     ),
     "localization": LocalizationExperiment(

@@ -26,6 +26,7 @@ from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS, best_pixel_accuracy
 from cmiml_numba.pages.page import Section
 from cmiml_numba.pages.writer import Report
 from cmiml_numba.photos.collection import MarkedPhotos
+from cmiml_numba.registry import AUTO
 from cmiml_numba.store.model_file import save_model
 
 Data = TypeVar("Data", bound=Dataset | MarkedPhotos)
@@ -162,7 +163,7 @@ class FindingExperiment(Experiment[Dataset]):
     """Which instances of unseen bags carry each tag."""
 
     def method_names(self, data: Dataset) -> list[str]:
-        return finding.finding_methods()
+        return finding.finding_methods(data)
 
     def run(self, data: Dataset, settings: RunSettings) -> pd.DataFrame:
         table = finding.run_finding(
@@ -175,6 +176,16 @@ class FindingExperiment(Experiment[Dataset]):
             settings.is_test,
         )
         return table if settings.cases else table.drop(columns="case")
+
+
+class AnswersExperiment(Experiment[Dataset]):
+    """How much answers about single instances teach."""
+
+    def method_names(self, data: Dataset) -> list[str]:
+        return [AUTO.name, finding.TF_IDF_CEILING if data.bags.passages else finding.CEILING]
+
+    def run(self, data: Dataset, settings: RunSettings) -> pd.DataFrame:
+        return finding.run_answers(data, self.chosen(data, settings), settings.seed, settings.is_test)
 
 
 class LocalizationExperiment(Experiment[MarkedPhotos]):

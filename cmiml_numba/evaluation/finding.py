@@ -10,6 +10,10 @@ import pandas as pd
 from joblib import delayed
 from scipy.optimize import minimize
 from scipy.special import expit, logit
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.dataset import Dataset
@@ -21,11 +25,12 @@ from cmiml_numba.kernels.landmarks import LandmarkFeatures
 from cmiml_numba.metrics.finding import mean_average_precision
 from cmiml_numba.models.defaults import default_gamma, fit_scaling
 from cmiml_numba.models.tag_problems import ignoring_tag_warnings
-from cmiml_numba.registry import METHODS, Can
+from cmiml_numba.registry import AUTO, METHODS, Can
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.threads import blas_threads
 
-CEILING = "Ceiling-reads-truth"
+CEILING, TF_IDF, TF_IDF_CEILING = "Ceiling-reads-truth", "TF-IDF", "TF-IDF-reads-truth"
+N_ANSWERS = (0, 10, 30, "all")  # for each tag
 FINDING_METRICS = ("instance_average_precision", "bag_average_precision", "fit_seconds")
 _LANDMARKS, _WIDTH, _MAX_ITER = 1000, 1.0, 100
 _RIDGES = (1.0, 0.3, 0.1, 0.03, 0.01, 0.001)
@@ -40,10 +45,11 @@ class Case:
     flipped: float = 0.0  # the share of the training tag table's cells that are made wrong
 
 
-def finding_methods() -> list[str]:
+def finding_methods(data: Dataset) -> list[str]:
     """The methods that can leave an instance without a tag, and then the ceiling."""
     able = [entry for entry in METHODS.values() if entry.can(Can.OVERLAP) or entry.can(Can.ANSWER_NONE)]
-    return [*(entry.name for entry in able if entry.takes == "bags"), CEILING]
+    of_text = [AUTO.name, TF_IDF] if data.bags.passages else []
+    return [*of_text, *(entry.name for entry in able if entry.takes == "bags"), CEILING]
 
 
 def flip_tags(labels: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -62,13 +68,21 @@ def ranking_scores(test: Dataset, instance_scores: np.ndarray, bag_scores: np.nd
 
 
 def score_method(method: str, train: Dataset, test: Dataset, seed: int = 0) -> dict[str, float]:
-    """The ``FINDING_METRICS`` of one of :func:`finding_methods`. Only the ceiling sees instance labels."""
+    """The ``FINDING_METRICS`` of one of :func:`finding_methods`. Only a ceiling sees instance labels."""
     start = time.perf_counter()
     if method == CEILING:
         ceiling = fit_ceiling(train, seed)
         seconds = time.perf_counter() - start
         instance_scores = ceiling.instance_scores(test.bags)
         bag_scores = np.maximum.reduceat(instance_scores, test.bags.offsets[:-1])
+    elif method in (TF_IDF, TF_IDF_CEILING):
+        # On the training part of hallmarks, these n-grams and this C beat whole words and C = 100.
+        grams = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), min_df=3, sublinear_tf=True)
+        rival = make_pipeline(grams, OneVsRestClassifier(LogisticRegression(C=10)))
+        passages, documents = _texts(train)
+        rival.fit(*((documents, train.labels) if method == TF_IDF else (passages, true_tags(train)[0])))
+        seconds = time.perf_counter() - start
+        instance_scores, bag_scores = (np.c_[rival.decision_function(texts)] for texts in _texts(test))
     else:
         model = _estimator(method, seed).fit(train.bags, train.labels)
         seconds = time.perf_counter() - start
@@ -101,9 +115,46 @@ def run_finding(
     )
 
 
+def run_answers(data: Dataset, methods: Sequence[str], seed: int, is_test: np.ndarray | None) -> pd.DataFrame:
+    """One row for each of ``N_ANSWERS``, and one for a supervised model. The answers are the true tags.
+
+    Each round asks about the training instances that the last round's model is least sure of.
+    """
+    train, test = map(data.subset, fixed_or_random_split(len(data), seed, 0, is_test))
+    truth, is_known = true_tags(train)
+    is_asked = np.zeros(truth.shape, dtype=bool)
+    doubts = np.zeros(truth.shape)
+    rows = []
+    for count in N_ANSWERS if AUTO.name in methods else ():
+        ranked = np.argsort(-(doubts + is_asked) * is_known[:, None], axis=0, kind="stable")
+        np.put_along_axis(
+            is_asked, ranked[: count if isinstance(count, int) else is_known.sum()], True, axis=0
+        )
+        instances, tags = np.nonzero(is_asked & is_known[:, None])
+        bags = train.bags.bag_index[instances]
+        places = {"bag_id": np.take(train.bag_ids, bags), "position": instances - train.bags.offsets[bags]}
+        evidence = pd.DataFrame(places).assign(
+            label=np.take(train.label_names, tags), present=truth[instances, tags]
+        )
+        with ignoring_tag_warnings():
+            model = _estimator(AUTO.name, seed).fit(train, evidence=evidence)
+        doubts = 0.5 - abs(model.model_.instance_probabilities_ - 0.5)
+        scores = ranking_scores(test, model.predict_instance_proba(test), model.decision_function(test))
+        rows.append({"method": AUTO.name, "answers": str(count), **scores})
+    for method in sorted(set(methods) - {AUTO.name}):
+        rows.append({"method": method, "answers": "all", **score_method(method, train, test, seed)})
+    return pd.DataFrame(rows).assign(dataset=data.name, repeat=0)
+
+
+def _texts(data: Dataset) -> tuple[list[str], list[str]]:
+    """The passages, and the whole documents."""
+    documents = data.bags.passages or []
+    return [text for passages in documents for text in passages], list(map(" ".join, documents))
+
+
 def _estimator(method: str, seed: int) -> Any:
-    model = METHODS[method].load()()
-    settings = {"allow_none": True, "random_state": seed}
+    model = METHODS.get(method, AUTO).load()()
+    settings = {"allow_none": True, "verbose": 0, "random_state": seed}
     return model.set_params(**{key: value for key, value in settings.items() if key in model.get_params()})
 
 

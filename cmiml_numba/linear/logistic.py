@@ -32,6 +32,12 @@ def calibrated_logits(evidence: np.ndarray, weights: np.ndarray, biases: np.ndar
     return evidence @ weights + biases
 
 
+def given_one(logits: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Probabilities from independent log odds, given that at least one instance of each bag has the tag."""
+    at_least_one = -np.expm1(-np.add.reduceat(np.logaddexp(0, logits), offsets[:-1]))
+    return np.minimum(expit(logits) / np.repeat(at_least_one, np.diff(offsets), axis=0), 1)
+
+
 class Cells(NamedTuple):
     """The cells of a tag table that a fit uses, in their order in the table."""
 

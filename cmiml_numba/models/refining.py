@@ -16,7 +16,7 @@ A bag's log odds are a logistic regression on the first stage's and on log Σ_i 
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,12 +26,13 @@ from sklearn.utils import check_random_state
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import Block, Blocks
+from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.data.tag_table import show_answers
+from cmiml_numba.kernels.landmarks import LandmarkFeatures
+from cmiml_numba.kernels.pooled_points import pooled_landmarks
 from cmiml_numba.linear.folds import dealt_folds
-from cmiml_numba.linear.logistic import calibrated_logits, fit_calibration
-from cmiml_numba.models.finder.calibration import bag_evidence, given_one
-from cmiml_numba.models.finder.features import Features, Similarities, draw_similarities
-from cmiml_numba.models.finder.settings import FinderSettings
+from cmiml_numba.linear.logistic import calibrated_logits, fit_calibration, given_one
+from cmiml_numba.models.defaults import default_gamma
 from cmiml_numba.models.tag_table.learned import Learned
 from cmiml_numba.models.training import Training
 from cmiml_numba.models.words import WordMatrix, Words
@@ -53,13 +54,15 @@ _ANSWERS_PART, _ANSWER_WEIGHTS = 0.2, (2, 15)
 _HALVING_ANSWERS = 200  # So many answers about a tag halve the first stage's part.
 _GIVEN_LOG_ODDS = 5.0  # what it says for a tag that it was given
 _MOST_ROWS = 30_000  # Without words, a fit takes a sample of about so many instances.
+_WIDTH, _POOL_A_LANDMARK = 1.5, 5
 _PLACES = np.linspace(0, 1, 5)  # from a document's start to its end
 
 
 @dataclass(frozen=True, eq=False)
 class Refinement:
     tags: np.ndarray  # (n_tags,) the positions of those that it has learned; the others stay as they are
-    similarities: Similarities
+    scaling: Scaling
+    landmarks: LandmarkFeatures
     words: Words | None
     weights: np.ndarray  # (n_landmarks + n_places + 1, n_tags)
     word_weights: np.ndarray  # (n_buckets, n_tags)
@@ -74,7 +77,7 @@ class Refinement:
 
     def instance_logits(self, bags: Bags) -> np.ndarray:
         """(n_instances, n_tags) z."""
-        logits = _with_places(self.similarities.of(bags.instances), bags, self.words) @ self.weights
+        logits = _dense_logits(self.scaling, self.landmarks, bags, self.words, self.weights)
         if self.words is not None:
             words, grams = self.words.matrix(bags.passages or [])
             logits += words @ (grams @ self.word_weights)
@@ -124,7 +127,7 @@ def refined(learned: Learned, training: Training, reads_words: bool = False) -> 
     mix, biases = fit_calibration(sources, training.marks[:, tags])
     kept = recipe.kept / (1 + n_answers[tags] / _HALVING_ANSWERS)
     model.refinement_ = stage = Refinement(
-        tags, problem.similarities, words, weights, word_weights, mix, biases, kept
+        tags, problem.scaling, problem.landmarks, words, weights, word_weights, mix, biases, kept
     )
     held_out = stage.bag_logits(learned.held_out, logits, bags.offsets)
     stage.revise(first, logits, bags, held_out, training.marks)
@@ -161,27 +164,22 @@ class _Problem:
         self.counts = (1 / chances[self.rows] / np.mean(1 / chances[self.rows]))[:, None]
         self.folds = dealt_folds(rng.permutation(len(bags)), training.groups, _N_FOLDS)
         self.owners = bags.bag_index[self.rows]
-        sample = (
-            bags
-            if words
-            else Bags.from_instances(Blocks(bags).instances_at(self.rows), range(len(self.rows) + 1))
+        self.scaling, landmarks = _draw_landmarks(
+            training, model, rng.permutation(self.rows), recipe.n_landmarks
         )
-        groups = training.group_codes if words else training.group_codes[self.owners]
-        settings = FinderSettings(
-            n_landmarks=recipe.n_landmarks, shareable=bool(model.shareable), kept_bytes=0
-        )
-        self.similarities = draw_similarities(
-            Blocks(sample), model._locator()._scaling(), settings, rng, groups
-        )
-        features = Features(Blocks(sample), self.similarities, settings, rng)
-        self.basis, self.centre = features.basis * recipe.variance**0.5, features.centre + features.mean
+        self.landmarks = replace(landmarks, whitening=None)
 
         def nystrom(block: Block) -> np.ndarray:
-            return ((self.similarities.of(block.bags.instances) - self.centre) @ self.basis).astype(
-                np.float32
-            )
+            rows = self.rows[slice(*np.searchsorted(self.rows, [block.rows.start, block.rows.stop]))]
+            instances = self.scaling.apply(block.bags).instances[rows - block.rows.start]
+            return landmarks.transform(instances, n_jobs=model.n_jobs).astype(np.float32)
 
-        self.dense = _with_places(Blocks(sample).by_instance(nystrom), bags, words)
+        features = Blocks(bags).stack(nystrom)
+        self.centre = features.mean(axis=0)
+        features -= self.centre
+        self.factor = (recipe.variance / max(features.var(axis=0).sum(), 1e-6)) ** 0.5
+        self.whitening: Any = landmarks.whitening
+        self.dense = np.hstack([self.factor * features, _places(bags, words)[self.rows]], dtype=np.float32)
         nothing = sparse.csr_array((len(self.rows), 0), dtype=np.float32)
         self.text = words.matrix(bags.passages) if words else WordMatrix(nothing, nothing[:0])
 
@@ -209,13 +207,13 @@ class _Problem:
             guesses = expit(np.hstack([scores[:, :-n_tags], logits]))
             scales = abs(word_weights) * len(word_weights) / (3 * abs(word_weights).sum(axis=0) + 1e-12)
 
-        # From weights on the Nyström features to weights on the similarities.
-        on_landmarks = self.basis @ weights[: self.basis.shape[1]]
-        weights = np.vstack([on_landmarks, weights[self.basis.shape[1] :]])
-        weights[-1] -= self.centre @ on_landmarks
+        # From weights on the Nyström features to weights on the kernel.
+        on_features, others = np.vsplit(weights, [len(self.centre)])
+        others[-1] -= self.factor * self.centre @ on_features
+        weights = np.vstack([self.factor * self.whitening @ on_features, others])
 
         def held_out(block: Block, folds: np.ndarray) -> np.ndarray:
-            scores = self.similarities.of(block.bags.instances) @ weights[:-1] + weights[-1]
+            scores = _dense_logits(self.scaling, self.landmarks, block.bags, None, weights)
             return _of_folds(scores, np.repeat(folds, block.sizes))
 
         if len(self.rows) < len(first):
@@ -260,14 +258,33 @@ def fit_logistic(
     return weights, word_weights(alphas), logits
 
 
-def _with_places(features: np.ndarray, bags: Bags, words: Words | None) -> np.ndarray:
-    """Beside the ``features``, how near a passage is to each of some places in its document, and then a 1."""
-    columns = [features, np.ones((len(features), 1))]
-    if words is not None:
-        places = (np.arange(len(features)) + 0.5 - bags.offsets[bags.bag_index]) / bags.sizes[bags.bag_index]
-        nearness = np.exp(-(((places[:, None] - _PLACES) / _PLACES[1]) ** 2))
-        columns.insert(1, 0.5 * (nearness - nearness.mean(axis=1, keepdims=True)))
-    return np.hstack(columns, dtype=features.dtype)
+def _draw_landmarks(
+    training: Training, model: Any, rows: np.ndarray, count: int
+) -> tuple[Scaling, LandmarkFeatures]:
+    """From the first of these shuffled ``rows``, scaled as in the first stage."""
+    rows, order = np.unique(rows[: _POOL_A_LANDMARK * count], return_index=True)
+    pool = Bags([Blocks(training.bags).instances_at(rows)])
+    scaling = Scaling.of(model._locator()._scaling(), pool)
+    pool, chosen = scaling.apply(pool), order.argsort()[:count]
+    owners = training.group_codes[training.bags.bag_index[rows]]
+    points = (
+        pooled_landmarks(pool.instances, owners, chosen, count) if model.shareable else pool.instances[chosen]
+    )
+    return scaling, LandmarkFeatures.of(points, default_gamma(pool, _WIDTH), count, n_jobs=model.n_jobs)
+
+
+def _places(bags: Bags, words: Words | None) -> np.ndarray:
+    """For each instance a 1; before that, how near a passage is to each of some places in its document."""
+    places = (np.arange(bags.offsets[-1]) + 0.5 - bags.offsets[bags.bag_index]) / bags.sizes[bags.bag_index]
+    nearness = np.exp(-(((places[:, None] - _PLACES) / _PLACES[1]) ** 2)) if words else places[:, None][:, :0]
+    return np.c_[(nearness - nearness.sum(axis=1, keepdims=True) / len(_PLACES)) / 2, np.ones(len(places))]
+
+
+def _dense_logits(
+    scaling: Scaling, landmarks: LandmarkFeatures, bags: Bags, words: Words | None, weights: np.ndarray
+) -> np.ndarray:
+    on_kernel, on_places = np.vsplit(weights, [len(landmarks.landmarks)])
+    return landmarks.transform(scaling.apply(bags).instances, on_kernel) + _places(bags, words) @ on_places
 
 
 def _of_folds(scores: np.ndarray, folds: np.ndarray) -> np.ndarray:
@@ -276,4 +293,4 @@ def _of_folds(scores: np.ndarray, folds: np.ndarray) -> np.ndarray:
 
 
 def _sources(first: np.ndarray, logits: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    return np.dstack([first, bag_evidence(logits, offsets, 1.0)[..., 0]])
+    return np.dstack([first, np.logaddexp.reduceat(logits, offsets[:-1])])

@@ -46,8 +46,8 @@ def read_regions(folder: Path, slides: Any) -> list[Decision]:
 
 def _answers_in(file: Path, slides: Any, row: int) -> dict[tuple[str, int], bool]:
     """By tag and patch."""
-    if (corners := slides.bags.coordinates(row)) is None:
-        raise ValueError("its slide's patches have no coordinates")
+    if (corners := slides.bags.coordinates(row)) is None or slides.bags.files[row].unit():
+        raise ValueError("its slide's patches have no coordinates in pixels, which are QuPath's units")
     side = slides.bags.files[row].patch_size() or patch_side(corners)
     content = json.loads(file.read_bytes())
     answers: dict[tuple[str, int], bool] = {}

@@ -1,19 +1,26 @@
-"""The passages that carry each tag, as a table."""
+"""Finding passages: those that carry each tag, as a table, and those that fit some words."""
 
+from collections.abc import Sequence
+from functools import cached_property
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from cmiml_numba.data.bags import offsets_of
+from cmiml_numba.data.bags import Bags, offsets_of
 from cmiml_numba.data.labels import bag_ids_of_frame
+from cmiml_numba.data.prediction import FoundInstances
 from cmiml_numba.data.tag_table import TagTable
+from cmiml_numba.kernels.distances import unit
 from cmiml_numba.text.collection import Documents, check_document_rows, passages_of
 from cmiml_numba.text.passages import TextPassages
 
 THRESHOLD = 0.5
+# A search marks a passage if its cosine is nearer than about this to the best one's.
+_NEAR = 0.05
 
 
 def find_passages(model: Any, documents: Any, Y: Any = None, *, threshold: float = THRESHOLD) -> pd.DataFrame:
@@ -84,3 +91,37 @@ def _ids(documents: Any, Y: Any, n_documents: int) -> list[Any]:
     if isinstance(documents, pd.Series):
         return list(documents.index)
     return list(bag_ids_of_frame(Y) or range(n_documents))
+
+
+class DocumentSpace:
+    """Words are compared with a document's best passage, and documents with each other by their mean one."""
+
+    knows_words = True
+
+    def __init__(self, encoder: TextPassages, bags: Bags) -> None:
+        self.encoder = encoder
+        self.bags = bags
+        self.centre = _means(bags).mean(axis=0)
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        return unit(_means(self.bags) - self.centre)
+
+    def word_scores(self, words: Sequence[str]) -> np.ndarray:
+        return np.maximum.reduceat(self.bags.instances @ self._vectors(words).T, self.bags.offsets[:-1])
+
+    def points_of(self, others: Sequence[Any]) -> np.ndarray:
+        """From text files."""
+        texts = [Path(other).read_text("utf-8-sig") for other in others]
+        return unit(_means(self.encoder.transform(texts)) - self.centre)
+
+    def places(self, row: int, words: str) -> FoundInstances:
+        cosines = self.bags[row] @ self._vectors([words]).T
+        return FoundInstances(row, [words], [words], 2 ** ((cosines - cosines.max()) / _NEAR))
+
+    def _vectors(self, words: Sequence[str]) -> np.ndarray:
+        return self.encoder.transform([[word.replace("_", " ")] for word in words]).instances
+
+
+def _means(bags: Bags) -> np.ndarray:
+    return unit(np.add.reduceat(bags.instances, bags.offsets[:-1]))

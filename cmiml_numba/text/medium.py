@@ -32,14 +32,15 @@ from cmiml_numba.pages.gallery import View, instance_view, marked_instances
 from cmiml_numba.pages.tables import write_result
 from cmiml_numba.pages.writer import Report, say_written
 from cmiml_numba.registry import Can
+from cmiml_numba.runtime.extras import install_command
 from cmiml_numba.runtime.messages import Text
 from cmiml_numba.tables.retagging import TaggedRows
 from cmiml_numba.tables.settings import TableSettings
+from cmiml_numba.text import network
 from cmiml_numba.text.collection import Documents, document_copies, passages_of, text_fingerprint
-from cmiml_numba.text.finding import passage_table
+from cmiml_numba.text.finding import DocumentSpace, passage_table
 from cmiml_numba.text.folder import SUFFIXES, read_document_folder, text_files
-from cmiml_numba.text.passages import TextPassages
-from cmiml_numba.text.search_space import DocumentSpace
+from cmiml_numba.text.passages import WORDS, TextPassages
 from cmiml_numba.text.table import documents_and_tags, has_prose, names_text, read_documents
 
 # Each of these options is meant for a table of instances.
@@ -100,7 +101,13 @@ class DocumentEncoding(Encoding):
         return content_digests(map(text_fingerprint, passages_of(items)))
 
     def encoder(self, options: Options) -> TextPassages:
-        return TextPassages(**among(options, ("encoder", "device", "batch_size", "verbose")))
+        default = {} if network.is_installed() else {"encoder": WORDS}
+        return TextPassages(**default | among(options, ("encoder", "device", "batch_size", "verbose")))
+
+    def pick(self, encoder: Any, model: Any, options: Options) -> Parts:
+        is_chosen = encoder is not None or "encoder" in options or network.is_installed()
+        advice = f"A sentence encoder would also know what words mean: {install_command('deep')}"
+        return Parts(encoder or self.encoder(options), model, "" if is_chosen else advice)
 
     def search_space(self, items: Any, options: Options) -> SearchSpace:
         encoder = self.encoder(options)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,10 @@ ENCODER = Role(
 )
 # This many batches are sorted by length together. An interrupted run loses no more than these.
 _BATCHES_AT_ONCE = 16
+
+
+def is_installed() -> bool:
+    return all(map(find_spec, ("torch", "transformers")))
 
 
 @lru_cache(maxsize=1)

@@ -10,11 +10,13 @@ import numpy as np
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from cmiml_numba.data.bags import Bags
+from cmiml_numba.data.bags import Bags, offsets_of
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.names import numbered_names
 from cmiml_numba.data.near_duplicates import named_groups
 from cmiml_numba.data.validation import check_count
+from cmiml_numba.kernels.distances import unit
+from cmiml_numba.models.words import WordMatrix
 from cmiml_numba.runtime.pretrained import find_model
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.state.estimator import StoredEstimator
@@ -24,6 +26,7 @@ from cmiml_numba.text.network import DEFAULT_ENCODER, ENCODER, Encoder, pooling_
 
 # The marks of a passage's beginning and end count as tokens, so fewer would leave no room for a word.
 _FEWEST_TOKENS = 3
+WORDS, _WORD_FEATURES = "words", 384
 
 
 @dataclass(frozen=True)
@@ -43,12 +46,13 @@ class TextPassages(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
 
     A document is a list of passages, or one string, which is split into sentences. A passage's features are
     its tokens' states, pooled as the encoder asks and scaled to length 1. They are cached by content.
-    Needs the ``deep`` extra.
+    An encoder needs the ``deep`` extra.
 
     Parameters
     ----------
     encoder : str or path
         A model's name on the Hugging Face Hub, or a folder with its configuration, tokenizer and safetensors.
+        ``"words"`` needs no network: it hashes the character n-grams of a passage's words.
     max_tokens : int
         A passage that is longer than this, or than the encoder's own limit, is the mean of its pieces.
     device : str
@@ -110,6 +114,8 @@ class TextPassages(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         check_document_rows(documents, Y)
         source = os.fspath(self.encoder)
         max_tokens = check_count("max_tokens", self.max_tokens, least=_FEWEST_TOKENS)
+        if source == WORDS:
+            return self._replace_fit({"recipe_": PassageRecipe(source, max_tokens, _WORD_FEATURES)})
         encoder = self._encoder(source, None, max_tokens)
         encoder = replace(encoder, pooling=pooling_of(encoder.source))
         (first,) = encoder.embed(passages_of(documents)[:1])
@@ -133,9 +139,16 @@ class TextPassages(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         """
         check_is_fitted(self)
         recipe, passages = self.recipe_, passages_of(documents)
-        encoder = self._encoder(recipe.encoder, recipe.encoder_version, recipe.max_tokens)
-        embedded = replace(encoder, pooling=recipe.pooling, is_whole=recipe.is_whole).embed(passages)
-        bags = Bags(list(progress(embedded, "passages", self.verbose, total=len(passages), unit="document")))
+        # A folder of that name has a version.
+        if recipe.encoder == WORDS and recipe.encoder_version is None:
+            texts = [text for own in passages for text in own]
+            pieces = WordMatrix.of(texts, recipe.n_features, is_signed=True).pieces()
+            vectors = np.vstack([unit(piece.toarray()) for piece in pieces])
+            bags = Bags.from_instances(vectors, offsets_of(list(map(len, passages))))
+        else:
+            encoder = self._encoder(recipe.encoder, recipe.encoder_version, recipe.max_tokens)
+            embedded = replace(encoder, pooling=recipe.pooling, is_whole=recipe.is_whole).embed(passages)
+            bags = Bags(progress(embedded, "passages", self.verbose, total=len(passages), unit="document"))
         bags.passages = passages
         return bags
 
@@ -213,7 +226,7 @@ class TextPassages(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         return np.array(numbered_names(self.recipe_.n_features, "text_"), dtype=object)
 
     def _summary(self) -> str:
-        return f"the encoder {self.recipe_.encoder}"
+        return "their words alone" if self.recipe_.encoder == WORDS else f"the encoder {self.recipe_.encoder}"
 
     def _encoder(self, source: str, version: str | None, max_tokens: int) -> Encoder:
         batch_size = check_count("batch_size", self.batch_size)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from cmiml_numba.linear.bounded_logistic import BoundedLogistic, Priors, fit_bounded_logistic
+from cmiml_numba.linear.logistic import given_one
 
 # Before any evidence, this share of the given tags is false, and this share of the true ones is missing.
 _NOISE, _NOISE_STRENGTH = 0.03, 15.0
@@ -51,12 +52,6 @@ class Calibration:
         """(n_bags, n_labels) that a bag has a tag: if it has any ``tags``, then 0 for the absent ones."""
         is_given = (tags == 1).any(axis=1, keepdims=True) & ~np.isnan(tags)
         return np.where(is_given, (tags == 1) * self.bags.posterior(support, True), support)
-
-
-def given_one(logits: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Probabilities from independent log odds, given that at least one instance of each bag has the tag."""
-    at_least_one = -np.expm1(-np.add.reduceat(np.logaddexp(0, logits), offsets[:-1]))
-    return np.minimum(expit(logits) / np.repeat(at_least_one, np.diff(offsets), axis=0), 1)
 
 
 def compressed(scores: np.ndarray, knee: float) -> np.ndarray:
