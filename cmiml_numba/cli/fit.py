@@ -29,7 +29,7 @@ def run(args: Namespace) -> None:
         answers = answers_of(args)
         unlisted = (
             {"keep_unlisted": True}
-            if args.decisions or args.regions or args.new_tags or answers.stored
+            if args.decisions or args.annotations or args.new_tags or answers.stored
             else {}
         )
         items = read_tagged(args, medium, args.data, args.labels, **unlisted)

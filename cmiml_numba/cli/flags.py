@@ -195,10 +195,10 @@ NEW_TAGS = InputOption(
     "tags to find from their names, and from the few items that have them so far",
     value=Value.NAMES,
 )
-REGIONS = InputOption("regions", Input.SLIDES, "DIR", "QuPath's regions, as SLIDE.geojson", value=Value.PATH)
+ANNOTATIONS = InputOption("annotations", Input.SLIDES, "DIR", "regions drawn in QuPath", value=Value.PATH)
 LEARNING_OPTIONS = (*TAG_OPTIONS, *FEATURE_OPTIONS)
 SEARCH_OPTIONS = (*BACKBONE_OPTIONS, JOINT_OPTIONS[0], JOINT_OPTIONS[-1], ENCODER)
-MEDIUM_OPTIONS = (*READER_OPTIONS, *LEARNING_OPTIONS, *OUTPUT_OPTIONS, GALLERY, NEW_TAGS, REGIONS)
+MEDIUM_OPTIONS = (*READER_OPTIONS, *LEARNING_OPTIONS, *OUTPUT_OPTIONS, GALLERY, NEW_TAGS, ANNOTATIONS)
 _GROUP_NOTES = {"tables": "COLUMNS are names, or without a header positions from 0."}
 
 

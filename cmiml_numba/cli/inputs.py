@@ -114,9 +114,9 @@ def catalogue_of(args: Namespace) -> Catalogue:
 
 
 def answers_of(args: Namespace) -> Answers:
-    """Those of the data's catalogue, of the ``--decisions`` and of the ``--regions``."""
+    """Those of the data's catalogue, of the ``--decisions`` and of the ``--annotations``."""
     answers = Answers(catalogue_of(args), getattr(args, "decisions", None) or [])
-    if regions := getattr(args, "regions", None):
+    if regions := getattr(args, "annotations", None):
         answers.drawn = lambda items: medium_of(items).reading.drawn_answers(regions, items)
     return answers
 

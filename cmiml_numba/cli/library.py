@@ -87,9 +87,9 @@ def _library(args: Namespace) -> Library:
     source = DataSource(medium, args.data, args.labels, reader_options(args))
     words = described_names(args.new_tags or ()) | (_vocabulary(args.vocabulary) if args.vocabulary else {})
     library = Library(catalogue, source, tagger, options, scope, words)
-    if args.regions and getattr(args, "dry_run", False):
-        raise ValueError("--regions does not apply to a dry run, which keeps no answers")
-    if args.regions:
+    if args.annotations and getattr(args, "dry_run", False):
+        raise ValueError("--annotations does not apply to a dry run, which keeps no answers")
+    if args.annotations:
         library.answered(library.read(), answers_of(args))
     return library
 

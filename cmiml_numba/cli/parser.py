@@ -57,7 +57,7 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
         added.add_argument("--reset", action="store_true", help="forget the flags of earlier runs")
         added.set_defaults(seed=0, memory_budget=None, threshold=None)
         _add_jobs(added)
-        add_data(added, (*flags.LEARNING_OPTIONS, flags.REGIONS, flags.NEW_TAGS, flags.XMP_NAMING))
+        add_data(added, (*flags.LEARNING_OPTIONS, flags.ANNOTATIONS, flags.NEW_TAGS, flags.XMP_NAMING))
 
     add_data(command("info", "DATA", "Say what is read: the items and their tags."), flags.TAG_OPTIONS)
 
@@ -71,7 +71,7 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
         help="store the training items' ids, tags and results in the file too",
     )
     _add_scheduler(fit)
-    add_data(fit, (*flags.LEARNING_OPTIONS, flags.REGIONS, flags.NEW_TAGS))
+    add_data(fit, (*flags.LEARNING_OPTIONS, flags.ANNOTATIONS, flags.NEW_TAGS))
 
     predict = command("predict", "MODEL DATA --out FILE.csv", "Tag new items with a saved model.")
     predict.add_argument("model", type=Path, metavar="MODEL", help="a model's file, or a library's folder")
@@ -97,7 +97,7 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
     _add_decisions(audit)
     audit.add_argument("--entries", type=count, metavar="N", help="doubts on the page; default: up to 300")
     _add_scheduler(audit)
-    add_data(audit, (*flags.LEARNING_OPTIONS, flags.REGIONS, flags.NEW_TAGS))
+    add_data(audit, (*flags.LEARNING_OPTIONS, flags.ANNOTATIONS, flags.NEW_TAGS))
 
     search = command(
         "search", "DATA [WORDS] --out DIR", "Find items by words, by likeness or by a model's tags."
@@ -141,7 +141,7 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
         help=f"let {with_none} leave an instance without a tag; "
         "default: for photos, text, slides and one label",
     )
-    add_data(align, (*flags.LEARNING_OPTIONS, flags.REGIONS, flags.GALLERY, flags.MASKS))
+    add_data(align, (*flags.LEARNING_OPTIONS, flags.ANNOTATIONS, flags.GALLERY, flags.MASKS))
 
     evaluate = command("evaluate", "DATA --out DIR", "Measure how well the tags can be predicted.")
     evaluate.add_argument("--out", type=Path, required=True, metavar="DIR")

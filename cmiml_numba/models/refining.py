@@ -109,8 +109,8 @@ def refined(learned: Learned, training: Training, reads_words: bool = False) -> 
         return learned
     first = model._locator().instance_probabilities_
     answers = np.full(first.shape, np.nan, np.float32)
-    for own, evidence in zip(np.split(answers, bags.offsets[1:-1]), training.evidence, strict=False):
-        show_answers(own, evidence, training.label_names)
+    for own, of_bag in zip(np.split(answers, bags.offsets[1:-1]), training.evidence, strict=False):
+        show_answers(own, of_bag, training.label_names)
     n_answers = np.count_nonzero(~np.isnan(answers), axis=0)
     tags = np.flatnonzero((n_answers > 0) | bool(words))
     if not len(tags):
@@ -131,9 +131,9 @@ def refined(learned: Learned, training: Training, reads_words: bool = False) -> 
     )
     held_out = stage.bag_logits(learned.held_out, logits, bags.offsets)
     stage.revise(first, logits, bags, held_out, training.marks)
-    # The first targets pass a little of each fold's tags to the others. So that no noise looks learned, the
-    # first stage still says which tags can be seen at all.
-    first_stage = learned.held_out if learned.first_stage is None else learned.first_stage
+    first_stage = (
+        None if learned.first_stage is None else stage.bag_logits(learned.first_stage, logits, bags.offsets)
+    )
     evidence = None if learned.evidence is None else np.dstack([held_out, learned.located])
     return learned._replace(held_out=held_out, evidence=evidence, first_stage=first_stage)
 

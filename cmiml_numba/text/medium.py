@@ -101,7 +101,7 @@ class DocumentEncoding(Encoding):
         return content_digests(map(text_fingerprint, passages_of(items)))
 
     def encoder(self, options: Options) -> TextPassages:
-        default = {} if network.is_installed() else {"encoder": WORDS}
+        default: dict[str, Any] = {} if network.is_installed() else {"encoder": WORDS}
         return TextPassages(**default | among(options, ("encoder", "device", "batch_size", "verbose")))
 
     def pick(self, encoder: Any, model: Any, options: Options) -> Parts:

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
+from cmiml_numba.models.likeness import n_standing_out
 from examples.make_photos import make_photos
 from tests.browser_pages import DESKTOP, PHONE, double_click, open_page, press, save_decisions
 from tests.released.workspace import make_workspace
@@ -177,6 +178,66 @@ def test_any_document_can_be_found(page):
     page.get_by_label("Find").fill(documents.bag_ids[-1].upper())
     page.locator("#cards .drawn").first.click()
     expect(page.locator("#large .text")).to_have_text(" ".join(documents.passages[-1]))
+
+
+def test_a_tag_shows_its_own_documents_in_one_colour_with_probabilities(page):
+    tags = cm.read("reviews.csv").label_frame
+    open_page(page, "text_maps/index.html")
+    colours = page.locator(".chips button", has_text="staff").evaluate_all(
+        "all => all.map(own => own.style.cssText)"
+    )
+    assert len(set(colours)) == 1 < len(colours)
+    chip = page.locator(".card").first.locator(".chips button").last
+    place = chip.bounding_box()
+    chip.hover()
+    assert chip.bounding_box() == place
+    page.mouse.move(0, 0)
+    open_page(page, "text_maps/report.html")
+    rows = page.locator("section", has_text="Instances by label").locator("tbody tr").all_inner_texts()
+    reported = {row.split()[0]: row.split()[-1] for row in rows}
+    open_page(page, "text_maps/index.html")
+    for tag, count in tags.sum().items():
+        page.get_by_label("Tag").select_option(label=f"{tag} ({count})")
+        expect(page.locator("#count")).to_contain_text(f"of {count} documents")
+        marks = page.locator(".card:not(.divider ~ *) mark")
+        expect(marks).to_have_count(int(reported[tag]))
+        assert re.fullmatch(rf"{tag}: (over )?\d+%", marks.first.get_attribute("title"))
+    # A document that lacks the tag has no evidence for it.
+    open_page(page, "text_maps/index.html", f"#item={tags.index[tags['price'] == 0][0]}")
+    page.locator("#large .chips button", has_text="price").click()
+    expect(page.locator("#large mark")).to_have_count(0)
+
+
+def test_a_normal_slide_shows_whose_map_it_is(page):
+    open_page(page, "slide_maps/index.html", "#tag=normal")
+    expect(page.locator("#count")).to_have_text("1 to 8 of 8 slides")
+    expect(page.locator(".legend", has_text="probability of “tumor”")).to_have_count(8)
+    expect(page.get_by_role("link", name="heat_maps")).to_be_visible()
+
+
+def test_photos_are_found_by_their_tags_and_the_other_files_are_linked(page):
+    open_page(page, "photo_maps/index.html")
+    page.get_by_label("Find").fill("grass")
+    expect(page.locator("#count")).to_contain_text(
+        f"of {cm.read('photos', 'tags.csv').label_frame['grass'].sum()} "
+    )
+    assert all(Path("photo_maps", name).exists() for name in page.locator("header a").all_text_contents())
+    expect(page.get_by_role("link", name="overlays")).to_be_visible()
+
+
+def test_a_search_says_where_its_good_matches_end(page):
+    cmiml("fit reviews.csv --model text")
+    cmiml("search reviews.csv delay --model text --out late")
+    open_page(page, "late/index.html")
+    expect(page.locator(".card:not(.divider ~ *)")).to_have_count(
+        int(cm.read("reviews.csv").label_frame["delay"].sum())
+    )
+    open_page(page, "found/index.html")
+    expect(page.locator(".chips button")).to_have_count(0)
+    page.locator("#cards .drawn").first.click()
+    expect(page.locator("#large figcaption")).to_contain_text("--like")
+    noise = np.random.default_rng(0).normal(size=500)
+    assert n_standing_out(noise) <= 1 and n_standing_out(noise + 9 * (np.arange(500) < 80)) in (80, 81)
 
 
 def test_the_most_suspicious_slide_comes_first_with_its_verdict(page):

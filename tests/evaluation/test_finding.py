@@ -49,6 +49,22 @@ def test_every_method_on_single_instance_labels(tmp_path, monkeypatch):
     assert results[["instance_average_precision", "bag_average_precision"]].min(axis=None) > 0.7
 
 
+def test_the_curve_of_answers_and_the_rivals_for_text():
+    rng = np.random.default_rng(0)
+    truth = rng.random((60, 4, 2)) < 0.15
+    texts = [
+        [f"the bus {'late ' * late}{'rude ' * rude}n{rng.integers(99)}" for late, rude in own]
+        for own in truth
+    ]
+    data = cm.Dataset(
+        cm.TextPassages("words").fit_transform(texts), truth.any(axis=1), instance_tags=np.vstack(truth)
+    )
+    rival = finding.run_finding([finding.Case("", data)], [finding.TF_IDF], 1, n_jobs=1)
+    curve = finding.run_answers(data, ["AutoTagger", finding.TF_IDF_CEILING], 0, None)
+    assert curve["answers"].tolist() == ["0", "10", "30", "all", "all"]
+    assert pd.concat([rival, curve])["instance_average_precision"].min() > 0.95
+
+
 def test_sparse_digits_run_once_in_each_form(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(
         "data_loaders.digits.sparse_digit_bags", lambda share=0.05: sparse_digit_bags(share, 9, 6)
