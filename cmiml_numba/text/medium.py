@@ -28,18 +28,19 @@ from cmiml_numba.media.medium import (
 )
 from cmiml_numba.models.likeness import SearchSpace
 from cmiml_numba.models.tag_table.new_tags import with_seeds
-from cmiml_numba.pages.gallery import View, likeliest_instances
+from cmiml_numba.pages.gallery import View, instance_view, marked_instances
 from cmiml_numba.pages.tables import write_result
 from cmiml_numba.pages.writer import Report, say_written
 from cmiml_numba.registry import Can
+from cmiml_numba.runtime.extras import install_command
 from cmiml_numba.runtime.messages import Text
 from cmiml_numba.tables.retagging import TaggedRows
 from cmiml_numba.tables.settings import TableSettings
+from cmiml_numba.text import network
 from cmiml_numba.text.collection import Documents, document_copies, passages_of, text_fingerprint
-from cmiml_numba.text.finding import passage_table
+from cmiml_numba.text.finding import DocumentSpace, passage_table
 from cmiml_numba.text.folder import SUFFIXES, folder_tags, read_document_folder, text_files
-from cmiml_numba.text.passages import TextPassages
-from cmiml_numba.text.search_space import DocumentSpace
+from cmiml_numba.text.passages import WORDS, TextPassages
 from cmiml_numba.text.table import documents_and_tags, has_prose, names_text, read_documents
 
 # Each of these options is meant for a table of instances.
@@ -82,8 +83,11 @@ class DocumentReading(Reading):
         is_plain = path.suffix.lower() in SUFFIXES and not names_text(path, TableSettings.among(options))
         return super().has_named_columns(path, options) and not is_plain
 
+    def sizes(self, items: Documents) -> np.ndarray:
+        return np.array([len(passages) for passages in items.passages])
+
     def describe(self, items: Documents) -> list[str]:
-        sizes = [len(passages) for passages in items.passages]
+        sizes = self.sizes(items)
         return [f"{len(items)} documents, {sum(sizes)} passages ({min(sizes)} to {max(sizes)} a document)"]
 
 
@@ -97,7 +101,13 @@ class DocumentEncoding(Encoding):
         return content_digests(map(text_fingerprint, passages_of(items)))
 
     def encoder(self, options: Options) -> TextPassages:
-        return TextPassages(**among(options, ("encoder", "device", "batch_size", "verbose")))
+        default: dict[str, Any] = {} if network.is_installed() else {"encoder": WORDS}
+        return TextPassages(**default | among(options, ("encoder", "device", "batch_size", "verbose")))
+
+    def pick(self, encoder: Any, model: Any, options: Options) -> Parts:
+        is_chosen = encoder is not None or "encoder" in options or network.is_installed()
+        advice = f"A sentence encoder would also know what words mean: {install_command('deep')}"
+        return Parts(encoder or self.encoder(options), model, "" if is_chosen else advice)
 
     def search_space(self, items: Any, options: Options) -> SearchSpace:
         encoder = self.encoder(options)
@@ -125,6 +135,14 @@ class DocumentShowing(Showing):
     def aligned_files(self, parts: Parts) -> list[str]:
         return [*super().aligned_files(parts), "passages.csv"]
 
+    def instance_counts(self, model: Any, data: Dataset) -> np.ndarray:
+        """The passages that the gallery marks."""
+        counts = np.zeros(len(data.label_names), np.int64)
+        by_document = np.split(instance_probabilities(model), data.bags.offsets[1:-1])
+        for row, tag in np.argwhere(data.labels == 1):
+            counts[tag] += len(marked_instances(by_document[row][:, tag]))
+        return counts
+
     def show_alignment(
         self,
         chain: Chain,
@@ -146,9 +164,10 @@ class DocumentWriting(Writing):
         self, chain: Chain, items: Documents, prediction: Prediction, options: Options
     ) -> None:
         if "passages" in options:
-            bags = chain.encoded(items)
-            probabilities = chain.estimator.predict_instance_proba(bags, prediction.told)
-            probabilities *= prediction.is_given[bags.bag_index]
+            places = zip(
+                self.medium.showing.places(chain, items, prediction), prediction.is_given, strict=True
+            )
+            probabilities = np.vstack([found.probabilities * is_given for found, is_given in places])
             tags = TagTable(prediction.is_given, prediction.label_names, prediction.bag_ids)
             write_result(passage_table(Documents(items.passages, tags), probabilities), options["passages"])
             say_written(options["passages"])
@@ -185,13 +204,9 @@ def document_view(
     passages: Sequence[str], probabilities: np.ndarray, tags: Iterable[int], is_small: bool
 ) -> View:
     """A small view marks only each tag's best passage."""
-    places = {}
-    for tag in tags:
-        likeliest = likeliest_instances(probabilities[:, tag])
-        likely = np.flatnonzero(probabilities[:, tag] > 0.5).tolist()
-        places[tag] = likeliest[:1] if is_small else likely or likeliest
+    view = instance_view(probabilities, tags, 1 if is_small else None)
     length = _SMALL_CHARACTERS if is_small else _MOST_CHARACTERS
     n_first = int((np.cumsum(list(map(len, passages))) <= length).sum())
-    shown = set(range(n_first)).union(*places.values()) or {0}
+    shown = set(range(n_first)).union(*view["places"].values()) or {0}
     texts = {k: passages[k][:length] + "…" * (len(passages[k]) > length) for k in sorted(shown)}
-    return {"size": len(passages), "places": places, "passages": texts}
+    return view | {"size": len(passages), "passages": texts}

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from cmiml_numba.linear.bounded_logistic import BoundedLogistic, Priors, fit_bounded_logistic
+from cmiml_numba.linear.logistic import given_one
 
 # Before any evidence, this share of the given tags is false, and this share of the true ones is missing.
 _NOISE, _NOISE_STRENGTH = 0.03, 15.0
@@ -40,9 +41,7 @@ class Calibration:
 
     def within_bags(self, scores: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """(n_instances, n_labels) probabilities, given that at least one in the bag has the tag."""
-        logits = self.instance_logits(scores)
-        at_least_one = -np.expm1(-np.add.reduceat(np.logaddexp(0, logits), offsets[:-1]))
-        return np.minimum(expit(logits) / np.repeat(at_least_one, np.diff(offsets), axis=0), 1)
+        return given_one(self.instance_logits(scores), offsets)
 
     def columns(self, chosen: np.ndarray) -> Calibration:
         """For the tags at these positions."""
