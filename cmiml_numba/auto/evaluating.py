@@ -189,7 +189,7 @@ def of_saved_model(model: AutoTagger, file: Path, test: Cohort, path: Path) -> E
     names, estimator = model.label_names_, model._estimator()
     columns = rules_of(estimator).class_column
     classes = [np.array(names)[columns == column].tolist() for column in range(columns.max() + 1)]
-    classes = classes or [own for own in test.items.tags.classes if set(own) == set(names)]
+    classes = classes or [column for column in test.items.tags.classes if set(column) == set(names)]
     truth = in_label_order(test.items, names, classes, path, "tags")
     outcome = Outcome(model._chain().method, 0, truth, **scores_of(model, test.items, len(names)))
     protocol = f"{file.name}, tested on {test} that it was not fitted on."
@@ -256,7 +256,7 @@ def in_label_order(
     """
     matches = match_names(test.label_names, names)
     spelt = [
-        own if match is None else names[match] for own, match in zip(test.label_names, matches, strict=True)
+        name if match is None else names[match] for name, match in zip(test.label_names, matches, strict=True)
     ]
     if not set(spelt) & set(names):
         raise OptionError(

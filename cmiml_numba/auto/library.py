@@ -176,7 +176,7 @@ class Library:
     def state(self, files: dict[str, Any]) -> str:
         """A digest of all that a round depends on."""
         n_answers = self.catalogue.rows("SELECT max(rowid) FROM answers WHERE source != 'edit'") or [(None,)]
-        settings = [sorted(own.items()) for own in (self.options, self.source.options, self.vocabulary())]
+        settings = [sorted(part.items()) for part in (self.options, self.source.options, self.vocabulary())]
         return digest(VERSION, sorted(files.items()), n_answers, settings, self.scope)
 
     def update(self, is_dry_run: bool) -> list[str]:

@@ -146,7 +146,7 @@ def write_audit(
     views = _views(tagger, items, questions, suggestions, folder)
     named = {*suggested["bag_id"], *(decision.bag_id for decision in decisions)}
     rows = {one.bag for one in questions.asked} | {
-        row for row, own in enumerate(items.bag_ids) if own in named
+        row for row, bag_id in enumerate(items.bag_ids) if bag_id in named
     }
     fingerprints = {decision.bag_id: decision.item for decision in decisions}
     ids = [items.bag_ids[row] for row in sorted(rows)]
@@ -212,8 +212,10 @@ def _views(
         if len(rows):
             # An item's other tags keep their own places from the one that is asked about.
             tags = pd.DataFrame(shown[rows] | (items.labels[rows] == 1), columns=items.label_names)
-            own = medium_of(items).showing.views(tagger._chain(), items.subset(rows), tags, folder, is_small)
-            views |= dict(zip(rows.tolist(), own, strict=True))
+            drawn = medium_of(items).showing.views(
+                tagger._chain(), items.subset(rows), tags, folder, is_small
+            )
+            views |= dict(zip(rows.tolist(), drawn, strict=True))
     return views
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,15 @@ from cmiml_numba.tables.decisions import (
 )
 
 WINDOW = "window"  # the source of an answer that came from no file
+
+
+class Seen(NamedTuple):
+    """A tagged item as it was when the files were last read. The tags' names are folded."""
+
+    bag_id: str
+    fingerprint: str
+    tags: list[str]
+    facts: list[str]  # the tags that are no guesses
 
 
 class Answers:
@@ -177,7 +186,7 @@ def remember_tags(catalogue: Catalogue, items: Collection) -> None:
     rows = np.flatnonzero(has_tag.any(axis=1)).tolist()
     names = np.array(list(map(folded_name, items.label_names)), dtype=object)
     seen = [
-        [items.bag_ids[row], fingerprint, names[has_tag[row]].tolist(), names[facts[row]].tolist()]
+        Seen(items.bag_ids[row], fingerprint, names[has_tag[row]].tolist(), names[facts[row]].tolist())
         for row, fingerprint in zip(rows, items._fingerprints(rows), strict=True)
     ]
     if seen:
@@ -193,8 +202,8 @@ def renamed_tags(catalogue: Catalogue, items: Collection) -> dict[str, str]:
         return renamed
     has_tag = _has_tag(items)
     names = np.array(list(map(folded_name, items.label_names)), dtype=object)
-    seen = _located([own for own in catalogue.get("seen", []) if not now.keys() >= set(own[2])], items)
-    pairs = [(set(tags), set(names[has_tag[row]])) for row, (_, _, tags, _) in seen]
+    with_lost_names = [item for item in _seen(catalogue) if not now.keys() >= set(item.tags)]
+    pairs = [(set(item.tags), set(names[has_tag[row]])) for row, item in _located(with_lost_names, items)]
     counts = dict(zip(names, has_tag.sum(axis=0).tolist(), strict=True))
     # A no to a tag says nothing of another that it was merged into.
     fresh = {old: now[new] for old, new in renamings(pairs, counts).items() if new not in earlier}
@@ -211,7 +220,7 @@ def removed_by_hand(catalogue: Catalogue, items: Collection) -> list[Decision]:
         return [columns[name] for name in facts if name in columns and cells[row, columns[name]] == 0]
 
     moved_or_edited = [
-        own for own in catalogue.get("seen", []) if own[0] not in rows or lost(rows[own[0]], own[3])
+        item for item in _seen(catalogue) if item.bag_id not in rows or lost(rows[item.bag_id], item.facts)
     ]
     removals = [
         Decision(
@@ -226,12 +235,16 @@ def removed_by_hand(catalogue: Catalogue, items: Collection) -> list[Decision]:
     return [one for one in removals if cell_of(one) not in known]
 
 
-def _located(seen: list[Any], items: Collection) -> list[tuple[int, Any]]:
+def _seen(catalogue: Catalogue) -> list[Seen]:
+    return [Seen(*fields) for fields in catalogue.get("seen", [])]
+
+
+def _located(seen: list[Seen], items: Collection) -> list[tuple[int, Seen]]:
     """Each of the items that were ``seen`` and are still there, after its row."""
-    finder = ItemFinder(items, [Decision(own[0], "", None, None, "") for own in seen])
+    finder = ItemFinder(items, [Decision(item.bag_id, "", None, None, "") for item in seen])
     rows = {bag_id: row for row, bag_id in enumerate(items.bag_ids)}
-    ids = [finder.id_now(own[0], own[1]) for own in seen]
-    return [(rows[bag_id], own) for bag_id, own in zip(ids, seen, strict=True) if bag_id is not None]
+    ids = [finder.id_now(item.bag_id, item.fingerprint) for item in seen]
+    return [(rows[bag_id], item) for bag_id, item in zip(ids, seen, strict=True) if bag_id is not None]
 
 
 def _stored_answers(catalogue: Catalogue) -> list[Decision]:

@@ -54,7 +54,10 @@ def record(catalogue: Catalogue, database: sqlite3.Connection, entries: Iterable
         database.execute("INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?, ?)", (*key, *values))
         database.executemany(
             "INSERT OR IGNORE INTO changes VALUES (?, ?, ?, ?, ?)",
-            [(*key, _stored(catalogue, own.path), own.before, own.after) for own in entry.changes],
+            [
+                (*key, _stored(catalogue, change.path), change.before, change.after)
+                for change in entry.changes
+            ],
         )
 
 
@@ -75,9 +78,9 @@ def entries_where(
     rows = catalogue.rows(f"SELECT * FROM entries WHERE {condition} ORDER BY run, rowid", arguments)
     entries = {
         (run, item): Entry(
-            _path(catalogue, item), [], picture, json.loads(notes), json.loads(own), run, state
+            _path(catalogue, item), [], picture, json.loads(notes), json.loads(answers), run, state
         )
-        for run, item, picture, state, notes, own in rows
+        for run, item, picture, state, notes, answers in rows
     }
     query = f"SELECT changes.* FROM entries JOIN changes USING (run, item) WHERE {condition}"
     for run, item, path, before, after in catalogue.rows(query, arguments) if with_changes else ():

@@ -47,14 +47,16 @@ class Catalogue:
             return cls(absolute(named / NAME if named.is_dir() else named), root, is_folder)
         if not is_folder:
             return cls(root / FOLDER / f"{data.name}.sqlite", root, False)
-        root = next((own for own in (root, *root.parents) if (own / FOLDER / NAME).is_file()), root)
+        root = next((folder for folder in (root, *root.parents) if (folder / FOLDER / NAME).is_file()), root)
         return cls(root / FOLDER / NAME, root)
 
     @classmethod
     def by_folder(cls, folders: Iterable[Path]) -> dict[Path, Self]:
         """Those that have none share a new one in the folder above them, unless that holds everything."""
         found = {folder: cls.of(folder) for folder in set(folders)}
-        homeless = {folder: own.root for folder, own in found.items() if not own.path.is_file()}
+        homeless = {
+            folder: catalogue.root for folder, catalogue in found.items() if not catalogue.path.is_file()
+        }
         if len({root.anchor for root in homeless.values()}) == 1:
             top = Path(os.path.commonpath(list(homeless.values())))
             if not Path.home().is_relative_to(top) and os.access(top, os.W_OK):
@@ -93,7 +95,9 @@ class Catalogue:
 
     def keep(self, **values: Any) -> None:
         """Store bytes, or anything that JSON can hold."""
-        rows = [(name, own if isinstance(own, bytes) else json.dumps(own)) for name, own in values.items()]
+        rows = [
+            (name, value if isinstance(value, bytes) else json.dumps(value)) for name, value in values.items()
+        ]
         with self.changing() as database:
             database.executemany("REPLACE INTO kept VALUES (?, ?)", rows)
 

@@ -105,13 +105,19 @@ def _journal_entries(path: Path) -> list[Entry]:
         ]
         noted = notes | {"did": sorted(did), "was_written": bool(changes)}
         return Entry(
-            beside(photo), [change(**own) for own in changes], fingerprint, noted, answers, path.stem, state
+            beside(photo),
+            [change(**fields) for fields in changes],
+            fingerprint,
+            noted,
+            answers,
+            path.stem,
+            state,
         )
 
     try:
         content = json.loads(path.read_bytes())
         if content["version"] != 1:
             raise ValueError("it is of an unknown format")
-        return [entry(**own) for own in content["entries"]]
+        return [entry(**fields) for fields in content["entries"]]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"{path}: this record of changes to sidecars cannot be read: {error}") from error

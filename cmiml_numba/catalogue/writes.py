@@ -64,7 +64,7 @@ def summary(entries: Iterable[Entry]) -> list[str]:
     rows = [row for entry in entries for row in entry.notes.get("did", ())]
     lines = []
     for action, words in _ACTIONS.items():
-        tags = Counter(tag for own, tag, _ in rows if own == action)
+        tags = Counter(tag for done, tag, _ in rows if done == action)
         commonest = [f"{tag} {count}" for tag, count in tags.most_common(5) if tag] + ["..."] * (
             len(tags) > 5
         )
@@ -84,8 +84,10 @@ def carry_out(catalogue: Catalogue, entries: Sequence[Entry], run: str = "") -> 
             record(catalogue, database, entries)
         with uninterrupted(True):
             is_made = [_replace(entry, drafts) for entry in entries]
-            set_states(catalogue, zip(entries, [DONE if own else None for own in is_made], strict=True))
-    if left := [os.path.relpath(own.item) for own, made in zip(entries, is_made, strict=True) if not made]:
+            set_states(catalogue, zip(entries, [DONE if made else None for made in is_made], strict=True))
+    if left := [
+        os.path.relpath(entry.item) for entry, made in zip(entries, is_made, strict=True) if not made
+    ]:
         raise ValueError(
             f"the files of {listed(left, 10)} were changed meanwhile or are held by another program, and are "
             "left as they are; all others were written, so run this again for those"
@@ -98,13 +100,14 @@ def catalogues_within(place: Path, named: Path | None = None) -> list[Catalogue]
     catalogue = Catalogue.of(place, named)
     if named or not catalogue.is_of_folder:
         return [catalogue]
-    tables = [own.parent.parent / own.stem for own in place.glob(f"{FOLDER}/*.*.sqlite")]
+    tables = [file.parent.parent / file.stem for file in place.glob(f"{FOLDER}/*.*.sqlite")]
     of_tables = [Catalogue.of(table) for table in tables if table.is_file()]
     if catalogue.path.is_file():
         return [catalogue, *of_tables]
     roots = [stray.parent if stray.is_dir() else stray.parent.parent for stray in strays_of(catalogue)]
     found = set(Catalogue.by_folder(roots).values())
-    return of_tables + [own for own in found if not any(other.root in own.root.parents for other in found)]
+    outermost = [one for one in found if not any(other.root in one.root.parents for other in found)]
+    return of_tables + outermost
 
 
 def take_back(catalogues: Sequence[Catalogue], place: Path, follow_moves: FollowMoves) -> Undone:
@@ -114,7 +117,7 @@ def take_back(catalogues: Sequence[Catalogue], place: Path, follow_moves: Follow
     """
     with ExitStack() as turns:
         runs: dict[str, list[Catalogue]] = {}
-        for catalogue in sorted(catalogues, key=lambda own: own.path):
+        for catalogue in sorted(catalogues, key=lambda catalogue: catalogue.path):
             turns.enter_context(turn_to_write(catalogue))
             query = "SELECT DISTINCT run FROM entries JOIN changes USING (run, item) WHERE state != ?"
             for (run,) in catalogue.rows(query, [UNDONE]):
@@ -160,14 +163,19 @@ def _take_back_run(catalogue: Catalogue, run: str, place: Path, follow_moves: Fo
         entries = [
             entry
             for entry in entries
-            if any(path.is_relative_to(place) for path in (entry.item, *(own.path for own in entry.changes)))
+            if any(
+                path.is_relative_to(place)
+                for path in (entry.item, *(change.path for change in entry.changes))
+            )
         ]
     backwards = [
-        replace(entry, changes=[Change(own.path, own.after, own.before) for own in entry.changes])
+        replace(entry, changes=[Change(change.path, change.after, change.before) for change in entry.changes])
         for entry in entries
     ]
     # A sidecar that is gone with its photo is not the same as one that is gone from beside it.
-    is_there = [entry.item.exists() or all(own.path.exists() for own in entry.changes) for entry in entries]
+    is_there = [
+        entry.item.exists() or all(change.path.exists() for change in entry.changes) for entry in entries
+    ]
     with _drafts(list(compress(backwards, is_there))) as drafts, uninterrupted(True):
         states = [
             (entry, UNDONE if there and _replace(backward, drafts) else LEFT)

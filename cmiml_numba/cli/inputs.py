@@ -158,8 +158,8 @@ def taggers(args: Namespace, medium: Medium, methods: Sequence[str]) -> dict[str
     options = part_options(args)
     parts = {name: medium.encoding.pick(None, _named_model(name, args, medium), options) for name in methods}
     unused = [
-        medium.encoding.unused(options | given(args, [NEW_TAGS]), own) | _unused_by_model(args, own)
-        for own in parts.values()
+        medium.encoding.unused(options | given(args, [NEW_TAGS]), chosen) | _unused_by_model(args, chosen)
+        for chosen in parts.values()
     ]
     refuse({name: what for name, what in unused[0].items() if all(name in other for other in unused)})
     settings: dict[str, Any] = {"random_state": args.seed, "n_jobs": args.jobs} | _budget(args)

@@ -22,7 +22,9 @@ from cmiml_numba.tables.text_files import read_text
 
 # The flags that a library remembers, so that the next run needs none.
 _OF_THE_MACHINE = DEVICE, BATCH_SIZE
-_REMEMBERED = [own for own in (*READER_OPTIONS, *LEARNING_OPTIONS, XMP_NAMING) if own not in _OF_THE_MACHINE]
+_REMEMBERED = [
+    option for option in (*READER_OPTIONS, *LEARNING_OPTIONS, XMP_NAMING) if option not in _OF_THE_MACHINE
+]
 
 
 def update(args: Namespace) -> None:

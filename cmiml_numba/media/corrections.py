@@ -261,10 +261,10 @@ def _plain_columns(tags: TagTable) -> list[list[str]]:
     labels = tags.to_frame()
     for names in tags.classes:
         title = names[0].partition("=")[0]
-        own = [name.removeprefix(f"{title}=") for name in names]
+        classes = [name.removeprefix(f"{title}=") for name in names]
         if not all(name.startswith(f"{title}=") for name in names):
-            title, own = "", names
-        cells = [next(compress(own, row), "?") for row in labels[names].to_numpy() == 1]
+            title, classes = "", names
+        cells = [next(compress(classes, row), "?") for row in labels[names].to_numpy() == 1]
         columns.append([CLASS_MARK + (title or f"column {len(columns) + 1}"), *cells])
         labels = labels.drop(columns=names)
     names, values = list(labels.columns), labels.to_numpy()

@@ -212,9 +212,11 @@ class Showing(_Part):
 
         def results() -> Iterator[FoundInstances]:
             for block in Blocks(bags):
-                own = given[block.run]
-                tags = model._given_or_predicted(block.bags, own) if shown is None else shown[block.run]
-                by_bag = np.split(model.predict_instance_proba(block.bags, own), block.offsets[1:-1])
+                block_tags = given[block.run]
+                tags = (
+                    model._given_or_predicted(block.bags, block_tags) if shown is None else shown[block.run]
+                )
+                by_bag = np.split(model.predict_instance_proba(block.bags, block_tags), block.offsets[1:-1])
                 for bag_id, row, probabilities in zip(ids[block.run], tags, by_bag, strict=True):
                     show_answers(probabilities, next(evidence, {}), model.label_names_)
                     names = list(compress(model.label_names_, row))
@@ -307,8 +309,8 @@ class Showing(_Part):
         """As :meth:`locate`, for the training ``items``, whose bags are ``data``."""
         by_bag = np.split(instance_probabilities(chain.estimator), data.bags.offsets[1:-1])
         return (
-            FoundInstances(bag_id, data.label_names, [], own)
-            for bag_id, own in zip(data.bag_ids, by_bag, strict=True)
+            FoundInstances(bag_id, data.label_names, [], probabilities)
+            for bag_id, probabilities in zip(data.bag_ids, by_bag, strict=True)
         )
 
     def show_alignment(

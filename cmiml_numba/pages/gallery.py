@@ -93,14 +93,18 @@ class Gallery:
 def instance_view(probabilities: np.ndarray, tags: Iterable[int], most: int | None = _FEW_INSTANCES) -> View:
     """From a bag's (n_instances, n_labels) probabilities, with at ``most`` so many places a tag."""
     places = {tag: marked_instances(probabilities[:, tag])[:most] for tag in tags}
-    chances = {tag: probabilities[own, tag].astype(float).round(3).tolist() for tag, own in places.items()}
+    chances = {
+        tag: probabilities[positions, tag].astype(float).round(3).tolist()
+        for tag, positions in places.items()
+    }
     return {"size": len(probabilities), "places": places, "chances": chances}
 
 
 def answer_view(table: TagTable, row: int, names: Sequence[str]) -> View:
     """``answers``: by each tag's index among ``names``, a person's yes or no by position."""
-    own = table.evidence[row] if table.evidence else {}
-    return {"answers": {tag: own[name] for tag, name in enumerate(names) if name in own}} if own else {}
+    evidence = table.evidence[row] if table.evidence else {}
+    answers = {tag: evidence[name] for tag, name in enumerate(names) if name in evidence}
+    return {"answers": answers} if evidence else {}
 
 
 def marked_instances(probabilities: np.ndarray) -> list[int]:

@@ -111,9 +111,11 @@ def advice_on(asked: Mapping[str, Any]) -> str:
     """How many of a round's questions are worth a person's time. ``templates/answers.js`` counts alike."""
     cells = {(one["id"], one["label"]) for one in asked["questions"] if one["suspicion"] >= WORTH_ASKING}
     for label, tiles in asked["suggestions"]:
-        for probability, *own in tiles:
+        for probability, *members in tiles:
             cells |= {
-                (bag_id, label) for bag_id, _, is_guess in own if abs(is_guess - probability) >= WORTH_ASKING
+                (bag_id, label)
+                for bag_id, _, is_guess in members
+                if abs(is_guess - probability) >= WORTH_ASKING
             }
     if not cells:
         return "Further review is not worth your time: no open question is likely to change a tag."

@@ -125,7 +125,7 @@ def feature_files_below(folder: Path) -> list[Path]:
     found = []
     for place, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
-        own = [
+        feature_files = [
             Path(place, name)
             for name in names
             if name.lower().endswith(FEATURE_SUFFIXES)
@@ -133,5 +133,5 @@ def feature_files_below(folder: Path) -> list[Path]:
             and not name.endswith(COORDINATE_ENDINGS)
         ]
         # Beside other feature files, a .pt file is likelier a copy or a model.
-        found += [file for file in own if file.suffix.lower() != ".pt"] or own
+        found += [file for file in feature_files if file.suffix.lower() != ".pt"] or feature_files
     return sorted(found, key=lambda file: file.stem)

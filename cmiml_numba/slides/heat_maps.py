@@ -96,7 +96,9 @@ def _levels(image: np.ndarray) -> Image.Image:
 
 def _png(levels: Image.Image) -> bytes:
     stops = [*np.linspace(0, _STEPS, len(HEAT_COLOURS)), _STEPS + 1, _WHITE]
-    channels = [np.interp(range(256), stops, [*own, 0, 255]) for own in zip(*HEAT_COLOURS, strict=True)]
+    channels = [
+        np.interp(range(256), stops, [*channel, 0, 255]) for channel in zip(*HEAT_COLOURS, strict=True)
+    ]
     levels.putpalette(np.rint(channels).T.astype(np.uint8).tobytes())
     png = BytesIO()
     levels.save(png, "PNG")

@@ -54,11 +54,11 @@ class SlideReading(Reading):
         files, failures = open_feature_files(paths, chain.first.n_features_in_)
         if not files:
             return None, failures
-        names, own = getattr(chain.first, "feature_names_in_", None), encoder_features(files)
+        names, found = getattr(chain.first, "feature_names_in_", None), encoder_features(files)
         is_of_encoder = names and names[0].endswith(":0")
-        if names and own and is_of_encoder and list(names) != own:
+        if names and found and is_of_encoder and list(names) != found:
             raise ValueError(
-                f"{path} has features from {own[0][:-2]}, but the model's are from {names[0][:-2]}"
+                f"{path} has features from {found[0][:-2]}, but the model's are from {names[0][:-2]}"
             )
         if names and not are_numbered(names) and not is_of_encoder:
             warnings.warn(f"{path}: features are matched by position, since they have no names", stacklevel=1)

@@ -91,7 +91,7 @@ def run_network(network: tuple[Any, Any], passages: Sequence[str], encoder: Enco
     positions = getattr(model.config, "max_position_embeddings", encoder.max_tokens)
     limit = min(encoder.max_tokens, tokenizer.model_max_length, positions)
     pieces = [_pieces(tokenizer, text, limit) if encoder.is_whole else [text] for text in passages]
-    texts = [text for own in pieces for text in own]
+    texts = [text for passage in pieces for text in passage]
     lengths = np.array([len(ids) for ids in tokenizer(texts, verbose=False)["input_ids"]])
     # Most encoders count positions from the first column, so padding on the left would shift them.
     side = "right" if encoder.is_whole else None
@@ -128,7 +128,9 @@ def _prompt_and_layers(encoder: ModelSource) -> tuple[str, list[tuple[np.ndarray
     with loading(encoder):
         settings, layers = load_json(encoder, "config_sentence_transformers.json"), []
         for folder in (
-            own["path"] for own in load_json(encoder, "modules.json") if own["type"].endswith("Dense")
+            module["path"]
+            for module in load_json(encoder, "modules.json")
+            if module["type"].endswith("Dense")
         ):
             from safetensors.numpy import load_file
 
@@ -189,7 +191,9 @@ class Encoder:
         if absent:
             loaded = load_network(self.source, self.device)
             prompt, layers = _prompt_and_layers(self.source) if self.is_whole else ("", [])
-            means = run_network(loaded, [prompt + text for own in absent.values() for text in own], self)
+            means = run_network(
+                loaded, [prompt + text for document in absent.values() for text in document], self
+            )
             for weights, bias, has_tanh in layers:
                 means = np.tanh(means @ weights.T + bias) if has_tanh else means @ weights.T + bias
             vectors = means / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-12)

@@ -141,7 +141,7 @@ class TextPassages(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         recipe, passages = self.recipe_, passages_of(documents)
         # A folder of that name has a version.
         if recipe.encoder == WORDS and recipe.encoder_version is None:
-            texts = [text for own in passages for text in own]
+            texts = [text for document in passages for text in document]
             pieces = WordMatrix.of(texts, recipe.n_features, is_signed=True).pieces()
             vectors = np.vstack([unit(piece.toarray()) for piece in pieces])
             bags = Bags.from_instances(vectors, offsets_of(list(map(len, passages))))

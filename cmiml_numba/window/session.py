@@ -111,7 +111,9 @@ class Session:
         present = {
             "questions": [one for one in asked["questions"] if one["id"] in rows],
             "suggestions": suggestions,
-            "examples": [[label, [own for own in ids if own in rows]] for label, ids in asked["examples"]],
+            "examples": [
+                [label, [bag_id for bag_id in ids if bag_id in rows]] for label, ids in asked["examples"]
+            ],
         }
         return {
             "round": number,
@@ -163,8 +165,8 @@ class Session:
         add_answers(
             self.catalogue,
             [
-                Decision(*own, "", picture, now, WINDOW)
-                for own, picture in zip(answers, fingerprints, strict=True)
+                Decision(*answer, "", picture, now, WINDOW)
+                for answer, picture in zip(answers, fingerprints, strict=True)
             ],
         )
         self._is_stale.set()
@@ -183,7 +185,7 @@ class Session:
         self.catalogue.add_words(self.library.new_words(items, {name: description}))
         self._is_stale.set()
         names = list(dict.fromkeys([*items.label_names, *self.catalogue.vocabulary()]))
-        return next((own for own in names if folded_name(own) == folded_name(name)), name)
+        return next((known for known in names if folded_name(known) == folded_name(name)), name)
 
     def view(self, bag_id: str, labels: Sequence[str], is_large: bool, words: str) -> dict[str, Any]:
         """See ``pages/gallery.py``. Its tags' indices are those of ``names``. A map is drawn only now."""
@@ -191,7 +193,7 @@ class Session:
         self._seen[bag_id] = self._fingerprint(bag_id, is_shown_now=True)
         row = self._row(bag_id)
         item, tagger = items.subset([row]), self._tagger
-        own = tags_of_item(items.tags, row)
+        item_tags = tags_of_item(items.tags, row)
         if is_large and self.medium.takes != "photos":
             # With the answers that the learning thread has not read yet.
             answers = Answers(self.catalogue)
@@ -200,7 +202,9 @@ class Session:
         names = tagger.label_names_ if tagger else []
         if set(labels) & set(names):
             # An item's other tags keep their own places from the ones that are asked about.
-            marks = pd.DataFrame([np.isin(names, [*labels, *own["tags"], *own["guesses"]])], columns=names)
+            marks = pd.DataFrame(
+                [np.isin(names, [*labels, *item_tags["tags"], *item_tags["guesses"]])], columns=names
+            )
             with self._drawing:
                 [view] = self.medium.showing.views(tagger._chain(), item, marks, self.pictures, not is_large)
         else:
@@ -210,7 +214,7 @@ class Session:
             view = self.medium.showing.view(item, 0, found, [0] * bool(found), self.pictures, not is_large)
             view["chances"] = {}  # A likeness is no probability.
         view |= self.medium.showing.patches(item, 0) if is_large else {}
-        return view | own | {"link": "", "names": names}
+        return view | item_tags | {"link": "", "names": names}
 
     def find(self, words: str, like: str, label: str) -> list[dict[str, Any]]:
         """The best items for some words or an example, among those with a tag; or else all of them."""
@@ -230,9 +234,12 @@ class Session:
             if tag is None:
                 raise ValueError(f"there is no tag {label!r}")
             has_tag = (items.labels[:, tag] == 1) | items.tags.having(Source.GUESSED)[:, tag]
-            ids = [own for own in ids if own in rows and has_tag[rows[own]]]
-        ids = [own for own in ids[:_MOST_FOUND] if own in rows]
-        return [{"id": own, "isGood": own in good} | tags_of_item(items.tags, rows[own]) for own in ids]
+            ids = [bag_id for bag_id in ids if bag_id in rows and has_tag[rows[bag_id]]]
+        ids = [bag_id for bag_id in ids[:_MOST_FOUND] if bag_id in rows]
+        return [
+            {"id": bag_id, "isGood": bag_id in good} | tags_of_item(items.tags, rows[bag_id])
+            for bag_id in ids
+        ]
 
     def changes(self) -> dict[str, Any]:
         """What :meth:`write` would do. ``plan`` lets it refuse to do anything else."""
@@ -267,7 +274,7 @@ class Session:
             "nFiles": len(changes),
             "rows": [row for entry in entries for row in entry.notes["did"]][:_MOST_LISTED],
             "plan": digest(
-                [(str(own.path), entry.notes["did"]) for entry in entries for own in entry.changes]
+                [(str(change.path), entry.notes["did"]) for entry in entries for change in entry.changes]
             ),
         }
 
@@ -290,7 +297,11 @@ class Session:
 
     def _ranked(self, words: str, like: str) -> tuple[list[str], int]:
         """The ids, the best first, and how many of them are good matches."""
-        named = [own for own in self.shown[0].bag_ids if words.casefold() in own.casefold()] if words else []
+        named = (
+            [bag_id for bag_id in self.shown[0].bag_ids if words.casefold() in bag_id.casefold()]
+            if words
+            else []
+        )
         self._can_search.wait(_SEARCH_PATIENCE)
         ids, space = self._searched or ([], None)
         if space is None or (words and not space.knows_words):

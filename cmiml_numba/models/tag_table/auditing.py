@@ -66,9 +66,9 @@ def _reorder(audit: Audit) -> None:
     high.
     """
     is_given = audit.tags & ~audit.verified
-    own = audit.suspicion[is_given]
-    doubts = logit(np.array([own, 1 - audit.support[is_given]], np.float64).clip(1e-9, 1 - 1e-9))
+    suspicions = audit.suspicion[is_given]
+    doubts = logit(np.array([suspicions, 1 - audit.support[is_given]], np.float64).clip(1e-9, 1 - 1e-9))
     order = np.argsort(
         np.average(doubts, axis=0, weights=[1 - _SUPPORT_WEIGHT, _SUPPORT_WEIGHT]), kind="stable"
     )
-    audit.suspicion[is_given] = np.sort(own)[np.argsort(order)]
+    audit.suspicion[is_given] = np.sort(suspicions)[np.argsort(order)]

@@ -67,7 +67,7 @@ class Signal(NamedTuple):
         for column, labelled, used in zip(held_out.T, labels.T, known.T, strict=True):
             scores = column[used]
             tagged = labelled[used] > 0
-            own_groups = groups[used]
+            known_groups = groups[used]
             with_tag = scores[tagged]
             without = np.sort(scores[~tagged])
             n_pairs = len(with_tag) * len(without)
@@ -75,10 +75,10 @@ class Signal(NamedTuple):
             n_below = np.searchsorted(without, with_tag)
             wins = (n_below + np.searchsorted(without, with_tag, "right")).sum() / 2
             n_as_high = len(scores) - n_below - np.searchsorted(np.sort(with_tag), with_tag)
-            on_top = own_groups[tagged][n_as_high <= len(with_tag)]
+            on_top = known_groups[tagged][n_as_high <= len(with_tag)]
             counts = [
-                np.count_nonzero(np.bincount(own))
-                for own in (own_groups[tagged], own_groups[~tagged], on_top)
+                np.count_nonzero(np.bincount(members))
+                for members in (known_groups[tagged], known_groups[~tagged], on_top)
             ]
             rows.append((wins / n_pairs if n_pairs else 0.5, *counts))
         return cls(*np.array(rows, dtype=float).T)
