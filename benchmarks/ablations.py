@@ -22,7 +22,7 @@ from sklearn.metrics import average_precision_score
 
 import cmiml_numba as cm
 from cmiml_numba.models.aligner.settings import AlignerSettings
-from cmiml_numba.models.assignment import Sharing
+from cmiml_numba.models.assignment import Assignment
 from cmiml_numba.models.audit import noise
 from cmiml_numba.models.audit.method import AuditSettings
 from cmiml_numba.models.finder.settings import FOCUSES, FinderSettings
@@ -68,9 +68,9 @@ def tagger() -> Iterator[Row]:
         "choice of ridge": (default(AlignerSettings, ridge_rounds=()), {}),
         "trusting rounds": (default(AlignerSettings, n_trusting_rounds=0), {}),
         "rounds with none": (default(AlignerSettings, n_none_rounds=0), {}),
-        "least shares": (default(Sharing, n_boosting_rounds=1), {}),
-        "final cohesion": (default(Sharing, n_smoothing_rounds=1), {}),
-        "share beside none": (default(Sharing, share_beside_none=1.0), {}),
+        "least shares": (default(Assignment, n_boosting_rounds=1), {}),
+        "final cohesion": (default(Assignment, n_smoothing_rounds=1), {}),
+        "share beside none": (default(Assignment, share_beside_none=1.0), {}),
     }
     for name in (
         "digits",

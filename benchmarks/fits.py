@@ -7,8 +7,10 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
+from string import ascii_lowercase
 
 import numpy as np
 from measure import best_time, in_new_process, peak_gigabytes
@@ -16,6 +18,7 @@ from measure import best_time, in_new_process, peak_gigabytes
 import cmiml_numba as cm
 import data_loaders
 from cmiml_numba.evaluation.splits import random_split
+from cmiml_numba.models.tag_problems import ignoring_tag_warnings
 
 
 def tagged_bags(n_bags: int, n_features: int, n_labels: int) -> tuple[cm.Bags, np.ndarray]:
@@ -79,6 +82,33 @@ def tagger(n_bags: int) -> str:
     return f"{timed_fit(cm.Tagger(), *tagged_bags(n_bags, 15, 10)):.0f} s, peak {peak_gigabytes():.2f} GB"
 
 
+def passages(n_passages: int) -> str:
+    """Documents of ten passages of 20 made-up words. A tag shows in the features and words of one."""
+    rng = np.random.default_rng(0)
+    n_tags, n_features = 10, 384
+    vocabulary = np.array(["".join(rng.choice(list(ascii_lowercase), 7)) for _ in range(50_000)])
+    frequencies = 1 / np.arange(1, len(vocabulary) + 1)
+    words = rng.choice(len(vocabulary), (n_passages, 20), p=frequencies / frequencies.sum())
+    features = rng.standard_normal((n_passages, n_features), np.float32)
+    labels = rng.random((n_passages // 10, n_tags)) < 0.15
+    documents, tags = np.nonzero(labels)
+    rows = 10 * documents + rng.integers(10, size=len(tags))
+    features[rows, tags] += 4
+    words[rows, tags] = len(vocabulary) - 1 - tags
+    bags = cm.Bags.from_instances(features, np.arange(0, n_passages + 1, 10))
+    bags.passages = [
+        [" ".join(vocabulary[row]) for row in document] for document in words.reshape(-1, 10, 20)
+    ]
+
+    model = cm.AutoTagger(verbose=0)
+    with ignoring_tag_warnings():
+        model.fit(bags[:30], labels[:30, :2])
+    start = time.process_time()
+    model.fit(bags, labels)
+    seconds = time.process_time() - start
+    return f"{type(model.model_).__name__}, {seconds:.0f} CPU-s, peak {peak_gigabytes():.2f} GB with the data"
+
+
 def landmarks(n_bags: int) -> str:
     seconds = timed_fit(cm.CMIML(n_landmarks=1000), *tagged_bags(n_bags, 15, 10))
     return f"{seconds:.1f} s, peak {peak_gigabytes():.2f} GB"
@@ -133,6 +163,8 @@ CASES = {
     "tagger-corel-shape": tagger_against_cmiml,
     "tagger-20000-bags": partial(tagger, 20_000),
     "tagger-200000-bags": partial(tagger, 200_000),
+    "25000-passages": partial(passages, 25_000),
+    "100000-passages": partial(passages, 100_000),
     "start-up": partial(start_up, 100),
     "start-up-large": partial(start_up, 1000),
 }

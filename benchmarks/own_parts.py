@@ -17,7 +17,7 @@ from cmiml_numba.evaluation.report.summaries import plain_axes
 from cmiml_numba.evaluation.trials import Trial
 from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS
 from cmiml_numba.models.tagger.estimator import PARTS
-from cmiml_numba.models.vsc.cccp import LOSSES
+from cmiml_numba.models.vsc.margin import LOSSES
 from cmiml_numba.pages.page import Section, png_of
 from cmiml_numba.photos.collection import MarkedPhotos
 

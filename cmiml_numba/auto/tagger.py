@@ -14,18 +14,18 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from cmiml_numba.auto.choice import ChoiceSettings, choose_and_fit
+from cmiml_numba.auto.choice import choose_and_fit
 from cmiml_numba.data.collection import Collection, groups_of
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.labels import is_frame
 from cmiml_numba.data.near_duplicates import merged_groups
 from cmiml_numba.data.partitions import Partitions
-from cmiml_numba.data.tag_table import with_evidence
 from cmiml_numba.data.validation import check_positive
 from cmiml_numba.linear.folds import check_groups
 from cmiml_numba.media.chain import Chain, can, takes
 from cmiml_numba.media.medium import Medium, Parts
 from cmiml_numba.media.reading import medium_of
+from cmiml_numba.models.answers import with_evidence
 from cmiml_numba.models.audit.audited import Audited
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.base import either, score_table
@@ -40,10 +40,11 @@ _FILE_TO_READ = re.compile(r"(\S*|[^.\n]*[/\\][^.\n]*)\.(txt|md|h5|hdf5|npy|pt)"
 
 
 class AutoTagger(Audited):
-    """Tag photos, documents, slides or bags, locate each tag, and find the wrong ones, with nothing to set.
+    """Choose this unless you need one particular method: it takes photos, documents, slides or bags.
 
-    It picks the encoder for the kind of data, and the model from how well the training tags are predicted
-    when they are held out. One line on stderr says what it picked.
+    It tags them, locates each tag and finds the wrong ones, with nothing to set. It picks the encoder for the
+    kind of data, and the model from how well the training tags are predicted when they are held out. For
+    documents, the model that it picks also learns from their words. One line on stderr says what it picked.
 
     Parameters
     ----------
@@ -77,6 +78,18 @@ class AutoTagger(Audited):
     >>> model = cm.AutoTagger().fit(items)
     >>> list(model.locate([[[5.1], [5.0]]]))
     [FoundInstances(0, 2 instances, tags=['high'])]
+
+    See Also
+    --------
+    PhotoTagger : What it picks for photos.
+    TagFinder : What it picks when a tag lies on a small part of an item.
+    Tagger : What it picks when the tags cover most of each item.
+
+    References
+    ----------
+    Zhou, Zhang, Huang and Li, "Multi-Instance Multi-Label Learning", Artificial Intelligence, 2012.
+    Weinberger et al., "Feature Hashing for Large Scale Multitask Learning", ICML, 2009.
+    Elkan and Noto, "Learning Classifiers from Only Positive and Unlabeled Data", KDD, 2008.
     """
 
     model_: Any
@@ -132,7 +145,8 @@ class AutoTagger(Audited):
             collection's own. Near-identical photos or documents form a group too.
         evidence : DataFrame, optional
             Answers about single passages or patches: ``bag_id``, ``position`` from 0, ``label``, and
-            ``present`` as yes or no. A yes gives its item the tag, and a no takes none away.
+            ``present`` as yes or no. A yes gives its item the tag, and a no takes none away. A yes to
+            a class such as "normal" says only that the instance has no other class.
         client : distributed.Client, optional
             A Dask cluster on which photos are indexed, or a model of bags is fitted.
 
@@ -175,7 +189,8 @@ class AutoTagger(Audited):
                 bags, Y = Partitions._spread(client, Dataset(getattr(bags, "bags", bags), Y)), None
             if model is None:
                 training = checked_training(bags, Y, groups, **fit_params)
-                model, reason = choose_and_fit(training, self._choice_settings())
+                budget = check_positive("memory_budget", self.memory_budget)
+                model, reason = choose_and_fit(training, budget, self.random_state, self.n_jobs)
             else:
                 reason = ""
                 model.fit(bags, Y, **fit_params, **({} if groups is None else {"groups": groups}))
@@ -343,10 +358,6 @@ class AutoTagger(Audited):
             if given is None:
                 set_live(part, device=self.device)
         return parts
-
-    def _choice_settings(self) -> ChoiceSettings:
-        budget = check_positive("memory_budget", self.memory_budget)
-        return ChoiceSettings(budget, self.random_state, self.n_jobs)
 
     def _chain(self) -> Chain:
         check_is_fitted(self)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import compress
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -27,9 +27,6 @@ from cmiml_numba.data.names import label_order, match_names, row_order
 from cmiml_numba.runtime.messages import listed
 
 _NOTES = ("classes", "branches", "withheld", "new", "ignored", "descriptions")
-_ANSWERS = dict.fromkeys(["yes", "true", "1", "1.0"], True) | dict.fromkeys(
-    ["no", "false", "0", "0.0"], False
-)
 # One item's answers about its instances: by tag and then by position, yes or no.
 Evidence = Mapping[str, Mapping[int, bool]]
 
@@ -285,43 +282,6 @@ def as_tag_table(Y: Any, n_items: int | None = None, n_labels: int | None = None
     are_classes = values is not None or (len(names) > 1 and is_one_each)
     classes = [names] if are_classes else []
     return TagTable(cells, names, row_ids(Y), classes=classes, is_signed=is_signed(Y), class_values=values)
-
-
-def with_evidence(table: TagTable, frame: Any, ids: Sequence[Any] | None = None) -> TagTable:
-    """With the answers of ``fit(..., evidence=frame)``, and the tags that they imply.
-
-    The items go by their ``ids``, or else by the table's, or else by their positions.
-    """
-    if frame is None:
-        return table
-    columns = ["bag_id", "position", "label", "present"]
-    if not (isinstance(frame, pd.DataFrame) and set(columns) <= set(frame)):
-        raise ValueError(f"evidence must be a DataFrame with the columns {listed(columns)}")
-    rows = {str(own): row for row, own in enumerate(ids or table.bag_ids or range(len(table)))}
-    tags = match_names(list(map(str, frame["label"])), table.label_names)
-    evidence = [
-        {name: dict(own) for name, own in item.items()} for item in table.evidence or [{}] * len(table)
-    ]
-    implied = np.full(table.cells.shape, np.nan)
-    for tag, (index, bag_id, position, label, word) in zip(tags, frame[columns].itertuples(), strict=True):
-        row, present = rows.get(str(bag_id)), _ANSWERS.get(str(word).strip().lower())
-        place = f"row {index!r} of the evidence"
-        if row is None:
-            raise ValueError(
-                f"{place}: there is no item {bag_id!r}; the ids are like {listed(list(rows)[:2])}"
-            )
-        if tag is None:
-            raise ValueError(f"{place}: there is no tag {label!r}; the tags are {listed(table.label_names)}")
-        if present is None or not (isinstance(position, Real) and position % 1 == 0 and float(position) >= 0):
-            raise ValueError(f"{place}: position must be a whole number from 0, and present yes or no")
-        if (
-            evidence[row].setdefault(table.label_names[tag], {}).setdefault(int(float(position)), present)
-            != present
-        ):
-            raise ValueError(f"{place}: an earlier answer about that instance says the opposite")
-        if present:
-            implied[row, tag] = 1
-    return replace(table.corrected(implied) if (implied == 1).any() else table, evidence=evidence)
 
 
 def show_answers(probabilities: np.ndarray, evidence: Evidence, label_names: Sequence[str]) -> None:

@@ -11,17 +11,17 @@ from cmiml_numba.linear.left_out import rows_by_size
 
 
 @dataclass(frozen=True)
-class Sharing:
-    """How a bag is shared out among its tags. A model keeps these, since they shape its answers."""
+class Assignment:
+    """How a bag's instances are assigned to its tags. A model keeps these, since they shape its answers."""
 
-    share: float
+    share: float  # the fraction of an even split that each trusted tag should get
     cohesion: float
     doubt_tags: bool
     # The prior odds of "none" against a tag. At 1 it would take every unclear instance, since all bags allow
     # it.
     none_odds: float = 0.2
     share_beside_none: float = 0.875  # multiplies ``share`` where "none" is allowed
-    most_boost: float = 1e3  # the odds by which a tag may be favoured; past them it gets less than its share
+    most_boost: float = 1e3  # the odds by which a tag may be favoured; past them it gets less than ``share``
     n_boosting_rounds: int = 15
     n_smoothing_rounds: int = 3  # of cohesion, for the final probabilities
     neighbour_narrowing: float = 2.0  # cohesion's γ over the regression's
@@ -43,21 +43,21 @@ def fit_sharpness(scores: np.ndarray, targets: np.ndarray, bounds: tuple[float, 
 class Cohesion:
     """How far each region's probabilities add to the scores of its bag's other regions.
 
-    That is exp(-γ |x - x'|²), with each row divided by 1 plus its sum, times ``sharing.cohesion``.
+    That is exp(-γ |x - x'|²), with each row divided by 1 plus its sum, times ``assignment.cohesion``.
     """
 
-    def __init__(self, bags: Bags, gamma: float, sharing: Sharing, dtype: Any = np.float64) -> None:
+    def __init__(self, bags: Bags, gamma: float, assignment: Assignment, dtype: Any = np.float64) -> None:
         """``gamma`` is the regression's, which is narrowed here."""
         self.batches = []
         for rows in rows_by_size(bags.offsets):
-            if 1 < rows.shape[1] <= sharing.largest_smoothed_bag:
+            if 1 < rows.shape[1] <= assignment.largest_smoothed_bag:
                 points = bags.instances[rows] - bags.instances[rows[:, :1]].astype(np.float64)
                 norms = (points**2).sum(axis=2)
                 squared = norms[:, :, None] + norms[:, None, :] - 2 * points @ points.transpose(0, 2, 1)
                 # The bound keeps out subnormal numbers, which are slow.
-                kernel = np.exp(-np.clip(sharing.neighbour_narrowing * gamma * squared, 0, 40))
+                kernel = np.exp(-np.clip(assignment.neighbour_narrowing * gamma * squared, 0, 40))
                 kernel *= 1 - np.eye(rows.shape[1])
-                kernel *= sharing.cohesion / (1 + kernel.sum(axis=2, keepdims=True))
+                kernel *= assignment.cohesion / (1 + kernel.sum(axis=2, keepdims=True))
                 self.batches.append((rows, kernel.astype(dtype, copy=False)))
 
     def added(self, scores: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
@@ -75,7 +75,7 @@ def least_regions(bags: Bags, trust: np.ndarray, share: float) -> np.ndarray:
 
 
 def assign(
-    bags: Bags, logits: np.ndarray, trust: np.ndarray, least: np.ndarray, sharing: Sharing
+    bags: Bags, logits: np.ndarray, trust: np.ndarray, least: np.ndarray, assignment: Assignment
 ) -> np.ndarray:
     """(K, L) probabilities ∝ trust · exp(logits) · boost, where ``trust`` (n_bags, L) is 0 for other tags.
 
@@ -90,27 +90,33 @@ def assign(
     weights = logits[region, label] + np.log(trust.ravel()[allowed])[cell]
     weights = np.exp(weights - np.maximum.reduceat(weights, starts)[region])
     boost, owed = np.ones(len(allowed)), least.ravel()[allowed]
-    for _ in range(sharing.n_boosting_rounds):
-        shares = weights * boost[cell]
-        shares /= np.add.reduceat(shares, starts)[region]
+    for _ in range(assignment.n_boosting_rounds):
+        responsibilities = weights * boost[cell]
+        responsibilities /= np.add.reduceat(responsibilities, starts)[region]
         boost = np.clip(
-            boost * owed / (np.bincount(cell, shares, len(allowed)) + 1e-30), 1, sharing.most_boost
+            boost * owed / (np.bincount(cell, responsibilities, len(allowed)) + 1e-30),
+            1,
+            assignment.most_boost,
         )
     probabilities = np.zeros_like(logits)
-    probabilities[region, label] = shares
+    probabilities[region, label] = responsibilities
     return probabilities
 
 
-def share_out(
-    bags: Bags, logits: np.ndarray, trust: np.ndarray, tagged: np.ndarray, sharing: Sharing
+def assign_to_tags(
+    bags: Bags, logits: np.ndarray, trust: np.ndarray, tagged: np.ndarray, assignment: Assignment
 ) -> np.ndarray:
-    """:func:`assign`, with a least share for each trusted tag of the bags that are ``tagged`` (n_bags, 1).
+    """:func:`assign`, with some regions owed to each trusted tag of the bags that are ``tagged`` (n_bags, 1).
 
     If ``logits`` has one column more than ``trust`` (n_bags, L), that last column is "none".
     """
     if logits.shape[1] == trust.shape[1]:
-        return assign(bags, logits, trust, least_regions(bags, trust, sharing.share) * tagged, sharing)
+        return assign(bags, logits, trust, least_regions(bags, trust, assignment.share) * tagged, assignment)
     # Split the bag evenly among its tags and "none", but guarantee "none" no regions.
-    least = least_regions(bags, np.c_[trust, np.ones(len(bags))], sharing.share * sharing.share_beside_none)
+    least = least_regions(
+        bags, np.c_[trust, np.ones(len(bags))], assignment.share * assignment.share_beside_none
+    )
     least[:, -1] = 0
-    return assign(bags, logits, np.c_[trust, np.full(len(bags), sharing.none_odds)], least * tagged, sharing)
+    return assign(
+        bags, logits, np.c_[trust, np.full(len(bags), assignment.none_odds)], least * tagged, assignment
+    )

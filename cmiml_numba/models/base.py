@@ -1,4 +1,4 @@
-"""What the estimators share.
+"""What the estimators have in common.
 
 A subclass declares its fitted fields, among them ``predictor_``, and writes ``_learn``, which validates the
 parameters, calls the solver and returns those fields. The public methods here do the rest.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -179,7 +179,7 @@ class BagClassifier(TagClassifier):
         -------
         self
         """
-        return self._fit(self._training(bags, either(Y, y), groups))
+        return self._fit(Training.checked(bags, either(Y, y), groups))
 
     def decision_function(self, bags: Any) -> np.ndarray:
         """Score each tag for each bag.
@@ -187,15 +187,15 @@ class BagClassifier(TagClassifier):
         Parameters
         ----------
         bags : Dataset, Bags, a list of 2-D arrays or a 3-D array
-            Bags with the training features.
+            Bags with the training features; or ``Partitions``, if ``fit`` takes those.
 
         Returns
         -------
         (n_bags, n_labels) array
-            Positive means present. The class's description says what else a score means. For a column of
-            two classes it is (n_bags,), and positive for the second.
+            Positive means present. The estimator's description says what else a score means. A class's log
+            odds are against its best rival. For two classes it is (n_bags,), and positive for the second.
         """
-        return self._as_asked(self._bag_scores(self._new_bags(bags)))
+        return self._as_asked(self._decisions(bags))
 
     def predict(self, bags: Any) -> np.ndarray:
         """Say which tags each bag has.
@@ -203,7 +203,7 @@ class BagClassifier(TagClassifier):
         Parameters
         ----------
         bags : Dataset, Bags, a list of 2-D arrays or a 3-D array
-            Bags with the training features.
+            Bags with the training features; or ``Partitions``, if ``fit`` takes those.
 
         Returns
         -------
@@ -219,7 +219,7 @@ class BagClassifier(TagClassifier):
         Parameters
         ----------
         bags : Dataset, Bags, a list of 2-D arrays or a 3-D array
-            Bags with the training features.
+            Bags with the training features; or ``Partitions``, if ``fit`` takes those.
         Y : (n_bags, n_labels) array or DataFrame
             Their true tags. A frame's columns are matched by name.
         y : as ``Y``, optional
@@ -236,9 +236,6 @@ class BagClassifier(TagClassifier):
         check_file_rows(bags, Y)
         return self._average_precision(bags, Y, sample_weight)
 
-    def _training(self, bags: Any, Y: Any, groups: Any) -> Training:
-        return Training.checked(bags, Y, groups)
-
     def _fit(self, training: Training, **arguments: Any) -> Self:
         complete = training.complete()
         digests = bag_digests(complete.bags)
@@ -254,13 +251,17 @@ class BagClassifier(TagClassifier):
         return self._replace_fit({**self._input_fields(training), **fields})
 
     def _input_fields(self, training: Training) -> dict[str, Any]:
-        shared = self._label_fields(training.label_names, training.is_signed, training.class_values)
-        shared["n_features_in_"] = training.bags.n_features
+        fields = self._label_fields(training.label_names, training.is_signed, training.class_values)
+        fields["n_features_in_"] = training.bags.n_features
         names = training.bags.feature_names
         # Partitions number the features that have no names.
         if names and (isinstance(training.bags, Bags) or not are_numbered(names)):
-            shared["feature_names_in_"] = names
-        return shared
+            fields["feature_names_in_"] = names
+        return fields
+
+    def _decisions(self, bags: Any) -> np.ndarray:
+        """(n_bags, n_labels) from bags in any form that the estimator takes."""
+        return self._bag_scores(self._new_bags(bags))
 
     def _bag_scores(self, bags: Bags) -> np.ndarray:
         return self._predictor().bag_scores(bags, self.n_jobs)
@@ -300,15 +301,14 @@ class InstanceClassifier(BagClassifier):
         Parameters
         ----------
         bags : Dataset, Bags, a list of 2-D arrays or a 3-D array
-            Bags with the training features.
+            Bags with the training features; or ``Partitions``, if ``fit`` takes those.
 
         Returns
         -------
         (n_instances, n_labels) array
             Higher is likelier. The rows are the instances, bag after bag.
         """
-        bags = self._new_bags(bags)
-        return self._predictor().instance_scores(bags, self.n_jobs)
+        return self._by_instance(lambda checked, _: self._instance_scores(checked), bags)
 
     def fit_predict(self, bags: Any, Y: Any = None, **fit_params: Any) -> np.ndarray:
         """Fit, and label the training instances.
@@ -335,7 +335,7 @@ class InstanceClassifier(BagClassifier):
         Parameters
         ----------
         bags : Dataset, Bags, a list of 2-D arrays or a 3-D array
-            Bags with the training features.
+            Bags with the training features; or ``Partitions``, if ``fit`` takes those.
         Y : (n_bags, n_labels) array or DataFrame, optional
             Their tags. The instances of a tagged bag get one of its tags; the others may get any.
 
@@ -344,9 +344,16 @@ class InstanceClassifier(BagClassifier):
         (n_instances,) array
             A label index for each instance, bag after bag; -1 where the model can answer "none" and does.
         """
+        return self._by_instance(self._label_instances, bags, Y)
+
+    def _by_instance(self, function: Callable[..., np.ndarray], bags: Any, Y: Any = None) -> np.ndarray:
+        """``function`` of the checked bags and their given tags."""
         check_file_rows(bags, Y)
         bags = self._new_bags(bags)
-        return self._label_instances(bags, self._given_tags(Y, len(bags)))
+        return function(bags, self._given_tags(Y, len(bags)))
+
+    def _instance_scores(self, bags: Bags) -> np.ndarray:
+        return self._predictor().instance_scores(bags, self.n_jobs)
 
     def _fit(self, training: Training, **arguments: Any) -> Self:
         super()._fit(training, **arguments)

@@ -3,21 +3,25 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.scaling import SCALINGS, Scaling
 from cmiml_numba.data.validation import check_choice, check_positive, is_auto
 from cmiml_numba.kernels.bag_kernel import bag_kernels
 from cmiml_numba.kernels.graphs import mean_distances
+from cmiml_numba.kernels.pooled_points import pooled_landmarks
 from cmiml_numba.linear.spectrum import Spectrum
 from cmiml_numba.runtime.threads import blas_threads
 
+MEMORY_BUDGET = 4e9  # bytes
 WIDTH = 3.0
-EPSILON_SHARE = 0.75
+EPSILON_FRACTION = 0.75
 # The scaling is chosen on at most this many bags and instances, so that its cost is bounded.
 _SAMPLE_BAGS, _SAMPLE_INSTANCES, _FEWEST_SAMPLE_BAGS = 400, 4000, 50
 _INSTANCES_A_FEATURE, _MOST_TRIED_WHITENED = 10, 256
 _TRIAL_RIDGES = (0.01, 0.1, 1.0)
+_POOL_A_LANDMARK = 10  # points among which its neighbours are sought
 
 
 def positive_or_auto(name: str, value: Any) -> float | None:
@@ -38,10 +42,22 @@ def unit_variance_factor(bags: Bags) -> float:
     return float(np.sqrt(default_gamma(bags, width=2.0)))
 
 
-def default_epsilon(bags: Bags, share: float = EPSILON_SHARE, n_jobs: int | None = None) -> float:
-    """``share`` of the typical distance within a bag."""
+def default_epsilon(bags: Bags, fraction: float = EPSILON_FRACTION, n_jobs: int | None = None) -> float:
+    """A ``fraction`` of the typical distance within a bag."""
     means = mean_distances(bags, n_jobs)[bags.sizes > 1]
-    return share * float(means.mean()) if len(means) else 0.0
+    return fraction * float(means.mean()) if len(means) else 0.0
+
+
+def draw_landmarks(
+    points: np.ndarray, groups: np.ndarray, n_landmarks: int, shareable: bool, random_state: Any
+) -> np.ndarray:
+    """Some of the ``points`` at random. If ``shareable``, each is pooled with points of other ``groups``."""
+    shuffled = check_random_state(random_state).permutation(len(points))
+    drawn = shuffled[:n_landmarks]
+    if not shareable:
+        return points[drawn]
+    pool = shuffled[: _POOL_A_LANDMARK * len(drawn)]
+    return pooled_landmarks(points[pool], groups[pool], np.arange(len(drawn)), n_landmarks)
 
 
 def candidate_scalings(bags: Bags) -> list[str]:

@@ -1,4 +1,4 @@
-"""Ranking items by words, by examples, or by both. Search and new tags share this.
+"""Ranking items by words, by examples, or by both. It serves search and new tags.
 
 With z(·) standardised over the items, an item's point x, and the examples' points e,
 
@@ -17,7 +17,7 @@ from cmiml_numba.kernels.distances import unit
 
 WORD_WEIGHT, _SHARPNESS = 2.0, 2.0
 _MOST_EXAMPLES = 200
-# Words that put the examples above this share of the items are trusted in full, and at chance not at all.
+# Words that put the examples above this fraction of the items are trusted in full, and at chance not at all.
 _TRUSTED_RANK = 0.9
 
 
@@ -77,7 +77,7 @@ def example_scores(points: np.ndarray, examples: np.ndarray) -> np.ndarray:
 
 
 def trust_of(mean_rank: Any) -> Any:
-    """From the mean share of the items that the words rank below an example."""
+    """From the mean fraction of the items that the words rank below an example."""
     return np.clip((mean_rank - 0.5) / (_TRUSTED_RANK - 0.5), 0, 1)
 
 

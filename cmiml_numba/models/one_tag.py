@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 
 class OneTag(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
-    """Give a model of one tag the shapes of a binary classifier, for scikit-learn's tools that need them.
+    """Choose this to use a model of one tag with scikit-learn's tools that need a binary classifier.
 
     Our models answer with one column a tag. ``neg_log_loss``, ``TunedThresholdClassifierCV`` and
     ``CalibratedClassifierCV`` expect one column a class, and predictions in the coding of ``y``.
@@ -32,6 +32,16 @@ class OneTag(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     >>> model = cm.OneTag(cm.CMIML()).fit(bags, ["normal", "tumour"] * 8)
     >>> model.predict([[[5.1], [5.0]]]).tolist()
     ['tumour']
+
+    See Also
+    --------
+    TagFinder : Takes one tag, or one column of classes, without this wrapper.
+
+    References
+    ----------
+    Dietterich, Lathrop and Lozano-Pérez, "Solving the Multiple Instance Problem with Axis-Parallel
+    Rectangles", Artificial Intelligence, 1997.
+    Pedregosa et al., "Scikit-learn: Machine Learning in Python", JMLR, 2011.
     """
 
     # With metadata routing, ask for the groups as our other models do.

@@ -17,6 +17,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,11 +28,11 @@ from sklearn.utils import check_random_state
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import Block, Blocks
 from cmiml_numba.data.scaling import Scaling
-from cmiml_numba.data.tag_table import show_answers
 from cmiml_numba.kernels.landmarks import LandmarkFeatures
 from cmiml_numba.kernels.pooled_points import pooled_landmarks
 from cmiml_numba.linear.folds import dealt_folds
 from cmiml_numba.linear.logistic import calibrated_logits, fit_calibration, given_one
+from cmiml_numba.models.answers import answer_table
 from cmiml_numba.models.defaults import default_gamma
 from cmiml_numba.models.tag_table.learned import Learned
 from cmiml_numba.models.training import Training
@@ -44,181 +45,230 @@ class Recipe(NamedTuple):
     variance: float  # of the Nyström features; that of the words is 1
     n_fits: int
     n_steps: int  # of each fit
-    kept: float  # the first stage's part in an instance's probability, before any answer
+    first_stage_weight: float  # in an instance's probability, before any answer
 
 
-WITH_WORDS, WITHOUT_WORDS = Recipe(300, 0.15, 3, 15, 0.2), Recipe(1000, 3.0, 1, 40, 0.6)
-_RIDGE, _N_FOLDS, _TAGS_AT_ONCE = 0.4, 3, 16
-# A tag's answers weigh as much as this part of the instances, but each one within these bounds.
-_ANSWERS_PART, _ANSWER_WEIGHTS = 0.2, (2, 15)
-_HALVING_ANSWERS = 200  # So many answers about a tag halve the first stage's part.
-_GIVEN_LOG_ODDS = 5.0  # what it says for a tag that it was given
+WITH_WORDS = Recipe(n_landmarks=300, variance=0.15, n_fits=3, n_steps=15, first_stage_weight=0.2)
+WITHOUT_WORDS = Recipe(n_landmarks=1000, variance=3.0, n_fits=1, n_steps=40, first_stage_weight=0.6)
+_RIDGE = 0.4
+_N_FOLDS = 3
+_TAGS_AT_ONCE = 16
 _MOST_ROWS = 30_000  # Without words, a fit takes a sample of about so many instances.
-_WIDTH, _POOL_A_LANDMARK = 1.5, 5
+_WIDTH = 1.5  # the kernel's γ times the mean squared distance
+_POOL_A_LANDMARK = 5  # instances among which its neighbours are sought
 _PLACES = np.linspace(0, 1, 5)  # from a document's start to its end
+_WORD_SHRINKAGE = 3  # After the first fit, the mean s_j is 1 over this.
+# A tag's answers together weigh as much as this fraction of the instances, but each within these bounds.
+_ANSWERS_FRACTION, _ANSWER_WEIGHT_BOUNDS = 0.2, (2, 15)
+_HALVING_ANSWERS = 200  # So many answers about a tag halve the first stage's weight.
+_GIVEN_LOG_ODDS = 5.0  # are added to a bag's, for a tag that it was given
+# These keep the solver's steps short where the loss is nearly flat.
+_LEAST_CURVATURE, _LARGEST_LOGIT_STEP = 0.002, 3
+_TINY = 1e-12  # keeps a divisor from 0
 
 
 @dataclass(frozen=True, eq=False)
 class Refinement:
+    """The fitted second stage."""
+
     tags: np.ndarray  # (n_tags,) the positions of those that it has learned; the others stay as they are
     scaling: Scaling
     landmarks: LandmarkFeatures
     words: Words | None
-    weights: np.ndarray  # (n_landmarks + n_places + 1, n_tags)
+    weights: np.ndarray  # (n_landmarks + n_places + 1, n_tags) on the kernel, the places and a constant
     word_weights: np.ndarray  # (n_buckets, n_tags)
     mix: np.ndarray  # (2,) the two stages' weights in a bag's log odds
     biases: np.ndarray  # (n_tags,)
-    kept: np.ndarray  # (n_tags,) see ``Recipe``
+    first_stage_weights: np.ndarray  # (n_tags,) in an instance's probability
 
     def suits(self, bags: Bags) -> bool:
-        if self.words is not None and bags.passages is None:
-            warnings.warn("these bags come without their text, so its words cannot count", stacklevel=1)
-        return self.words is None or bags.passages is not None
+        """Whether the bags have all that it needs. It warns if they do not."""
+        lacks_text = self.words is not None and bags.passages is None
+        if lacks_text:
+            message = "the model learned from words, but these bags come without their text: it will do worse"
+            warnings.warn(message, stacklevel=1)
+        return not lacks_text
 
     def instance_logits(self, bags: Bags) -> np.ndarray:
         """(n_instances, n_tags) z."""
         logits = _dense_logits(self.scaling, self.landmarks, bags, self.words, self.weights)
         if self.words is not None:
-            words, grams = self.words.matrix(bags.passages or [])
-            logits += words @ (grams @ self.word_weights)
+            logits += self.words.matrix(bags.passages or []).times(self.word_weights)
         return logits
 
-    def bag_logits(self, first: np.ndarray, logits: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        """(n_bags, n_labels) from the ``first`` stage's, and the instances' ``logits``."""
-        mixed = first.copy()
-        mixed[:, self.tags] = calibrated_logits(
-            _sources(first[:, self.tags], logits, offsets), self.mix, self.biases
-        )
+    def bag_logits(self, first_stage: np.ndarray, logits: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """(n_bags, n_labels) from the ``first_stage``'s, and the instances' ``logits``."""
+        sources = _both_stages(first_stage[:, self.tags], logits, offsets)
+        mixed = first_stage.copy()
+        mixed[:, self.tags] = calibrated_logits(sources, self.mix, self.biases)
         return mixed
 
     def revise(
-        self, first: np.ndarray, logits: np.ndarray, bags: Bags, odds: np.ndarray, tags: np.ndarray
+        self,
+        probabilities: np.ndarray,
+        logits: np.ndarray,
+        bags: Bags,
+        bag_logits: np.ndarray,
+        tags: np.ndarray,
     ) -> None:
-        """Change the ``first`` stage's (n_instances, n_labels) probabilities. ``odds`` are the bags'."""
+        """Mix this stage's into the first stage's ``probabilities`` (n_instances, n_labels), in place.
+
+        A bag that has any ``tags`` (n_bags, n_labels) lacks its other known ones.
+        """
         is_given = (tags == 1).any(axis=1, keepdims=True) & ~np.isnan(tags)
-        presence = np.where(is_given, (tags == 1) * expit(odds + _GIVEN_LOG_ODDS), expit(odds))
-        own = presence[:, self.tags][bags.bag_index] * given_one(logits, bags.offsets)
-        first[:, self.tags] = self.kept * first[:, self.tags] + (1 - self.kept) * own
+        presence = np.where(is_given, (tags == 1) * expit(bag_logits + _GIVEN_LOG_ODDS), expit(bag_logits))
+        second_stage = presence[:, self.tags][bags.bag_index] * given_one(logits, bags.offsets)
+        weights = self.first_stage_weights
+        probabilities[:, self.tags] = weights * probabilities[:, self.tags] + (1 - weights) * second_stage
 
 
 def refined(learned: Learned, training: Training, reads_words: bool = False) -> Learned:
     """A locator's fit with the second stage, if that has anything to learn from."""
     bags, model = training.bags, learned.model
-    words = Words.of(bags.passages) if reads_words else None
+    words = Words.of(bags.passages, training.groups) if reads_words else None
     if not (words or training.evidence):
         return learned
-    first = model._locator().instance_probabilities_
-    answers = np.full(first.shape, np.nan, np.float32)
-    for own, of_bag in zip(np.split(answers, bags.offsets[1:-1]), training.evidence, strict=False):
-        show_answers(own, of_bag, training.label_names)
+    probabilities = model._locator().instance_probabilities_
+    answers = answer_table(training)
     n_answers = np.count_nonzero(~np.isnan(answers), axis=0)
-    tags = np.flatnonzero((n_answers > 0) | bool(words))
+    tags = np.arange(len(n_answers)) if words else np.flatnonzero(n_answers)
     if not len(tags):
         return learned
 
-    recipe = WITH_WORDS if words else WITHOUT_WORDS
-    rng = np.random.default_rng(check_random_state(model.random_state).randint(2**31 - 1))
+    chances = np.ones(len(answers)) if words else _sampling_chances(probabilities, answers)
     with blas_threads(model.n_jobs):
-        problem = _Problem(training, model, words, recipe, _chances(first, answers, bool(words)), rng)
-        turns = np.array_split(tags, -(-len(tags) // _TAGS_AT_ONCE))
-        fits = [problem.fit(first[:, own], answers[:, own], training.marks[:, own]) for own in turns]
+        problem = _Problem(training, model, words, chances)
+        fits = [
+            problem.fit(probabilities[:, chunk], answers[:, chunk], training.marks[:, chunk])
+            for chunk in np.array_split(tags, ceil(len(tags) / _TAGS_AT_ONCE))
+        ]
     weights, word_weights, logits = (np.hstack(parts) for parts in zip(*fits, strict=True))
-    sources = _sources(learned.held_out[:, tags], logits, bags.offsets)
+    sources = _both_stages(learned.held_out[:, tags], logits, bags.offsets)
     mix, biases = fit_calibration(sources, training.marks[:, tags])
-    kept = recipe.kept / (1 + n_answers[tags] / _HALVING_ANSWERS)
-    model.refinement_ = stage = Refinement(
-        tags, problem.scaling, problem.landmarks, words, weights, word_weights, mix, biases, kept
+    first_stage_weights = problem.recipe.first_stage_weight / (1 + n_answers[tags] / _HALVING_ANSWERS)
+    stage = Refinement(
+        tags,
+        problem.scaling,
+        problem.landmarks,
+        words,
+        weights,
+        word_weights,
+        mix,
+        biases,
+        first_stage_weights,
     )
-    held_out = stage.bag_logits(learned.held_out, logits, bags.offsets)
-    stage.revise(first, logits, bags, held_out, training.marks)
-    first_stage = (
-        None if learned.first_stage is None else stage.bag_logits(learned.first_stage, logits, bags.offsets)
-    )
-    evidence = None if learned.evidence is None else np.dstack([held_out, learned.located])
-    return learned._replace(held_out=held_out, evidence=evidence, first_stage=first_stage)
+    model.refinement_ = stage
+
+    # The results on the training bags follow, from held-out scores alone.
+    learned = learned._replace(held_out=stage.bag_logits(learned.held_out, logits, bags.offsets))
+    stage.revise(probabilities, logits, bags, learned.held_out, training.marks)
+    if learned.first_stage is not None:
+        learned = learned._replace(first_stage=stage.bag_logits(learned.first_stage, logits, bags.offsets))
+    if learned.evidence is not None:
+        learned = learned._replace(evidence=np.dstack([learned.held_out, learned.located]))
+    return learned
 
 
-def _chances(first: np.ndarray, answers: np.ndarray, takes_all: bool) -> np.ndarray:
-    """(n_instances,) of being in the sample, a third of which is answered, a third likely and a third any."""
-    if takes_all or len(first) <= _MOST_ROWS:
-        return np.ones(len(first))
-    kinds = (~np.isnan(answers)).any(axis=1), first.max(axis=1), np.ones(len(first))
-    return np.minimum(sum(own / max(own.sum(), 1) for own in kinds) * _MOST_ROWS / 3, 1)
+def _sampling_chances(probabilities: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    """(n_instances,) of being in the sample. A third of it is answered, a third likely, and a third any."""
+    evenly = np.ones(len(answers))
+    if len(answers) <= _MOST_ROWS:
+        return evenly
+    is_answered = (~np.isnan(answers)).any(axis=1)
+    preferences = [is_answered, probabilities.max(axis=1), evenly]
+    total = sum(preference / max(preference.sum(), 1) for preference in preferences)
+    return np.minimum(total * _MOST_ROWS / len(preferences), 1)
 
 
 class _Problem:
-    """The features and folds that all the tags share."""
+    """The sample of instances, its features and the folds, which serve all the tags.
 
-    def __init__(
-        self,
-        training: Training,
-        model: Any,
-        words: Words | None,
-        recipe: Recipe,
-        chances: np.ndarray,
-        rng: np.random.Generator,
-    ) -> None:
+    A tag is fitted once without each fold, and once on all the bags. Those fits are the *columns* of one
+    array, in the order (fit, tag).
+    """
+
+    def __init__(self, training: Training, model: Any, words: Words | None, chances: np.ndarray) -> None:
+        rng = np.random.default_rng(check_random_state(model.random_state).randint(2**31 - 1))
         self.bags = bags = training.bags
-        self.recipe = recipe
+        self.recipe = WITH_WORDS if words else WITHOUT_WORDS
         self.rows = np.flatnonzero(rng.random(len(chances)) < chances)
-        self.counts = (1 / chances[self.rows] / np.mean(1 / chances[self.rows]))[:, None]
+        self.bag_of_row = bags.bag_index[self.rows]
+        # A row that was unlikely to be drawn stands for many.
+        stands_for = 1 / chances[self.rows]
+        self.row_weights = (stands_for / stands_for.mean())[:, None]
         self.folds = dealt_folds(rng.permutation(len(bags)), training.groups, _N_FOLDS)
-        self.owners = bags.bag_index[self.rows]
-        self.scaling, landmarks = _draw_landmarks(
-            training, model, rng.permutation(self.rows), recipe.n_landmarks
-        )
-        self.landmarks = replace(landmarks, whitening=None)
+        shuffled = rng.permutation(self.rows)
+        self.scaling, nystrom = _draw_landmarks(training, model, shuffled, self.recipe.n_landmarks)
+        # The model's weights will be on the kernel itself, so it need not keep the whitening.
+        self.landmarks = replace(nystrom, whitening=None)
+        self.whitening: Any = nystrom.whitening
 
-        def nystrom(block: Block) -> np.ndarray:
-            rows = self.rows[slice(*np.searchsorted(self.rows, [block.rows.start, block.rows.stop]))]
-            instances = self.scaling.apply(block.bags).instances[rows - block.rows.start]
-            return landmarks.transform(instances, n_jobs=model.n_jobs).astype(np.float32)
+        def sampled_features(block: Block) -> np.ndarray:
+            start, stop = np.searchsorted(self.rows, [block.rows.start, block.rows.stop])
+            instances = self.scaling.apply(block.bags).instances[self.rows[start:stop] - block.rows.start]
+            return nystrom.transform(instances, n_jobs=model.n_jobs).astype(np.float32)
 
-        features = Blocks(bags).stack(nystrom)
+        features = Blocks(bags).stack(sampled_features)
         self.centre = features.mean(axis=0)
         features -= self.centre
-        self.factor = (recipe.variance / max(features.var(axis=0).sum(), 1e-6)) ** 0.5
-        self.whitening: Any = landmarks.whitening
-        self.dense = np.hstack([self.factor * features, _places(bags, words)[self.rows]], dtype=np.float32)
-        nothing = sparse.csr_array((len(self.rows), 0), dtype=np.float32)
-        self.text = words.matrix(bags.passages) if words else WordMatrix(nothing, nothing[:0])
+        self.factor = (self.recipe.variance / max(features.var(axis=0).sum(), 1e-6)) ** 0.5
+        places = _place_features(bags, words)[self.rows]
+        self.dense = np.hstack([self.factor * features, places], dtype=np.float32)
+        no_words = sparse.csr_array((len(self.rows), 0), dtype=np.float32)
+        self.text = words.matrix(bags.passages) if words else WordMatrix(no_words, no_words[:0])
 
-    def fit(self, first: np.ndarray, answers: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Some tags' ``weights`` and ``word_weights``, and every instance's held-out z."""
+    def fit(
+        self, probabilities: np.ndarray, answers: np.ndarray, marks: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """Some tags' ``weights`` and ``word_weights``, and (n_instances, n_tags) their held-out z.
+
+        The first stage's ``probabilities`` and the ``answers`` have a row for each instance, and the bags'
+        tags ``marks`` one for each bag. NaN is no answer, or an unknown tag.
+        """
         n_tags = marks.shape[1]
-        answers, is_answered = answers[self.rows], ~np.isnan(answers[self.rows])
-        each = np.clip(
-            _ANSWERS_PART * len(answers) / np.maximum(is_answered.sum(axis=0), 1), *_ANSWER_WEIGHTS
-        )
-        counts = np.where(is_answered, each, self.counts * ~np.isnan(marks)[self.owners])
-        # A tag has a column without each fold, and a last one with them all.
-        counts = np.hstack([counts * (self.folds[self.owners, None] != fold) for fold in range(_N_FOLDS + 1)])
-        guesses, scales = np.tile(first[self.rows], _N_FOLDS + 1), np.float32(1)
-        answers, is_given = (np.tile(own, _N_FOLDS + 1) for own in (answers, (marks == 1)[self.owners]))
+        last_fit = np.s_[:, -n_tags:]
+        counts = self._counts(answers[self.rows], marks[self.bag_of_row])
+        guesses = np.tile(probabilities[self.rows], _N_FOLDS + 1)
+        answers = np.tile(answers[self.rows], _N_FOLDS + 1)
+        in_tagged_bag = np.tile(marks[self.bag_of_row] == 1, _N_FOLDS + 1)
+        scales = np.float32(1)
         for _ in range(self.recipe.n_fits):
             if self.recipe is WITH_WORDS:
-                guesses /= np.maximum.reduceat(guesses + 1e-12, self.bags.offsets[:-1])[self.owners]
-            targets = np.where(np.isnan(answers), guesses * is_given, answers)
-            weights, word_weights, scores = fit_logistic(
+                guesses /= np.maximum.reduceat(guesses + _TINY, self.bags.offsets[:-1])[self.bag_of_row]
+            targets = np.where(np.isnan(answers), guesses * in_tagged_bag, answers)
+            weights, word_weights, logits = fit_logistic(
                 self.dense, self.text, scales, targets, counts, self.recipe.n_steps
             )
-            logits = _of_folds(scores, self.folds[self.owners])
-            # A fold's column takes its own scores, since the others' would tell it the fold's tags.
-            guesses = expit(np.hstack([scores[:, :-n_tags], logits]))
-            scales = abs(word_weights) * len(word_weights) / (3 * abs(word_weights).sum(axis=0) + 1e-12)
+            held_out = _held_out(logits, self.folds[self.bag_of_row])
+            # A fit without a fold follows its own scores, since the others' would tell it that fold's tags.
+            guesses = expit(logits)
+            guesses[last_fit] = expit(held_out)
+            sizes = abs(word_weights)
+            scales = sizes * len(sizes) / (_WORD_SHRINKAGE * sizes.sum(axis=0) + _TINY)
+        weights = self._on_the_kernel(weights)
 
-        # From weights on the Nyström features to weights on the kernel.
-        on_features, others = np.vsplit(weights, [len(self.centre)])
-        others[-1] -= self.factor * self.centre @ on_features
-        weights = np.vstack([self.factor * self.whitening @ on_features, others])
+        def held_out_of(block: Block, folds: np.ndarray) -> np.ndarray:
+            logits = _dense_logits(self.scaling, self.landmarks, block.bags, None, weights)
+            return _held_out(logits, np.repeat(folds, block.sizes))
 
-        def held_out(block: Block, folds: np.ndarray) -> np.ndarray:
-            scores = _dense_logits(self.scaling, self.landmarks, block.bags, None, weights)
-            return _of_folds(scores, np.repeat(folds, block.sizes))
+        if len(self.rows) < len(probabilities):
+            held_out = Blocks(self.bags).by_instance(held_out_of, self.folds)
+        return weights[last_fit], word_weights[last_fit], held_out.astype(np.float64)
 
-        if len(self.rows) < len(first):
-            logits = Blocks(self.bags).by_instance(held_out, self.folds)
-        return weights[:, -n_tags:], word_weights[:, -n_tags:], logits.astype(np.float64)
+    def _counts(self, answers: np.ndarray, marks: np.ndarray) -> np.ndarray:
+        """c (n_rows, n_columns), from the rows' ``answers`` and their bags' ``marks`` (n_rows, n_tags)."""
+        is_answered = ~np.isnan(answers)
+        answer_weights = _ANSWERS_FRACTION * len(answers) / np.maximum(is_answered.sum(axis=0), 1)
+        answer_weights = answer_weights.clip(*_ANSWER_WEIGHT_BOUNDS)
+        counts = np.where(is_answered, answer_weights, self.row_weights * ~np.isnan(marks))
+        fold_of_row = self.folds[self.bag_of_row, None]
+        return np.hstack([counts * (fold_of_row != fold) for fold in range(_N_FOLDS)] + [counts])
+
+    def _on_the_kernel(self, weights: np.ndarray) -> np.ndarray:
+        """Weights that give the same z from the kernel as these do from the centred Nyström features."""
+        on_features, on_places = np.vsplit(weights, [len(self.centre)])
+        on_places[-1] -= self.factor * self.centre @ on_features
+        return np.vstack([self.factor * self.whitening @ on_features, on_places])
 
 
 def fit_logistic(
@@ -226,71 +276,88 @@ def fit_logistic(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The weights of ``dense``, whose last feature is 1, and of the ``text``; and z. All have a column a fit.
 
-    It takes conjugate gradient steps on α (n_rows, n_fits), where w = s Xᵀα, so that each costs one product
-    with X and one with Xᵀ.
+    It takes conjugate gradient steps on α (n_rows, n_fits), where w = s Xᵀα and so z = X s Xᵀα. Each step
+    costs one product with X and one with Xᵀ.
     """
     targets, counts = targets.astype(np.float32), counts.astype(np.float32)
 
     def word_weights(alphas: np.ndarray) -> np.ndarray:
         return scales * (text.grams.T @ (text.words.T @ alphas))
 
-    base_rates = logit(((counts * targets).sum(axis=0) + 0.5) / (counts.sum(axis=0) + 1))
-    logits = np.zeros_like(targets) + base_rates
-    alphas, direction, change, last_descent = (np.zeros_like(targets) for _ in range(4))
-    last_norm = np.float32(1)
+    def inner(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return (left * right).sum(axis=0)
+
+    base_logits = logit((inner(counts, targets) + 0.5) / (counts.sum(axis=0) + 1))
+    logits = np.zeros_like(targets) + base_logits
+    # The descent and the direction are changes of α. Their images are the changes of z that follow.
+    alphas, direction, direction_image, last_descent = (np.zeros_like(targets) for _ in range(4))
+    last_norm: Any = np.float32(1)
     for _ in range(n_steps):
         probabilities = expit(logits)
         descent = counts * (targets - probabilities) - _RIDGE * alphas
-        of_logits = dense @ (dense.T @ descent) + text.words @ (text.grams @ word_weights(descent))
+        descent_image = dense @ (dense.T @ descent) + text.times(word_weights(descent))
+
         # Polak and Ribière's rule.
-        momentum = np.maximum(((descent - last_descent) * of_logits).sum(axis=0) / last_norm, 0)
-        last_descent, last_norm = descent, abs((descent * of_logits).sum(axis=0)) + 1e-12
+        momentum = np.maximum(inner(descent - last_descent, descent_image) / last_norm, 0)
         direction = descent + momentum * direction
-        change = of_logits + momentum * change
+        direction_image = descent_image + momentum * direction_image
+        last_descent = descent
+        last_norm = abs(inner(descent, descent_image)) + _TINY
+
         # Newton's step along the direction, but short of where the curvature would be quite another.
-        curvatures = counts * (probabilities * (1 - probabilities) + 0.002) * change + _RIDGE * direction
-        step = (descent * change).sum(axis=0) / (abs((curvatures * change).sum(axis=0)) + 1e-12)
-        step /= np.maximum(abs(step * change).max(axis=0) / 3, 1)
+        curvatures = counts * (probabilities * (1 - probabilities) + _LEAST_CURVATURE)
+        second_derivative = inner(curvatures * direction_image + _RIDGE * direction, direction_image)
+        step = inner(descent, direction_image) / (abs(second_derivative) + _TINY)
+        step /= np.maximum(abs(step * direction_image).max(axis=0) / _LARGEST_LOGIT_STEP, 1)
         alphas += step * direction
-        logits += step * change
+        logits += step * direction_image
     weights = dense.T @ alphas
-    weights[-1] += base_rates
+    weights[-1] += base_logits
     return weights, word_weights(alphas), logits
 
 
 def _draw_landmarks(
-    training: Training, model: Any, rows: np.ndarray, count: int
+    training: Training, model: Any, shuffled: np.ndarray, count: int
 ) -> tuple[Scaling, LandmarkFeatures]:
-    """From the first of these shuffled ``rows``, scaled as in the first stage."""
-    rows, order = np.unique(rows[: _POOL_A_LANDMARK * count], return_index=True)
+    """From the first of these ``shuffled`` instances, scaled as in the first stage."""
+    rows, ranks = np.unique(shuffled[: _POOL_A_LANDMARK * count], return_index=True)
     pool = Bags([Blocks(training.bags).instances_at(rows)])
     scaling = Scaling.of(model._locator()._scaling(), pool)
-    pool, chosen = scaling.apply(pool), order.argsort()[:count]
-    owners = training.group_codes[training.bags.bag_index[rows]]
-    points = (
-        pooled_landmarks(pool.instances, owners, chosen, count) if model.shareable else pool.instances[chosen]
-    )
+    pool = scaling.apply(pool)
+    chosen = ranks.argsort()[:count]
+    points = pool.instances[chosen]
+    if model.shareable:
+        groups = training.group_codes[training.bags.bag_index[rows]]
+        points = pooled_landmarks(pool.instances, groups, chosen, count)
     return scaling, LandmarkFeatures.of(points, default_gamma(pool, _WIDTH), count, n_jobs=model.n_jobs)
 
 
-def _places(bags: Bags, words: Words | None) -> np.ndarray:
-    """For each instance a 1; before that, how near a passage is to each of some places in its document."""
-    places = (np.arange(bags.offsets[-1]) + 0.5 - bags.offsets[bags.bag_index]) / bags.sizes[bags.bag_index]
-    nearness = np.exp(-(((places[:, None] - _PLACES) / _PLACES[1]) ** 2)) if words else places[:, None][:, :0]
-    return np.c_[(nearness - nearness.sum(axis=1, keepdims=True) / len(_PLACES)) / 2, np.ones(len(places))]
+def _place_features(bags: Bags, words: Words | None) -> np.ndarray:
+    """(n_instances, n_places + 1) how near a passage is to each of ``_PLACES``, and a 1; or just the 1."""
+    ones = np.ones((bags.offsets[-1], 1))
+    if words is None:
+        return ones
+    positions = np.arange(len(ones)) - bags.offsets[bags.bag_index]
+    places = (positions + 0.5) / bags.sizes[bags.bag_index]
+    spacing = _PLACES[1]
+    nearness = np.exp(-(((places[:, None] - _PLACES) / spacing) ** 2))
+    return np.c_[(nearness - nearness.mean(axis=1, keepdims=True)) / 2, ones]
 
 
 def _dense_logits(
     scaling: Scaling, landmarks: LandmarkFeatures, bags: Bags, words: Words | None, weights: np.ndarray
 ) -> np.ndarray:
+    """z without the words' term."""
     on_kernel, on_places = np.vsplit(weights, [len(landmarks.landmarks)])
-    return landmarks.transform(scaling.apply(bags).instances, on_kernel) + _places(bags, words) @ on_places
+    from_kernel = landmarks.transform(scaling.apply(bags).instances, on_kernel)
+    return from_kernel + _place_features(bags, words) @ on_places
 
 
-def _of_folds(scores: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """(n_rows, n_tags) each row's scores from the columns that did not see its fold."""
-    return scores.reshape(len(scores), _N_FOLDS + 1, -1)[np.arange(len(scores)), folds]
+def _held_out(logits: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """(n_rows, n_tags) each row's ``logits`` (n_rows, n_columns) from the fit that did not see its fold."""
+    return logits.reshape(len(logits), _N_FOLDS + 1, -1)[np.arange(len(logits)), folds]
 
 
-def _sources(first: np.ndarray, logits: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    return np.dstack([first, np.logaddexp.reduceat(logits, offsets[:-1])])
+def _both_stages(first_stage: np.ndarray, logits: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """(n_bags, n_tags, 2) the ``first_stage``'s log odds, and log Σ exp z over each bag."""
+    return np.dstack([first_stage, np.logaddexp.reduceat(logits, offsets[:-1])])

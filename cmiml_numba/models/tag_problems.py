@@ -9,10 +9,10 @@ from scipy.stats import rankdata
 
 from cmiml_numba.runtime.messages import item_noun, listed
 
-# A tag on this share of the bags can be located only if the few without it can be told from the rest.
+# A tag on this fraction of the bags can be located only if the few without it can be told from the rest.
 NEARLY_ALL = 0.8
 _TELLING_Z = 2.5
-# Two tags on at least so many bags, which share this much of them, look like two names for one thing.
+# Two tags on at least so many bags, with this fraction in common, look like two names for one thing.
 _FEWEST_TWIN_BAGS, _TWIN_OVERLAP = 3, 0.97
 
 

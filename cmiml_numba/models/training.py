@@ -11,7 +11,7 @@ import numpy as np
 from cmiml_numba.data.collection import check_file_rows, groups_of, tags_of
 from cmiml_numba.data.keyword_tree import only_paths
 from cmiml_numba.data.labels import bag_ids_of_frame, decoded_marks
-from cmiml_numba.data.tag_table import Evidence, Source, TagTable, with_evidence
+from cmiml_numba.data.tag_table import Evidence, Source, TagTable
 from cmiml_numba.data.validation import check_bags
 from cmiml_numba.linear.folds import check_groups
 from cmiml_numba.runtime.messages import item_noun
@@ -47,25 +47,23 @@ class Training(NamedTuple):
     evidence: Sequence[Evidence] = ()  # each bag's answers about its instances
 
     @classmethod
-    def checked(
-        cls,
-        items: Any,
-        Y: Any,
-        groups: Any = None,
-        verified: Any = None,
-        original: Any = None,
-        evidence: Any = None,
-    ) -> Training:
+    def checked(cls, items: Any, Y: Any, groups: Any = None) -> Training:
         """From what a user gave to the ``fit`` of an estimator of bags."""
         bags = check_bags(items)
-        tags = with_evidence(tags_of(items, Y, verified, original), evidence, getattr(items, "bag_ids", None))
+        tags = tags_of(items, Y)
         check_file_rows(bags, tags)
-        for row, own in enumerate(tags.evidence):
-            size = bags.offsets[row + 1] - bags.offsets[row]
-            if (last := max(map(max, own.values()), default=0)) >= size:
-                name = f"{item_noun()} {tags.bag_ids[row] if tags.bag_ids else row!r}"
-                raise ValueError(f"the evidence names position {last} of {name}, whose last is {size - 1}")
         return cls.of(bags, tags, groups_of(items, groups))
+
+    @classmethod
+    def of_partitions(
+        cls, bags: Any, Y: Any, groups: Any = None, verified: Any = None, original: Any = None
+    ) -> Training:
+        """As :meth:`checked`, for bags on a cluster."""
+        if Y is not None or not bags.label_names:
+            raise ValueError("partitions must carry their own labels, and take no Y")
+        labels, their_groups = bags._tags()
+        tags = tags_of(bags, labels, verified, original)
+        return cls.of(bags, tags, their_groups if groups is None else groups)
 
     @classmethod
     def of(cls, bags: Any, tags: TagTable, groups: Any, dtype: type = np.int64) -> Training:
@@ -89,7 +87,7 @@ class Training(NamedTuple):
             class_values=tags.class_values,
             known=~is_unknown if is_unknown.any() else None,
             paths=only_paths(tags.label_names, tags.branches),
-            classes=[[position[name] for name in own] for own in tags.classes],
+            classes=[[position[name] for name in names] for names in tags.classes],
             seeds=seeds,
             evidence=tags.evidence if any(tags.evidence) else (),
             withheld={position[name]: why for name, why in tags.withheld.items() if name in position},

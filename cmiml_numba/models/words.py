@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer
 
@@ -19,8 +20,9 @@ from cmiml_numba.data.bags import offsets_of
 
 # Anything but white space and ASCII's punctuation. ``\w`` would cut words at the vowel signs of some scripts.
 _WORD = re.compile(r"[^\s!-/:-@\[-`{-~]+")
-_N_BUCKETS, _MOST_KEPT = 1 << 20, 100_000
-# An n-gram of fewer documents teaches little, and its weight could betray one of them.
+_N_BUCKETS = 1 << 20
+_MOST_KEPT = 100_000  # n-grams, the commonest first
+# An n-gram of fewer documents, or of fewer groups, teaches little, and keeping it could betray one of them.
 _FEWEST_DOCUMENTS = 3
 _ROWS_AT_ONCE = 2048
 
@@ -45,6 +47,10 @@ class WordMatrix(NamedTuple):
             sparse.csr_array(entries, (len(rows), len(numbers))), sparse.csr_array(hasher.transform(numbers))
         )
 
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        """(n_passages, n) the matrix times ``weights`` (n_buckets, n)."""
+        return self.words @ (self.grams @ weights)
+
     def pieces(self) -> Iterator[Any]:
         """The matrix itself, some rows at a time."""
         for start in range(0, self.words.shape[0], _ROWS_AT_ONCE):
@@ -57,10 +63,13 @@ class Words:
     rarities: np.ndarray  # (n_buckets,) their inverse document frequencies
 
     @classmethod
-    def of(cls, documents: Sequence[Sequence[str]]) -> Words:
-        counts = np.zeros(_N_BUCKETS, np.int64)
-        for piece in WordMatrix.of([" ".join(passages) for passages in documents]).pieces():
-            counts += np.bincount(piece.indices, minlength=_N_BUCKETS)
+    def of(cls, documents: Sequence[Sequence[str]], groups: np.ndarray | None = None) -> Words:
+        texts = [" ".join(passages) for passages in documents]
+        counts = _n_texts_by_bucket(texts)
+        if groups is not None:
+            # A name that runs through one patient's documents is still one patient's.
+            by_group = pd.Series(texts).groupby(groups).agg(" ".join).tolist()
+            counts[_n_texts_by_bucket(by_group) < min(_FEWEST_DOCUMENTS, len(by_group))] = 0
         commonest = np.sort(np.argsort(-counts, kind="stable")[:_MOST_KEPT])
         buckets = commonest[counts[commonest] >= _FEWEST_DOCUMENTS].astype(np.int32)
         return cls(buckets, (1 + np.log(len(documents) / counts[buckets])).astype(np.float32))
@@ -73,3 +82,10 @@ class Words:
             [np.sqrt(piece.power(2).sum(axis=1)) for piece in WordMatrix(words, grams).pieces()]
         )
         return WordMatrix(words.multiply(1 / np.maximum(lengths, 1)[:, None]).tocsr(), grams)
+
+
+def _n_texts_by_bucket(texts: Sequence[str]) -> np.ndarray:
+    counts = np.zeros(_N_BUCKETS, np.int64)
+    for piece in WordMatrix.of(texts).pieces():
+        counts += np.bincount(piece.indices, minlength=_N_BUCKETS)
+    return counts

@@ -10,9 +10,14 @@ from cmiml_numba.pages.page import Section
 TAG_NOTES = {
     "kind": "A thing is kept apart from its surroundings, and a backdrop takes only what no thing does. "
     "--things and --backdrops overrule a tag's kind. An unlocated tag is on no photo or on nearly all.",
-    "account": "A shared tag shares out its {noun}s with their other tags. An own or overlapping tag is "
-    "found on its own. A tag that is everywhere is on too many {noun}s to be located.",
     "share": "Share is how much of a {noun} with the tag it is estimated to cover.",
+}
+# Plain words for the column ``account``.
+_LOCATED = {
+    "shared": "with the other tags",
+    "own": "on its own",
+    "overlapping": "on its own, within another tag",
+    "everywhere": "no, as nearly all have it",
 }
 
 
@@ -32,7 +37,8 @@ def region_section(data: Dataset, predicted: np.ndarray, counts: np.ndarray, plu
 def tag_section(description: pd.DataFrame, noun: str) -> Section:
     """A model's ``describe_tags()``."""
     notes = [note.format(noun=noun) for column, note in TAG_NOTES.items() if column in description]
-    table = description.reset_index().rename(columns={"n_bags": f"n_{noun}s"})
+    table = description.reset_index().replace({"account": _LOCATED})
+    table = table.rename(columns={"n_bags": f"n_{noun}s", "account": "located"})
     return Section("How each tag was understood", notes, table.round(2))
 
 

@@ -11,7 +11,7 @@ from skimage.measure import points_in_poly
 
 from cmiml_numba.data.names import match_names
 from cmiml_numba.data.tag_table import TagTable
-from cmiml_numba.models.tag_table.rules import named_backgrounds
+from cmiml_numba.models.answers import meaning_of_yes
 from cmiml_numba.runtime.messages import listed
 from cmiml_numba.slides.heat_maps import patch_side
 from cmiml_numba.tables.decisions import Decision
@@ -78,11 +78,7 @@ def _meaning(name: str, tags: TagTable) -> dict[str, bool]:
     for spellings in (names, [own.rpartition("=")[2] for own in names]):
         tag, denied = match_names([name, re.sub("(?i)^not ", "", name)], spellings)
         if tag is not None:
-            # A slide with a tumour has normal tissue too, so that says only what its patches are not.
-            for classes in (own for own in tags.classes if names[tag] in own):
-                if named_backgrounds(classes, [range(len(classes))])[classes.index(names[tag])]:
-                    return {other: False for other in classes if other != names[tag]}
-            return {names[tag]: True}
+            return meaning_of_yes(names[tag], tags)
         if denied is not None:
             return {names[denied]: False}
     raise ValueError(

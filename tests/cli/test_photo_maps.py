@@ -155,7 +155,7 @@ def test_align_describes_the_tags_of_a_region_model():
         cmiml("align photos --tags tags.csv --features histograms --segmentation grid --gallery 1 --out out")
         == 0
     )
-    assert ">account</th>" in Path("out/report.html").read_text("utf-8")
+    assert ">located</th>" in Path("out/report.html").read_text("utf-8")
 
 
 def test_evaluate_gives_every_method_the_same_splits(batches):

@@ -1,5 +1,6 @@
 """The second stage: the words of passages, and answers about single instances."""
 
+import io
 import pickle
 from pathlib import Path
 
@@ -13,8 +14,9 @@ from sklearn.metrics import average_precision_score
 from sklearn.preprocessing import normalize
 
 import cmiml_numba as cm
-from cmiml_numba.data.tag_table import joined, with_evidence
+from cmiml_numba.data.tag_table import joined
 from cmiml_numba.models import refining
+from cmiml_numba.models.answers import with_evidence
 from cmiml_numba.models.words import Words
 from examples.make_reviews import PLAIN, make_reviews
 
@@ -38,7 +40,7 @@ def test_the_word_matrix_is_tf_idf():
     words = Words.of(documents)
     found = words.matrix([*documents, ["?!"]])
     hasher = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 5), alternate_sign=False, norm=None)
-    texts = [" ".join(set(text.lower().strip(".").split())) for own in documents for text in own]
+    texts = [" ".join(set(text.lower().strip(".").split())) for passages in documents for text in passages]
     counts = hasher.transform(texts)[:, words.buckets].toarray()
     n_documents = np.count_nonzero(counts[::2] + counts[1::2], axis=0)
     expected = normalize(counts * (1 + np.log(len(documents) / n_documents)))
@@ -79,7 +81,7 @@ def test_answers_stick_and_teach(kind, tmp_path):
     assert (model.predict_instances(bags, Y).reshape(40, 6)[:30:2, :2] == [0, -1]).all()
     new, truth = confounded(1)[0], np.arange(240) % 12 == 0
     before, after = (
-        average_precision_score(truth, own.predict_instance_proba(new)) for own in (plain, model)
+        average_precision_score(truth, fitted.predict_instance_proba(new)) for fitted in (plain, model)
     )
     assert before < 0.8 and after > 0.9
 
@@ -94,7 +96,7 @@ def test_a_large_set_is_sampled(monkeypatch):
 
 def test_a_yes_gives_the_tag_and_a_no_takes_none():
     bags, Y = confounded(0, 20)
-    Y = Y.astype(float).rename(index="b{}".format).mask(lambda own: own.index.to_numpy()[:, None] == "b5")
+    Y = Y.astype(float).rename(index="b{}".format).mask(lambda tags: tags.index.to_numpy()[:, None] == "b5")
     evidence = frame(
         ("b1", 2, "TAG", "yes"), ("b5", 1, "tag", "no"), *(("b0", k, "tag", 0) for k in range(6))
     )
@@ -159,7 +161,7 @@ def test_words_find_what_the_encoder_cannot():
     has_tag = np.arange(90) % 2
     bags = cm.Bags(rng.normal(size=(90, 5, 3)))
     bags.passages = [
-        rng.permutation([*rng.choice(PLAIN, 4), ["Fine.", "Too late."][own]]).tolist() for own in has_tag
+        rng.permutation([*rng.choice(PLAIN, 4), ["Fine.", "Too late."][tag]]).tolist() for tag in has_tag
     ]
     model = cm.AutoTagger().fit(bags[:60], has_tag[:60])
     truth = np.concatenate(bags.passages[60:]) == "Too late."
@@ -167,3 +169,64 @@ def test_words_find_what_the_encoder_cannot():
     assert (model.predict(bags[60:])[:, 0] == has_tag[60:]).all()
     with pytest.warns(UserWarning, match="without their text"):
         assert model.score(list(bags[60:]), has_tag[60:]) < 0.9
+
+
+@pytest.mark.parametrize("kind", [cm.TagFinder, cm.Tagger, cm.AutoTagger])
+def test_a_yes_sticks_to_its_item_too(kind):
+    bags, Y = confounded(0)
+    model = kind().fit(bags, Y, evidence=frame((1, 3, "tag", "yes"), (3, 3, "tag", "no")))
+    assert model.predict(bags)[:4, 0].tolist() == [1, 1, 1, 0]
+    if kind is cm.AutoTagger:
+        assert [found.tags for found in model.locate(bags[[1, 3]])] == [["tag"], []]
+
+
+def test_normal_tissue_in_a_tumour_s_slide_leaves_its_class_alone():
+    bags = np.random.default_rng(0).normal(size=(45, 6, 4))
+    bags[1::3, 0, 0] += 6
+    bags[2::3, 0, 1] += 6
+    classes = ["normal", "adeno", "squamous"] * 15
+    evidence = frame((1, 2, "normal", "yes"), (4, 2, "normal", "yes"), (4, 0, "adeno", "yes"))
+    model = cm.TagFinder().fit(bags, classes, evidence=evidence)
+    assert model.describe_tags()["n_bags"].tolist() == [15, 15, 15]
+    assert model.describe_tags().loc["normal", "note"] == "a class, and the background"
+    found = model.predict_instance_proba(bags).reshape(45, 6, 3)
+    assert not found[[1, 4], 2].any() and found[4, 0, 0] == 1
+
+
+def test_copies_of_a_bag_keep_each_other_s_answers():
+    bags, Y = confounded(0, 20)
+    bags[3] = bags[1]
+    model = cm.TagFinder().fit(bags, Y, evidence=frame((1, 2, "tag", 1), (3, 4, "tag", 1)))
+    assert model.predict_instance_proba(bags[1:2])[[2, 4], 0].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("dtype", [None, str, {"bag_id": float, "position": float}])
+def test_a_frame_from_a_csv_file_finds_its_items(dtype):
+    read = pd.read_csv(io.StringIO("bag_id,position,label,present\n007,1,x,TRUE\n010,0,y,no\n"), dtype=dtype)
+    table = with_evidence(cm.TagTable(np.zeros((3, 2)), ["x", "y"], ["010", "007", "a"]), read)
+    assert table.evidence == [{"y": {0: False}}, {"x": {1: True}}, {}]
+
+
+@pytest.mark.parametrize(("ids", "named"), [(["a", "a"], "a"), (["07", "007"], 7)])
+def test_an_id_that_fits_several_items_is_refused(ids, named):
+    with pytest.raises(ValueError, match="several items have the id"):
+        with_evidence(cm.TagTable(np.eye(2), ["x", "y"], ids), frame((named, 0, "x", 1)))
+
+
+def test_a_name_in_one_patient_s_documents_is_not_kept():
+    bags = cm.Bags(np.random.default_rng(0).normal(size=(24, 2, 3)))
+    bags.passages = [[PLAIN[row % 3], "Zbyszek" if row < 4 else "Fine."] for row in range(24)]
+
+    def n_kept(groups):
+        model = cm.AutoTagger().fit(bags, np.arange(24) % 2, groups=groups)
+        return model.model_.refinement_.words.matrix([["Zbyszek"]]).grams.nnz
+
+    assert n_kept(None) > 0
+    assert n_kept(np.arange(24) // 4) == 0
+
+
+def test_a_model_file_holds_no_answered_item_s_id(tmp_path):
+    bags, Y = confounded(0, 20)
+    model = cm.AutoTagger().fit(bags, Y.rename(index="ward{}".format), evidence=frame(("ward1", 2, "tag", 1)))
+    cm.save_model(model, tmp_path / "model")
+    assert b"ward" not in (tmp_path / "model").read_bytes()

@@ -7,13 +7,13 @@ from scipy.special import expit
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.validation import check_count, check_fraction, check_positive
-from cmiml_numba.models.aligner.accounts import EVERYWHERE
 from cmiml_numba.models.aligner.fitting import Location, locate
 from cmiml_numba.models.aligner.locator import Locator
 from cmiml_numba.models.aligner.settings import AlignerSettings
-from cmiml_numba.models.assignment import Sharing
+from cmiml_numba.models.aligner.strategies import EVERYWHERE
+from cmiml_numba.models.assignment import Assignment
 from cmiml_numba.models.audit.findings import Audit
-from cmiml_numba.models.defaults import positive_or_auto
+from cmiml_numba.models.defaults import MEMORY_BUDGET, positive_or_auto
 from cmiml_numba.models.finder.settings import FinderSettings
 from cmiml_numba.models.locating import TagLocator
 from cmiml_numba.models.tag_problems import warn_of_tags
@@ -24,12 +24,12 @@ from cmiml_numba.state.fields import MAY_BE_ABSENT, OF_TRAINING_ITEMS, Alias
 
 
 class TagAligner(TagLocator):
-    """Label every instance from its bag's tags, some of which may be false.
+    """Choose this to label the instances of bags whose tags cover them, and of which some may be false.
 
     Each instance holds a distribution over its bag's tags. A round scores every instance by kernel ridge
     regression on the distributions *of the other bags*, so that no bag can confirm itself; judges from
-    those scores which tags are false; and shares each bag out anew among its trusted tags. Time and memory
-    are linear in the number of instances.
+    those scores which tags are false; and assigns each bag's instances anew to its trusted tags. Time and
+    memory are linear in the number of instances.
 
     The instances of a bag with no tags are labelled freely. A bag's scores are log odds.
 
@@ -39,7 +39,7 @@ class TagAligner(TagLocator):
         Let an instance have none of the tags, with the label -1. For tags that cover only part of a bag.
         Those that cover very little are then found as :class:`TagFinder` finds them.
     share : float
-        The part of an even split of its bag that each trusted tag should keep, from 0 to 1.
+        The fraction of an even split of its bag that each trusted tag should keep, from 0 to 1.
     cohesion : float
         How much similar instances of one bag pull towards one label.
     doubt_tags : bool
@@ -49,7 +49,7 @@ class TagAligner(TagLocator):
     n_landmarks : int
         The kernel is approximated on this many training instances.
     n_rounds : int
-        Rounds of scoring, judging and sharing out.
+        Rounds of scoring, judging and assigning.
     scaling : {"auto", "standard", "hellinger", "unit", "none", "whiten"}
         How instances are scaled, as in :class:`CMIML`.
     memory_budget : float
@@ -82,6 +82,18 @@ class TagAligner(TagLocator):
     >>> model = cm.TagAligner().fit(bags, tags)
     >>> model.predict_instances([[[5.1], [0.1]]]).tolist()
     [1, 0]
+
+    See Also
+    --------
+    Tagger : Builds on this, and tags new bags better.
+    TagFinder : For tags that lie on few of their bags' instances.
+    VSCAligner : The alignment paper's method for the same task.
+
+    References
+    ----------
+    Cour, Sapp and Taskar, "Learning from Partial Labels", JMLR, 2011.
+    Cuturi, "Sinkhorn Distances: Lightspeed Computation of Optimal Transport", NIPS, 2013.
+    Williams and Seeger, "Using the Nyström Method to Speed Up Kernel Machines", NIPS, 2000.
     """
 
     predictor_: Locator
@@ -93,10 +105,10 @@ class TagAligner(TagLocator):
     suspicion_: Annotated[np.ndarray, OF_TRAINING_ITEMS]
     tags_: Annotated[np.ndarray, OF_TRAINING_ITEMS]
     bag_ids_: Annotated[list[str | int] | None, OF_TRAINING_ITEMS]
-    accounts_ = Alias("predictor_.accounts")
+    strategies_ = Alias("predictor_.strategies")
     sharpness_ = Alias("predictor_.aligner.sharpness")
-    careless_ = Alias("predictor_.aligner.judge.careless")
-    false_rate_ = Alias("predictor_.aligner.judge.false_rate")
+    careless_ = Alias("predictor_.aligner.noise.careless")
+    false_rate_ = Alias("predictor_.aligner.noise.false_rate")
 
     def __init__(
         self,
@@ -109,7 +121,7 @@ class TagAligner(TagLocator):
         n_landmarks: int = 1500,
         n_rounds: int = 15,
         scaling: str = "auto",
-        memory_budget: float = 4e9,
+        memory_budget: float = MEMORY_BUDGET,
         shareable: bool = True,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -128,6 +140,22 @@ class TagAligner(TagLocator):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+
+    def fit(  # type: ignore[override]
+        self, bags: Any, Y: Any = None, *, y: Any = None, groups: Any = None, evidence: Any = None
+    ) -> Self:
+        """Learn from bags and their tags. A fit that fails leaves the model as it was.
+
+        Parameters
+        ----------
+        bags, Y, y, groups, evidence : as in :meth:`TagFinder.fit`
+            The training bags, their tags, and any answers about single instances.
+
+        Returns
+        -------
+        self
+        """
+        return super().fit(bags, Y, y=y, groups=groups, evidence=evidence)
 
     def bag_evidence(self, bags: Any) -> np.ndarray:
         """Sum up what each bag's instances say of each tag.
@@ -161,12 +189,7 @@ class TagAligner(TagLocator):
         (n_instances, n_labels) array
             What a row lacks of 1 is the probability of none of the tags.
         """
-
-        def probabilities(block: Bags, tags: np.ndarray, support: np.ndarray | None) -> np.ndarray:
-            first = self.predictor_.instance_probabilities(block, tags, support, self.n_jobs)
-            return self._revised(first, block, tags)
-
-        return self._by_instance(probabilities, bags, Y, support)
+        return self._by_instance(self._instance_probabilities, bags, Y, support)
 
     def predict_instances(self, bags: Any, Y: Any = None, support: Any = None) -> np.ndarray:
         """Label each instance of new bags.
@@ -185,11 +208,7 @@ class TagAligner(TagLocator):
         (n_instances,) array
             The likeliest label index by :meth:`predict_instance_proba`; -1 for none.
         """
-
-        def likeliest(block: Bags, tags: np.ndarray, support: np.ndarray | None) -> np.ndarray:
-            return self._likeliest(self.predict_instance_proba(block, tags, support), block, tags)
-
-        return self._by_instance(likeliest, bags, Y, support)
+        return self._by_instance(self._label_instances, bags, Y, support)
 
     def _bag_scores(self, bags: Bags) -> np.ndarray:
         return self.predictor_.bag_logits(bags, self.bag_evidence(bags), self.n_jobs)
@@ -205,34 +224,30 @@ class TagAligner(TagLocator):
         return Learned(self._fitted_as(training, location), location.logits, None, location.logits)
 
     def _with_table(self, given: Training, rows: np.ndarray, rules: TagRules, audit: Audit) -> Self:
-        self._add_fit({"tags_": audit.tags, "support_": audit.support})
-        self._add_fit({"suspicion_": audit.suspicion * audit.tags})
+        self.tags_ = audit.tags
+        self.support_ = audit.support
+        self.suspicion_ = audit.suspicion * audit.tags
         return super()._with_table(given, rows, rules, audit)
 
     def _settings(self) -> AlignerSettings:
         share = check_fraction("share", self.share)
         n_landmarks = check_count("n_landmarks", self.n_landmarks)
-        finder = FinderSettings(
-            n_landmarks=min(n_landmarks, FinderSettings.n_landmarks),
-            scaling=self.scaling,
-            random_state=self.random_state,
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
-            shareable=bool(self.shareable),
-        )
+        common: dict[str, Any] = {
+            "scaling": self.scaling,
+            "memory_budget": check_positive("memory_budget", self.memory_budget),
+            "shareable": bool(self.shareable),
+            "random_state": self.random_state,
+            "n_jobs": self.n_jobs,
+            "verbose": self.verbose,
+        }
         return AlignerSettings(
-            Sharing(share, check_positive("cohesion", self.cohesion, or_zero=True), bool(self.doubt_tags)),
+            Assignment(share, check_positive("cohesion", self.cohesion, or_zero=True), bool(self.doubt_tags)),
             allow_none=bool(self.allow_none),
             ridge=positive_or_auto("ridge", self.ridge),
             n_landmarks=n_landmarks,
             n_rounds=check_count("n_rounds", self.n_rounds),
-            scaling=self.scaling,
-            random_state=self.random_state,
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
-            shareable=bool(self.shareable),
-            finder=finder if self.allow_none else None,
-            memory_budget=check_positive("memory_budget", self.memory_budget),
+            finder=FinderSettings(n_landmarks=min(n_landmarks, FinderSettings.n_landmarks), **common),
+            **common,
         )
 
     def _fitted_as(self, training: Training, location: Location) -> Self:
@@ -243,7 +258,7 @@ class TagAligner(TagLocator):
             "ridge_": location.ridge,
             "instance_labels_": location.instance_labels,
             "instance_probabilities_": location.probabilities,
-            "shares_": location.shares,
+            "shares_": location.fractions,
             "support_": expit(location.logits),
             "suspicion_": location.suspicion,
             "tags_": training.labels > 0,

@@ -1,4 +1,4 @@
-"""The answers for the tags that share out their bags, joined with those for the other tags."""
+"""The answers for the tags that are located jointly, together with those for the other tags."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -7,80 +7,84 @@ import numpy as np
 from scipy.special import expit
 
 from cmiml_numba.data.bags import Bags
-from cmiml_numba.models.aligner.accounts import EVERYWHERE, OVERLAPPING, OWN, SHARED
 from cmiml_numba.models.aligner.predictor import AlignerPredictor
+from cmiml_numba.models.aligner.strategies import ALONE, EVERYWHERE, JOINT, OVERLAPPING
 from cmiml_numba.models.base import allowed_labels, best_allowed
 from cmiml_numba.models.finder.predictor import FinderPredictor
-from cmiml_numba.state.fields import MAY_BE_ABSENT
+from cmiml_numba.state.fields import MAY_BE_ABSENT, StoredAs
 
 
 @dataclass(frozen=True, eq=False)
 class Locator:
-    aligner: AlignerPredictor  # it was never given the tags that are not shared
-    finder: FinderPredictor | None  # None if no tag is found on its own
-    accounts: list[str]  # for each tag
+    aligner: AlignerPredictor  # it was never given the tags that are not joint
+    finder: FinderPredictor | None  # None if no tag is located on its own
+    strategies: Annotated[list[str], StoredAs("accounts")]  # for each tag
     base_logits: np.ndarray  # (n_labels,) the log odds of a tag that is everywhere
     may_overlap: bool
-    # The finder's part in the probabilities of the shared tags' instances.
+    # The finder's part in the probabilities of the joint tags' instances.
     finder_weight: Annotated[float, MAY_BE_ABSENT] = 0.0
 
-    def having(self, *accounts: str) -> np.ndarray:
-        """(n_labels,) mask of the tags with one of these accounts."""
-        return np.isin(self.accounts, accounts)
+    def having(self, *strategies: str) -> np.ndarray:
+        """(n_labels,) mask of the tags with one of these strategies."""
+        return np.isin(self.strategies, strategies)
 
     def instance_scores(self, bags: Bags, n_jobs: int | None) -> np.ndarray:
         """(n_instances, n_labels) from about 0 to about 1."""
         scores = self.aligner.instance_scores(bags, n_jobs)
         if self.finder is None:
             return scores
-        own = expit(self.finder.calibration.instance_logits(self.finder.instance_scores(bags, n_jobs)))
-        return np.where(self.having(OWN, OVERLAPPING), own, scores)
+        alone = expit(self.finder.calibration.instance_logits(self.finder.instance_scores(bags, n_jobs)))
+        return np.where(self.having(ALONE, OVERLAPPING), alone, scores)
 
     def bag_logits(self, bags: Bags, evidence: np.ndarray, n_jobs: int | None) -> np.ndarray:
         """(n_bags, n_labels) log odds, given the aligner's ``evidence`` on these bags."""
-        own = None if self.finder is None else self.finder.bag_scores(bags, n_jobs)
-        return self.joined_logits(self.aligner.judge.logits(evidence), own)
+        alone = None if self.finder is None else self.finder.bag_scores(bags, n_jobs)
+        return self.joined_logits(self.aligner.noise.logits(evidence), alone)
 
-    def joined_logits(self, shared: np.ndarray, own: np.ndarray | None) -> np.ndarray:
-        """(n_bags, n_labels) each tag's log odds by its account."""
-        logits = np.where(self.having(EVERYWHERE), self.base_logits, shared)
-        return logits if own is None else np.where(self.having(OWN, OVERLAPPING), own, logits)
+    def joined_logits(self, joint: np.ndarray, alone: np.ndarray | None) -> np.ndarray:
+        """(n_bags, n_labels) each tag's log odds by its strategy."""
+        logits = np.where(self.having(EVERYWHERE), self.base_logits, joint)
+        return logits if alone is None else np.where(self.having(ALONE, OVERLAPPING), alone, logits)
 
     def instance_probabilities(
         self, bags: Bags, tags: np.ndarray, support: np.ndarray | None, n_jobs: int | None
     ) -> np.ndarray:
         """(n_instances, n_labels) given 0/1 ``tags``, and each tag's probability if it is known better."""
-        is_shared = self.having(SHARED)
-        of_shared = None if support is None else np.asarray(support) * is_shared
-        shared = self.aligner.instance_probabilities(bags, tags * is_shared, of_shared, n_jobs)
-        own = None if self.finder is None else self.finder.instance_probabilities(bags, tags, support, n_jobs)
-        return self.joined_probabilities(shared, own, bags, tags)
+        is_joint = self.having(JOINT)
+        of_joint = None if support is None else np.asarray(support) * is_joint
+        joint = self.aligner.instance_probabilities(bags, tags * is_joint, of_joint, n_jobs)
+        alone = (
+            None if self.finder is None else self.finder.instance_probabilities(bags, tags, support, n_jobs)
+        )
+        return self.joined_probabilities(joint, alone, bags, tags)
 
     def joined_probabilities(
-        self, shared: np.ndarray, own: np.ndarray | None, bags: Bags, tags: np.ndarray
+        self, joint: np.ndarray, alone: np.ndarray | None, bags: Bags, tags: np.ndarray
     ) -> np.ndarray:
         """(n_instances, n_labels) from the aligner's probabilities and the finder's."""
-        if self.having(SHARED).all():
-            return self._mixed(shared, own)
+        if self.having(JOINT).all():
+            return self._mixed(joint, alone)
         allowed = allowed_labels(bags, tags)
-        shared = shared * (allowed & self.having(SHARED))
+        joint = joint * (allowed & self.having(JOINT))
         if not self.aligner.allows_none:
             # A tag that is everywhere gets only the bags that have no other.
-            fallback = allowed & self.having(EVERYWHERE) & ~shared.any(axis=1, keepdims=True)
-            shared += fallback
-            shared /= np.maximum(shared.sum(axis=1, keepdims=True), 1e-300)
-        if own is None:
-            return shared
-        shared = self._mixed(shared, own)
-        own = own * self.having(OWN, OVERLAPPING)
-        # A tag that is found on its own takes its instances from the shared ones, unless it overlaps them.
-        taken = (own * self.having(OWN)).sum(axis=1, keepdims=True)
-        return shared * np.maximum(1 - taken, 0) + (own if self.may_overlap else own / np.maximum(taken, 1))
+            fallback = allowed & self.having(EVERYWHERE) & ~joint.any(axis=1, keepdims=True)
+            joint += fallback
+            joint /= np.maximum(joint.sum(axis=1, keepdims=True), 1e-300)
+        if alone is None:
+            return joint
+        joint = self._mixed(joint, alone)
+        alone = alone * self.having(ALONE, OVERLAPPING)
+        # A tag that is located on its own takes its instances from the joint ones, unless it overlaps them.
+        taken = (alone * self.having(ALONE)).sum(axis=1, keepdims=True)
+        return joint * np.maximum(1 - taken, 0) + (
+            alone if self.may_overlap else alone / np.maximum(taken, 1)
+        )
 
-    def _mixed(self, shared: np.ndarray, own: np.ndarray | None) -> np.ndarray:
-        if own is None or not self.finder_weight:
-            return shared
-        return (1 - self.finder_weight) * shared + self.finder_weight * own * self.having(SHARED)
+    def _mixed(self, joint: np.ndarray, alone: np.ndarray | None) -> np.ndarray:
+        if alone is None or not self.finder_weight:
+            return joint
+        return (1 - self.finder_weight) * joint + self.finder_weight * alone * self.having(JOINT)
 
     def likeliest(self, probabilities: np.ndarray, bags: Bags, tags: np.ndarray) -> np.ndarray:
         """(n_instances,) each instance's likeliest tag; -1 if that is allowed, and none is likelier."""

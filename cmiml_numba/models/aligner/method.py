@@ -11,7 +11,7 @@ A round has three steps.
 
        τ_bl = y_bl · P(the tag is true | max_i s_il, log Σ_i softmax(β s_i)_l)
 
-3. Share the bag out (assignment.py):
+3. Assign the bag's instances to its tags (assignment.py):
 
        r_il ∝ τ_bl · u_bl · exp(β (s_il + cohesion · Σ_j a_ij r_jl))
 
@@ -32,22 +32,19 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
-from sklearn.utils import check_random_state
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import Block, Blocks
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.kernels.landmarks import LandmarkFeatures
-from cmiml_numba.kernels.pooled_points import pooled_landmarks
 from cmiml_numba.linear.left_out import LeftOutRidge, jittered
-from cmiml_numba.models.aligner.predictor import AlignerPredictor, TagJudge, bag_evidence, won_shares
+from cmiml_numba.models.aligner.predictor import AlignerPredictor, NoiseModel, bag_evidence, won_fractions
 from cmiml_numba.models.aligner.settings import AlignerSettings
-from cmiml_numba.models.assignment import Cohesion, fit_sharpness, share_out
-from cmiml_numba.models.defaults import default_gamma, fit_scaling
+from cmiml_numba.models.assignment import Cohesion, assign_to_tags, fit_sharpness
+from cmiml_numba.models.defaults import default_gamma, draw_landmarks, fit_scaling
 from cmiml_numba.runtime.progress import progress
 
 _ROWS_AT_ONCE = 1024
-_POOL_A_LANDMARK = 10  # instances among which its neighbours are sought
 
 
 class Alignment(NamedTuple):
@@ -56,13 +53,13 @@ class Alignment(NamedTuple):
     predictor: AlignerPredictor
     ridge: float
     evidence: np.ndarray  # (n_bags, n_labels, 3)
-    won: np.ndarray  # (n_bags, n_labels) see :func:`won_shares`
+    won: np.ndarray  # (n_bags, n_labels) see :func:`won_fractions`
     scores: Callable[[Block, Bags], np.ndarray]  # (n_rows, n_labels) of a block, from it and its scaled bags
 
     @property
     def logits(self) -> np.ndarray:
         """(n_bags, n_labels) the log odds that a bag truly has a tag."""
-        return self.predictor.judge.logits(self.evidence)
+        return self.predictor.noise.logits(self.evidence)
 
 
 class Round(NamedTuple):
@@ -76,7 +73,7 @@ class Round(NamedTuple):
 
 
 def align(regression: Regression, labels: np.ndarray, settings: AlignerSettings) -> Alignment:
-    """Share out the bags among their 0/1 ``labels`` (n_bags, n_labels)."""
+    """Assign the bags' instances to their 0/1 ``labels`` (n_bags, n_labels)."""
     scaling, bags, landmarks, left_out = regression
     last = alternate(left_out, bags, labels, landmarks.gamma, settings)
     if settings.allow_none:
@@ -84,12 +81,12 @@ def align(regression: Regression, labels: np.ndarray, settings: AlignerSettings)
     scores = last.scores
     weights = left_out.weights(last.responsibilities, last.ridge)
     evidence = bag_evidence(bags, scores, last.sharpness, labels.shape[1])
-    judge = TagJudge.of(evidence, labels)
+    noise = NoiseModel.of(evidence, labels)
     return Alignment(
-        AlignerPredictor(scaling, landmarks, weights, last.sharpness, judge, settings.sharing),
+        AlignerPredictor(scaling, landmarks, weights, last.sharpness, noise, settings.assignment),
         last.ridge,
         evidence,
-        won_shares(bags, scores, labels.shape[1]),
+        won_fractions(bags, scores, labels.shape[1]),
         lambda block, _: scores[block.rows].astype(np.float64),
     )
 
@@ -101,11 +98,11 @@ def alternate(
     dtype = regression.features.dtype
     is_tagged = labels.sum(axis=1, keepdims=True) > 0
     in_tagged_bag = is_tagged[bags.bag_index, 0]
-    cohesion = Cohesion(bags, gamma, settings.sharing, dtype)
+    cohesion = Cohesion(bags, gamma, settings.assignment, dtype)
     sample = settings.sharpness_rows(np.flatnonzero(in_tagged_bag), labels.shape[1])
     # The instances of one tag in one bag err together, so the ridge grows with their number.
     instances_a_tag = max(np.count_nonzero(in_tagged_bag) / max(labels.sum(), 1), 1.0)
-    # An untagged bag is lent the first tag, only so that there is something to share out.
+    # An untagged bag is lent the first tag, only so that its instances can be assigned.
     lent = ~is_tagged * np.eye(1, labels.shape[1])
 
     trust = labels.astype(np.float64)
@@ -121,12 +118,12 @@ def alternate(
 
         if step in settings.doubting_rounds(labels.size):
             evidence = bag_evidence(bags, scores, sharpness, labels.shape[1])
-            judge = TagJudge.of(evidence, labels)
-            trust = judge.trust(expit(judge.logits(evidence)), labels, settings.sharing) * is_tagged
+            noise = NoiseModel.of(evidence, labels)
+            trust = noise.trust(expit(noise.logits(evidence)), labels, settings.assignment) * is_tagged
 
         logits = cohesion.added(scores, responsibilities)
         logits *= sharpness
-        responsibilities = share_out(bags, logits, trust + lent, is_tagged, settings.sharing)
+        responsibilities = assign_to_tags(bags, logits, trust + lent, is_tagged, settings.assignment)
         responsibilities[~in_tagged_bag] = 0
     return Round(responsibilities, scores, trust, ridge, sharpness)
 
@@ -139,7 +136,7 @@ def _learn_none(
     responsibilities = _first_guess_at_none(regression, bags, last, settings)
     for _ in range(settings.n_none_rounds):
         logits = last.sharpness * regression.scores(responsibilities, last.ridge)
-        responsibilities = share_out(bags, logits, last.trust, is_tagged, settings.sharing)
+        responsibilities = assign_to_tags(bags, logits, last.trust, is_tagged, settings.assignment)
     scores = regression.scores(responsibilities, last.ridge)
     return last._replace(responsibilities=responsibilities, scores=scores)
 
@@ -183,7 +180,10 @@ def prepare_regression(
     """Scale the bags, draw the landmarks, and decompose their kernel."""
     scaling = fit_scaling(settings.scaling, bags, labels, settings.n_jobs, groups)
     scaled = scaling.apply(bags)
-    points = _landmark_points(scaled, settings, groups)
+    owners = bags.bag_index if groups is None else groups[bags.bag_index]
+    points = draw_landmarks(
+        scaled.instances, owners, settings.n_landmarks, settings.shareable, settings.random_state
+    )
     landmarks = LandmarkFeatures.plain(points, default_gamma(scaled, settings.width))
     dtype = np.float64 if len(bags.instances) * len(points) <= settings.most_float64_values else np.float32
     kernel = Blocks(scaled, _ROWS_AT_ONCE).by_instance(
@@ -191,13 +191,3 @@ def prepare_regression(
     )
     penalty = jittered(landmarks.own_kernel(settings.n_jobs))
     return Regression(scaling, scaled, landmarks, LeftOutRidge(kernel, penalty, bags.sizes, groups))
-
-
-def _landmark_points(bags: Bags, settings: AlignerSettings, groups: np.ndarray | None) -> np.ndarray:
-    shuffled = check_random_state(settings.random_state).permutation(len(bags.instances))
-    drawn = shuffled[: settings.n_landmarks]
-    if not settings.shareable:
-        return bags.instances[drawn]
-    pool = shuffled[: _POOL_A_LANDMARK * len(drawn)]
-    owners = bags.bag_index[pool] if groups is None else groups[bags.bag_index[pool]]
-    return pooled_landmarks(bags.instances[pool], owners, np.arange(len(drawn)), settings.n_landmarks)

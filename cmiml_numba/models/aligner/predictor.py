@@ -1,15 +1,14 @@
-"""What is needed to share out new bags among their tags.
+"""What TagAligner needs to label the instances of new bags, and its model of which given tags are false.
 
-Which of the given tags are false.
-
-A tag is truly present with a probability, its support, and is then always given. A share ``careless`` of the
-bags was tagged carelessly: there, each absent tag is given all the same with probability ``rate``. With every
-bag careless, false tags are independent of each other.
+A tag is truly present with a probability, its support, and is then always given. A fraction ``careless`` of
+the bags was tagged carelessly: there, each absent tag is given all the same with probability ``rate``. With
+every bag careless, false tags are independent of each other.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from scipy.special import expit, logit, softmax
@@ -18,12 +17,13 @@ from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.kernels.landmarks import LandmarkFeatures
 from cmiml_numba.linear.logistic import Cells, calibrated_logits, minimise
-from cmiml_numba.models.assignment import Cohesion, Sharing, share_out
+from cmiml_numba.models.assignment import Assignment, Cohesion, assign_to_tags
 from cmiml_numba.runtime.threads import blas_threads
+from cmiml_numba.state.fields import StoredAs
 
 # Use the maximum score and the log count only. The maximum probability is 0 on nearly all negative bags, so
 # the fit would take false tags for the tag's base rate.
-_JUDGED_SOURCES = slice(2)
+_USED_SOURCES = slice(2)
 # A Gaussian prior on the log odds of ``careless`` and ``rate``: its mean, at 0.5 and 0.1, and its precision.
 _PRIOR_MEAN, _PRIOR_PULL = logit([0.5, 0.1]), 1.0
 
@@ -34,12 +34,12 @@ class AlignerPredictor:
     landmarks: LandmarkFeatures
     weights: np.ndarray  # (rank, n_labels), with one more column for "none" where that is allowed
     sharpness: float  # turns scores into logits
-    judge: TagJudge
-    sharing: Sharing
+    noise: Annotated[NoiseModel, StoredAs("judge")]
+    assignment: Annotated[Assignment, StoredAs("sharing")]
 
     @property
     def n_labels(self) -> int:
-        return len(self.judge.biases)
+        return len(self.noise.biases)
 
     @property
     def allows_none(self) -> bool:
@@ -59,23 +59,23 @@ class AlignerPredictor:
         """(n_instances, n_labels) given 0/1 ``tags``, and each tag's probability if it is known better."""
         scaled, scores = self._scored(bags, n_jobs)
         if support is None:
-            support = expit(self.judge.logits(bag_evidence(scaled, scores, self.sharpness, self.n_labels)))
-        return self.shared_out(scaled, scores, tags, support)
+            support = expit(self.noise.logits(bag_evidence(scaled, scores, self.sharpness, self.n_labels)))
+        return self.responsibilities(scaled, scores, tags, support)
 
-    def shared_out(
+    def responsibilities(
         self, scaled: Bags, scores: np.ndarray, tags: np.ndarray, support: np.ndarray
     ) -> np.ndarray:
         """(n_instances, n_labels) probabilities from the regression's ``scores``."""
-        trust = self.judge.trust(support, tags, self.sharing)
-        cohesion = Cohesion(scaled, self.landmarks.gamma, self.sharing)
+        trust = self.noise.trust(support, tags, self.assignment)
+        cohesion = Cohesion(scaled, self.landmarks.gamma, self.assignment)
         if scores.shape[1] > self.n_labels:
             # An instance that looks like a tag which its bag lacks counts towards "none".
             elsewhere = (np.maximum(scores[:, :-1], 0) * (trust == 0)[scaled.bag_index]).sum(axis=1)
             scores = np.c_[scores[:, :-1], scores[:, -1] + elsewhere]
         probabilities, tagged = np.zeros_like(scores), tags.sum(axis=1, keepdims=True) > 0
-        for step in range(self.sharing.n_smoothing_rounds):
+        for step in range(self.assignment.n_smoothing_rounds):
             logits = self.sharpness * (cohesion.added(scores, probabilities) if step else scores)
-            probabilities = share_out(scaled, logits, trust, tagged, self.sharing)
+            probabilities = assign_to_tags(scaled, logits, trust, tagged, self.assignment)
         return probabilities[:, : self.n_labels]
 
     def _scored(self, bags: Bags, n_jobs: int | None) -> tuple[Bags, np.ndarray]:
@@ -95,46 +95,46 @@ def bag_evidence(bags: Bags, scores: np.ndarray, sharpness: float, n_labels: int
     return np.dstack(sources)[:, :n_labels].astype(np.float64, copy=False)
 
 
-def won_shares(bags: Bags, scores: np.ndarray, n_labels: int) -> np.ndarray:
-    """(n_bags, n_labels) the share of each bag's instances at which a tag has the highest score."""
+def won_fractions(bags: Bags, scores: np.ndarray, n_labels: int) -> np.ndarray:
+    """(n_bags, n_labels) the fraction of each bag's instances at which a tag has the highest score."""
     cells = bags.bag_index * scores.shape[1] + scores.argmax(axis=1)
     counts = np.bincount(cells, minlength=len(bags) * scores.shape[1]).reshape(len(bags), -1)
     return counts[:, :n_labels] / bags.sizes[:, None]
 
 
 @dataclass(frozen=True, eq=False)
-class TagJudge:
+class NoiseModel:
     """A logistic regression on :func:`bag_evidence`, and the rates at which tags are false."""
 
     weights: np.ndarray  # (2,)
     biases: np.ndarray  # (n_labels,)
-    careless: float  # the share of bags that were tagged carelessly
+    careless: float  # the fraction of bags that were tagged carelessly
     false_rate: float  # the chance that an absent tag is given to such a bag
 
     @classmethod
-    def of(cls, evidence: np.ndarray, labels: np.ndarray) -> TagJudge:
+    def of(cls, evidence: np.ndarray, labels: np.ndarray) -> NoiseModel:
         """Fit on left-out evidence and the given 0/1 ``labels`` (n_bags, n_labels)."""
-        return cls(*fit_noisy_calibration(evidence[..., _JUDGED_SOURCES], labels))
+        return cls(*fit_noisy_calibration(evidence[..., _USED_SOURCES], labels))
 
     def logits(self, evidence: np.ndarray) -> np.ndarray:
         """(n_bags, n_labels) the log odds that a bag truly has a tag."""
-        return calibrated_logits(evidence[..., _JUDGED_SOURCES], self.weights, self.biases)
+        return calibrated_logits(evidence[..., _USED_SOURCES], self.weights, self.biases)
 
     def suspicion(self, support: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """(n_bags, n_labels) the probability that a tag is given but false, from each tag's probability."""
         return false_tag_probabilities(support, labels, self.careless, self.false_rate)
 
-    def trust(self, support: np.ndarray, labels: np.ndarray, sharing: Sharing) -> np.ndarray:
-        """(n_bags, n_labels) each tag's weight in sharing out a bag.
+    def trust(self, support: np.ndarray, labels: np.ndarray, assignment: Assignment) -> np.ndarray:
+        """(n_bags, n_labels) each tag's weight in the assignment of a bag's instances.
 
         A given tag weighs 1 less its suspicion, and an absent one 0. In a bag with no tags, each weighs the
         square root of its probability.
         """
-        false = self.suspicion(support, labels) * sharing.doubt_tags
+        false = self.suspicion(support, labels) * assignment.doubt_tags
         return np.where(
             labels.any(axis=1, keepdims=True),
-            labels * np.maximum(1 - false, sharing.least_trust),
-            np.sqrt(np.maximum(support, sharing.least_trust)),
+            labels * np.maximum(1 - false, assignment.least_trust),
+            np.sqrt(np.maximum(support, assignment.least_trust)),
         )
 
 

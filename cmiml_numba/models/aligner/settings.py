@@ -7,7 +7,7 @@ import numpy as np
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import ROWS_AT_ONCE, Source
-from cmiml_numba.models.assignment import Sharing
+from cmiml_numba.models.assignment import Assignment
 from cmiml_numba.models.finder.settings import FinderSettings
 from cmiml_numba.runtime.memory import affordable_landmarks, result_bytes
 
@@ -16,22 +16,8 @@ _ROWS_A_LANDMARK = 4
 
 
 @dataclass(frozen=True)
-class AccountRules:
-    """When a tag is found on its own. Coverage is its share of a bag over that of an even split."""
-
-    sparse_coverage: float = 0.15  # below this, always
-    partial_coverage: float = 0.6  # below this, if held-out bags favour it
-    least_gain: float = 6.0  # by so many nats
-    least_likelihood: float = 0.01
-    most_probed: int = 16  # of more doubted tags than this, the commonest stand for the rest
-    nested_share: float = 0.9  # a tag may overlap another that is on this share of its bags,
-    least_correlation: float = 0.8  # and does if their scores are so correlated within those bags
-
-
-@dataclass(frozen=True)
 class AlignerSettings:
-    sharing: Sharing
-    allow_none: bool
+    assignment: Assignment
     ridge: float | None  # None for "auto"
     n_landmarks: int
     n_rounds: int
@@ -39,11 +25,11 @@ class AlignerSettings:
     random_state: Any
     n_jobs: int | None
     verbose: int
-    finder: FinderSettings | None  # for the tags that do not share out their bags; None if all must
     memory_budget: float
+    finder: FinderSettings  # for the tags that are located on their own, with one of the next two
+    allow_none: bool
     may_overlap: bool = False  # whether an instance may have several tags
     shareable: bool = False  # whether each landmark is pooled over several bags
-    rules: AccountRules = AccountRules()
 
     width: float = 2.0  # the kernel's γ times the mean squared distance
     first_ridge: float = 0.5  # times the instances per tag, until a ridge is chosen
@@ -71,7 +57,7 @@ class AlignerSettings:
     # surroundings.
     seed_ridge_factor: float = 10.0
     seed_ridge_per_region: float = 0.025  # its floor, which grows so that more data cannot outweigh it
-    kept_lift: float = 0.85  # a region keeps its tag with this share of the lift of its bag's best region
+    kept_lift: float = 0.85  # a region keeps its tag with this fraction of the lift of its bag's best region
     least_lift: float = 0.02
     least_coverage: float = 0.1  # the floor of the regression's fit of a constant, which divides its scores
 
@@ -96,7 +82,7 @@ def within_budget(source: Source, n_labels: int, settings: AlignerSettings) -> A
     sizes, n_instances = source.sizes, int(source.sizes.sum())
     n_rows, mean_size = min(ROWS_AT_ONCE + sizes.max(), n_instances), float((sizes**2).sum() / n_instances)
     held = held_bytes(source, n_labels, settings.memory_budget)
-    smoothed = min(mean_size, settings.sharing.largest_smoothed_bag)
+    smoothed = min(mean_size, settings.assignment.largest_smoothed_bag)
 
     def a_row(m: int) -> float:
         """In the rounds: its features and its bag's inverse, its scaled copies, scores and cohesion."""

@@ -54,12 +54,6 @@ class GraphKernels:
             bag_kernels(self.bags, None, self.gamma, self.epsilons, n_jobs=n_jobs), self.norms
         )
 
-    def mean(self, bags: Bags, n_jobs: int | None) -> np.ndarray:
-        """(n_bags, n_kept) the mean of the graphs' kernels."""
-        return np.vstack(
-            [kernels.mean(axis=0) for _, kernels in self._blocks(bags, np.arange(len(bags)), n_jobs)]
-        )
-
     def times(
         self, bags: Bags, graph_weights: np.ndarray, matrix: np.ndarray, n_jobs: int | None
     ) -> np.ndarray:

@@ -6,8 +6,8 @@ import numpy as np
 
 from cmiml_numba.linear.spectrum import Spectrum
 
-# The automatic λ is this share of the one that is best for squared error: labels rank better with less.
-RIDGE_SHARE = 0.1
+# The automatic λ is this fraction of the one that is best for squared error: labels rank better with less.
+RIDGE_FRACTION = 0.1
 
 
 class Penalties(NamedTuple):
@@ -39,7 +39,7 @@ def objective(
 
 def default_ridge(spectrum: Spectrum) -> float:
     """λ, from generalised cross-validation of the model without concepts."""
-    return RIDGE_SHARE * spectrum.best_shift() / spectrum.shift_of(1.0)
+    return RIDGE_FRACTION * spectrum.best_shift() / spectrum.shift_of(1.0)
 
 
 def default_sparsity(spectrum: Spectrum, ridge: float) -> float:

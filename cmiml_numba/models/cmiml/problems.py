@@ -1,14 +1,18 @@
-"""The least-squares term of eq. 16, |Kᵀ P S - Y|², in the forms that the solver works on."""
+"""The least-squares term of eq. 16, |Kᵀ P S - Y|², in the solver's forms, and the memory that they take."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from cmiml_numba.data.validation import check_count, check_positive, is_auto
 from cmiml_numba.linear.spectrum import KernelSums, Spectrum
 from cmiml_numba.models.cmiml.steps import sylvester_solve
 
 Operator = Callable[[np.ndarray], np.ndarray]
+_MOST_LANDMARKS, _FEWEST_LANDMARKS = 2000, 10
 
 
 class Problem(ABC):
@@ -110,12 +114,42 @@ class LandmarkProblem(MixtureProblem):
         super().__init__(sums.spectrum(), len(sums.gram))
 
     def moments(self, concepts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return concepts.T @ (
-            self.sums.gram.transpose(0, 2, 1, 3) @ concepts
-        ), concepts.T @ self.sums.correlations
+        grams = concepts.T @ (self.sums.gram.transpose(0, 2, 1, 3) @ concepts)
+        return grams, concepts.T @ self.sums.correlations
 
     def normal_equations(
         self, graph_weights: np.ndarray, label_weights: np.ndarray
     ) -> tuple[Operator, np.ndarray]:
         square = graph_weights @ np.tensordot(graph_weights, self.sums.gram, 1)
         return square.__matmul__, np.tensordot(graph_weights, self.sums.correlations, 1) @ label_weights.T
+
+
+def most_exact_bags(n_graphs: int, budget: float) -> int:
+    """An exact fit holds the kernels, and five more such matrices: their mix, and its decomposition."""
+    return int((check_positive("memory_budget", budget) / (8 * (n_graphs + 5))) ** 0.5)
+
+
+def landmark_count(
+    n_landmarks: Any, n_bags: int, n_graphs: int, budget: float, exact_possible: bool
+) -> int | None:
+    """How many landmark bags to use, or None for an exact fit. Raises before anything is allocated."""
+    exact_fits = n_bags <= most_exact_bags(n_graphs, budget)
+    # Counts the (M, M) float64 matrices held at once for M landmarks: the running sums, one block's sums and
+    # kernels, and the eigendecomposition.
+    most = int((budget / (8 * (3 * n_graphs**2 + 6))) ** 0.5)
+    excess = (
+        f"an exact fit of {n_bags} bags needs {8 * (n_graphs + 5) * n_bags**2 / 1e9:.3g} GB, "
+        f"but memory_budget is {budget / 1e9:.3g} GB"
+    )
+    if n_landmarks is None and not (exact_fits and exact_possible):
+        cause = excess if exact_possible else "partitions cannot be fitted exactly"
+        raise ValueError(f'{cause}: set n_landmarks to "auto" or a number')
+    if n_landmarks is None or (is_auto(n_landmarks) and exact_fits and exact_possible):
+        return None
+    wanted = max(min(most, _MOST_LANDMARKS), _FEWEST_LANDMARKS) if is_auto(n_landmarks) else n_landmarks
+    count = min(check_count("n_landmarks", wanted), n_bags)
+    if count > most:
+        raise ValueError(f"memory_budget, {budget:.3g} bytes, allows {most} landmark bags but not {count}")
+    if is_auto(n_landmarks) and exact_possible:
+        warnings.warn(f"{excess}: using {count} landmark bags", stacklevel=5)
+    return count

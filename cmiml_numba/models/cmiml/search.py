@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +17,12 @@ from cmiml_numba.linear.folds import Fold, make_folds, mean_over_folds
 from cmiml_numba.metrics.annotation import average_precision
 from cmiml_numba.models.base import SearchedClassifier
 from cmiml_numba.models.cmiml.estimator import CMIML
-from cmiml_numba.models.cmiml.fitting import MEMORY_BUDGET, FactorisedFold, landmark_count, most_exact_bags
 from cmiml_numba.models.cmiml.kernel import GraphKernels
+from cmiml_numba.models.cmiml.problems import landmark_count, most_exact_bags
+from cmiml_numba.models.cmiml.solver import FactorisedFold
 from cmiml_numba.models.defaults import (
-    EPSILON_SHARE,
+    EPSILON_FRACTION,
+    MEMORY_BUDGET,
     WIDTH,
     candidate_scalings,
     default_epsilon,
@@ -33,7 +36,7 @@ _SEARCH_SAMPLE = 3000
 
 
 class CMIMLCV(SearchedClassifier):
-    """:class:`CMIML` tuned by cross-validated average precision, as in the paper's protocol.
+    """Choose this to tune :class:`CMIML` by cross-validated average precision, as its paper does.
 
     The search has four stages, each keeping the winners so far: scaling, width, ε, and last the number
     of concepts with the penalty. The first three score the model without concepts, which has a closed
@@ -52,7 +55,7 @@ class CMIMLCV(SearchedClassifier):
     epsilons : sequence of float, "mean" or "auto"
         The graphs, as in :class:`CMIML`. The ε of ``"auto"`` is searched.
     epsilon_shares : sequence of float
-        Candidates for that ε, as shares of the typical distance within a bag.
+        Candidates for that ε, as fractions of the typical distance within a bag.
     penalties : sequence of float
         Candidates for :class:`CMIML`'s ``penalty``.
     normalize, n_landmarks, n_jobs : as in :class:`CMIML`
@@ -82,6 +85,15 @@ class CMIMLCV(SearchedClassifier):
     >>> model = cm.CMIMLCV(scaling="none").fit(bags, tags)
     >>> model.predict([[[0.1], [0.0]], [[5.1], [5.0]]]).tolist()
     [[1, 0], [0, 1]]
+
+    See Also
+    --------
+    CMIML : One fit, with settings that follow from the data.
+
+    References
+    ----------
+    Ding, Li, Xiong, Guo, Hu and Wang, "Multi-Instance Multi-Label Learning Combining Hierarchical Context and
+    its Application to Image Annotation", IEEE Transactions on Multimedia, 2016.
     """
 
     def __init__(
@@ -91,7 +103,7 @@ class CMIMLCV(SearchedClassifier):
         scaling: Any = "auto",
         widths: Any = (WIDTH, 0.75, 1.5, 6.0),
         epsilons: Any = (0, "mean", "auto"),
-        epsilon_shares: Any = (EPSILON_SHARE, 0.5, 1.0, 1.25),
+        epsilon_shares: Any = (EPSILON_FRACTION, 0.5, 1.0, 1.25),
         penalties: Any = (1.0, 0.3, 3.0, 0.1, 10.0),
         normalize: bool = True,
         n_landmarks: int | str | None = "auto",
@@ -149,11 +161,11 @@ class CMIMLCV(SearchedClassifier):
             "normalize": bool(self.normalize),
             "penalty": winner["penalty"],
         }
-        shared = {
+        passed_on = {
             name: getattr(self, name) for name in ("n_landmarks", "memory_budget", "random_state", "n_jobs")
         }
         return {
-            "best_estimator_": CMIML(**chosen, **shared).fit(bags, training.tags()),
+            "best_estimator_": CMIML(**chosen, **passed_on).fit(bags, training.tags()),
             "best_params_": chosen,
             "best_score_": winner["mean_test_score"],
             "cv_results_": pd.DataFrame(search.rows),
@@ -176,14 +188,14 @@ class CMIMLCV(SearchedClassifier):
                 raise ValueError(f"{name} needs at least one candidate")
             return values
 
-        counts = listed("n_concepts", [int(np.ceil(share * most_concepts)) for share in (1, 0.75, 0.5)])
+        counts = listed("n_concepts", [int(np.ceil(part * most_concepts)) for part in (1, 0.75, 0.5)])
         counts = [most_concepts if count is None else check_count("n_concepts", count, 0) for count in counts]
-        shares = [check_positive("epsilon_shares", share) for share in listed("epsilon_shares")]
+        fractions = [check_positive("epsilon_shares", value) for value in listed("epsilon_shares")]
         scalings = listed("scaling", candidate_scalings(bags))
         return {
             "scaling": [check_choice("scaling", name, SCALINGS) for name in scalings],
             "width": [check_positive("widths", width) for width in listed("widths")],
-            "epsilon_share": shares if search_epsilon else shares[:1],
+            "epsilon_share": fractions if search_epsilon else fractions[:1],
             "n_concepts": list(dict.fromkeys(min(count, most_concepts) for count in counts)),
             "penalty": [check_positive("penalties", penalty) for penalty in listed("penalties")],
         }
@@ -202,30 +214,24 @@ class _Factorised(NamedTuple):
     folds: list[FactorisedFold]
 
 
+@dataclass
 class _Search:
     """Scores candidates on fixed folds, and keeps a row for each."""
 
-    def __init__(
-        self,
-        bags: Bags,
-        labels: np.ndarray,
-        folds: list[Fold],
-        graphs: tuple[Any, ...],
-        penalties: list[float],
-        normalize: bool,
-        n_jobs: int | None,
-    ) -> None:
-        self.bags, self.labels, self.folds, self.graphs = bags, labels, folds, graphs
-        self.penalties, self.normalize, self.n_jobs = penalties, normalize, n_jobs
-        self.rows: list[dict[str, Any]] = []
+    bags: Bags
+    labels: np.ndarray
+    folds: list[Fold]
+    graphs: tuple[Any, ...]
+    penalties: list[float]
+    normalize: bool
+    n_jobs: int | None
+    rows: list[dict[str, Any]] = field(default_factory=list)
 
     def factorise(self, setting: _KernelSetting) -> _Factorised:
         scaling = Scaling.of(setting.scaling, self.bags)
         scaled = scaling.apply(self.bags)
-        gamma, chosen = (
-            default_gamma(scaled, setting.width),
-            default_epsilon(scaled, setting.epsilon_share, self.n_jobs),
-        )
+        gamma = default_gamma(scaled, setting.width)
+        chosen = default_epsilon(scaled, setting.epsilon_share, self.n_jobs)
         epsilons = tuple(chosen if is_auto(epsilon) else epsilon for epsilon in self.graphs)
         kernels = GraphKernels.of(self.bags, scaling, gamma, epsilons, self.normalize, self.n_jobs)
         kernel = kernels.square(self.n_jobs).mean(axis=0)

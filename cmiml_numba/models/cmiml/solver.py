@@ -1,11 +1,15 @@
-"""CMIML's Algorithm 1: alternating minimisation of eq. 16 over S, P and δ."""
+"""CMIML's Algorithm 1: alternating minimisation of eq. 16 over S, P and δ; on all the bags, or on a fold."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
+from cmiml_numba.linear.folds import Fold
 from cmiml_numba.linear.spectrum import Spectrum
-from cmiml_numba.models.cmiml.objective import Penalties, objective
+from cmiml_numba.models.cmiml.objective import Penalties, default_ridge, default_sparsity, objective
 from cmiml_numba.models.cmiml.problems import DiagonalProblem, MixtureProblem, Problem
 from cmiml_numba.models.cmiml.steps import balance, graph_weight_step, initial_factors, label_weight_step
 from cmiml_numba.runtime.threads import blas_threads
@@ -15,6 +19,8 @@ WINDOW = 5
 # The stopping test is relative to the objective, but to no less than this. An all-zero model's objective
 # is 1, and smaller gains no longer change the scores.
 _SMALL = 0.01
+# Looser than a final fit's: the ranking of labels settles long before the objective does.
+_FOLD_TOL, _FOLD_MAX_ITER = 3e-4, 500
 
 
 @dataclass
@@ -111,3 +117,30 @@ def _alternate(
         solution.converged = recent[0] - recent[-1] <= tol * (len(recent) - 1) * max(value - floor, _SMALL)
     solution.concepts, solution.label_weights, solution.graph_weights = P, S, delta
     solution.history += values[1:] if solution.history else values
+
+
+def fold_coefficients(spectrum: Spectrum, n_concepts: int, penalty: float) -> np.ndarray:
+    """(rank, n_labels) Uᵀ P S."""
+    ridge = penalty * default_ridge(spectrum)
+    if n_concepts == 0:
+        return spectrum.coefficients(spectrum.shift_of(ridge))
+    penalties = Penalties(ridge, default_sparsity(spectrum, ridge), 0.0)
+    solution = solve_fixed_graphs(spectrum, 1, n_concepts, penalties, _FOLD_TOL, _FOLD_MAX_ITER)
+    return solution.concepts @ solution.label_weights
+
+
+class FactorisedFold(NamedTuple):
+    """One fold of an exact kernel. It serves every penalty and every number of concepts."""
+
+    spectrum: Spectrum  # of the training bags
+    rows: np.ndarray  # (n_held_out, rank) the held-out bags' kernel rows, in its eigenbasis
+
+    @classmethod
+    def of(cls, kernel: np.ndarray, labels: np.ndarray, fold: Fold) -> FactorisedFold:
+        train, held_out = fold
+        spectrum = Spectrum.of(kernel[np.ix_(train, train)], 2.0 * labels[train] - 1)
+        return cls(spectrum, kernel[np.ix_(held_out, train)] @ spectrum.vectors)
+
+    def scores(self, n_concepts: int, penalty: float) -> np.ndarray:
+        """(n_held_out, n_labels)."""
+        return self.rows @ fold_coefficients(self.spectrum, n_concepts, penalty)

@@ -24,8 +24,8 @@ def balance(
     sizes, norms = np.abs(label_weights).sum(axis=1), np.einsum("ik,ik->k", concepts, concepts)
     live = (sizes > 0) & (norms > 0)
     scale = np.ones(len(sizes))
-    share = penalties.sparsity / (2 * label_weights.shape[1] * penalties.ridge)
-    scale[live] = np.cbrt(share * sizes[live]) / np.cbrt(norms[live])
+    ratio = penalties.sparsity / (2 * label_weights.shape[1] * penalties.ridge)
+    scale[live] = np.cbrt(ratio * sizes[live]) / np.cbrt(norms[live])
     return concepts * (scale * live), label_weights * (live / scale)[:, None]
 
 

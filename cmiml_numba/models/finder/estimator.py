@@ -11,20 +11,21 @@ from cmiml_numba.models.defaults import positive_or_auto
 from cmiml_numba.models.finder.fitting import Finding, find_tags
 from cmiml_numba.models.finder.predictor import FinderPredictor
 from cmiml_numba.models.finder.settings import FinderSettings
-from cmiml_numba.models.locating import ReviewedLocator
+from cmiml_numba.models.locating import TagLocator
 from cmiml_numba.models.tag_problems import are_everywhere, warn_of_tags
 from cmiml_numba.models.tag_table.learned import Learned
 from cmiml_numba.models.training import Training
-from cmiml_numba.state.fields import OF_TRAINING_ITEMS, Alias
+from cmiml_numba.state.fields import OF_TRAINING_ITEMS, Alias, StoredAs
 
 
-class TagFinder(ReviewedLocator):
-    """Find the instances that carry each tag, be they one in hundreds or all of a bag.
+class TagFinder(TagLocator):
+    """Choose this when a tag may lie on only a few instances of its bag, as a tumour does on a slide.
 
-    Each tag has its own score, so an instance may have no tag, one or several. A round regresses the score,
-    by kernel ridge regression, on the tag's examples, and then picks those anew: the instances that stand out
-    in each tagged bag count for the tag, and those that stand out in the other bags count against it. Each
-    tag's settings, its share of a bag and its rates of false and missing tags come from held-out bags. Time
+    It finds the instances that carry each tag, be they one in hundreds or all of a bag. Each tag has its own
+    score, so an instance may have no tag, one or several. A round regresses the score, by kernel ridge
+    regression, on the tag's examples, and then picks those anew: the instances that stand out in each tagged
+    bag count for the tag, and those that stand out in the other bags count against it. Each tag's settings,
+    the fraction of a bag that it covers and its rates of false and missing tags come from held-out bags. Time
     and memory are linear in the instances.
 
     A bag's scores are log odds.
@@ -70,11 +71,21 @@ class TagFinder(ReviewedLocator):
     >>> model = cm.TagFinder().fit(bags[1:], np.arange(1, 60) < 30)
     >>> np.flatnonzero(model.predict_instance_proba(bags[:1]) > 0.5).tolist()
     [7]
+
+    See Also
+    --------
+    TagAligner : For tags that cover their bags between them.
+    Tagger : Also judges each bag as a whole.
+
+    References
+    ----------
+    Andrews, Tsochantaridis and Hofmann, "Support Vector Machines for Multiple-Instance Learning", NIPS, 2002.
+    Williams and Seeger, "Using the Nyström Method to Speed Up Kernel Machines", NIPS, 2000.
     """
 
     predictor_: FinderPredictor
     instance_probabilities_: Annotated[np.ndarray, OF_TRAINING_ITEMS]
-    accounts_: list[str]
+    strategies_: Annotated[list[str], StoredAs("accounts_")]  # see aligner/strategies.py
     shares_: np.ndarray
     ridges_: np.ndarray
     audit_: Audit
@@ -134,8 +145,8 @@ class TagFinder(ReviewedLocator):
             "predictor_": finding.predictor,
             "instance_labels_": finding.predictor.likeliest(finding.probabilities),
             "instance_probabilities_": finding.probabilities,
-            "accounts_": np.where(everywhere, "everywhere", "own").tolist(),
-            "shares_": np.where(everywhere, np.nan, finding.shares),
+            "strategies_": np.where(everywhere, "everywhere", "own").tolist(),
+            "shares_": np.where(everywhere, np.nan, finding.fractions),
             "ridges_": np.array([ridge for _, ridge in finding.chosen]),
         }
         model = self._copy_with(self._input_fields(training) | fields)

@@ -155,8 +155,6 @@ class Features:
 
     def leverages(self, ridges: np.ndarray) -> np.ndarray:
         """(n_instances, n_ridges) how much an instance's own target adds to its score."""
-        basis, shrink = (
-            self.basis.astype(self.dtype),
-            (1 / (self.values[:, None] + ridges)).astype(self.dtype),
-        )
+        basis = self.basis.astype(self.dtype)
+        shrink = (1 / (self.values[:, None] + ridges)).astype(self.dtype)
         return self.blocks.by_instance(lambda block: (self.centred.of(block) @ basis) ** 2 @ shrink)

@@ -16,7 +16,7 @@ _MOST_FOLDS = 5
 
 
 class Focus(NamedTuple):
-    """One way to share a bag's weight among its instances: in proportion to σ(slope · (score - level)).
+    """One way to divide a bag's weight among its instances: in proportion to σ(slope · (score - level)).
 
     Scores are in deviations from the mean of the bags without the tag. Far below the level this is a softmax,
     which picks out a lone instance. Above it all instances count alike, so a large tag is learned whole.
@@ -25,7 +25,7 @@ class Focus(NamedTuple):
     name: str
     slope: float
     level: float
-    contrast: float  # the untagged bags' weight against the tag, as a share of the tagged bags'
+    contrast: float  # the untagged bags' weight against the tag, as a fraction of the tagged bags'
 
 
 FOCUSES = (
@@ -57,7 +57,7 @@ class FinderSettings:
     kept_bytes: float = 1e9  # of features; the others are computed again in each round
     columns_at_once: int = 2000
 
-    damping: float = 0.3  # the share of the last round's targets that a round keeps, against oscillation
+    damping: float = 0.3  # the fraction of the last round's targets that a round keeps, against oscillation
     reference_size: int = 4096  # instances on which scores are standardised
     # An instance's own target is taken out of its score up to this many instances a landmark. Past that it
     # weighs too little to matter, and keeping the targets would take much memory.
@@ -115,7 +115,7 @@ def within_budget(source: Source, n_labels: int, settings: FinderSettings, held:
     n_columns = _FEWEST_COLUMNS + spare / 2 / a_column(n_drawn)
     n_columns = int(np.clip(n_columns, _FEWEST_COLUMNS, settings.columns_at_once))
     kept_bytes = spare - min(n_columns - _FEWEST_COLUMNS, _MOST_FOLDS * n_models) * a_column(n_drawn)
-    # A quick fit is of large bags, whose features are dear to read and compute again in each round.
+    # A quick fit is of large bags, whose features are slow to read and to compute again in each round.
     if not settings.is_quick:
         kept_bytes = min(kept_bytes, settings.kept_bytes)
     return replace(

@@ -6,8 +6,8 @@ hides at least one tag, over the likelihood that it has none, is
 
     R = (Π (1 - π + π r) - Π (1 - π)) / (1 - Π (1 - π)).
 
-The share w of the empty rows that hide tags maximises Σ log(1 - w + w R). Where the features say nothing, and
-where there is only one tag, R is 1, and the rows are left to mean "none".
+The fraction w of the empty rows that hide tags maximises Σ log(1 - w + w R). Where the features say nothing,
+and where there is only one tag, R is 1, and the rows are left to mean "none".
 """
 
 from typing import NamedTuple
@@ -17,20 +17,20 @@ from scipy.special import expit, logit
 
 from cmiml_numba.linear.logistic import calibrated_logits, fit_calibration
 
-# It takes so many nats, and this share of the empty rows, to overturn "none".
-_LEAST_GAIN, _LEAST_SHARE = 6.0, 0.25
+# It takes so many nats, and this fraction of the empty rows, to overturn "none".
+_LEAST_GAIN, _LEAST_FRACTION = 6.0, 0.25
 # A true empty row that is left out costs little, but a false one teaches the opposite of the truth.
 _LEAST_DOUBT = 0.2
-# From this share on, the rows that seem truly empty are likelier to be the first fit's mistakes.
+# From this fraction on, the rows that seem truly empty are likelier to be the first fit's mistakes.
 _NEARLY_ALL = 0.8
 _FEWEST_ROWS = 4
 # No one tag's ratio counts for more, so that a few rows cannot decide.
 _LARGEST_LOG_RATIO = 6.0
-_SHARES = np.linspace(0, 0.99, 100)
+_FRACTIONS = np.linspace(0, 0.99, 100)
 
 
 class HiddenTags(NamedTuple):
-    share: float  # w, or 0 if the evidence is too weak
+    fraction: float  # w, or 0 if the evidence is too weak
     rows: np.ndarray  # (n_items,) mask of the rows that may well hide tags
 
 
@@ -53,11 +53,11 @@ def hidden_tags(held_out: np.ndarray, marks: np.ndarray, is_empty: np.ndarray) -
     log_none = np.log1p(-rates).sum()
     log_any = np.log1p(rates * (ratios - 1)).sum(axis=1)
     row_ratios = np.exp(log_any.clip(max=50)) * -np.expm1(log_none - log_any) / -np.expm1(log_none)
-    gains = np.log1p(_SHARES[:, None] * (row_ratios - 1)).sum(axis=1)
-    share = _SHARES[gains.argmax()]
-    if gains.max() < _LEAST_GAIN or share < _LEAST_SHARE:
+    gains = np.log1p(_FRACTIONS[:, None] * (row_ratios - 1)).sum(axis=1)
+    fraction = _FRACTIONS[gains.argmax()]
+    if gains.max() < _LEAST_GAIN or fraction < _LEAST_FRACTION:
         return nothing
     rows = np.zeros_like(is_empty)
-    doubts = expit(logit(share) + np.log(row_ratios + 1e-300))
-    rows[is_empty] = (doubts > _LEAST_DOUBT) | (share >= _NEARLY_ALL)
-    return HiddenTags(float(share), rows)
+    doubts = expit(logit(fraction) + np.log(row_ratios + 1e-300))
+    rows[is_empty] = (doubts > _LEAST_DOUBT) | (fraction >= _NEARLY_ALL)
+    return HiddenTags(float(fraction), rows)

@@ -7,27 +7,78 @@
 4. Calibrate the classes, and audit the known cells.
 """
 
-from collections.abc import Callable
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from copy import copy
+from typing import Annotated, Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logsumexp
 
 from cmiml_numba.data.keyword_tree import descendants, implied
+from cmiml_numba.models.audit.audited import Audited
+from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.tag_table.auditing import table_audit
 from cmiml_numba.models.tag_table.empty_rows import hidden_tags
 from cmiml_numba.models.tag_table.learned import Fit, Learned, Signal
-from cmiml_numba.models.tag_table.rules import TagRules, fit_classes, named_backgrounds
+from cmiml_numba.models.tag_table.rules import TagRules, fit_classes, named_backgrounds, rules_of
 from cmiml_numba.models.training import Training
 from cmiml_numba.runtime.messages import item_noun
+from cmiml_numba.state.fields import MAY_BE_ABSENT, declared_fields
 
 # A class is a background if the absence of the others ranks its items better, by this much AUROC.
 _BACKGROUND_MARGIN = 0.08
-# A tag may be a mark of "not tagged yet" if it stands alone on this share of at least so many items, in a
+# A tag may be a mark of "not tagged yet" if it stands alone on this fraction of at least so many items, in a
 # table whose other items have on average this many tags.
-_ALONE_SHARE, _FEWEST_MARKED, _TAGS_OF_OTHERS = 0.9, 5, 1.3
+_ALONE_FRACTION, _FEWEST_MARKED, _TAGS_OF_OTHERS = 0.9, 5, 1.3
 # With this AUROC, it is a subject of its own.
 _PLAIN_TO_SEE = 0.95
+
+
+class TableLearner(Audited):
+    """An estimator that learns through :func:`fit_tag_table`.
+
+    A subclass writes ``_learn_once``, and gives its log odds to ``_scores``.
+    """
+
+    rules_: Annotated[TagRules, MAY_BE_ABSENT]  # Models of releases 0.1.0 and 0.2.0 have none.
+
+    def _learn_once(self, training: Training) -> Learned:
+        """A fitted copy, with its held-out scores. It must not change this estimator."""
+        raise NotImplementedError
+
+    def _fit_table(self, training: Training, learn: Callable[[Training], Learned] | None = None) -> Self:
+        fitted = vars(fit_tag_table(learn or self._learn_once, training))
+        names = [field.attribute for field in declared_fields(type(self))]
+        return self._replace_fit({name: fitted[name] for name in names if name in fitted})
+
+    def _copy_with(self, fields: Mapping[str, Any]) -> Self:
+        return copy(self)._replace_fit(fields)
+
+    def _with_table(self, given: Training, rows: np.ndarray, rules: TagRules, audit: Audit) -> Self:
+        """Complete a copy that was fitted on these ``rows`` of the ``given`` table."""
+        vars(self).update(rules_=rules, audit_=audit)
+        return self
+
+    def _scores(self, logits: np.ndarray) -> np.ndarray:
+        return rules_of(self).scores(logits)
+
+    def _probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return rules_of(self).probabilities(scores)
+
+    def _described(self, count: str, columns: Mapping[str, Any]) -> pd.DataFrame:
+        """The frame of ``describe_tags``: the number of items under ``count``, the ``columns``, and notes."""
+        rules = rules_of(self)
+        notes = [f"not predicted: {why}" if why else "" for why in rules.why_withheld]
+        for tag in np.flatnonzero(rules.only_groups):
+            notes[tag] = notes[tag] or "follows from the keywords below it"
+        for tag in np.flatnonzero(rules.class_column >= 0):
+            notes[tag] = "a class" if rules.has_map[tag] else "a class, and the background"
+        n_tagged = rules.n_tagged if "rules_" in vars(self) else self._audit().tags.sum(axis=0)
+        frame = {count: n_tagged, **columns, "note": notes}
+        return pd.DataFrame(frame, index=pd.Index(self.label_names_, name="label"))
 
 
 def fit_tag_table(learn: Callable[[Training], Learned], given: Training) -> Any:
@@ -129,13 +180,13 @@ def _untagged_rows(
     is_marker = np.zeros_like(is_seen)
     n_tags = present.sum(axis=1)
     n_alone = present[n_tags == 1].sum(axis=0)
-    stands_alone = n_alone >= np.maximum(_ALONE_SHARE * present.sum(axis=0), _FEWEST_MARKED)
+    stands_alone = n_alone >= np.maximum(_ALONE_FRACTION * present.sum(axis=0), _FEWEST_MARKED)
     for tag in np.flatnonzero(stands_alone & (signal.auc < _PLAIN_TO_SEE)):
         of_others = n_tags[(n_tags > 0) & ~present[:, tag]]
         if tag not in in_classes and len(of_others) and of_others.mean() >= _TAGS_OF_OTHERS:
             others = is_seen & (np.arange(len(is_seen)) != tag)
             marked = present[:, tag] & (n_tags == 1)
-            is_marker[tag] = hidden_tags(held_out[:, others], marks[:, others], marked).share > 0.5
+            is_marker[tag] = hidden_tags(held_out[:, others], marks[:, others], marked).fraction > 0.5
 
     telling = is_seen & ~is_marker
     is_empty = ~present[:, telling].any(axis=1) & ~was_seen

@@ -18,7 +18,7 @@ from cmiml_numba.runtime.messages import item_noun
 # A tag is new if it is said to be, or if nothing is known of it but so many examples.
 _MOST_EXAMPLES = 10
 # A seed scores this many standard deviations above the mean. The best few are seeds whatever they score.
-_LEAST_SCORE, _FEWEST_SEEDS, _LARGEST_SHARE = 3.0, 4, 0.1
+_LEAST_SCORE, _FEWEST_SEEDS, _LARGEST_FRACTION = 3.0, 4, 0.1
 _LAST_GRADE = 0.3
 
 
@@ -59,7 +59,7 @@ def _seed_ranks(scores: np.ndarray, marks: np.ndarray) -> np.ndarray:
     """(n_items,) 1 for the surest seed, 2 for the next, and 0 for an item that is none."""
     unknown = np.flatnonzero(np.isnan(marks))
     ranked = unknown[np.argsort(-scores[unknown], kind="stable")]
-    fewest = min(_FEWEST_SEEDS, int(np.ceil(_LARGEST_SHARE * len(marks)))) - np.count_nonzero(marks == 1)
+    fewest = min(_FEWEST_SEEDS, int(np.ceil(_LARGEST_FRACTION * len(marks)))) - np.count_nonzero(marks == 1)
     seeds = ranked[: max(np.count_nonzero(scores[unknown] > _LEAST_SCORE), fewest)]
     ranks = np.zeros(len(marks), dtype=np.int64)
     ranks[seeds] = np.arange(1, len(seeds) + 1)

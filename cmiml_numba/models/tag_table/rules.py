@@ -1,4 +1,4 @@
-"""What a model keeps of its tag table, to turn each tag's own log odds into answers.
+"""What a model keeps of its tag table, to turn each tag's log odds into answers.
 
 The tags of one class column exclude each other. Their probabilities are softmax(a · logit + b), with a ≥ 0
 and b fitted on held-out logits. A background class, such as "normal", has the logit 0: it is what is left
@@ -48,17 +48,15 @@ class TagRules:
         is_withheld = self.is_withheld & (self.class_column < 0)
         scores = np.where(is_withheld, np.minimum(logits, _WITHHELD_SCORE), logits)
         for tags in self._class_columns():
-            own = self.slopes[tags] * logits[:, tags] + self.biases[tags]
-            is_best = np.arange(len(tags)) == own.argmax(axis=1, keepdims=True)
-            second, best = np.hsplit(np.sort(own, axis=1)[:, -2:], 2)
+            class_logits = self.slopes[tags] * logits[:, tags] + self.biases[tags]
+            is_best = np.arange(len(tags)) == class_logits.argmax(axis=1, keepdims=True)
+            second, best = np.hsplit(np.sort(class_logits, axis=1)[:, -2:], 2)
             # Even a tie gives one class.
-            scores[:, tags] = np.where(is_best, np.maximum(best - second, 1e-12), own - best)
+            scores[:, tags] = np.where(is_best, np.maximum(best - second, 1e-12), class_logits - best)
         return self._with_parents(scores, -np.inf)
 
     def chosen(self, scores: np.ndarray, threshold: float | None, rejected: np.ndarray) -> np.ndarray:
-        """(n_items, n_labels) mask of the tags that are likely enough, and not ``rejected`` or
-        below one that is.
-        """
+        """(n_items, n_labels) mask of the likely tags that are not ``rejected``, or below one that is."""
         chosen = scores > 0
         above, below = self.parents.T
         if threshold is not None:
@@ -71,12 +69,10 @@ class TagRules:
         return self._with_parents(chosen & ~barred, False)
 
     def _with_parents(self, values: np.ndarray, least: float) -> np.ndarray:
-        """A parent's value is at least that of any keyword below it; and just that, if it only
-        groups them.
-        """
-        own = np.where(self.only_groups, least, values)
-        np.maximum.at(own.T, self.parents[:, 0], own.T[self.parents[:, 1]])
-        return own
+        """A parent's value is at least that of any keyword below it; just that, if it only groups them."""
+        raised = np.where(self.only_groups, least, values)
+        np.maximum.at(raised.T, self.parents[:, 0], raised.T[self.parents[:, 1]])
+        return raised
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """(n_items, n_labels) from :meth:`scores`."""

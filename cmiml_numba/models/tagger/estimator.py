@@ -2,39 +2,47 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 
 from cmiml_numba.data.bags import Bags
+from cmiml_numba.data.blocks import thinned
+from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.data.validation import check_choice
 from cmiml_numba.models.aligner.estimator import TagAligner
-from cmiml_numba.models.aligner.settings import AlignerSettings
+from cmiml_numba.models.aligner.fitting import locate, located_by
+from cmiml_numba.models.aligner.strategies import JOINT
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.cmiml.estimator import CMIML
-from cmiml_numba.models.cmiml.fitting import MEMORY_BUDGET
-from cmiml_numba.models.finder.fitting import Finding
-from cmiml_numba.models.finder.settings import FinderSettings
-from cmiml_numba.models.locating import ReviewedLocator
+from cmiml_numba.models.defaults import MEMORY_BUDGET
+from cmiml_numba.models.finder.fitting import Finding, find_tags
+from cmiml_numba.models.locating import TagLocator
 from cmiml_numba.models.tag_table.learned import Learned
-from cmiml_numba.models.tagger.method import TaggerSettings, fit_tagger
-from cmiml_numba.models.tagger.pooled_ridge import PooledRidge
-from cmiml_numba.models.tagger.predictor import Mixing, TaggerPredictor
+from cmiml_numba.models.tagger.method import (
+    Mix,
+    Mixing,
+    embedding_features,
+    instance_evidence,
+    within_budget,
+)
+from cmiml_numba.models.tagger.pooled_ridge import PooledRidge, fit_pooled
 from cmiml_numba.models.training import Training
 from cmiml_numba.state.fields import MAY_BE_ABSENT, Alias
 
 PARTS = ("instances", "pooled", "embedding")
 ALL_PARTS = (*PARTS, "finder")
+# The label context has only one feature for each label, and needs fewer landmarks.
+_CONTEXT_LANDMARKS, _CONTEXT_LANDMARKS_A_LABEL = 400, 4
 
 
-class Tagger(ReviewedLocator):
-    """Tag bags, locate each tag, and find the wrong ones, with nothing to tune.
+class Tagger(TagLocator):
+    """Choose this when the tags of new bags matter most, and they cover much of each bag between them.
 
-    Three parts score each tag: the instances as :class:`TagAligner` has learned to label them, and kernel
-    regressions on the bag's pooled features and on its kernel mean embedding. A logistic regression mixes
-    them and sets each tag's threshold. It is fitted on scores that each training bag got while it was held
-    out. A bag's scores are log odds.
+    It tags bags, locates each tag and finds the wrong ones, with nothing to tune. Three parts score each tag:
+    the instances as :class:`TagAligner` has learned to label them, and kernel regressions on the bag's pooled
+    features and on its kernel mean embedding. A logistic regression mixes them and sets each tag's threshold.
+    It is fitted on scores that each training bag got while it was held out. A bag's scores are log odds.
 
     A tag that covers little of its bag, or lies on another tag's instances, is found as :class:`TagFinder`
     finds it. :meth:`describe_tags` says which those are.
@@ -66,7 +74,7 @@ class Tagger(ReviewedLocator):
     Attributes
     ----------
     aligner_, pooled_, embedded_, context_ : the fitted parts; None for one that is not needed
-    mix_ : (n_sources,) the shared tags' weights of the parts, then of the context; the instances have three
+    mix_ : (n_sources,) weights of the parts and the context, for jointly located tags; the instances have 3
     biases_ : (n_labels,)
     instance_labels_ : (n_instances,) the training instances' labels
     instance_probabilities_ : (n_instances, n_labels) and their probabilities
@@ -82,6 +90,17 @@ class Tagger(ReviewedLocator):
     >>> model = cm.Tagger().fit(bags, tags)
     >>> model.predict_instances([[[5.1], [0.1]]]).tolist()
     [1, 0]
+
+    See Also
+    --------
+    AutoTagger : Chooses between this and :class:`TagFinder`.
+    TagAligner : The part that labels the instances.
+
+    References
+    ----------
+    Wolpert, "Stacked Generalization", Neural Networks, 1992.
+    Gärtner, Flach, Kowalczyk and Smola, "Multi-Instance Kernels", ICML, 2002.
+    Zhou, Zhang, Huang and Li, "Multi-Instance Multi-Label Learning", Artificial Intelligence, 2012.
     """
 
     aligner_: TagAligner
@@ -132,52 +151,84 @@ class Tagger(ReviewedLocator):
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
-        fit = fit_tagger(training, self._settings(aligner._settings()), finding)
+        settings = replace(aligner._settings(), may_overlap=True)
+        given = [self.parts] if isinstance(self.parts, str) else self.parts
+        parts = [check_choice("parts", part, ALL_PARTS) for part in given or [""]]
+        bags, groups = training.bags, training.groups
+        labels = training.labels  # with guesses in the unknown cells; ``training.marks`` has NaN there
+        n_landmarks, kept_bytes = within_budget(bags, labels.shape[1], settings.memory_budget)
 
-        aligner.set_params(scaling=fit.location.locator.aligner.scaling.kind)
-        aligner = aligner._fitted_as(training, fit.location)
-        as_part = partial(PooledRidge.holding, random_state=self.random_state, n_jobs=self.n_jobs)
-        context_training = training._replace(bags=fit.context_bags or training.bags)
+        views = {}
+        if finding is not None:
+            location = located_by(finding, bags, labels, settings)
+        else:
+            if "finder" in parts:
+                finding = find_tags(bags, training.marks, settings.finder, groups=groups)
+                views["finder"] = finding.logits
+            location = locate(bags, labels, settings, groups, finding)
+        is_joint = location.locator.having(JOINT)
+        scaling = location.locator.aligner.scaling
+        views["instances"] = instance_evidence(location.evidence, location.logits, is_joint)
+        pooled = embedded = None
+        if "pooled" in parts:
+            pooled = fit_pooled(training, scaling, n_landmarks, kept_bytes, settings)
+            views["pooled"] = pooled.left_out_scores_
+        if "embedding" in parts:
+            embedding = embedding_features(location.locator.aligner.landmarks, n_landmarks, settings)
+            embedded = fit_pooled(training, scaling, n_landmarks, kept_bytes, settings, embedding)
+            views["embedding"] = embedded.left_out_scores_
+        evidence = np.dstack([views[part] for part in parts])
+
+        first = first_logits = context = None
+        if self.label_context:
+            first = Mix.of(evidence, training.marks, is_joint)
+            first_logits = first.logits(evidence, is_joint)
+            on_first_guess = training._replace(bags=first.as_bags(evidence, is_joint))
+            fewer = min(n_landmarks, _CONTEXT_LANDMARKS + _CONTEXT_LANDMARKS_A_LABEL * labels.shape[1])
+            context = fit_pooled(on_first_guess, Scaling("none"), fewer, kept_bytes, settings)
+            evidence = np.dstack([evidence, context.left_out_scores_])
+        final = Mix.of(evidence, training.marks, is_joint)
+        logits = final.logits(evidence, is_joint)
+
+        aligner = aligner.set_params(scaling=scaling.kind)._fitted_as(training, location)
         fields = {
             "aligner_": aligner,
             "cmiml_": None,
-            "pooled_": fit.pooled and as_part(fit.pooled, training),
-            "embedded_": fit.embedded and as_part(fit.embedded, training),
-            "context_": fit.context and as_part(fit.context, context_training),
-            "mixing_": fit.mixing,
+            "pooled_": pooled,
+            "embedded_": embedded,
+            "context_": context,
+            "mixing_": Mixing(parts, first, final, largest_bag=None),
             "audit_": None,
             "instance_labels_": aligner.instance_labels_,
         }
         model = self._copy_with(self._input_fields(training) | fields)
-        evidence = np.dstack([fit.logits, fit.location.logits])
-        return Learned(model, fit.logits, evidence, fit.location.logits, first_stage=fit.first_logits)
+        for_audit = np.dstack([logits, location.logits])
+        return Learned(model, logits, for_audit, location.logits, first_stage=first_logits)
 
-    def _settings(self, aligner: AlignerSettings) -> TaggerSettings:
-        given = [self.parts] if isinstance(self.parts, str) else self.parts
-        parts = [check_choice("parts", part, ALL_PARTS) for part in given or [""]]
-        finder = FinderSettings(
-            scaling=self.scaling,
-            memory_budget=self.memory_budget,
-            shareable=bool(self.shareable),
-            random_state=self.random_state,
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
-        )
-        return TaggerSettings(
-            parts, bool(self.label_context), replace(aligner, finder=finder, may_overlap=True)
-        )
+    def _bag_scores(self, bags: Bags) -> np.ndarray:
+        evidence = np.dstack([self._part_scores(part, bags) for part in self.mixing_.parts])
+        is_joint = self._predictor().having(JOINT)
+        if self.context_ is not None and self.mixing_.first is not None:
+            first_guess = self.mixing_.first.as_bags(evidence, is_joint)
+            evidence = np.dstack([evidence, self.context_.predictor_.bag_scores(first_guess, self.n_jobs)])
+        return self.mixing_.final.logits(evidence, is_joint)
 
-    def _predictor(self) -> TaggerPredictor:
-        # Put together on demand, so that a stored model holds each part's arrays once.
-        embedded = vars(self).get("embedded_")  # which models before release 0.4.0 lack
-        return TaggerPredictor(
-            self.aligner_.predictor_,
-            self.cmiml_ and self.cmiml_.predictor_,
-            self.pooled_ and self.pooled_.predictor_,
-            embedded and embedded.predictor_,
-            self.context_ and self.context_.predictor_,
-            self.mixing_,
-        )
+    def _part_scores(self, part: str, bags: Bags) -> np.ndarray:
+        locator = self._predictor()
+        if part == "instances":
+            evidence = locator.aligner.evidence(bags, self.n_jobs)
+            logits = locator.bag_logits(bags, evidence, self.n_jobs)
+            return instance_evidence(evidence, logits, locator.having(JOINT))
+        if part == "finder":
+            return locator.finder.bag_scores(bags, self.n_jobs)
+        if part == "graphs":
+            bags = thinned(bags, self.mixing_.largest_bag)
+        estimator = getattr(self, {"graphs": "cmiml_", "pooled": "pooled_", "embedding": "embedded_"}[part])
+        return estimator.predictor_.bag_scores(bags, self.n_jobs)
+
+    def _predictor(self) -> Any:
+        """Of the instances."""
+        return self.aligner_.predictor_
 
     def _fitted_parts(self) -> list[Any]:
         return [
@@ -190,7 +241,7 @@ class Tagger(ReviewedLocator):
     def _locator(self) -> TagAligner:
         return self.aligner_
 
-    def _instance_probabilities(self, bags: Bags, tags: np.ndarray) -> np.ndarray:
-        return self.aligner_.predictor_.instance_probabilities(
-            bags, tags, self.predict_proba(bags), self.n_jobs
-        )
+    def _instance_probabilities(
+        self, bags: Bags, tags: np.ndarray, support: np.ndarray | None = None
+    ) -> np.ndarray:
+        return super()._instance_probabilities(bags, tags, self.predict_proba(bags))

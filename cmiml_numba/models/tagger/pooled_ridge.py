@@ -3,22 +3,23 @@
 That is either each feature's minimum, maximum and mean, or the bag's kernel mean embedding.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any
 
 import numpy as np
 from scipy.spatial.distance import pdist
-from sklearn.utils import check_random_state
 
 from cmiml_numba.data.bags import Bags, pool
-from cmiml_numba.data.blocks import Blocks, Source
+from cmiml_numba.data.blocks import Blocks
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.kernels.landmarks import LandmarkFeatures, mean_embeddings
-from cmiml_numba.kernels.pooled_points import pooled_landmarks
 from cmiml_numba.linear.left_out import RIDGES, Basis, gram_of, jittered, left_out_residuals
+from cmiml_numba.models.aligner.settings import AlignerSettings
 from cmiml_numba.models.base import BagClassifier
-from cmiml_numba.models.defaults import fit_scaling
+from cmiml_numba.models.defaults import draw_landmarks
 from cmiml_numba.models.training import Training
 from cmiml_numba.runtime.threads import blas_threads
 from cmiml_numba.state.fields import MAY_BE_ABSENT, OF_TRAINING_ITEMS
@@ -28,7 +29,6 @@ _WIDTH_SAMPLE = 300
 _ROWS_AT_ONCE = 1024
 # The ridge is chosen on at most so many blocks of them.
 _CHOOSING_BLOCKS = 4
-_POOL_A_LANDMARK = 10  # bags among which its neighbours are sought
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,29 +50,21 @@ def _summed_up(scaled: Bags, embedding: LandmarkFeatures | None, n_jobs: int | N
     return pool(scaled) if embedding is None else mean_embeddings(scaled, embedding, n_jobs)
 
 
-class PooledFit(NamedTuple):
-    predictor: PooledPredictor
-    left_out: np.ndarray  # (n_bags, n_labels) each training bag's scores from the fit without it
-
-
 def fit_pooled(
-    source: Source,
-    labels: np.ndarray,
-    n_landmarks: int,
+    training: Training,
     scaling: Scaling,
+    n_landmarks: int,
     kept_bytes: float,
-    random_state: Any,
-    n_jobs: int | None,
-    groups: np.ndarray | None = None,
-    shareable: bool = False,
+    settings: AlignerSettings,
     embedding: LandmarkFeatures | None = None,
-) -> PooledFit:
-    """Fit on bags and their 0/1 ``labels`` (n_bags, n_labels), with the ridge of least left-out error.
+) -> PooledRidge:
+    """Fit with the ridge of least left-out error.
 
     Up to ``kept_bytes`` of the kernel are kept between the passes over the bags. With the instances' features
     ``embedding``, the distance is Euclidean, between mean embeddings. Otherwise it is Manhattan, between
     pooled features.
     """
+    source, labels, groups, n_jobs = training.bags, training.labels, training.groups, settings.n_jobs
     is_pooled = embedding is None
     # The minimum and the maximum of one instance only repeat its mean.
     first_column = 2 * source.n_features if is_pooled and source.sizes.max() == 1 else 0
@@ -81,13 +73,8 @@ def fit_pooled(
             lambda block: _summed_up(scaling.apply(block.bags), embedding, n_jobs)[:, first_column:]
         )
     distances = pdist(pooled[:: len(pooled) // _WIDTH_SAMPLE + 1], "cityblock" if is_pooled else "euclidean")
-    owners = np.arange(len(pooled)) if groups is None else groups
-    shuffled = check_random_state(random_state).permutation(len(pooled))
-    drawn = shuffled[:n_landmarks]
-    points = pooled[drawn]
-    if shareable:
-        others = shuffled[: _POOL_A_LANDMARK * len(drawn)]
-        points = pooled_landmarks(pooled[others], owners[others], np.arange(len(drawn)), n_landmarks)
+    owners = training.group_codes
+    points = draw_landmarks(pooled, owners, n_landmarks, settings.shareable, settings.random_state)
     gamma = 1 / distances.mean() if distances.any() else 1.0
     landmarks = replace(LandmarkFeatures.plain(points, gamma, manhattan=is_pooled), laplace=not is_pooled)
 
@@ -106,9 +93,9 @@ def fit_pooled(
 
         gram, products = np.zeros((len(points),) * 2, order="F"), np.zeros((len(points), labels.shape[1]))
         for block, rows in enumerate(blocks):
-            own = kernel(block)
-            gram += gram_of(own)
-            products += own.T @ targets[rows]
+            block_kernel = kernel(block)
+            gram += gram_of(block_kernel)
+            products += block_kernel.T @ targets[rows]
         values, vectors = Basis.of(gram, jittered(landmarks.own_kernel(n_jobs)))
         sums = vectors.T @ products
 
@@ -116,29 +103,31 @@ def fit_pooled(
             """(n_ridges, n_rows, n_labels) with each bag or group left out."""
             rows = blocks[block]
             features = kernel(block) @ vectors
+            its_groups = None if groups is None else groups[rows]
             by_ridge = []
             for ridge in ridges:
                 shrink = 1 / (values + ridge)
                 fitted = features @ (shrink[:, None] * sums)
-                own_groups = None if groups is None else groups[rows]
                 by_ridge.append(
-                    left_out_residuals(targets[rows] - fitted, features * shrink**0.5, own_groups)
+                    left_out_residuals(targets[rows] - fitted, features * shrink**0.5, its_groups)
                 )
             return np.array(by_ridge)
 
         tried = [residuals(block, RIDGES) for block in range(min(n_blocks, _CHOOSING_BLOCKS))]
-        best = np.argmin(sum((own**2).sum(axis=(1, 2)) for own in tried))
+        best = np.argmin(sum((errors**2).sum(axis=(1, 2)) for errors in tried))
         left_out = targets.copy()
         for block, rows in enumerate(blocks):
             left_out[rows] -= (
                 tried[block][best] if block < len(tried) else residuals(block, [RIDGES[best]])[0]
             )
     weights = vectors @ (sums / (values + RIDGES[best])[:, None])
-    return PooledFit(PooledPredictor(scaling, landmarks, weights, embedding), left_out)
+    predictor = PooledPredictor(scaling, landmarks, weights, embedding)
+    model = PooledRidge(scaling=scaling.kind, random_state=settings.random_state, n_jobs=n_jobs)
+    return model._keep(training, {"predictor_": predictor, "left_out_scores_": left_out})
 
 
 class PooledRidge(BagClassifier):
-    """Kernel ridge regression of the ±1 labels on each feature's minimum, maximum and mean over the bag.
+    """A fitted part of Tagger: kernel ridge regression of the ±1 labels on a summary of each bag.
 
     The kernel is exp(-|x - x'|₁ / mean distance), which one outlying feature sways less than a Gaussian.
     ``left_out_scores_`` (n_bags, n_labels) holds each training bag's score from the fit without it.
@@ -159,19 +148,3 @@ class PooledRidge(BagClassifier):
         self.scaling = scaling
         self.random_state = random_state
         self.n_jobs = n_jobs
-
-    def _learn(self, training: Training) -> dict[str, Any]:
-        bags, labels = training.bags, training.labels
-        scaling = fit_scaling(self.scaling, bags, labels, self.n_jobs)
-        fit = fit_pooled(bags, labels, self.n_landmarks, scaling, 1e9, self.random_state, self.n_jobs)
-        return _fields(fit)
-
-    @classmethod
-    def holding(cls, fit: PooledFit, training: Training, random_state: Any, n_jobs: int | None) -> Self:
-        """The estimator for a fit that Tagger has made."""
-        model = cls(scaling=fit.predictor.scaling.kind, random_state=random_state, n_jobs=n_jobs)
-        return model._keep(training, _fields(fit))
-
-
-def _fields(fit: PooledFit) -> dict[str, Any]:
-    return {"predictor_": fit.predictor, "left_out_scores_": fit.left_out}

@@ -6,7 +6,7 @@ from scipy.spatial.distance import pdist
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.kernels.distances import nearest_neighbours
-from cmiml_numba.models.assignment import Sharing, assign, least_regions
+from cmiml_numba.models.assignment import Assignment, assign, least_regions
 
 # A losing tag's confidence falls geometrically. Left to underflow, the update's ratio would become infinite.
 _LEAST_CONFIDENCE = 1e-30
@@ -40,14 +40,14 @@ def factorise_confidence(
         np.maximum(confidence, _LEAST_CONFIDENCE, out=confidence, where=allowed)
 
 
-def with_least_shares(confidence: np.ndarray, bags: Bags, labels: np.ndarray, share: float) -> np.ndarray:
+def with_least_regions(confidence: np.ndarray, bags: Bags, labels: np.ndarray, share: float) -> np.ndarray:
     """R (K, L) with rows that sum to 1, scaled within each bag until each tag has ``share`` of an even split.
 
     The factorisation alone lets a bag's commonest tag take the regions of its rare ones.
     """
     least = least_regions(bags, labels, share)
     logits = np.log(np.maximum(confidence, _LEAST_CONFIDENCE))
-    return assign(bags, logits, labels, least, Sharing(share, cohesion=0, doubt_tags=False))
+    return assign(bags, logits, labels, least, Assignment(share, cohesion=0, doubt_tags=False))
 
 
 def median_distance(instances: np.ndarray) -> float:

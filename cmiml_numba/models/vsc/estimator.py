@@ -3,22 +3,44 @@
 from typing import Annotated, Any, Self
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.labels import check_labels
 from cmiml_numba.data.validation import check_choice, check_count, check_fraction, check_positive, is_auto
+from cmiml_numba.kernels.landmarks import LandmarkFeatures
 from cmiml_numba.models.base import InstanceClassifier, allowed_labels, either, greatest_leads
-from cmiml_numba.models.defaults import positive_or_auto
+from cmiml_numba.models.defaults import default_gamma, fit_scaling, positive_or_auto
 from cmiml_numba.models.training import Training
-from cmiml_numba.models.vsc.cccp import LOSSES
-from cmiml_numba.models.vsc.predictor import VSCPredictor
-from cmiml_numba.models.vsc.solver import VSCSettings, fit_vsc
+from cmiml_numba.models.vsc.confidence import (
+    factorise_confidence,
+    median_distance,
+    tag_cooccurrence,
+    visual_similarity,
+    with_least_regions,
+)
+from cmiml_numba.models.vsc.margin import (
+    LOSSES,
+    MarginProblem,
+    VSCPredictor,
+    candidate_loss,
+    check_pairwise_size,
+    concave_convex,
+    label_loss,
+    linear_features,
+    top_candidates,
+)
 from cmiml_numba.runtime.progress import announce
+from cmiml_numba.runtime.threads import blas_threads
 from cmiml_numba.state.fields import OF_TRAINING_ITEMS, Alias
+
+_WIDTH = 2.0  # the kernel's γ times the mean squared distance
+# The automatic number of neighbours is the regions per tag divided by the first, within these bounds.
+_REGIONS_A_NEIGHBOUR, _NEIGHBOUR_BOUNDS = 2, (5, 100)
 
 
 class VSCAligner(InstanceClassifier):
-    """Noisy tag alignment by visual and semantic consistency (Liu, Liu, Li and Lu).
+    """Choose this to reproduce or compare with noisy tag alignment by visual and semantic consistency.
 
     A factorisation (eq. 11) gives each region a confidence in each of its bag's tags, and its T best
     become its candidates. A large-margin model (eq. 7) then learns to put some candidate labelling of
@@ -77,6 +99,16 @@ class VSCAligner(InstanceClassifier):
     >>> model = cm.VSCAligner(n_candidates=1).fit(bags, tags)
     >>> model.predict_instances([[[5.1], [0.1]]]).tolist()
     [1, 0]
+
+    See Also
+    --------
+    TagAligner : This package's method for the same task, which also says which tags are false.
+
+    References
+    ----------
+    Liu, Liu, Li and Lu, "Noisy Tag Alignment with Image Regions", ICME, 2012. The equations are theirs.
+    Yuille and Rangarajan, "The Concave-Convex Procedure", Neural Computation, 2003.
+    Shalev-Shwartz, Singer and Srebro, "Pegasos: Primal Estimated sub-GrAdient SOlver for SVM", ICML, 2007.
     """
 
     predictor_: VSCPredictor
@@ -145,22 +177,71 @@ class VSCAligner(InstanceClassifier):
         return self._fit(Training.checked(bags, either(Y, y)), candidates=candidates)
 
     def _learn(self, training: Training, candidates: Any = None) -> dict[str, Any]:
-        settings = self._settings()
+        self._check_parameters()
+        bags, labels = training.bags, training.labels
+        shape = len(bags.instances), labels.shape[1]
         if candidates is not None:
-            candidates = _checked_candidates(
-                candidates, (len(training.bags.instances), len(training.label_names))
-            )
-        fit = fit_vsc(training.bags, training.labels, candidates, settings)
-        announce(f"VSCAligner: objective by round {fit.objective_history.round(4)}", self.verbose)
+            candidates = _checked_candidates(candidates, shape)
+        pairwise = float(self.pairwise)
+        check_pairwise_size(bags, pairwise)
+        scaling = fit_scaling(self.scaling, bags, labels, self.n_jobs)
+        rng = check_random_state(self.random_state)
+        tagged = np.flatnonzero(labels.any(axis=1) | (not labels.any()))
+        scaled, rows = scaling.apply(bags)[tagged], bags.rows_of(tagged)
+        sigma, cooccurrence = median_distance(scaled.instances), tag_cooccurrence(labels)
+        confidence, confidence_history = np.zeros(shape), np.empty(0)
+        with blas_threads(self.n_jobs):
+            if candidates is None:
+                candidates = allowed_labels(bags, labels)
+                allowed = candidates[rows]
+                confidence[rows], confidence_history = self._confidence(scaled, allowed, sigma, cooccurrence)
+                candidates[rows] = top_candidates(confidence[rows], allowed, self.n_candidates)
+            landmarks, centre = None, None
+            if self.n_landmarks:
+                gamma, seed = default_gamma(scaled, _WIDTH), int(rng.randint(2**31 - 1))
+                landmarks = LandmarkFeatures.of(
+                    scaled.instances, gamma, self.n_landmarks, seed, n_jobs=self.n_jobs
+                )
+                features = landmarks.transform(scaled.instances, n_jobs=self.n_jobs)
+            else:
+                centre = scaled.instances.mean(axis=0, dtype=np.float64)
+                features = linear_features(scaled.instances, centre, sigma)
+
+        losses = candidate_loss(candidates[rows], label_loss(self.loss, cooccurrence))
+        ridge = 1 / len(scaled) if is_auto(self.ridge) else float(self.ridge)
+        problem = MarginProblem(scaled, features, candidates[rows], losses, sigma, pairwise, ridge)
+        # The tiny constant spreads a region evenly over its candidates where it has no confidence.
+        anchors = (confidence[rows] + 1e-300) * problem.candidates
+        anchors /= anchors.sum(axis=1, keepdims=True)
+        weights, history = concave_convex(problem, anchors, self.n_rounds, self.n_epochs, rng)
+        announce(f"VSCAligner: objective by round {history.round(4)}", self.verbose)
+        predictor = VSCPredictor(scaling, landmarks, centre, sigma, pairwise, weights)
         return {
-            "predictor_": fit.predictor,
-            "instance_labels_": fit.predictor.best_labels(training.bags, fit.candidates, self.n_jobs),
-            "confidence_": fit.confidence,
-            "confidence_history_": fit.confidence_history,
-            "candidates_": fit.candidates,
-            "cooccurrence_": fit.cooccurrence,
-            "objective_history_": fit.objective_history,
+            "predictor_": predictor,
+            "instance_labels_": predictor.best_labels(bags, candidates, self.n_jobs),
+            "confidence_": confidence,
+            "confidence_history_": confidence_history,
+            "candidates_": candidates,
+            "cooccurrence_": cooccurrence,
+            "objective_history_": history,
         }
+
+    def _confidence(
+        self, bags: Bags, allowed: np.ndarray, sigma: float, cooccurrence: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """R (K, L), which is zero outside ``allowed`` (K, L), and eq. 11's objective at each update."""
+        n_neighbors: Any = self.n_neighbors
+        if is_auto(n_neighbors):
+            regions_a_tag = len(allowed) // np.count_nonzero(allowed.any(axis=0))
+            n_neighbors = np.clip(regions_a_tag // _REGIONS_A_NEIGHBOUR, *_NEIGHBOUR_BOUNDS)
+        similarity = visual_similarity(bags, sigma, int(n_neighbors), self.n_jobs)
+        weight = self.cooccurrence_weight
+        related = weight * cooccurrence + (1 - weight) * np.eye(len(cooccurrence))
+        confidence, history = factorise_confidence(similarity, related, allowed)
+        if self.share:
+            tags = allowed[bags.offsets[:-1]].astype(np.float64)
+            confidence = with_least_regions(confidence, bags, tags, self.share)
+        return confidence, history
 
     def _bag_scores(self, bags: Bags) -> np.ndarray:
         return greatest_leads(self.instance_scores(bags), bags)
@@ -168,22 +249,17 @@ class VSCAligner(InstanceClassifier):
     def _label_instances(self, bags: Bags, tags: np.ndarray) -> np.ndarray:
         return self.predictor_.best_labels(bags, allowed_labels(bags, tags), self.n_jobs)
 
-    def _settings(self) -> VSCSettings:
-        return VSCSettings(
-            n_candidates=check_count("n_candidates", self.n_candidates),
-            pairwise=check_positive("pairwise", self.pairwise, or_zero=True),
-            loss=check_choice("loss", self.loss, LOSSES),
-            cooccurrence_weight=check_fraction("cooccurrence_weight", self.cooccurrence_weight),
-            share=check_fraction("share", self.share),
-            n_neighbors=None if is_auto(self.n_neighbors) else check_count("n_neighbors", self.n_neighbors),
-            n_landmarks=check_count("n_landmarks", self.n_landmarks, least=0),
-            ridge=positive_or_auto("ridge", self.ridge),
-            n_rounds=check_count("n_rounds", self.n_rounds),
-            n_epochs=check_count("n_epochs", self.n_epochs),
-            scaling=self.scaling,
-            random_state=self.random_state,
-            n_jobs=self.n_jobs,
-        )
+    def _check_parameters(self) -> None:
+        for name in ("n_candidates", "n_rounds", "n_epochs"):
+            check_count(name, getattr(self, name))
+        check_count("n_landmarks", self.n_landmarks, least=0)
+        if not is_auto(self.n_neighbors):
+            check_count("n_neighbors", self.n_neighbors)
+        check_positive("pairwise", self.pairwise, or_zero=True)
+        check_choice("loss", self.loss, LOSSES)
+        check_fraction("cooccurrence_weight", self.cooccurrence_weight)
+        check_fraction("share", self.share)
+        positive_or_auto("ridge", self.ridge)
 
 
 def _checked_candidates(given: Any, shape: tuple[int, int]) -> np.ndarray:

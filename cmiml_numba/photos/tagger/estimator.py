@@ -24,8 +24,7 @@ from cmiml_numba.kernels.distances import unit
 from cmiml_numba.models.audit.findings import Audit
 from cmiml_numba.models.base import either, score_table
 from cmiml_numba.models.tag_problems import warn_of_tags
-from cmiml_numba.models.tag_table.estimator import TableLearner
-from cmiml_numba.models.tag_table.fitting import rows_to_learn_from
+from cmiml_numba.models.tag_table.fitting import TableLearner, rows_to_learn_from
 from cmiml_numba.models.tag_table.learned import Learned
 from cmiml_numba.models.tag_table.new_tags import new_tags_of, with_seeds
 from cmiml_numba.models.tag_table.rules import TagRules, rules_of

@@ -15,8 +15,8 @@ from cmiml_numba.linear.logistic import calibrated_logits, fit_calibration
 from cmiml_numba.models.aligner.method import alternate
 from cmiml_numba.models.aligner.predictor import false_tag_probabilities, fit_noisy_calibration
 from cmiml_numba.models.assignment import (
+    Assignment,
     Cohesion,
-    Sharing,
     assign,
     fit_sharpness,
     least_regions,
@@ -24,7 +24,7 @@ from cmiml_numba.models.assignment import (
 from tests.odd_inputs import BAGS, LABELS
 from tests.reference.tag_aligner import naive_rounds
 
-SHARING = Sharing(0.8, 0.4, doubt_tags=True)
+ASSIGNMENT = Assignment(0.8, 0.4, doubt_tags=True)
 
 
 @given(
@@ -48,11 +48,11 @@ def test_left_out_scores_equal_refitting_without_the_bag(sizes, rank, seed):
 def test_a_tag_is_boosted_only_until_it_has_its_share():
     bags, trust = Bags(np.zeros((1, 10, 1))), np.array([[1.0, 1.0, 0.0]])
     logits = np.c_[np.linspace(1, 4, 10), np.zeros(10), np.full(10, 9)]
-    assert_allclose(assign(bags, logits, trust, 0 * trust, SHARING)[:, :2], softmax(logits[:, :2], axis=1))
-    shared = assign(bags, logits, trust, least_regions(bags, trust, 0.8), SHARING)
+    assert_allclose(assign(bags, logits, trust, 0 * trust, ASSIGNMENT)[:, :2], softmax(logits[:, :2], axis=1))
+    shared = assign(bags, logits, trust, least_regions(bags, trust, 0.8), ASSIGNMENT)
     assert_allclose(shared.sum(axis=0), [6, 4, 0], atol=0.01)
     assert (np.diff(shared[:, 1]) < 0).all()
-    assert assign(bags, 20 * logits, trust, least_regions(bags, trust, 0.8), SHARING)[:, 1].sum() < 0.01
+    assert assign(bags, 20 * logits, trust, least_regions(bags, trust, 0.8), ASSIGNMENT)[:, 1].sum() < 0.01
 
 
 def test_a_trusted_tag_is_owed_one_region_where_there_are_enough():
@@ -62,7 +62,7 @@ def test_a_trusted_tag_is_owed_one_region_where_there_are_enough():
 
 def test_neighbours_lie_within_a_bag():
     near = np.exp(-0.5 * 4) / (1 + np.exp(-0.5 * 4))
-    found = Cohesion(Bags([[[1e6], [1e6 + 2]], [[1e6]]]), 0.25, SHARING).added(
+    found = Cohesion(Bags([[[1e6], [1e6 + 2]], [[1e6]]]), 0.25, ASSIGNMENT).added(
         np.zeros((3, 3)), np.eye(3) / 0.4
     )
     assert_allclose(found, [[0, near, 0], [near, 0, 0], [0, 0, 0]])
@@ -143,7 +143,7 @@ def test_a_bad_parameter_is_named(bad):
 
 def test_trust_weighs_a_tag():
     trust = np.array([[1.0, 0.25]])
-    assert_allclose(assign(Bags([[[0.0]]]), np.zeros((1, 2)), trust, 0 * trust, SHARING), [[0.8, 0.2]])
+    assert_allclose(assign(Bags([[[0.0]]]), np.zeros((1, 2)), trust, 0 * trust, ASSIGNMENT), [[0.8, 0.2]])
 
 
 def test_cohesion_pulls_an_unclear_instance_towards_its_like():

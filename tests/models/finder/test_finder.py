@@ -15,9 +15,8 @@ from cmiml_numba.compiled.parallel import launch
 from cmiml_numba.data.bags import offsets_of
 from cmiml_numba.data.blocks import Blocks
 from cmiml_numba.linear.bounded_logistic import Priors, fit_bounded_logistic
-from cmiml_numba.models.finder.cross_validation import fit_fold_models
-from cmiml_numba.models.finder.fitting import find_tags
-from cmiml_numba.models.finder.problem import Problem
+from cmiml_numba.models.finder.fitting import find_tags, fit_fold_models
+from cmiml_numba.models.finder.method import Problem
 from cmiml_numba.models.finder.settings import FOCUSES, FinderSettings
 from tests.odd_inputs import BAGS, LABELS
 from tests.planted import planted

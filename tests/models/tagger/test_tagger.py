@@ -6,7 +6,6 @@ from sklearn.model_selection import KFold, cross_val_predict
 from cmiml_numba import CMIML, Tagger, annotation_scores
 from cmiml_numba.data.synthetic import digit_bags
 from cmiml_numba.linear.left_out import RIDGES
-from cmiml_numba.models.tagger.pooled_ridge import PooledRidge
 from tests.odd_inputs import BAGS, LABELS
 
 
@@ -50,7 +49,7 @@ def test_the_pooled_part_is_kernel_ridge_regression():
 
     left_out = {r: np.array([scores(r, np.arange(n) != bag)[bag] for bag in range(n)]) for r in RIDGES}
     ridge = min(RIDGES, key=lambda r: np.mean((left_out[r] - targets) ** 2))
-    model = PooledRidge(scaling="none").fit(BAGS, LABELS)
+    model = Tagger(parts="pooled", scaling="none", shareable=False).fit(BAGS, LABELS).pooled_
     assert_allclose(model.left_out_scores_, left_out[ridge], atol=1e-4)
     assert_allclose(model.decision_function(BAGS), scores(ridge, np.ones(n, dtype=bool)), atol=1e-4)
 

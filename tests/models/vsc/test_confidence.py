@@ -8,14 +8,14 @@ from scipy.spatial.distance import cdist
 
 from cmiml_numba import Bags, VSCAligner
 from cmiml_numba.kernels import distances
-from cmiml_numba.models.vsc.cccp import label_loss, top_candidates
 from cmiml_numba.models.vsc.confidence import (
     factorise_confidence,
     median_distance,
     tag_cooccurrence,
     visual_similarity,
-    with_least_shares,
+    with_least_regions,
 )
+from cmiml_numba.models.vsc.margin import label_loss, top_candidates
 from tests.reference import alignment as reference
 
 
@@ -83,6 +83,6 @@ def test_a_tag_that_no_region_keeps_does_not_overflow_the_update():
 
 def test_a_rare_tag_gets_its_least_share_on_the_regions_that_suit_it_best():
     confidence = np.array([[9, 1, 0], [9, 0.1, 0], [9, 3, 0], [9, 0.2, 0]])
-    scaled = with_least_shares(confidence, Bags([np.zeros((4, 1))]), np.array([[1.0, 1, 0]]), 0.8)
+    scaled = with_least_regions(confidence, Bags([np.zeros((4, 1))]), np.array([[1.0, 1, 0]]), 0.8)
     assert_allclose(scaled.sum(axis=0), [2.4, 1.6, 0], atol=0.01)
     assert scaled.argmax(axis=1).tolist() == [1, 0, 1, 0]

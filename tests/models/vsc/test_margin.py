@@ -7,9 +7,15 @@ from sklearn.svm import LinearSVC
 
 from cmiml_numba import Bags
 from cmiml_numba.compiled.labelling import most_violated, pair_weights
-from cmiml_numba.models.vsc.cccp import LOSSES, MarginProblem, candidate_loss, concave_convex, label_loss
 from cmiml_numba.models.vsc.confidence import tag_cooccurrence
-from cmiml_numba.models.vsc.predictor import best_labels
+from cmiml_numba.models.vsc.margin import (
+    LOSSES,
+    MarginProblem,
+    best_labels,
+    candidate_loss,
+    concave_convex,
+    label_loss,
+)
 from tests.reference import alignment as reference
 
 

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from cmiml_numba import VSCAligner
 from cmiml_numba.evaluation.catalogue import PAPER_SETTINGS
 from cmiml_numba.kernels.landmarks import LandmarkFeatures
-from cmiml_numba.models.vsc.cccp import MarginProblem
+from cmiml_numba.models.vsc.margin import MarginProblem
 from tests.odd_inputs import BAGS, LABELS
 
 
