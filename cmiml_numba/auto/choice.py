@@ -61,7 +61,7 @@ def choose_and_fit(
     model._having_seen(bag_digests(training.bags), training.known_cells)
     if JOINT in model._locator().strategies_:
         return model, f"the tags cover most of each {item_noun()}"
-    return model, f"a tag covers only a part of its {item_noun()}, and is found on its own"
+    return model, f"a tag covers only a part of its {item_noun()}, and is located on its own"
 
 
 def _learn_best(training: Training, common: dict[str, Any]) -> Learned:

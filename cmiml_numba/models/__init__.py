@@ -1,1 +1,1 @@
-"""Our estimators, one folder a method, and what they share."""
+"""Our estimators, one folder a method, and what they have in common."""

@@ -113,10 +113,8 @@ def assign_to_tags(
     if logits.shape[1] == trust.shape[1]:
         return assign(bags, logits, trust, least_regions(bags, trust, assignment.share) * tagged, assignment)
     # Split the bag evenly among its tags and "none", but guarantee "none" no regions.
-    least = least_regions(
-        bags, np.c_[trust, np.ones(len(bags))], assignment.share * assignment.share_beside_none
-    )
+    share = assignment.share * assignment.share_beside_none
+    least = least_regions(bags, np.c_[trust, np.ones(len(bags))], share)
     least[:, -1] = 0
-    return assign(
-        bags, logits, np.c_[trust, np.full(len(bags), assignment.none_odds)], least * tagged, assignment
-    )
+    with_none = np.c_[trust, np.full(len(bags), assignment.none_odds)]
+    return assign(bags, logits, with_none, least * tagged, assignment)

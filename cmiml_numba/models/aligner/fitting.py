@@ -54,7 +54,7 @@ def locate(
     examined = finding and Examined(finding, np.arange(labels.shape[1]))
     with blas_threads(settings.n_jobs):
         alignments = Alignments(source, labels, settings, groups)
-        return _joined(alignments, *decide_strategies(alignments, examined), is_mixed=finding is not None)
+        return _combined(alignments, *decide_strategies(alignments, examined), is_mixed=finding is not None)
 
 
 def located_by(finding: Finding, source: Source, labels: np.ndarray, settings: AlignerSettings) -> Location:
@@ -63,10 +63,10 @@ def located_by(finding: Finding, source: Source, labels: np.ndarray, settings: A
     strategies = np.where(are_everywhere(finding.logits, labels), EVERYWHERE, ALONE).astype(object)
     with blas_threads(settings.n_jobs):
         alignments = Alignments(source, labels, settings, None)
-        return _joined(alignments, strategies, Examined(finding, np.arange(labels.shape[1])))
+        return _combined(alignments, strategies, Examined(finding, np.arange(labels.shape[1])))
 
 
-def _joined(
+def _combined(
     alignments: Alignments, strategies: np.ndarray, examined: Examined | None, is_mixed: bool = False
 ) -> Location:
     labels = alignments.labels
@@ -101,7 +101,7 @@ def _joined(
         locator,
         alignment.ridge,
         alignment.evidence,
-        locator.joined_logits(alignment.logits, examined and examined.finding.logits),
+        locator.combined_logits(alignment.logits, examined and examined.finding.logits),
         suspicion,
         fractions,
         probabilities,
@@ -126,7 +126,7 @@ def _label_instances(
         joint = aligner.responsibilities(scaled, left_out_scores(block, scaled), tags * is_joint, support)
         if n_kept:
             alone = examined and examined.finding.probabilities[block.rows][:, examined.columns]
-            probabilities[block.rows] = locator.joined_probabilities(joint, alone, scaled, tags)
+            probabilities[block.rows] = locator.combined_probabilities(joint, alone, scaled, tags)
             instance_labels[block.rows] = locator.likeliest(probabilities[block.rows], scaled, tags)
         return np.add.reduceat(joint, block.offsets[:-1]) / block.sizes[:, None]
 

@@ -39,9 +39,9 @@ class Locator:
     def bag_logits(self, bags: Bags, evidence: np.ndarray, n_jobs: int | None) -> np.ndarray:
         """(n_bags, n_labels) log odds, given the aligner's ``evidence`` on these bags."""
         alone = None if self.finder is None else self.finder.bag_scores(bags, n_jobs)
-        return self.joined_logits(self.aligner.noise.logits(evidence), alone)
+        return self.combined_logits(self.aligner.noise.logits(evidence), alone)
 
-    def joined_logits(self, joint: np.ndarray, alone: np.ndarray | None) -> np.ndarray:
+    def combined_logits(self, joint: np.ndarray, alone: np.ndarray | None) -> np.ndarray:
         """(n_bags, n_labels) each tag's log odds by its strategy."""
         logits = np.where(self.having(EVERYWHERE), self.base_logits, joint)
         return logits if alone is None else np.where(self.having(ALONE, OVERLAPPING), alone, logits)
@@ -53,12 +53,10 @@ class Locator:
         is_joint = self.having(JOINT)
         of_joint = None if support is None else np.asarray(support) * is_joint
         joint = self.aligner.instance_probabilities(bags, tags * is_joint, of_joint, n_jobs)
-        alone = (
-            None if self.finder is None else self.finder.instance_probabilities(bags, tags, support, n_jobs)
-        )
-        return self.joined_probabilities(joint, alone, bags, tags)
+        alone = self.finder and self.finder.instance_probabilities(bags, tags, support, n_jobs)
+        return self.combined_probabilities(joint, alone, bags, tags)
 
-    def joined_probabilities(
+    def combined_probabilities(
         self, joint: np.ndarray, alone: np.ndarray | None, bags: Bags, tags: np.ndarray
     ) -> np.ndarray:
         """(n_instances, n_labels) from the aligner's probabilities and the finder's."""
@@ -77,9 +75,9 @@ class Locator:
         alone = alone * self.having(ALONE, OVERLAPPING)
         # A tag that is located on its own takes its instances from the joint ones, unless it overlaps them.
         taken = (alone * self.having(ALONE)).sum(axis=1, keepdims=True)
-        return joint * np.maximum(1 - taken, 0) + (
-            alone if self.may_overlap else alone / np.maximum(taken, 1)
-        )
+        if not self.may_overlap:
+            alone = alone / np.maximum(taken, 1)
+        return joint * np.maximum(1 - taken, 0) + alone
 
     def _mixed(self, joint: np.ndarray, alone: np.ndarray | None) -> np.ndarray:
         if alone is None or not self.finder_weight:

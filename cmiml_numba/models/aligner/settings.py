@@ -26,7 +26,7 @@ class AlignerSettings:
     n_jobs: int | None
     verbose: int
     memory_budget: float
-    finder: FinderSettings  # for the tags that are located on their own, with one of the next two
+    finder: FinderSettings  # locates some tags on their own, if either of the next two is set
     allow_none: bool
     may_overlap: bool = False  # whether an instance may have several tags
     shareable: bool = False  # whether each landmark is pooled over several bags

@@ -12,6 +12,7 @@ For bag b and tag l, the evidence e_bl comes from regressions that left the bag 
     P(bag b has tag l) = σ(w' · [e_bl, c_bl] + bias'_l)
 
 The tags that are located jointly have one w and w' between them, and the other tags another.
+``Tagger._learn_once`` takes these steps in turn.
 """
 
 from __future__ import annotations
