@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cmiml_numba.auto.reviewing import write_own_tags
 from cmiml_numba.catalogue.answers import Answers
@@ -47,9 +48,15 @@ def write_prediction(
     prediction: Prediction, chain: Chain, items: Collection, table: Path, options: Options
 ) -> None:
     """The ``table``, and the sidecars, passages, maps and boxes that the ``options`` ask for."""
+    medium = medium_of(items)
+    counts = pd.Series(prediction.is_given.sum(axis=0), prediction.label_names)
+    commonest = ", ".join(f"{tag} {count}" for tag, count in counts[counts > 0].nlargest(5).items())
+    n_tagged = prediction.is_given.any(axis=1).sum()
+    print(
+        f"{n_tagged} of {len(items)} {medium.plural} got a tag" + (commonest and f", most often: {commonest}")
+    )
     write_result(prediction.to_frame(), table)
     say_written(table)
-    medium = medium_of(items)
     medium.writing.write_prediction(chain, items, prediction, options)
     if "xmp" in options:
         nothing = np.zeros_like(prediction.is_given)

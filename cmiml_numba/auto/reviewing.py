@@ -154,10 +154,12 @@ def write_audit(
     write_review(folder / PAGE, source, medium.noun, questions, suggestions, views, decisions, fingerprints)
     n_likely = int((audit["suspicion"] > 0.5).sum())
     more = "; --entries shows more" if n_likely > len(questions.asked) else ""
-    print(f"Likely wrong: {n_likely}. Questions on the page: {len(questions.asked)}{more}")
+    print(
+        f"Tags that are likely wrong or missing: {n_likely}. Doubts on the page: {len(questions.asked)}{more}"
+    )
     print(f"Suggestions on the page: {len(suggested)}, for {len(suggestions)} tags")
     print(advice_on(round_as_json(questions, suggestions)))
-    say_written(folder / PAGE)
+    say_written(f"{folder / PAGE}. Answer it in a browser, save, and give that file to cmiml correct.")
 
 
 def unlisted_probabilities(tagger: AutoTagger, items: Collection) -> np.ndarray:
@@ -224,8 +226,12 @@ def _write_tables(tagger: AutoTagger, audit: pd.DataFrame, folder: Path) -> None
     pairs = tagger.audit_pairs()
     for name, table in ((CELLS, audit), (TAGS, by_tag), (PAIRS, pairs)):
         write_result(table, folder / name)
-    worst = by_tag.loc[(by_tag["n_false"] + by_tag["n_missing"]).nlargest(_ROWS_PRINTED).index]
-    note = f"The expected numbers of false and missing tags. {TAGS} has every tag."
-    print(Section("Tags with the most faults", [note], worst.round(2)).as_text())
+    faults = by_tag[["label", "n_given", "n_false", "n_missing"]].round()
+    faults = faults.set_axis(["tag", "given", "wrong", "missing"], axis=1).convert_dtypes()
+    n_faults = faults["wrong"] + faults["missing"]
+    if n_faults.any():
+        worst = faults.loc[n_faults[n_faults > 0].nlargest(_ROWS_PRINTED).index]
+        note = f"How often each seems to be wrong or missing. {TAGS} has every tag."
+        print(Section("Tags with the most faults", [note], worst).as_text())
     if len(pairs):
         print(Section("Related tags", [f"{PAIRS} has every pair."], pairs.head(_ROWS_PRINTED)).as_text())

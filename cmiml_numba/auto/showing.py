@@ -1,6 +1,7 @@
 """The gallery and the report of where a model finds the given tags."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,20 +24,26 @@ def write_alignment(
     """The gallery, the tables and the report of a model that was fitted on ``items``."""
     medium = medium_of(items)
     model = chain.estimator
-    report = Report(f"Alignment of {items.name}", folder)
+    report = Report(f"Where the tags of {items.name} lie", folder)
     report.parts.append(
         Section("Where each tag lies", [f"The gallery shows all the {medium.plural}."], link=PAGE)
     )
     medium.showing.write_alignment(chain, items, _aligned_gallery(chain, items, page_size), report, options)
     if can(model, Can.AUDIT):
         audit = model.audit(items.bag_ids)
-        report.add(tag_section(model.describe_tags(), medium.noun), audit=audit)
-        for section in suspect_sections(audit, medium.plural):
+        report.add(what_was_learned(model, items, options["verbose"]), audit=audit)
+        for section in suspect_sections(audit, medium.noun):
             report.add(section)
     else:
         # An audit left by an earlier run would be mistaken for this run's.
         remove(folder / "audit.csv")
     report.close()
+
+
+def what_was_learned(model: Any, items: Collection, is_verbose: bool) -> Section:
+    """Of a model that audits, and was fitted on ``items``."""
+    support = model._audit().support
+    return tag_section(model.describe_tags(), items.labels, support, medium_of(items).noun, is_verbose)
 
 
 def _aligned_gallery(chain: Chain, items: Collection, page_size: int | None) -> Gallery:

@@ -35,7 +35,7 @@ def run(args: Namespace) -> None:
         by_default = medium.encoding.aligns_none or len(items.label_names) == 1
         tagger.set_params(model__allow_none=by_default if args.allow_none is None else args.allow_none)
     set_live(tagger.fit(items), verbose=0)
-    options = given(args, [MASKS]) | {"n_jobs": args.jobs}
+    options = given(args, [MASKS]) | {"n_jobs": args.jobs, "verbose": args.verbose}
     write_alignment(tagger._chain(), items, args.out, args.gallery, options)
 
 

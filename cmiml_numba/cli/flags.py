@@ -255,7 +255,8 @@ def add_options(
         groups[heading].add_argument(*option.flags, dest=option.name, help=option.help, **settings)
 
 
-def add_quiet(parser: argparse.ArgumentParser) -> None:
+def add_loudness(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--verbose", action="store_true", help="also say which model was chosen, and why")
     parser.add_argument("--quiet", action="store_true", help="show no progress; warnings still appear")
 
 

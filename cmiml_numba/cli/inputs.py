@@ -168,7 +168,9 @@ def taggers(args: Namespace, medium: Medium, methods: Sequence[str]) -> dict[str
         if model is not None:
             medium.encoding.check_parts(Chain.of(model if encoder is None else make_pipeline(encoder, model)))
         # Advice comes with a part that was picked for want of a better, and is given again by the fit.
-        built[name] = AutoTagger(encoder=None if advice else encoder, model=model, **settings)
+        built[name] = AutoTagger(
+            encoder=None if advice else encoder, model=model, verbose=1 + args.verbose, **settings
+        )
     return built
 
 

@@ -57,7 +57,9 @@ def _kind_of_data(words: list[str]) -> tuple[Input, str] | None:
     values = {
         position + 1 for position, word in enumerate(words) if word.startswith("--") and "=" not in word
     }
-    values -= {position + 1 for position, word in enumerate(words) if word in ("--help", "--quiet")}
+    values -= {
+        position + 1 for position, word in enumerate(words) if word in ("--help", "--quiet", "--verbose")
+    }
     paths = [Path(word) for k, word in enumerate(words) if k and k not in values and not word.startswith("-")]
     position = int(words[0] == "predict")
     if len(paths) <= position:

@@ -28,7 +28,7 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
         usage = " ".join(filter(None, ["cmiml", name, needs, "[options]"]))
         added = commands.add_parser(name, help=summary, usage=usage, description=summary, allow_abbrev=False)
         added.set_defaults(run=f"{module}:{name}" if module else f"{name}:run")
-        flags.add_quiet(added)
+        flags.add_loudness(added)
         return added
 
     def add_data(added: argparse.ArgumentParser, options: Sequence[InputOption], name: str = "DATA") -> None:

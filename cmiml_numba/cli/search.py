@@ -41,5 +41,6 @@ def run(args: Namespace) -> None:
     with connected(args.scheduler) as client:
         options = given(args, SEARCH_OPTIONS) | {"n_jobs": args.jobs, "client": client}
         results = search(items, args.query, args.like, None, model=model, **options)
-        print(results.head(min(args.top, _ROWS_PRINTED)).round(2).to_string(index=False))
+        best = results.head(min(args.top, _ROWS_PRINTED)).rename(columns={"bag_id": medium.noun})
+        print(best.round(2).to_string(index=False))
         write_search(items, results, args.top, args.query, model, args.out, options)

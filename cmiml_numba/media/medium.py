@@ -109,7 +109,7 @@ class Reading(_Part):
         shown = names if len(names) < 9 else [*names[:4], "...", *names[-3:]]
         span = f"{sizes.min()} to {sizes.max()} a {self.medium.noun}"
         lines = [
-            f"{len(items)} {self.medium.plural}, {sizes.sum()} instances ({span})",
+            f"{len(items)} {self.medium.plural}, {sizes.sum()} {self.medium.parts} ({span})",
             f"{len(names)} features: {', '.join(shown)}",
         ]
         if items.instance_labels is not None:
@@ -296,7 +296,8 @@ class Showing(_Part):
             )
         regions = self.show_alignment(chain, items, data, regions, report, options)
         counts = self.instance_counts(model, data)
-        report.add(region_section(data, model.instance_labels_, counts, self.medium.plural), regions=regions)
+        section = region_section(data, model.instance_labels_, counts, self.medium.plural, self.medium.parts)
+        report.add(section, regions=regions)
         say_written(
             self.write_gallery(gallery, items, self.aligned(chain, items, data), report.path(), options)
         )
@@ -375,9 +376,11 @@ class Medium:
         writing: type[Writing] = Writing,
         kind: Input = Input.FILE,
         takes: str = "bags",
+        parts: str = "instances",
     ) -> None:
         self.noun = noun
         self.plural = noun + "s"
+        self.parts = parts  # what its users call the instances
         self.what = what  # for messages
         self.kind = kind  # selects the options that apply
         self.takes = takes  # as in ``registry.Entry``

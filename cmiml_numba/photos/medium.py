@@ -368,6 +368,7 @@ PHOTOS = Medium(
     writing=PhotoWriting,
     kind=Input.PHOTOS,
     takes="photos",
+    parts="regions",
 )
 
 

@@ -147,6 +147,7 @@ SLIDES = Medium(
     showing=SlideShowing,
     writing=SlideWriting,
     kind=Input.SLIDES,
+    parts="patches",
 )
 
 

@@ -1,6 +1,7 @@
 """Finding passages: those that carry each tag, as a table, and those that fit some words."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
@@ -99,7 +100,7 @@ class DocumentSpace:
     knows_words = True
 
     def __init__(self, encoder: TextPassages, bags: Bags) -> None:
-        self.encoder = encoder
+        self.encoder = copy(encoder).set_params(verbose=0)  # A few words need no progress bar.
         self.bags = bags
         self.centre = _means(bags).mean(axis=0)
 

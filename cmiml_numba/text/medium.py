@@ -197,6 +197,7 @@ DOCUMENTS = Medium(
     writing=DocumentWriting,
     kind=Input.TEXT,
     takes="text",
+    parts="passages",
 )
 
 

@@ -193,7 +193,11 @@ def test_a_tag_shows_its_own_documents_in_one_colour_with_probabilities(page):
     assert chip.bounding_box() == place
     page.mouse.move(0, 0)
     open_page(page, "text_maps/report.html")
-    rows = page.locator("section", has_text="Instances by label").locator("tbody tr").all_inner_texts()
+    rows = (
+        page.locator("section", has_text="The passages that carry each tag")
+        .locator("tbody tr")
+        .all_inner_texts()
+    )
     reported = {row.split()[0]: row.split()[-1] for row in rows}
     open_page(page, "text_maps/index.html")
     for tag, count in tags.sum().items():

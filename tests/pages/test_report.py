@@ -49,6 +49,6 @@ def test_only_what_is_likelier_wrong_than_right_is_listed():
             "suspicion": [0.9, 0.1, 0.8, 0.01],
         }
     )
-    assert [part.table["bag_id"].tolist() for part in suspect_sections(audit, "bags")] == [["a"], ["c"]]
+    assert [part.table["bag"].tolist() for part in suspect_sections(audit, "bag")] == [["a"], ["c"]]
     [clean] = suspect_sections(audit.iloc[[1, 3]], "bags")
     assert clean.table is None and "Nothing looks wrong" in clean.notes[0]
