@@ -3,14 +3,9 @@ theme: readthedocs
 nav:
   - index.md
   - Guides: [photo-library.md, text.md, slides.md, papers.md, comparing.md]
-  - Use: [front-door.md, real-collections.md, cleaning.md, choosing.md, command-line.md, saved-models.md]
-  - Your files: [photos.md, keywords.md, tables.md, tag-files.md, formats.md]
-  - Methods: [maps.md, tagger.md, finder.md, audit.md, cmiml.md, alignment.md, rivals.md, defaults.md]
-  - results.md
-  - performance.md
-  - datasets.md
-  - api.md
-  - architecture.md
+  - Methods: [cmiml.md, alignment.md, tagger.md, photo-tagger.md, audit.md]
+  - Reference:
+      [choosing.md, command-line.md, reading.md, keywords.md, reviewing.md, datasets.md, results.md, performance.md, architecture.md, api.md]
 plugins:
   - search
   - mkdocstrings:

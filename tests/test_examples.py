@@ -40,13 +40,9 @@ def test_evaluate_file(digits, tmp_path, monkeypatch, capsys):
 def files_that_the_docs_name(album, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(album, tmp_path, dirs_exist_ok=True)
-    for name in ("birds.arff", "pets.csv"):
-        cm.write_dataset(cm.Dataset(BAGS, LABELS), name)
+    cm.write_dataset(cm.Dataset(BAGS, LABELS), "birds.arff")
     cm.write_dataset(cm.Dataset((BAGS * 2)[:30], bag_ids=[f"{k:03}.png" for k in range(30)]), "regions.csv")
-    shutil.copytree("photos", "new")
     Path("musk.data").write_text("a,1,1,0.5,2.5\nb,2,0,1.5,3.5\n")
-    photos = cm.read_photos("photos", "tags.csv")
-    return {"paths": photos.paths, "Y": photos.labels}
 
 
 @pytest.mark.parametrize(
@@ -54,15 +50,12 @@ def files_that_the_docs_name(album, tmp_path, monkeypatch):
     [
         ("../README", "doubts"),
         ("choosing", "suspects"),
-        ("finder", "probabilities"),
-        ("formats", "data"),
         ("performance", "scores"),
-        ("photos", "masks"),
-        ("tables", "photos"),
+        ("reading", "photos"),
     ],
 )
 def test_the_docs_code(files_that_the_docs_name, page, made):
-    namespace = files_that_the_docs_name
+    namespace = {}
     for code in re.findall("```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.DOTALL):
         # The page on scale leaves the cluster to its reader; test_partitions.py runs one.
         if "client" not in code:

@@ -80,7 +80,8 @@ def test_keep_a_photo_library(shell, tmp_path, monkeypatch):
 
 def test_tag_documents(shell, tmp_path, monkeypatch):
     fake_encoder.install(monkeypatch, tmp_path)
-    shell(*blocks("text", "sh"))
+    commands, review = blocks("text", "sh")
+    shell(commands)
     rows = pd.read_csv("reviews.csv")
     rows["position"] = rows.groupby("document").cumcount()
     found = pd.read_csv("found/passages.csv")
@@ -92,7 +93,21 @@ def test_tag_documents(shell, tmp_path, monkeypatch):
     new = pd.read_csv("passages.csv").drop(columns="probability")
     assert new.to_numpy().tolist() == [["a", 1, "The bus was two hours late.", "delay"]]
     assert cm.read("reviews.csv").label_frame.loc[pd.read_csv("late/search.csv")["bag_id"][0], "delay"]
-    assert run_python("text")["found"][["position", "tag"]].to_numpy().tolist() == [[1, "delay"]]
+    results = run_python("text")
+    assert results["found"][["position", "tag"]].to_numpy().tolist() == [[1, "delay"]]
+    assert results["given"].query("document == 'review-0' and position == 0 and tag == 'delay'").empty
+
+    def answer(session):
+        """tests/window does this in a browser."""
+        settle(session)
+        session.answer_instance(first.document, first.tag, first.position, False)
+
+    first = next(found.itertuples())
+    monkeypatch.setattr("webbrowser.open", lambda _: None)
+    monkeypatch.setattr(Session, "wait", answer)
+    shell(review + "cmiml align reviews.csv --out again")
+    cells = pd.read_csv("again/passages.csv").set_index(["document", "position", "tag"]).index
+    assert (first.document, first.position, first.tag) not in cells and len(cells) > 0.9 * len(found)
 
 
 def test_evaluate_slides(shell):

@@ -97,7 +97,7 @@ def test_from_the_page_to_a_corrected_table_and_a_second_round(page, album, faul
 
 
 def test_the_manual_s_code(faults):
-    manual = (Path(__file__).parents[2] / "docs/cleaning.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reviewing.md").read_text("utf-8")
     Path("decisions.csv").write_text(f"bag_id,label,present\n{faults[0]},ball,yes\n")
     names = {}
     exec(re.findall("```python\n(.*?)```", manual, re.DOTALL)[0], names)
