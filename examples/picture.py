@@ -1,11 +1,13 @@
 """The README's picture: PhotoTagger learns from tagged crops of sample photos, and maps the whole photos.
 
-python examples/picture.py OUT.png
+python examples/picture.py OUT.png [LIBRARY]
 
 The photos come with scikit-image, and are in the public domain or under CC0. It needs the ``deep`` extra.
+LIBRARY gets the crops, half of them with keywords. The README shows ``cmiml review`` on that folder.
 """
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -59,3 +61,10 @@ for photo, found in zip(shown, model.locate(shown), strict=True):
         np.full((HEIGHT, GAP, 3), 255, np.uint8),
     ]
 Image.fromarray(np.hstack(strips[:-1])).save(sys.argv[1])
+
+for library in map(Path, sys.argv[2:]):
+    library.mkdir()
+    paths = [library / f"{number:03}.jpg" for number in range(len(crops))]
+    for crop, path in zip(crops, paths, strict=True):
+        Image.fromarray(crop).save(path)
+    cm.write_keywords(paths[::2], labels[::2].to_numpy(), label_names=list(labels))
