@@ -53,7 +53,9 @@ class Locator:
         is_joint = self.having(JOINT)
         of_joint = None if support is None else np.asarray(support) * is_joint
         joint = self.aligner.instance_probabilities(bags, tags * is_joint, of_joint, n_jobs)
-        alone = self.finder and self.finder.instance_probabilities(bags, tags, support, n_jobs)
+        alone = None
+        if self.finder is not None:
+            alone = self.finder.instance_probabilities(bags, tags, support, n_jobs)
         return self.combined_probabilities(joint, alone, bags, tags)
 
     def combined_probabilities(

@@ -59,7 +59,7 @@ class TableLearner(Audited):
 
     def _with_table(self, given: Training, rows: np.ndarray, rules: TagRules, audit: Audit) -> Self:
         """Complete a copy that was fitted on these ``rows`` of the ``given`` table."""
-        vars(self).update(rules_=rules, audit_=audit)
+        self.__dict__.update(rules_=rules, audit_=audit)
         return self
 
     def _scores(self, logits: np.ndarray) -> np.ndarray:
