@@ -151,11 +151,10 @@ def test_align_locates_the_given_tags(capsys):
 
 
 def test_align_describes_the_tags_of_a_region_model():
-    assert (
-        cmiml("align photos --tags tags.csv --features histograms --segmentation grid --gallery 1 --out out")
-        == 0
-    )
-    assert ">located</th>" in Path("out/report.html").read_text("utf-8")
+    regions = "--features histograms --segmentation grid"
+    assert cmiml(f"align photos --tags tags.csv {regions} --gallery 1 --out out --verbose") == 0
+    report = Path("out/report.html").read_text("utf-8")
+    assert ">located</th>" in report and "with the other tags" in report
 
 
 def test_evaluate_gives_every_method_the_same_splits(batches):

@@ -30,7 +30,7 @@ def test_standard_scaling_uses_training_statistics_and_ignores_constants():
 def test_defaults_follow_the_scale():
     bags = Bags([[[0.0], [2.0]], [[0.0], [2.0]]])
     assert default_gamma(bags, width=3) == 1.5
-    assert default_epsilon(Bags([*bags, [[7.0]]]), share=0.5) == 1
+    assert default_epsilon(Bags([*bags, [[7.0]]]), fraction=0.5) == 1
 
 
 def test_automatic_scaling_finds_the_one_that_shows_the_labels():
