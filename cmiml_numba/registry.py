@@ -94,12 +94,12 @@ METHODS = _by_name(
     Entry("MIMLBoost", "baselines.mimlboost", _RIVAL),
     Entry("DBA", "baselines.dba", _RIVAL),
     Entry("PooledFeatures", "baselines.pooled", Can.TAG_BAGS),  # It holds another package's estimators.
-    Entry("LabelFrequency", "baselines.label_frequency", _CLASSIFIER | Can.BE_A_FLOOR),
+    Entry("LabelFrequency", "baselines.floors", _CLASSIFIER | Can.BE_A_FLOOR),
     Entry("KNNAligner", "baselines.knn_aligner", _ALIGNER),
     Entry("BiLayer", "baselines.bi_layer", _ALIGNER),
     Entry("JSGSC", "baselines.jsgsc", _ALIGNER),
     Entry("MultiEdgeGraph", "baselines.multi_edge_graph", _ALIGNER),
-    Entry("RandomTag", "baselines.random_tag", _ALIGNER | Can.BE_A_FLOOR),
+    Entry("RandomTag", "baselines.floors", _ALIGNER | Can.BE_A_FLOOR),
 )
 # Estimators that are no method of their own: they wrap one, feed one, or are part of one.
 COMPONENTS = _by_name(

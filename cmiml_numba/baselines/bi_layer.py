@@ -1,4 +1,4 @@
-"""Bi-layer: Liu and others, "Label to Region by Bi-Layer Sparsity Priors", ACM Multimedia 2009."""
+"""BiLayer, a rival that passes tags along sparse codes of regions."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,19 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cmiml_numba.baselines.region_pool import (
-    GroupNorms,
-    RegionPool,
-    balanced,
-    group_numbers,
-    shares,
-    sparse_codes,
-)
+from cmiml_numba.baselines.region_pool import Block, GroupNorms, RegionPool, balanced, normalised
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.validation import check_count, check_positive
 from cmiml_numba.models.base import InstanceClassifier, allowed_labels, best_allowed, greatest_leads
 from cmiml_numba.models.training import Training
-from cmiml_numba.runtime.threads import blas_threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,15 +21,12 @@ class BiLayerCoder:
     n_updates: int
 
     def codes(self, bags: Bags | None, n_jobs: int | None) -> sparse.csr_array:
-        """(n_instances, n_regions) coefficients. None asks for the training regions', over the other bags."""
-        parts = []
-        with blas_threads(1):
-            for block in self.pool.blocks(bags, n_jobs):
-                groups = group_numbers(np.arange(len(block.grams)), self.pool.bag_index[block.neighbours])
-                penalties = [GroupNorms(self.bag_sparsity, groups)]
-                codes = sparse_codes(block.grams, block.likeness, self.sparsity, penalties, self.n_updates)
-                parts.append(self.pool.links(block.neighbours, codes))
-        return sparse.vstack(parts, format="csr")
+        return self.pool.codes(bags, self._solve, n_jobs)
+
+    def _solve(self, block: Block) -> np.ndarray:
+        sources = self.pool.bag_index[block.neighbours]
+        penalties = [GroupNorms.of(self.bag_sparsity, np.arange(len(sources)), sources)]
+        return block.sparse_codes(self.sparsity, penalties, self.n_updates)
 
 
 def pass_shared_tags(codes: sparse.csr_array, allowed: np.ndarray) -> np.ndarray:
@@ -54,11 +43,11 @@ def pass_shared_tags(codes: sparse.csr_array, allowed: np.ndarray) -> np.ndarray
 @dataclass(frozen=True, eq=False)
 class BiLayerPredictor:
     coder: BiLayerCoder
-    tags: np.ndarray  # (n_regions, n_labels) each training region's shares
+    tags: np.ndarray  # (n_regions, n_labels) each training region's distribution over the tags
 
     def instance_scores(self, bags: Bags, n_jobs: int | None) -> np.ndarray:
-        """(n_instances, n_labels) the shares of the regions that rebuild each instance."""
-        return shares(self.coder.codes(bags, n_jobs) @ self.tags)
+        """(n_instances, n_labels) the tags of the regions that rebuild each instance."""
+        return normalised(self.coder.codes(bags, n_jobs) @ self.tags)
 
 
 class BiLayer(InstanceClassifier):
@@ -109,6 +98,14 @@ class BiLayer(InstanceClassifier):
     >>> tags = [[1, 0], [0, 1], [1, 1]] * 8
     >>> cm.baselines.BiLayer().fit_predict(bags, tags)[:6].tolist()
     [0, 0, 1, 1, 0, 1]
+
+    See Also
+    --------
+    JSGSC : Codes a bag's regions jointly.
+
+    References
+    ----------
+    Liu and others, "Label to Region by Bi-Layer Sparsity Priors", ACM Multimedia 2009.
     """
 
     predictor_: BiLayerPredictor

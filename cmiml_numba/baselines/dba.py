@@ -1,4 +1,4 @@
-"""DBA: Yang, Zha and Hu, "Dirichlet-Bernoulli Alignment", NIPS 2009."""
+"""DBA, a rival that is a topic model."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -52,44 +52,43 @@ def infer_classes(evidence: np.ndarray, bags: Bags, concentration: float) -> np.
     return classes
 
 
-def class_shares(evidence: np.ndarray, bags: Bags, concentration: float) -> np.ndarray:
+def class_fractions(evidence: np.ndarray, bags: Bags, concentration: float) -> np.ndarray:
     """(n_bags, n_labels) z̄, inferred without tags, less the column of the class of untagged bags."""
     classes = infer_classes(evidence, bags, concentration)
     return np.add.reduceat(classes[:, :-1], bags.offsets[:-1]) / bags.sizes[:, None]
 
 
-@dataclass(frozen=True)
-class DBASettings:
-    concentration: float
-    smoothing: float
-    n_rounds: int
-
-
-def fit_words(counts: sparse.csr_array, bags: Bags, labels: np.ndarray, settings: DBASettings) -> np.ndarray:
+def fit_words(
+    counts: sparse.csr_array,
+    bags: Bags,
+    labels: np.ndarray,
+    concentration: float,
+    smoothing: float,
+    n_rounds: int,
+) -> np.ndarray:
     """(n_words, n_labels + 1) log β, by variational EM. The last class is that of untagged bags."""
     allowed = np.c_[labels > 0, ~labels.any(axis=1)][bags.bag_index]
 
     def log_words(classes: np.ndarray) -> np.ndarray:
-        totals = counts.T @ classes + settings.smoothing
+        totals = counts.T @ classes + smoothing
         return np.log(totals / totals.sum(axis=0))
 
     found = log_words(allowed / allowed.sum(axis=1, keepdims=True))
-    for _ in range(settings.n_rounds):
-        found = log_words(
-            infer_classes(np.where(allowed, counts @ found, -np.inf), bags, settings.concentration)
-        )
+    for _ in range(n_rounds):
+        evidence = np.where(allowed, counts @ found, -np.inf)
+        found = log_words(infer_classes(evidence, bags, concentration))
     return found
 
 
-def fit_bernoulli(shares: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """(2, n_labels) each label's w and b, by logistic regression on its own share."""
+def fit_bernoulli(fractions: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """(2, n_labels) each label's w and b, by logistic regression on its own fraction."""
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         weights, biases = flat.reshape(2, -1)
-        scores = weights * shares + biases
+        scores = weights * fractions + biases
         errors = expit(scores) - labels
         value = (np.logaddexp(0, scores) - labels * scores).sum() + _BERNOULLI_RIDGE / 2 * flat @ flat
-        return value, np.r_[(errors * shares).sum(axis=0), errors.sum(axis=0)] + _BERNOULLI_RIDGE * flat
+        return value, np.r_[(errors * fractions).sum(axis=0), errors.sum(axis=0)] + _BERNOULLI_RIDGE * flat
 
     return minimize(loss, np.zeros(2 * labels.shape[1]), jac=True, method="L-BFGS-B").x.reshape(2, -1)
 
@@ -105,14 +104,14 @@ class DBAPredictor:
     def bag_scores(self, bags: Bags, n_jobs: int | None) -> np.ndarray:
         """(n_bags, n_labels) log-odds."""
         evidence = word_counts(bags, self.codebook, n_jobs) @ self.log_words
-        return self.weights * class_shares(evidence, bags, self.concentration) + self.biases
+        return self.weights * class_fractions(evidence, bags, self.concentration) + self.biases
 
 
 class DBA(BagClassifier):
     """Dirichlet-Bernoulli alignment: a topic model whose topics are the labels, with one topic an instance.
 
     A bag draws a mixture θ ~ Dirichlet(α). Each instance draws a class z ~ θ, and then its words from the
-    multinomial β_z. With z̄_c the share of the bag's instances in class c, it has label c with probability
+    multinomial β_z. With z̄_c the fraction of the bag's instances in class c, it has label c with probability
     σ(w_c z̄_c + b_c). β maximises the mean-field lower bound on the likelihood of the words, given the tags.
 
     The model was established from the paper's abstract and from slides that present it. Their equations
@@ -154,6 +153,15 @@ class DBA(BagClassifier):
     >>> model = cm.baselines.DBA(n_words=0).fit(bags, tags)
     >>> model.predict([[[5, 0]], [[1, 7]]]).tolist()
     [[1, 0], [0, 1]]
+
+    See Also
+    --------
+    KISAR : Also describes a bag by k-means centres, but with a linear model on them.
+
+    References
+    ----------
+    Yang, Zha and Hu, "Dirichlet-Bernoulli Alignment: A Generative Model for Multi-Class Multi-Label
+    Multi-Instance Corpora", NIPS 2009.
     """
 
     predictor_: DBAPredictor
@@ -188,12 +196,11 @@ class DBA(BagClassifier):
 
     def _learn(self, training: Training) -> dict[str, Any]:
         bags, labels = training.bags, training.labels
-        settings = DBASettings(
-            check_positive("concentration", self.concentration),
-            check_positive("smoothing", self.smoothing),
-            check_count("n_rounds", self.n_rounds),
-        )
-        n_words, n_nearest = check_count("n_words", self.n_words, 0), check_count("n_nearest", self.n_nearest)
+        concentration = check_positive("concentration", self.concentration)
+        smoothing = check_positive("smoothing", self.smoothing)
+        n_rounds = check_count("n_rounds", self.n_rounds)
+        n_words = check_count("n_words", self.n_words, least=0)
+        n_nearest = check_count("n_nearest", self.n_nearest)
         n_values = int(bags.offsets[-1]) * max(labels.shape[1], bags.n_features)
         if n_values > MOST_VALUES:
             raise ValueError(
@@ -203,9 +210,9 @@ class DBA(BagClassifier):
         with blas_threads(1):
             codebook = self._codebook(training, n_words, n_nearest) if n_words else None
             counts = word_counts(bags, codebook, self.n_jobs)
-            log_words = fit_words(counts, bags, labels, settings)
-            link = fit_bernoulli(class_shares(counts @ log_words, bags, settings.concentration), labels)
-        return {"predictor_": DBAPredictor(codebook, log_words, settings.concentration, link[0], link[1])}
+            log_words = fit_words(counts, bags, labels, concentration, smoothing, n_rounds)
+            weights, biases = fit_bernoulli(class_fractions(counts @ log_words, bags, concentration), labels)
+        return {"predictor_": DBAPredictor(codebook, log_words, concentration, weights, biases)}
 
     def _codebook(self, training: Training, n_words: int, n_nearest: int) -> Codebook:
         scaling = fit_scaling(self.scaling, training.bags, training.labels, self.n_jobs)

@@ -1,4 +1,4 @@
-"""Yang and others, "Tag Localization with Spatial Correlations and Joint Group Sparsity", CVPR 2011."""
+"""JSGSC, a rival that passes tags along joint sparse codes of a bag's regions."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -6,20 +6,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from cmiml_numba.baselines.region_pool import (
-    Block,
-    GroupNorms,
-    RegionPool,
-    balanced,
-    group_numbers,
-    shares,
-    sparse_codes,
-)
+from cmiml_numba.baselines.region_pool import Block, GroupNorms, RegionPool, balanced, normalised
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.validation import check_count, check_positive
 from cmiml_numba.models.base import InstanceClassifier, allowed_labels, best_allowed, either, greatest_leads
 from cmiml_numba.models.training import Training
-from cmiml_numba.runtime.threads import blas_threads
 
 # The spatial kernel's γ, for positions in fractions of a photo's sides.
 _SPATIAL_GAMMA = 10.0
@@ -34,31 +25,26 @@ class JointCoder:
     n_updates: int
 
     def codes(self, bags: Bags | None, n_jobs: int | None) -> sparse.csr_array:
-        """(n_instances, n_regions) coefficients. None asks for the training regions', over the other bags."""
-        parts = []
-        with blas_threads(1):
-            for block in self.pool.blocks(bags, n_jobs):
-                codes = sparse_codes(block.grams, block.likeness, 0.0, self._penalties(block), self.n_updates)
-                parts.append(self.pool.links(block.neighbours, codes))
-        return sparse.vstack(parts, format="csr")
+        return self.pool.codes(bags, self._solve, n_jobs)
 
-    def _penalties(self, block: Block) -> list[GroupNorms]:
+    def _solve(self, block: Block) -> np.ndarray:
         sources, kernels = self.pool.bag_index[block.neighbours], None
         if self.positions is not None:
             axes = self.positions.T[:, block.neighbours]
             distances = sum((axis[:, :, None] - axis[:, None, :]) ** 2 for axis in axes)
             kernels = np.exp(-_SPATIAL_GAMMA * distances) * (sources[:, :, None] == sources[:, None, :])
-        return [
-            GroupNorms(self.bag_sparsity, group_numbers(np.arange(len(sources)), sources), kernels),
-            GroupNorms(self.joint_sparsity, group_numbers(block.bag_index, block.neighbours)),
+        penalties = [
+            GroupNorms.of(self.bag_sparsity, np.arange(len(sources)), sources, kernels),
+            GroupNorms.of(self.joint_sparsity, block.bag_index, block.neighbours),
         ]
+        return block.sparse_codes(0.0, penalties, self.n_updates)
 
 
 def pass_tags(
     codes: sparse.csr_array, bags: Bags, labels: np.ndarray, balance: float, n_rounds: int
 ) -> np.ndarray:
-    """(n_regions, n_labels) each region's shares of its bag's tags, which start even."""
-    links, tags = codes + codes.T, shares(allowed_labels(bags, labels))
+    """(n_regions, n_labels) each region's distribution over its bag's tags, which starts even."""
+    links, tags = codes + codes.T, normalised(allowed_labels(bags, labels))
     for _ in range(n_rounds):
         tags = balanced(links @ tags, bags, labels, balance)
     return tags
@@ -67,11 +53,11 @@ def pass_tags(
 @dataclass(frozen=True, eq=False)
 class JSGSCPredictor:
     coder: JointCoder
-    tags: np.ndarray  # (n_regions, n_labels) each training region's shares
+    tags: np.ndarray  # (n_regions, n_labels) each training region's distribution over the tags
 
     def instance_scores(self, bags: Bags, n_jobs: int | None) -> np.ndarray:
-        """(n_instances, n_labels) the shares of the regions that rebuild each instance, with its bag."""
-        return shares(self.coder.codes(bags, n_jobs) @ self.tags)
+        """(n_instances, n_labels) the tags of the regions that rebuild each instance, with its bag."""
+        return normalised(self.coder.codes(bags, n_jobs) @ self.tags)
 
 
 def _checked_positions(positions: Any, n_instances: int) -> np.ndarray:
@@ -102,7 +88,7 @@ class JSGSC(InstanceClassifier):
     Departures from the original:
 
     - The alignment paper says that it uses much ground-truth spatial information. Ours sees only the bags'
-      tags: each region starts with an even share of them, and they pass both ways for some rounds.
+      tags: each region starts with an even distribution over them, and they pass both ways for some rounds.
     - The kernel on features, A ≥ 0, the spatial kernel's form and ``balance`` are ours.
     - A region is coded over its nearest regions only.
 
@@ -137,6 +123,14 @@ class JSGSC(InstanceClassifier):
     >>> tags = [[1, 0], [0, 1], [1, 1]] * 8
     >>> cm.baselines.JSGSC().fit_predict(bags, tags)[:6].tolist()
     [0, 0, 1, 1, 0, 1]
+
+    See Also
+    --------
+    BiLayer : Codes each region on its own.
+
+    References
+    ----------
+    Yang and others, "Tag Localization with Spatial Correlations and Joint Group Sparsity", CVPR 2011.
     """
 
     predictor_: JSGSCPredictor

@@ -1,4 +1,4 @@
-"""KISAR: Li, Hu, Jiang and Zhou, "Towards Discovering What Patterns Trigger What Labels", AAAI 2012."""
+"""KISAR, a rival that describes a bag by its similarity to prototypes."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -26,9 +26,8 @@ _LEAST_SPREAD = 1e-6
 def find_prototypes(instances: np.ndarray, most: int, rng: np.random.RandomState) -> np.ndarray:
     """(K, n_features) k-means centres, or the distinct instances if there are no more than ``most``."""
     # Rounded, since k-means cannot separate instances that differ only in their last bits.
-    _, firsts = np.unique(
-        np.round(instances / (np.abs(instances).max() or 1.0), 5), axis=0, return_index=True
-    )
+    rounded = np.round(instances / (np.abs(instances).max() or 1.0), 5)
+    _, firsts = np.unique(rounded, axis=0, return_index=True)
     start = instances[rng.permutation(np.sort(firsts))[:most]]
     if len(firsts) <= most:
         return start
@@ -72,17 +71,6 @@ def solve(
     return weights
 
 
-@dataclass(frozen=True)
-class KISARSettings:
-    cost: float
-    n_prototypes: int
-    width: float
-    n_rounds: int
-    scaling: str
-    random_state: Any
-    n_jobs: int | None
-
-
 @dataclass(frozen=True, eq=False)
 class KISARPredictor:
     scaling: Scaling
@@ -94,27 +82,15 @@ class KISARPredictor:
 
     def bag_scores(self, bags: Bags, n_jobs: int | None) -> np.ndarray:
         """(n_bags, n_labels) w_t·φ(X) + b_t."""
+        scaled = self.scaling.apply(bags)
         with blas_threads(1):
-            likeness = _likeness(self.scaling.apply(bags), self.centre, self.prototypes, self.gamma, n_jobs)
-            return likeness @ self.weights + self.biases
+            return (
+                _similarities(scaled, self.centre, self.prototypes, self.gamma, n_jobs) @ self.weights
+                + self.biases
+            )
 
 
-def fit_kisar(bags: Bags, labels: np.ndarray, settings: KISARSettings) -> KISARPredictor:
-    """Fit on bags and their 0/1 ``labels`` (n_bags, n_labels)."""
-    rng = check_random_state(settings.random_state)
-    scaling = fit_scaling(settings.scaling, bags, labels, settings.n_jobs)
-    scaled = scaling.apply(bags)
-    gamma, centre = default_gamma(scaled, settings.width), scaled.instances.mean(axis=0, dtype=np.float64)
-    with blas_threads(1):
-        prototypes = find_prototypes(scaled.instances - centre, settings.n_prototypes, rng)
-        likeness = _likeness(scaled, centre, prototypes, gamma, settings.n_jobs)
-        mean, spread = likeness.mean(axis=0), max(np.sqrt(likeness.var(axis=0).sum()), _LEAST_SPREAD)
-        solved = solve((likeness - mean) / spread, labels, settings.cost, settings.n_rounds, rng)
-    weights = solved[:, :-1].T / spread
-    return KISARPredictor(scaling, gamma, centre, prototypes, weights, solved[:, -1] - mean @ weights)
-
-
-def _likeness(
+def _similarities(
     scaled: Bags, centre: np.ndarray, prototypes: np.ndarray, gamma: float, n_jobs: int | None
 ) -> np.ndarray:
     """(n_bags, K) φ."""
@@ -127,7 +103,7 @@ def _likeness(
 
 
 class KISAR(BagClassifier):
-    """A sparse linear model on a bag's likeness to prototypes, where related labels share prototypes.
+    """A sparse linear model on a bag's similarity to prototypes, where related labels share prototypes.
 
     The K prototypes c_k are k-means centres of the instances, and φ_k(X) = max over x in X of
     exp(-γ |x - c_k|²). With y = ±1, and α marking the related pairs of labels, the objective is
@@ -173,6 +149,14 @@ class KISAR(BagClassifier):
     >>> model = cm.baselines.KISAR().fit(bags, tags)
     >>> model.predict([[[0.1], [0.0]], [[5.1], [5.0]]]).tolist()
     [[1, 0], [0, 1]]
+
+    See Also
+    --------
+    MIMLfast : Learns the patterns behind each label, where this takes them from k-means.
+
+    References
+    ----------
+    Li, Hu, Jiang and Zhou, "Towards Discovering What Patterns Trigger What Labels", AAAI 2012.
     """
 
     predictor_: KISARPredictor
@@ -199,13 +183,21 @@ class KISAR(BagClassifier):
         self.n_jobs = n_jobs
 
     def _learn(self, training: Training) -> dict[str, Any]:
-        settings = KISARSettings(
-            check_positive("cost", self.cost),
-            check_count("n_prototypes", self.n_prototypes),
-            check_positive("width", self.width),
-            check_count("n_rounds", self.n_rounds),
-            self.scaling,
-            self.random_state,
-            self.n_jobs,
-        )
-        return {"predictor_": fit_kisar(training.bags, training.labels, settings)}
+        cost = check_positive("cost", self.cost)
+        n_prototypes = check_count("n_prototypes", self.n_prototypes)
+        width = check_positive("width", self.width)
+        n_rounds = check_count("n_rounds", self.n_rounds)
+        rng = check_random_state(self.random_state)
+        scaling = fit_scaling(self.scaling, training.bags, training.labels, self.n_jobs)
+        scaled = scaling.apply(training.bags)
+        gamma = default_gamma(scaled, width)
+        centre = scaled.instances.mean(axis=0, dtype=np.float64)
+        with blas_threads(1):
+            prototypes = find_prototypes(scaled.instances - centre, n_prototypes, rng)
+            features = _similarities(scaled, centre, prototypes, gamma, self.n_jobs)
+            mean = features.mean(axis=0)
+            spread = max(np.sqrt(features.var(axis=0).sum()), _LEAST_SPREAD)
+            solved = solve((features - mean) / spread, training.labels, cost, n_rounds, rng)
+        weights = solved[:, :-1].T / spread
+        biases = solved[:, -1] - mean @ weights
+        return {"predictor_": KISARPredictor(scaling, gamma, centre, prototypes, weights, biases)}

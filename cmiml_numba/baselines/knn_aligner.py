@@ -57,6 +57,14 @@ class KNNAligner(InstanceClassifier):
     >>> model = cm.baselines.KNNAligner(20).fit(bags, tags)
     >>> model.predict_instances([[[5.1], [0.1]]]).tolist()
     [1, 0]
+
+    See Also
+    --------
+    cmiml_numba.TagAligner : Learns a model of each tag, in place of counting votes.
+
+    References
+    ----------
+    Liu, Liu, Li and Lu, "Noisy Tag Alignment with Image Regions", which compares with such a rival.
     """
 
     predictor_: NeighbourVotes
@@ -67,15 +75,11 @@ class KNNAligner(InstanceClassifier):
         self.n_jobs = n_jobs
 
     def _learn(self, training: Training) -> dict[str, Any]:
-        bags, labels, n_neighbors = (
-            training.bags,
-            training.labels,
-            check_count("n_neighbors", self.n_neighbors),
-        )
+        bags, labels = training.bags, training.labels
+        n_neighbors = check_count("n_neighbors", self.n_neighbors)
         scaling = fit_scaling(self.scaling, bags, labels, self.n_jobs)
-        predictor = NeighbourVotes(
-            scaling, scaling.apply(bags).instances.copy(), labels[bags.bag_index] > 0, n_neighbors
-        )
+        instances = scaling.apply(bags).instances.copy()
+        predictor = NeighbourVotes(scaling, instances, labels[bags.bag_index] > 0, n_neighbors)
         found = best_allowed(predictor.votes(None, self.n_jobs), allowed_labels(bags, labels))
         return {"predictor_": predictor, "instance_labels_": found}
 

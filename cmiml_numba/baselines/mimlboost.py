@@ -1,4 +1,4 @@
-"""MIMLBoost (Zhou and Zhang, NIPS 2006), on MIBoosting (Xu and Frank, PAKDD 2004)."""
+"""MIMLBoost, a rival that boosts a classifier of instances."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -20,17 +20,6 @@ from cmiml_numba.runtime.threads import blas_threads
 LARGEST_STEP = 10.0
 
 
-@dataclass(frozen=True)
-class MIMLBoostSettings:
-    n_rounds: int
-    n_landmarks: int
-    width: float
-    ridge: float
-    scaling: str
-    random_state: Any
-    n_jobs: int | None
-
-
 @dataclass(frozen=True, eq=False)
 class MIMLBoostPredictor:
     scaling: Scaling
@@ -49,21 +38,6 @@ class MIMLBoostPredictor:
         return scores
 
 
-def fit_mimlboost(bags: Bags, labels: np.ndarray, settings: MIMLBoostSettings) -> MIMLBoostPredictor:
-    """Fit on bags and their 0/1 ``labels`` (n_bags, n_labels)."""
-    scaling = fit_scaling(settings.scaling, bags, labels, settings.n_jobs)
-    scaled = scaling.apply(bags)
-    chosen = check_random_state(settings.random_state).permutation(len(scaled.instances))[
-        : settings.n_landmarks
-    ]
-    landmarks, gamma = scaled.instances[chosen], default_gamma(scaled, settings.width)
-    # One thread, since a last bit can flip a vote and so every later round.
-    with blas_threads(1):
-        features = similarities(scaled, landmarks, gamma, settings.n_jobs)
-        rounds = boost(features, scaled, labels, settings.n_rounds, settings.ridge)
-    return MIMLBoostPredictor(scaling, landmarks, gamma, *rounds)
-
-
 def similarities(scaled: Bags, landmarks: np.ndarray, gamma: float, n_jobs: int | None) -> np.ndarray:
     """(n_instances, n_landmarks + 1) Gaussian similarities to the landmarks, and a constant."""
     squares = squared_distances(scaled.instances, landmarks, n_jobs)
@@ -73,7 +47,7 @@ def similarities(scaled: Bags, landmarks: np.ndarray, gamma: float, n_jobs: int 
 class MIMLBoost(BagClassifier):
     """Boosting over (bag, label) pairs, each a bag whose instances all take the pair's sign y = ±1.
 
-    It minimises Σ exp(−y F) over the pairs, where F = Σₜ cₜ meanⱼ hₜ(xⱼ, label) and hₜ = ±1. A round shares
+    It minimises Σ exp(−y F) over the pairs, where F = Σₜ cₜ meanⱼ hₜ(xⱼ, label) and hₜ = ±1. A round splits
     each pair's weight exp(−y F) among its instances, fits hₜ to them, and finds one step cₜ for all labels.
     It ends early when no step helps, or when most instances of every pair are right.
 
@@ -110,6 +84,16 @@ class MIMLBoost(BagClassifier):
     >>> model = cm.baselines.MIMLBoost().fit(bags, tags)
     >>> model.predict([[[0.1], [0.0]], [[5.1], [5.0]]]).tolist()
     [[1, 0], [0, 1]]
+
+    See Also
+    --------
+    MIMLSVM : The other method of the same paper, which describes each bag as a whole.
+
+    References
+    ----------
+    Zhou and Zhang, "Multi-Instance Multi-Label Learning with Application to Scene Classification", NIPS 2006.
+
+    Xu and Frank, "Logistic Regression and Boosting for Labeled Bags of Instances", PAKDD 2004.
     """
 
     predictor_: MIMLBoostPredictor
@@ -140,16 +124,20 @@ class MIMLBoost(BagClassifier):
         self.n_jobs = n_jobs
 
     def _learn(self, training: Training) -> dict[str, Any]:
-        settings = MIMLBoostSettings(
-            check_count("n_rounds", self.n_rounds),
-            check_count("n_landmarks", self.n_landmarks),
-            check_positive("width", self.width),
-            check_positive("ridge", self.ridge),
-            self.scaling,
-            self.random_state,
-            self.n_jobs,
-        )
-        return {"predictor_": fit_mimlboost(training.bags, training.labels, settings)}
+        n_rounds = check_count("n_rounds", self.n_rounds)
+        n_landmarks = check_count("n_landmarks", self.n_landmarks)
+        width = check_positive("width", self.width)
+        ridge = check_positive("ridge", self.ridge)
+        scaling = fit_scaling(self.scaling, training.bags, training.labels, self.n_jobs)
+        scaled = scaling.apply(training.bags)
+        order = check_random_state(self.random_state).permutation(len(scaled.instances))
+        landmarks = scaled.instances[order[:n_landmarks]]
+        gamma = default_gamma(scaled, width)
+        # One thread, since a last bit can flip a vote and so every later round.
+        with blas_threads(1):
+            features = similarities(scaled, landmarks, gamma, self.n_jobs)
+            coefficients, steps = boost(features, scaled, training.labels, n_rounds, ridge)
+        return {"predictor_": MIMLBoostPredictor(scaling, landmarks, gamma, coefficients, steps)}
 
 
 def boost(

@@ -1,4 +1,4 @@
-"""MIMLfast: Huang, Gao and Zhou, "Fast Multi-Instance Multi-Label Learning", AAAI 2014."""
+"""MIMLfast, a rival that ranks labels by stochastic gradient descent."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -16,19 +16,9 @@ from cmiml_numba.models.defaults import fit_scaling, unit_variance_factor
 from cmiml_numba.models.training import Training
 from cmiml_numba.runtime.threads import blas_threads
 
-
-@dataclass(frozen=True)
-class MIMLfastSettings:
-    n_subconcepts: int
-    n_components: int
-    max_norm: float
-    step_size: float
-    n_epochs: int
-    scaling: str
-    random_state: Any
-    n_jobs: int | None
-    step_decay: float = 1e-5
-    least_visits: int = 500  # least SGD updates in an epoch; a small set is passed over several times
+_STEP_DECAY = 1e-5
+# The least number of updates in an epoch. A small set is passed over several times.
+_LEAST_VISITS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,41 +46,8 @@ class MIMLfastPredictor:
         return scores
 
 
-def fit_mimlfast(bags: Bags, labels: np.ndarray, settings: MIMLfastSettings) -> MIMLfastPredictor:
-    """Fit on bags and their 0/1 ``labels`` (n_bags, n_labels)."""
-    scaling = fit_scaling(settings.scaling, bags, labels, settings.n_jobs)
-    scaled = scaling.apply(bags)
-    centre, factor = scaled.instances.mean(axis=0, dtype=np.float64), unit_variance_factor(scaled)
-    with blas_threads(1):
-        weights = descend(_features(scaled, centre, factor), bags.offsets, labels, settings)
-    return MIMLfastPredictor(scaling, centre, factor, weights)
-
-
 def _features(scaled: Bags, centre: np.ndarray, factor: float) -> np.ndarray:
     return np.c_[(scaled.instances - centre) * factor, np.ones(len(scaled.instances))]
-
-
-def descend(
-    features: np.ndarray, offsets: np.ndarray, labels: np.ndarray, settings: MIMLfastSettings
-) -> np.ndarray:
-    """(n_labels + 1, K, n_features + 1) the products w_lk W₀, with the dummy label last."""
-    rng, max_norm = check_random_state(settings.random_state), settings.max_norm
-    data = frozen(features), frozen(offsets, np.int64), frozen(labels, np.int64)
-    pairs = np.argwhere(np.c_[labels, np.ones(len(labels))])
-    pairs = np.tile(pairs, (-(-settings.least_visits // len(pairs)), 1))
-    deviation = min(1 / np.sqrt(features.shape[1]), max_norm / np.sqrt(settings.n_components))
-    shared = rng.normal(0, deviation, (features.shape[1], settings.n_components))
-    heads = rng.normal(0, deviation, (labels.shape[1] + 1, settings.n_subconcepts, settings.n_components))
-    total, first_averaged = np.zeros((*heads.shape[:2], len(shared))), settings.n_epochs // 2
-    for epoch in range(settings.n_epochs):
-        visits = frozen(rng.permutation(pairs), np.int64)
-        seeds = rng.randint(1, 2**31 - 1, len(pairs), dtype=np.int64)
-        clock = epoch * len(pairs) + np.arange(len(pairs))
-        steps = settings.step_size / (1 + settings.step_decay * settings.step_size * clock)
-        sampled_ranking_epoch(*data, visits, seeds, steps, max_norm, shared, heads)
-        if epoch >= first_averaged:
-            total += heads @ shared.T
-    return total / (settings.n_epochs - first_averaged)
 
 
 class MIMLfast(InstanceClassifier):
@@ -139,6 +96,14 @@ class MIMLfast(InstanceClassifier):
     >>> model = cm.baselines.MIMLfast().fit(bags, tags)
     >>> model.predict([[[0.1], [0.0]], [[5.1], [5.0]]]).tolist()
     [[1, 0], [0, 1]]
+
+    See Also
+    --------
+    RankLossSIM : Also ranks labels by scores of instances, with one direction for each label.
+
+    References
+    ----------
+    Huang, Gao and Zhou, "Fast Multi-Instance Multi-Label Learning", AAAI 2014.
     """
 
     predictor_: MIMLfastPredictor
@@ -171,17 +136,40 @@ class MIMLfast(InstanceClassifier):
         self.n_jobs = n_jobs
 
     def _learn(self, training: Training) -> dict[str, Any]:
-        settings = MIMLfastSettings(
-            check_count("n_subconcepts", self.n_subconcepts),
-            check_count("n_components", self.n_components),
-            check_positive("max_norm", self.max_norm),
-            check_positive("step_size", self.step_size),
-            check_count("n_epochs", self.n_epochs),
-            self.scaling,
-            self.random_state,
-            self.n_jobs,
-        )
+        check_count("n_subconcepts", self.n_subconcepts)
+        check_count("n_components", self.n_components)
+        check_positive("max_norm", self.max_norm)
+        check_positive("step_size", self.step_size)
+        check_count("n_epochs", self.n_epochs)
         bags, labels = training.bags, training.labels
-        predictor = fit_mimlfast(bags, labels, settings)
+        scaling = fit_scaling(self.scaling, bags, labels, self.n_jobs)
+        scaled = scaling.apply(bags)
+        centre = scaled.instances.mean(axis=0, dtype=np.float64)
+        factor = unit_variance_factor(scaled)
+        with blas_threads(1):
+            weights = self._descend(_features(scaled, centre, factor), bags.offsets, labels)
+        predictor = MIMLfastPredictor(scaling, centre, factor, weights)
         found = best_allowed(predictor.instance_scores(bags, self.n_jobs), allowed_labels(bags, labels))
         return {"predictor_": predictor, "instance_labels_": found}
+
+    def _descend(self, features: np.ndarray, offsets: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """(n_labels + 1, K, n_features + 1) the products w_lk W₀, with the dummy label last."""
+        rng = check_random_state(self.random_state)
+        max_norm, step_size = float(self.max_norm), float(self.step_size)
+        data = frozen(features), frozen(offsets, np.int64), frozen(labels, np.int64)
+        pairs = np.argwhere(np.c_[labels, np.ones(len(labels))])
+        pairs = np.tile(pairs, (-(-_LEAST_VISITS // len(pairs)), 1))
+        deviation = min(1 / np.sqrt(features.shape[1]), max_norm / np.sqrt(self.n_components))
+        shared = rng.normal(0, deviation, (features.shape[1], self.n_components))
+        heads = rng.normal(0, deviation, (labels.shape[1] + 1, self.n_subconcepts, self.n_components))
+        total = np.zeros((*heads.shape[:2], len(shared)))
+        first_averaged = self.n_epochs // 2
+        for epoch in range(self.n_epochs):
+            visits = frozen(rng.permutation(pairs), np.int64)
+            seeds = rng.randint(1, 2**31 - 1, len(pairs), dtype=np.int64)
+            clock = epoch * len(pairs) + np.arange(len(pairs))
+            steps = step_size / (1 + _STEP_DECAY * step_size * clock)
+            sampled_ranking_epoch(*data, visits, seeds, steps, max_norm, shared, heads)
+            if epoch >= first_averaged:
+                total += heads @ shared.T
+        return total / (self.n_epochs - first_averaged)

@@ -1,4 +1,4 @@
-"""MIML-kNN (Zhang, ICTAI 2010)."""
+"""MIML-kNN, a rival that counts the labels of neighbouring bags."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -18,15 +18,6 @@ from cmiml_numba.runtime.threads import blas_threads
 BAGS_PER_NEIGHBOUR = 8
 
 
-@dataclass(frozen=True)
-class MIMLkNNSettings:
-    n_neighbors: int
-    n_citers: int
-    distance: str
-    scaling: str
-    n_jobs: int | None
-
-
 @dataclass(frozen=True, eq=False)
 class MIMLkNNPredictor:
     scaling: Scaling
@@ -42,25 +33,6 @@ class MIMLkNNPredictor:
         distances = hausdorff_distances(self.scaling.apply(bags), self.bags, self.distance, n_jobs)
         with blas_threads(1):
             return label_counts(distances, self.labels, self.n_neighbors, self.citing_radii) @ self.weights
-
-
-def fit_mimlknn(bags: Bags, labels: np.ndarray, settings: MIMLkNNSettings) -> MIMLkNNPredictor:
-    """Fit on bags and their 0/1 ``labels`` (n_bags, n_labels)."""
-    scaling = fit_scaling(settings.scaling, bags, labels, settings.n_jobs)
-    # Indexing copies, so that the caller's array is not kept.
-    kept = scaling.apply(bags)[np.arange(len(bags))]
-    distances = hausdorff_distances(kept, None, settings.distance, settings.n_jobs)
-    np.fill_diagonal(distances, np.inf)
-    most = max(len(bags) // BAGS_PER_NEIGHBOUR, 1)
-    n_neighbors, radii = (
-        min(settings.n_neighbors, most),
-        _kth_smallest(distances, min(settings.n_citers, most)),
-    )
-    with blas_threads(1):
-        weights = np.linalg.lstsq(
-            label_counts(distances, labels, n_neighbors, radii), 2.0 * labels - 1, rcond=None
-        )[0]
-    return MIMLkNNPredictor(scaling, settings.distance, kept, labels, n_neighbors, radii, weights)
 
 
 def label_counts(
@@ -100,6 +72,14 @@ class MIMLkNN(BagClassifier):
     >>> model = cm.baselines.MIMLkNN().fit(bags, tags)
     >>> model.predict([[[0.1], [0.0]], [[5.1], [5.0]]]).tolist()
     [[1, 0], [0, 1]]
+
+    See Also
+    --------
+    MIMLSVM : Uses the same distances between bags as features.
+
+    References
+    ----------
+    Zhang, "A k-Nearest Neighbor Based Multi-Instance Multi-Label Learning Algorithm", ICTAI 2010.
     """
 
     predictor_: MIMLkNNPredictor
@@ -122,9 +102,21 @@ class MIMLkNN(BagClassifier):
         self.n_jobs = n_jobs
 
     def _learn(self, training: Training) -> dict[str, Any]:
-        counts = check_count("n_neighbors", self.n_neighbors), check_count("n_citers", self.n_citers)
-        settings = MIMLkNNSettings(*counts, self.distance, self.scaling, self.n_jobs)
-        return {"predictor_": fit_mimlknn(training.bags, training.labels, settings)}
+        bags, labels = training.bags, training.labels
+        most = max(len(bags) // BAGS_PER_NEIGHBOUR, 1)
+        n_neighbors = min(check_count("n_neighbors", self.n_neighbors), most)
+        n_citers = min(check_count("n_citers", self.n_citers), most)
+        scaling = fit_scaling(self.scaling, bags, labels, self.n_jobs)
+        # Indexing copies, so that the caller's array is not kept.
+        kept = scaling.apply(bags)[np.arange(len(bags))]
+        distances = hausdorff_distances(kept, None, self.distance, self.n_jobs)
+        np.fill_diagonal(distances, np.inf)
+        radii = _kth_smallest(distances, n_citers)
+        with blas_threads(1):
+            counts = label_counts(distances, labels, n_neighbors, radii)
+            weights = np.linalg.lstsq(counts, 2.0 * labels - 1, rcond=None)[0]
+        predictor = MIMLkNNPredictor(scaling, self.distance, kept, labels, n_neighbors, radii, weights)
+        return {"predictor_": predictor}
 
 
 def _kth_smallest(distances: np.ndarray, k: int) -> np.ndarray:

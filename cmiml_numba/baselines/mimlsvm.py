@@ -1,4 +1,4 @@
-"""MIMLSVM (Zhou and Zhang, NIPS 2006)."""
+"""MIMLSVM, a rival that describes a bag by its distances to medoids."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -19,17 +19,6 @@ from cmiml_numba.runtime.threads import blas_threads
 FEWEST_MEDOIDS = 20
 
 
-@dataclass(frozen=True)
-class MIMLSVMSettings:
-    medoid_share: float
-    cost: float
-    width: float
-    distance: str
-    scaling: str
-    random_state: Any
-    n_jobs: int | None
-
-
 @dataclass(frozen=True, eq=False)
 class MIMLSVMPredictor:
     scaling: Scaling
@@ -47,26 +36,6 @@ class MIMLSVMPredictor:
         squares = squared_distances(distances - self.centre, self.support_vectors, n_jobs)
         with blas_threads(1):
             return np.exp(-self.gamma * squares) @ self.coefficients + self.biases
-
-
-def fit_mimlsvm(bags: Bags, labels: np.ndarray, settings: MIMLSVMSettings) -> MIMLSVMPredictor:
-    """Fit on bags and their 0/1 ``labels`` (n_bags, n_labels)."""
-    scaling = fit_scaling(settings.scaling, bags, labels, settings.n_jobs)
-    scaled = scaling.apply(bags)
-    distances = hausdorff_distances(scaled, None, settings.distance, settings.n_jobs)
-    n_medoids = max(int(settings.medoid_share * len(bags)), FEWEST_MEDOIDS)
-    medoids = k_medoids(
-        distances, check_random_state(settings.random_state).permutation(len(bags))[:n_medoids]
-    )
-    centre = distances[:, medoids].mean(axis=0)
-    vectors = distances[:, medoids] - centre
-    squares = squared_distances(vectors, vectors, settings.n_jobs)
-    gamma = settings.width / float(squares.mean()) if squares.mean() > 1e-300 else 1.0
-    coefficients, biases = _fit_svms(np.exp(-gamma * squares), labels, settings.cost)
-    used = coefficients.any(axis=1)
-    return MIMLSVMPredictor(
-        scaling, settings.distance, scaled[medoids], centre, gamma, vectors[used], coefficients[used], biases
-    )
 
 
 class MIMLSVM(BagClassifier):
@@ -108,6 +77,14 @@ class MIMLSVM(BagClassifier):
     >>> model = cm.baselines.MIMLSVM().fit(bags, tags)
     >>> model.predict([[[0.1], [0.0]], [[5.1], [5.0]]]).tolist()
     [[1, 0], [0, 1]]
+
+    See Also
+    --------
+    MIMLkNN : Uses the same distances between bags to find neighbours.
+
+    References
+    ----------
+    Zhou and Zhang, "Multi-Instance Multi-Label Learning with Application to Scene Classification", NIPS 2006.
     """
 
     predictor_: MIMLSVMPredictor
@@ -139,14 +116,25 @@ class MIMLSVM(BagClassifier):
         self.n_jobs = n_jobs
 
     def _learn(self, training: Training) -> dict[str, Any]:
-        share = check_positive("medoid_share", self.medoid_share)
-        if share > 1:
+        bags, labels = training.bags, training.labels
+        if check_positive("medoid_share", self.medoid_share) > 1:
             raise ValueError(f"medoid_share must be at most 1, not {self.medoid_share!r}")
-        cost, width = check_positive("cost", self.cost), check_positive("width", self.width)
-        settings = MIMLSVMSettings(
-            share, cost, width, self.distance, self.scaling, self.random_state, self.n_jobs
-        )
-        return {"predictor_": fit_mimlsvm(training.bags, training.labels, settings)}
+        cost = check_positive("cost", self.cost)
+        width = check_positive("width", self.width)
+        scaling = fit_scaling(self.scaling, bags, labels, self.n_jobs)
+        scaled = scaling.apply(bags)
+        distances = hausdorff_distances(scaled, None, self.distance, self.n_jobs)
+        n_medoids = max(int(float(self.medoid_share) * len(bags)), FEWEST_MEDOIDS)
+        start = check_random_state(self.random_state).permutation(len(bags))[:n_medoids]
+        medoids = k_medoids(distances, start)
+        centre = distances[:, medoids].mean(axis=0)
+        vectors = distances[:, medoids] - centre
+        squares = squared_distances(vectors, vectors, self.n_jobs)
+        gamma = width / float(squares.mean()) if squares.mean() > 1e-300 else 1.0
+        coefficients, biases = _fit_svms(np.exp(-gamma * squares), labels, cost)
+        is_support = coefficients.any(axis=1)
+        svms = gamma, vectors[is_support], coefficients[is_support], biases
+        return {"predictor_": MIMLSVMPredictor(scaling, self.distance, scaled[medoids], centre, *svms)}
 
 
 def k_medoids(distances: np.ndarray, start: np.ndarray, max_iter: int = 100) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Liu, Yan, Rui and Zhang, "Unified Tag Analysis with Multi-Edge Graph", ACM Multimedia 2010."""
+"""MultiEdgeGraph, a rival that smooths tags over pairs of similar regions."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cmiml_numba.baselines.region_pool import RegionPool, balanced, shares
+from cmiml_numba.baselines.region_pool import RegionPool, balanced, normalised
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.validation import check_count, check_positive
 from cmiml_numba.models.base import InstanceClassifier, allowed_labels, best_allowed, greatest_leads
@@ -25,21 +25,19 @@ def smooth_edge_tags(links: sparse.csr_array, allowed: np.ndarray, ridge: float,
         pulls = (tags.ravel()[ends[0]] + tags.ravel()[ends[1]]) / (2 + ridge)
         # They sum to at most 1, so the nearest distribution adds the same to each.
         edge_tags = pulls + (1 - np.bincount(edge, pulls)[edge]) / n_shared
-        votes = np.bincount(ends[0], weights * edge_tags, tags.size) + np.bincount(
-            ends[1], weights * edge_tags, tags.size
-        )
-        tags = shares(votes.reshape(tags.shape), allowed)
+        first, second = (np.bincount(end, weights * edge_tags, tags.size) for end in ends)
+        tags = normalised((first + second).reshape(tags.shape), allowed)
     return tags
 
 
 @dataclass(frozen=True, eq=False)
 class EdgePredictor:
     pool: RegionPool
-    tags: np.ndarray  # (n_regions, n_labels) each training region's shares
+    tags: np.ndarray  # (n_regions, n_labels) each training region's distribution over the tags
 
     def instance_scores(self, bags: Bags, n_jobs: int | None) -> np.ndarray:
-        """(n_instances, n_labels) the weighted mean of the shares at the far ends of an instance's edges."""
-        return shares(self.pool.links(*self.pool.nearest(bags, n_jobs)) @ self.tags)
+        """(n_instances, n_labels) the weighted mean of the tags at the far ends of an instance's edges."""
+        return normalised(self.pool.links(*self.pool.nearest(bags, n_jobs)) @ self.tags)
 
 
 class MultiEdgeGraph(InstanceClassifier):
@@ -58,7 +56,7 @@ class MultiEdgeGraph(InstanceClassifier):
 
     Departures from the original:
 
-    - Edges join each region to its nearest in other bags, where the original has a threshold on likeness.
+    - Edges join each region to its nearest in other bags, where the original has a threshold on similarity.
     - There is one segmentation, not several.
     - Nothing forces each shared tag onto an edge. ``balance`` favours a bag's little-used tags instead.
     - It is solved by alternating minimisation, not by cutting planes.
@@ -90,6 +88,14 @@ class MultiEdgeGraph(InstanceClassifier):
     >>> tags = [[1, 0], [0, 1], [1, 1]] * 8
     >>> cm.baselines.MultiEdgeGraph().fit_predict(bags, tags)[:6].tolist()
     [0, 0, 1, 1, 0, 1]
+
+    See Also
+    --------
+    BiLayer : Links regions by sparse codes, in place of a kernel.
+
+    References
+    ----------
+    Liu, Yan, Rui and Zhang, "Unified Tag Analysis with Multi-Edge Graph", ACM Multimedia 2010.
     """
 
     predictor_: EdgePredictor

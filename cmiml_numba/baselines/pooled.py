@@ -81,6 +81,14 @@ class PooledFeatures(BagClassifier):
     >>> model = cm.baselines.PooledFeatures().fit(bags, tags)
     >>> model.predict([[[0.1], [0.0]], [[5.1], [5.0]]]).tolist()
     [[1, 0], [0, 1]]
+
+    See Also
+    --------
+    cmiml_numba.Tagger : Combines pooled features with a model of the instances.
+
+    References
+    ----------
+    Gärtner, Flach, Kowalczyk and Smola, "Multi-Instance Kernels", ICML 2002, for minima and maxima.
     """
 
     predictor_: PooledClassifiers

@@ -1,4 +1,4 @@
-"""RankLossSIM: the rank-loss support instance machine of Briggs, Fern and Raich, KDD 2012."""
+"""RankLossSIM, a rival that ranks labels by their support instances."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -17,13 +17,18 @@ from cmiml_numba.models.defaults import default_gamma, fit_scaling, unit_varianc
 from cmiml_numba.models.training import Training
 from cmiml_numba.runtime.threads import blas_threads
 
+_WIDTH = 1.0  # the kernel's γ times the mean squared distance
+_EPOCHS_A_ROUND, _LARGEST_STEP = 4, 2.0
+# The least number of updates in an epoch. A small set is passed over several times.
+_LEAST_VISITS = 300
 
-def support_shares(scores: np.ndarray, bags: Bags, aggregation: str) -> np.ndarray:
+
+def support_weights(scores: np.ndarray, bags: Bags, aggregation: str) -> np.ndarray:
     """(n_instances, n_labels) each instance's part in its bag's support instance, from its ``scores``."""
     starts = bags.offsets[:-1]
     behind = scores - np.maximum.reduceat(scores, starts)[bags.bag_index]
-    shares = np.exp(behind) if aggregation == "softmax" else (behind == 0).astype(np.float64)
-    return shares / np.add.reduceat(shares, starts)[bags.bag_index]
+    mixing = np.exp(behind) if aggregation == "softmax" else (behind == 0).astype(np.float64)
+    return mixing / np.add.reduceat(mixing, starts)[bags.bag_index]
 
 
 def best_threshold(scores: np.ndarray, labels: np.ndarray) -> float:
@@ -36,22 +41,7 @@ def best_threshold(scores: np.ndarray, labels: np.ndarray) -> float:
 
 def aggregated(scores: np.ndarray, bags: Bags, aggregation: str) -> np.ndarray:
     """(n_bags, n_labels) F from the instances' ``scores`` (n_instances, n_labels)."""
-    return np.add.reduceat(scores * support_shares(scores, bags, aggregation), bags.offsets[:-1])
-
-
-@dataclass(frozen=True)
-class RankLossSettings:
-    ridge: float
-    aggregation: str
-    n_rounds: int
-    n_landmarks: int
-    scaling: str
-    random_state: Any
-    n_jobs: int | None
-    width: float = 1.0  # the kernel's γ times the mean squared distance
-    epochs_a_round: int = 4
-    least_visits: int = 300  # least SGD updates in an epoch; a small set is passed over several times
-    largest_step: float = 2.0
+    return np.add.reduceat(scores * support_weights(scores, bags, aggregation), bags.offsets[:-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,49 +62,31 @@ class RankLossPredictor:
             return self.landmarks.transform(instances, self.weights, n_jobs) + self.biases
 
 
-def fit_rank_loss(
-    bags: Bags, labels: np.ndarray, settings: RankLossSettings
-) -> tuple[RankLossPredictor, np.ndarray]:
-    """The predictor for 0/1 ``labels`` (n_bags, n_labels), and its scores (n_instances, n_labels)."""
-    scaling = fit_scaling(settings.scaling, bags, labels, settings.n_jobs)
-    scaled = scaling.apply(bags)
-    with blas_threads(1):
-        landmarks, mapped = None, scaled.instances
-        if settings.n_landmarks:
-            gamma = default_gamma(scaled, settings.width)
-            landmarks = LandmarkFeatures.of(
-                mapped, gamma, settings.n_landmarks, settings.random_state, n_jobs=settings.n_jobs
-            )
-            mapped = landmarks.transform(mapped, n_jobs=settings.n_jobs)
-        centre = mapped.mean(axis=0, dtype=np.float64)
-        factor = unit_variance_factor(Bags.from_instances(mapped, bags.offsets))
-        features = np.c_[(mapped - centre) * factor, np.ones(len(mapped))]
-        ranked = labels if labels.shape[1] > 1 else np.c_[labels, 1 - labels]
-        solved = alternate(features, bags, ranked, settings)[: labels.shape[1]]
-        scores = features @ solved.T
-    weights = factor * solved[:, :-1].T
-    threshold = best_threshold(aggregated(scores, bags, settings.aggregation), labels)
-    biases = solved[:, -1] - centre @ weights
-    return RankLossPredictor(scaling, landmarks, weights, biases, settings.aggregation, threshold), scores
-
-
-def alternate(features: np.ndarray, bags: Bags, labels: np.ndarray, settings: RankLossSettings) -> np.ndarray:
+def alternate(
+    features: np.ndarray,
+    bags: Bags,
+    labels: np.ndarray,
+    ridge: float,
+    aggregation: str,
+    n_rounds: int,
+    seed: Any,
+) -> np.ndarray:
     """(n_labels, n_features) W."""
-    rng, ridge = check_random_state(settings.random_state), settings.ridge
+    rng = check_random_state(seed)
     data = frozen(features), frozen(bags.offsets, np.int64), frozen(labels, np.int64)
-    visits = np.tile(np.arange(len(bags), dtype=np.int64), -(-settings.least_visits // len(bags)))
+    visits = np.tile(np.arange(len(bags), dtype=np.int64), -(-_LEAST_VISITS // len(bags)))
     weights = np.zeros((labels.shape[1], features.shape[1]))
-    for _ in range(settings.n_rounds):
+    for _ in range(n_rounds):
         # At W = 0 all instances tie, so both aggregations start from the mean.
-        shares = frozen(support_shares(features @ weights.T, bags, settings.aggregation))
+        mixing = frozen(support_weights(features @ weights.T, bags, aggregation))
         total = np.zeros_like(weights)
-        for epoch in range(settings.epochs_a_round):
+        for epoch in range(_EPOCHS_A_ROUND):
             clock = epoch * len(visits) + np.arange(1, len(visits) + 1)
-            steps = 1 / (ridge * clock + 1 / settings.largest_step)
-            rank_loss_steps(*data, shares, rng.permutation(visits), steps, ridge, weights)
+            steps = 1 / (ridge * clock + 1 / _LARGEST_STEP)
+            rank_loss_steps(*data, mixing, rng.permutation(visits), steps, ridge, weights)
             if epoch > 0:
                 total += weights
-        weights = total / (settings.epochs_a_round - 1)
+        weights = total / (_EPOCHS_A_ROUND - 1)
     return weights
 
 
@@ -163,6 +135,14 @@ class RankLossSIM(InstanceClassifier):
     >>> model = cm.baselines.RankLossSIM().fit(bags, tags)
     >>> model.predict_instances([[[5.1], [0.1]]]).tolist()
     [1, 0]
+
+    See Also
+    --------
+    MIMLfast : Samples the pairs of labels, and has several directions for each label.
+
+    References
+    ----------
+    Briggs, Fern and Raich, "Rank-Loss Support Instance Machines for MIML Instance Annotation", KDD 2012.
     """
 
     predictor_: RankLossPredictor
@@ -193,18 +173,33 @@ class RankLossSIM(InstanceClassifier):
         self.n_jobs = n_jobs
 
     def _learn(self, training: Training) -> dict[str, Any]:
-        settings = RankLossSettings(
-            check_positive("ridge", self.ridge),
-            check_choice("aggregation", self.aggregation, ("softmax", "max")),
-            check_count("n_rounds", self.n_rounds),
-            check_count("n_landmarks", self.n_landmarks, least=0),
-            self.scaling,
-            self.random_state,
-            self.n_jobs,
-        )
-        predictor, scores = fit_rank_loss(training.bags, training.labels, settings)
-        found = best_allowed(scores, allowed_labels(training.bags, training.labels))
-        return {"predictor_": predictor, "instance_labels_": found}
+        ridge = check_positive("ridge", self.ridge)
+        aggregation = check_choice("aggregation", self.aggregation, ("softmax", "max"))
+        n_rounds = check_count("n_rounds", self.n_rounds)
+        n_landmarks = check_count("n_landmarks", self.n_landmarks, least=0)
+        bags, labels, seed = training.bags, training.labels, self.random_state
+        scaling = fit_scaling(self.scaling, bags, labels, self.n_jobs)
+        scaled = scaling.apply(bags)
+        with blas_threads(1):
+            landmarks, mapped = None, scaled.instances
+            if n_landmarks:
+                gamma = default_gamma(scaled, _WIDTH)
+                landmarks = LandmarkFeatures.of(mapped, gamma, n_landmarks, seed, n_jobs=self.n_jobs)
+                mapped = landmarks.transform(mapped, n_jobs=self.n_jobs)
+            centre = mapped.mean(axis=0, dtype=np.float64)
+            factor = unit_variance_factor(Bags.from_instances(mapped, bags.offsets))
+            features = np.c_[(mapped - centre) * factor, np.ones(len(mapped))]
+            ranked = labels if labels.shape[1] > 1 else np.c_[labels, 1 - labels]
+            solved = alternate(features, bags, ranked, ridge, aggregation, n_rounds, seed)[: labels.shape[1]]
+            scores = features @ solved.T
+        weights = factor * solved[:, :-1].T
+        biases = solved[:, -1] - centre @ weights
+        threshold = best_threshold(aggregated(scores, bags, aggregation), labels)
+        predictor = RankLossPredictor(scaling, landmarks, weights, biases, aggregation, threshold)
+        return {
+            "predictor_": predictor,
+            "instance_labels_": best_allowed(scores, allowed_labels(bags, labels)),
+        }
 
     def _bag_scores(self, bags: Bags) -> np.ndarray:
         scores = aggregated(self.instance_scores(bags), bags, self.predictor_.aggregation)

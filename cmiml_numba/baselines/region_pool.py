@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +16,7 @@ from cmiml_numba.kernels.distances import squared_distances
 from cmiml_numba.models.base import allowed_labels
 from cmiml_numba.models.defaults import default_gamma, fit_scaling
 from cmiml_numba.models.training import Training
+from cmiml_numba.runtime.threads import blas_threads
 
 # The search compares every region with every other.
 MOST_REGIONS = 50_000
@@ -31,8 +32,20 @@ class Block(NamedTuple):
 
     bag_index: np.ndarray  # (n,)
     neighbours: np.ndarray  # (n, k)
-    likeness: np.ndarray  # (n, k) the kernel between a region and its neighbours
+    similarity: np.ndarray  # (n, k) the kernel between a region and its neighbours
     grams: np.ndarray  # (n, k, k) the kernel among its neighbours
+
+    def sparse_codes(self, sparsity: float, penalties: Sequence[GroupNorms], n_updates: int) -> np.ndarray:
+        """(n, k) codes a ≥ 0 for Σ_i (½ a_i' G_i a_i - b_i·a_i + ``sparsity`` |a_i|₁) + the penalties.
+
+        G is ``grams`` and b is ``similarity``; neither has a negative entry. Each update is multiplicative:
+        it minimises an upper bound, and so cannot raise the objective.
+        """
+        codes = np.full(self.similarity.shape, 1 / max(self.similarity.shape[1], 1))
+        for _ in range(n_updates):
+            slopes = _products(self.grams, codes) + sparsity + sum(norms.slopes(codes) for norms in penalties)
+            codes = np.maximum(codes * self.similarity / slopes, _FLOOR)
+        return codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,35 +77,44 @@ class RegionPool:
         return cls(fitted, centre, scaled.instances - centre, bags.bag_index, gamma, n_neighbors)
 
     def nearest(self, bags: Bags | None, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
-        """Each region's neighbours and its likeness to them, both (n, k).
+        """Each region's neighbours and its similarity to them, both (n, k).
 
-        None asks for the training regions, whose likeness to their own bag counts as 0.
+        None asks for the training regions, whose similarity to their own bag counts as 0.
         """
         queries = self.regions if bags is None else self.scaling.apply(bags).instances - self.centre
         k, step = self.n_neighbors, _SEARCH_VALUES // len(self.regions)
-        neighbours, likeness = np.empty((len(queries), k), dtype=np.int64), np.empty((len(queries), k))
+        neighbours, similarity = np.empty((len(queries), k), dtype=np.int64), np.empty((len(queries), k))
         for start in range(0, len(queries), step):
             rows = slice(start, start + step)
             distances = squared_distances(queries[rows], self.regions, n_jobs)
             if bags is None:
                 distances[self.bag_index[rows, None] == self.bag_index] = np.inf
             neighbours[rows] = np.argpartition(distances, k - 1, axis=1)[:, :k]
-            likeness[rows] = np.exp(-self.gamma * np.take_along_axis(distances, neighbours[rows], axis=1))
-        return neighbours, likeness
+            similarity[rows] = np.exp(-self.gamma * np.take_along_axis(distances, neighbours[rows], axis=1))
+        return neighbours, similarity
 
-    def blocks(self, bags: Bags | None, n_jobs: int | None) -> Iterator[Block]:
-        """:meth:`nearest`, a few bags at a time, with the kernel among the neighbours."""
-        bag_index, cells = self.bag_index if bags is None else bags.bag_index, self.n_neighbors**2
+    def codes(
+        self, bags: Bags | None, solve: Callable[[Block], np.ndarray], n_jobs: int | None
+    ) -> sparse.csr_array:
+        """(n_instances, n_regions) coefficients, which ``solve`` finds for a few bags at a time.
+
+        None asks for those of the training regions, over the other bags.
+        """
+        bag_index = self.bag_index if bags is None else bags.bag_index
+        cells = self.n_neighbors**2
         _check_values("a bag's instances × n_neighbors²", int(np.bincount(bag_index).max()) * cells)
-        neighbours, likeness = self.nearest(bags, n_jobs)
         block_of = np.searchsorted(bag_index, bag_index) * cells // _BLOCK_VALUES
-        for rows in np.split(np.arange(len(bag_index)), np.flatnonzero(np.diff(block_of)) + 1):
-            products = np.array(
-                [atoms @ atoms.T for atoms in map(self.regions.__getitem__, neighbours[rows])]
-            )
-            norms = np.einsum("nkk->nk", products)
-            distances = np.maximum(norms[:, :, None] + norms[:, None, :] - 2 * products, 0)
-            yield Block(bag_index[rows], neighbours[rows], likeness[rows], np.exp(-self.gamma * distances))
+        codes = []
+        with blas_threads(1):
+            neighbours, similarity = self.nearest(bags, n_jobs)
+            for rows in np.split(np.arange(len(bag_index)), np.flatnonzero(np.diff(block_of)) + 1):
+                dictionaries = (self.regions[nearest] for nearest in neighbours[rows])
+                products = np.array([atoms @ atoms.T for atoms in dictionaries])
+                norms = np.einsum("nkk->nk", products)
+                distances = np.maximum(norms[:, :, None] + norms[:, None, :] - 2 * products, 0)
+                grams = np.exp(-self.gamma * distances)
+                codes.append(solve(Block(bag_index[rows], neighbours[rows], similarity[rows], grams)))
+        return self.links(neighbours, np.vstack(codes))
 
     def links(self, neighbours: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
         """(n, n_regions) the weights (n, k) of each region's neighbours."""
@@ -101,20 +123,20 @@ class RegionPool:
         return sparse.csr_array((weights.ravel(), neighbours.ravel(), starts), shape=shape)
 
 
-def shares(votes: np.ndarray, allowed: np.ndarray | bool = True) -> np.ndarray:
+def normalised(votes: np.ndarray, allowed: np.ndarray | bool = True) -> np.ndarray:
     """(n, n_labels) each row's allowed votes, brought to a sum of 1. A row without any is spread evenly."""
     votes = (votes + 1e-300) * allowed
     return votes / votes.sum(axis=1, keepdims=True)
 
 
 def balanced(votes: np.ndarray, bags: Bags, labels: np.ndarray, balance: float) -> np.ndarray:
-    """:func:`shares` of a bag's tags, each divided by its total in the bag to the power ``balance``."""
+    """The :func:`normalised` votes for a bag's tags, each over (its total in the bag) ** ``balance``."""
     allowed = allowed_labels(bags, labels)
-    found = shares(votes, allowed)
+    found = normalised(votes, allowed)
     totals = np.add.reduceat(found, bags.offsets[:-1])
     # Without the offset, a tag that no region resembles would be raised as high as the rest.
     divisors = np.where(labels > 0, (totals + 0.01) ** balance, 1.0)
-    return shares(found / divisors[bags.bag_index], allowed)
+    return normalised(found / divisors[bags.bag_index], allowed)
 
 
 def is_within_limits(n_regions: int, n_neighbors: int, n_labels: int) -> bool:
@@ -135,32 +157,17 @@ class GroupNorms:
     groups: np.ndarray  # (n, k) each coefficient's group, numbered from 0; a group may span rows
     kernels: np.ndarray | None = None  # (n, k, k) K within a row, zero between groups; None is the identity
 
+    @classmethod
+    def of(cls, weight: float, owners: np.ndarray, members: np.ndarray, kernels: Any = None) -> GroupNorms:
+        """With a group for each distinct pair of a row's owner (n,) and an entry of ``members`` (n, k)."""
+        pairs = owners[:, None] * (members.max(initial=0) + 1) + members
+        return cls(weight, np.unique(pairs, return_inverse=True)[1].reshape(members.shape), kernels)
+
     def slopes(self, codes: np.ndarray) -> np.ndarray:
         """(n, k) its gradient at positive codes."""
         mixed = codes if self.kernels is None else _products(self.kernels, codes)
         norms = np.sqrt(np.bincount(self.groups.ravel(), (codes * mixed).ravel()))
         return self.weight * mixed / norms[self.groups]
-
-
-def group_numbers(owners: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """(n, k) a number for each distinct pair of a row's owner (n,) and an entry of ``members`` (n, k)."""
-    pairs = owners[:, None] * (members.max(initial=0) + 1) + members
-    return np.unique(pairs, return_inverse=True)[1].reshape(members.shape)
-
-
-def sparse_codes(
-    grams: np.ndarray, likeness: np.ndarray, sparsity: float, penalties: Sequence[GroupNorms], n_rounds: int
-) -> np.ndarray:
-    """(n, k) codes a ≥ 0 for Σ_i (½ a_i' G_i a_i - b_i·a_i + ``sparsity`` |a_i|₁) + the penalties.
-
-    G is ``grams`` (n, k, k) and b is ``likeness`` (n, k); neither has a negative entry. Each round is a
-    multiplicative update, which minimises an upper bound and so cannot raise the objective.
-    """
-    codes = np.full(likeness.shape, 1 / max(likeness.shape[1], 1))
-    for _ in range(n_rounds):
-        slopes = _products(grams, codes) + sparsity + sum(penalty.slopes(codes) for penalty in penalties)
-        codes = np.maximum(codes * likeness / slopes, _FLOOR)
-    return codes
 
 
 def _products(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:

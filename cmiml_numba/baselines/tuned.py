@@ -39,6 +39,15 @@ class Tuned(SearchedClassifier):
     >>> model = cm.baselines.Tuned(cm.CMIML(), {"penalty": (1, 3)}).fit(bags, tags)
     >>> model.predict([[[0.1], [0.0]], [[5.1], [5.0]]]).tolist()
     [[1, 0], [0, 1]]
+
+    See Also
+    --------
+    sklearn.model_selection.GridSearchCV : Tries every combination of settings.
+
+    References
+    ----------
+    Cawley and Talbot, "On Over-fitting in Model Selection and Subsequent Selection Bias in Performance
+    Evaluation", JMLR 2010, for why each split is tuned anew.
     """
 
     def __init__(

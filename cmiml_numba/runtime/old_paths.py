@@ -14,6 +14,8 @@ _MOVED = {
     "alignment.tag_aligner": "models.aligner.estimator",
     "alignment.vsc": "models.vsc.estimator",
     "bags": "data.bags",
+    "baselines.label_frequency": "baselines.floors",
+    "baselines.random_tag": "baselines.floors",
     "cmiml": None,
     "cmiml.estimator": "models.cmiml.estimator",
     "cmiml.kernel": "models.cmiml.kernel",

@@ -27,10 +27,10 @@ from cmiml_numba.slides.folder import (
 )
 from cmiml_numba.slides.heat_maps import patch_side, slide_view
 from cmiml_numba.slides.map_folder import CONTENTS, write_slide_folder
-from cmiml_numba.tables.bag_labels import read_bag_labels
-from cmiml_numba.tables.retagging import TaggedRows
 from cmiml_numba.slides.regions import read_regions
+from cmiml_numba.tables.bag_labels import read_bag_labels
 from cmiml_numba.tables.decisions import Decision
+from cmiml_numba.tables.retagging import TaggedRows
 
 
 class SlideReading(Reading):

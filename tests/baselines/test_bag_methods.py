@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.svm import SVC
 
-from cmiml_numba.baselines.label_frequency import LabelFrequency
+from cmiml_numba.baselines.floors import LabelFrequency
 from cmiml_numba.baselines.mimlboost import LARGEST_STEP, MIMLBoost
 from cmiml_numba.baselines.mimlknn import MIMLkNN
 from cmiml_numba.baselines.mimlsvm import MIMLSVM, k_medoids

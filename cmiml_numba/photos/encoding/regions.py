@@ -106,6 +106,18 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
     >>> photos = [np.random.default_rng(seed).random((24, 32, 3)) for seed in range(2)]
     >>> cm.PhotoRegions("histograms", segmentation="grid", n_regions=4).fit_transform(photos)
     Bags(2 bags, 8 instances, 48 features)
+
+    See Also
+    --------
+    PhotoTagger : Tags photos from a network's patches, and needs no regions.
+
+    References
+    ----------
+    Achanta and others, "SLIC Superpixels Compared to State-of-the-Art Superpixel Methods", IEEE TPAMI 2012.
+
+    Shi and Malik, "Normalized Cuts and Image Segmentation", IEEE TPAMI 2000.
+
+    Oquab and others, "DINOv2: Learning Robust Visual Features without Supervision", TMLR 2024.
     """
 
     recipe_: RegionRecipe
