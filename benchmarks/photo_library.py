@@ -27,7 +27,7 @@ from cmiml_numba.photos.collection import Photos
 from cmiml_numba.photos.encoding import index
 from cmiml_numba.photos.encoding.glances import Glance
 from cmiml_numba.photos.encoding.patches import N_REGIONS, PatchGroups
-from cmiml_numba.runtime.index_file import IndexFile
+from cmiml_numba.runtime.cache import IndexFile
 
 N_NEW = 48
 
@@ -52,7 +52,7 @@ def new_photos() -> str:
         with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, CMIML_CACHE=folder):
             model.predict(others[-8:])  # This loads the networks.
             seconds = cpu_seconds(lambda: model.predict(others[:N_NEW]))  # noqa: B023
-            kilobytes = IndexFile().size() / (N_NEW + 8) / 1000
+            kilobytes = IndexFile().path.stat().st_size / (N_NEW + 8) / 1000
         lines.append(f"quick={quick}: {seconds / N_NEW:.2f} CPU-seconds and {kilobytes:.0f} kB a new photo")
     return "\n".join(lines)
 

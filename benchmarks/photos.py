@@ -19,8 +19,9 @@ from skimage.data import astronaut
 import data_loaders
 from cmiml_numba.metrics.alignment import best_pixel_accuracy
 from cmiml_numba.photos.encoding import network
-from cmiml_numba.photos.encoding.backbone import Backbone
-from cmiml_numba.photos.encoding.regions import FEATURES, PhotoRegions
+from cmiml_numba.photos.encoding.descriptors import FEATURES
+from cmiml_numba.photos.encoding.network import Backbone
+from cmiml_numba.photos.encoding.regions import PhotoRegions
 from cmiml_numba.photos.pixels.reading import read_photo
 
 

@@ -29,7 +29,7 @@ from cmiml_numba.photos.encoding.glances import N_DETAILS
 from cmiml_numba.photos.keywords.lists import FLAT
 from cmiml_numba.photos.keywords.xmp import EMPTY, Packet
 from cmiml_numba.photos.pixels.reading import DECODING
-from cmiml_numba.runtime.index_file import remembered
+from cmiml_numba.runtime.cache import remembered
 
 N_TAGS = 100
 CMIML = [sys.executable, "-m", "cmiml_numba"]

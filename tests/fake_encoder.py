@@ -30,6 +30,6 @@ def install(monkeypatch, folder):
     monkeypatch.setattr(network, "is_installed", lambda: True)
     monkeypatch.setattr(network, "load_network", lambda *_: None)
     monkeypatch.setattr(network, "run_network", run)
-    monkeypatch.setattr(network, "loading", nullcontext)
-    monkeypatch.setattr(network, "load_json", lambda *_: {})
+    monkeypatch.setattr(pretrained.ModelSource, "loading", lambda _: nullcontext())
+    monkeypatch.setattr(pretrained.ModelSource, "json", lambda *_: {})
     return calls

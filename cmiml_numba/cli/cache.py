@@ -2,33 +2,34 @@
 
 import math
 from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
 
-from cmiml_numba.runtime.cache import LIMIT_VARIABLE, SECTIONS, Entry, FeatureCache, size_text
-from cmiml_numba.runtime.index_file import IndexFile
+from cmiml_numba.runtime.cache import LIMIT_VARIABLE, FeatureCache, IndexFile, delete_database, size_text
 
 # The named data sets keep their downloads here, and users may have put their own copies there.
 _DATA_FOLDERS = ("data", "unpacked")
+# Earlier releases kept a file for each entry.
+_OLD_ENTRIES = [f"{folder}/??/{'[0-9a-f]' * 32}.npz" for folder in ("photos/*", "passages")]
 
 
 def run(args: Namespace) -> None:
-    cache = FeatureCache.of_user()
-    index = IndexFile()
+    features = FeatureCache.of_user()
+    root, index = features.path.parent, IndexFile().path
+    old = [path for pattern in _OLD_ENTRIES for path in root.glob(pattern)]
     if args.clear:
-        deleted = cache.clear()
-        print(f"Deleted {len(deleted)} entries, {_size(deleted)}, and an index of {size_text(index.size())}")
-        index.delete()
-    print(f"Cache: {cache.root}")
-    sections = {section: cache.entries(section) for section in SECTIONS}
-    sections["total"] = [entry for entries in sections.values() for entry in entries]
-    for name, entries in sections.items():
-        print(f"  {name:<17}{len(entries):>9} entries{_size(entries):>11}")
-    print(f"Limit: {'none' if cache.limit == math.inf else size_text(cache.limit)}; {LIMIT_VARIABLE} sets it")
-    print(f"Index of photos, which has no limit: {size_text(index.size())}")
-    for folder in (cache.root / name for name in _DATA_FOLDERS):
+        print(f"Deleted {_size([features.path, *old])} of features, and an index of {_size([index])}")
+        for path in (features.path, index, *old):
+            delete_database(path)
+    limit = "none" if features.limit == math.inf else size_text(features.limit)
+    print(f"Cache: {root}")
+    print(f"Features: {_size([features.path, *old])}")
+    print(f"Limit: {limit}; {LIMIT_VARIABLE} sets it")
+    print(f"Index of photos, which has no limit: {_size([index])}")
+    for folder in (root / name for name in _DATA_FOLDERS):
         if folder.is_dir():
-            size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-            print(f"Data sets, neither counted nor cleared: {size_text(size)} in {folder}")
+            print(f"Data sets, neither counted nor cleared: {_size(folder.rglob('*'))} in {folder}")
 
 
-def _size(entries: list[Entry]) -> str:
-    return size_text(sum(entry.size for entry in entries))
+def _size(paths: Iterable[Path]) -> str:
+    return size_text(sum(path.stat().st_size for path in paths if path.is_file()))

@@ -20,7 +20,7 @@ from cmiml_numba.data.labels import is_frame, row_names
 from cmiml_numba.data.near_duplicates import content_digests
 from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.photos.pixels.files import PHOTO_SUFFIXES, RAW_SUFFIXES, open_image, raw_preview
-from cmiml_numba.runtime.index_file import remembered
+from cmiml_numba.runtime.cache import remembered
 from cmiml_numba.runtime.messages import Text
 
 _JPEG, _SCAN = b"\xff\xd8", b"\xff\xda"

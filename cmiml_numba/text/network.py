@@ -11,18 +11,8 @@ from typing import Any
 import numpy as np
 
 from cmiml_numba.data.bags import offsets_of
-from cmiml_numba.runtime.cache import PASSAGES, FeatureCache, digest
-from cmiml_numba.runtime.pretrained import (
-    WEIGHT_FILES,
-    ModelSource,
-    Role,
-    file_of,
-    load_config,
-    load_json,
-    load_weights,
-    loading,
-    on_device,
-)
+from cmiml_numba.runtime.cache import FeatureCache, digest
+from cmiml_numba.runtime.pretrained import WEIGHT_FILES, ModelSource, Role, on_device
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _POOLINGS = ("mean", "cls", "lasttoken", "max")
@@ -46,21 +36,17 @@ def is_installed() -> bool:
 @lru_cache(maxsize=1)
 def load_network(encoder: ModelSource, device: str) -> tuple[Any, Any]:
     """The tokenizer and the model."""
-    with loading(encoder):
-        from transformers import AutoTokenizer
-
-        config = load_config(encoder)
+    with encoder.loading():
+        config = encoder.config()
         if config.is_encoder_decoder:
             raise ValueError(f"it is a {config.model_type} model, which has a decoder too")
-        tokenizer = AutoTokenizer.from_pretrained(
-            encoder.location, revision=encoder.commit, trust_remote_code=False
-        )
+        tokenizer = encoder.tokenizer()
         # Without its files, transformers makes a tokenizer to which every word is unknown.
         if len(tokenizer) <= len(tokenizer.all_special_tokens):
             raise ValueError("its tokenizer's files are missing")
         if tokenizer.pad_token is None:
             raise ValueError("its tokenizer cannot pad")
-        model = load_weights(encoder, config)
+        model = encoder.weights(config)
     return tokenizer, on_device(model, device)
 
 
@@ -68,8 +54,8 @@ def pooling_of(encoder: ModelSource) -> str:
     """How sentence-transformers would pool this encoder's states: one of ``_POOLINGS``."""
     if encoder.location == DEFAULT_ENCODER:
         return "mean"
-    with loading(encoder):
-        settings = load_json(encoder, "1_Pooling/config.json")
+    with encoder.loading():
+        settings = encoder.json("1_Pooling/config.json")
         asked = [
             key.removeprefix("pooling_mode_")
             for key, value in settings.items()
@@ -125,17 +111,15 @@ def _prompt_and_layers(encoder: ModelSource) -> tuple[str, list[tuple[np.ndarray
     """What sentence-transformers puts before a text; and each Dense layer's weights, bias and tanh."""
     if encoder.location == DEFAULT_ENCODER:
         return "", []
-    with loading(encoder):
-        settings, layers = load_json(encoder, "config_sentence_transformers.json"), []
+    with encoder.loading():
+        settings, layers = encoder.json("config_sentence_transformers.json"), []
         for folder in (
-            module["path"]
-            for module in load_json(encoder, "modules.json")
-            if module["type"].endswith("Dense")
+            module["path"] for module in encoder.json("modules.json") if module["type"].endswith("Dense")
         ):
             from safetensors.numpy import load_file
 
-            activation = load_json(encoder, f"{folder}/config.json").get("activation_function", "Tanh")
-            file = file_of(encoder, f"{folder}/model.safetensors")
+            activation = encoder.json(f"{folder}/config.json").get("activation_function", "Tanh")
+            file = encoder.file(f"{folder}/model.safetensors")
             if file is None or not activation.endswith(("Tanh", "Identity")):
                 raise ValueError(f"its layer {folder} needs model.safetensors, and tanh or no activation")
             weights = load_file(file)
@@ -185,8 +169,8 @@ class Encoder:
         version = (
             self.source.version + ("" if self.pooling == "mean" else self.pooling) + "whole" * self.is_whole
         )
-        keys = [digest(version, self.max_tokens, passages) for passages in documents]
-        found = {key: arrays["vectors"] for key in keys if (arrays := cache.get(PASSAGES, key))}
+        keys = [digest("passages", version, self.max_tokens, passages) for passages in documents]
+        found = {key: arrays["vectors"] for key in keys if (arrays := cache.get(key))}
         absent = {key: passages for key, passages in zip(keys, documents, strict=True) if key not in found}
         if absent:
             loaded = load_network(self.source, self.device)
@@ -200,5 +184,5 @@ class Encoder:
             offsets = offsets_of([len(passages) for passages in absent.values()])
             for key, start, stop in zip(absent, offsets[:-1], offsets[1:], strict=True):
                 found[key] = vectors[start:stop].astype(np.float32)
-                cache.put(PASSAGES, key, {"vectors": found[key]}, compress=False)
+                cache.put(key, {"vectors": found[key]}, compress=False)
         return [found[key] for key in keys]

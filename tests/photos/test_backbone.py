@@ -16,7 +16,7 @@ from cmiml_numba.photos.encoding import network
 from cmiml_numba.photos.encoding.regions import PhotoRegions
 from cmiml_numba.runtime import pretrained
 from cmiml_numba.store.model_file import load_model, save_model
-from tests.fake_network import install_joint_model
+from tests.fake_network import install_detector, install_joint_model
 
 
 @pytest.fixture(autouse=True)
@@ -41,6 +41,7 @@ def batches(monkeypatch):
     monkeypatch.setattr(network, "load_network", lambda *_: None)
     monkeypatch.setattr(network, "run_network", colours)
     install_joint_model(monkeypatch)
+    install_detector(monkeypatch)
     return sizes
 
 

@@ -19,7 +19,7 @@ from cmiml_numba.cli.main import main
 from cmiml_numba.photos.encoding import glances, network
 from cmiml_numba.photos.encoding.patches import N_REGIONS, PatchGroups
 from cmiml_numba.photos.pixels.frames import picture_area
-from cmiml_numba.runtime.index_file import IndexFile
+from cmiml_numba.runtime.cache import IndexFile
 from tests.fake_network import install_network
 
 FIT = "fit photos --tags tags.csv --model m --quiet"
@@ -45,7 +45,7 @@ def test_only_a_new_or_changed_picture_goes_through_the_networks(batches):
 
 
 def test_a_file_is_not_opened_again_until_it_changes(monkeypatch):
-    monkeypatch.setattr("cmiml_numba.runtime.index_file._SETTLING_NANOSECONDS", 0)
+    monkeypatch.setattr("cmiml_numba.runtime.cache._SETTLING_NANOSECONDS", 0)
     paths = sorted(Path("photos").iterdir())
     first = glances.checked_glances(paths, 1)
     status = paths[0].stat()
@@ -84,7 +84,7 @@ def test_a_damaged_index_is_begun_again_and_can_be_cleared(batches):
     IndexFile().path.write_bytes(b"junk" * 5000)
     assert main(FIT.split()) == 0
     assert sum(batches) == 60
-    assert main(["cache", "--clear"]) == 0 and IndexFile().size() == 0
+    assert main(["cache", "--clear"]) == 0 and not IndexFile().path.exists()
 
 
 def test_on_dask_the_workers_run_the_networks(monkeypatch):

@@ -183,6 +183,6 @@ def test_a_download_shows_its_progress_unless_quiet(monkeypatch, tmp_path, quiet
     from huggingface_hub.utils import are_progress_bars_disabled
 
     monkeypatch.setenv("CMIML_QUIET", quiet)
-    with pretrained.loading(find_model(network.BACKBONE, str(tmp_path))):
+    with find_model(network.BACKBONE, str(tmp_path)).loading():
         assert are_progress_bars_disabled() == (quiet == "1")
     assert not are_progress_bars_disabled()

@@ -1,4 +1,6 @@
 import pickle
+import sqlite3
+from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -87,9 +89,12 @@ def test_the_cache_follows_content_and_settings(photos):
 
 def test_a_damaged_or_unwritable_cache_changes_nothing(photos, cache, monkeypatch):
     expected = PhotoRegions().fit_transform(photos).instances
-    for index, path in enumerate(sorted(cache.rglob("*.npz"))):
-        whole = path.read_bytes()
-        path.write_bytes([b"", whole[:-30], whole[:300] + bytes(40) + whole[340:]][index % 3])
+    with closing(sqlite3.connect(cache / "features.sqlite")) as database, database:
+        entries = database.execute("SELECT key, arrays FROM features").fetchall()
+        assert len(entries) > 3
+        for index, (key, whole) in enumerate(entries):
+            damaged = [b"", whole[:-30], whole[:300] + bytes(40) + whole[340:]][index % 3]
+            database.execute("UPDATE features SET arrays = ? WHERE key = ?", [damaged, key])
     assert_array_equal(PhotoRegions().fit_transform(photos).instances, expected)
     monkeypatch.setenv("CMIML_CACHE", str(photos[0] / "below-a-file"))
     assert_array_equal(PhotoRegions().fit_transform(photos).instances, expected)

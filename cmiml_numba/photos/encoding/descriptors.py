@@ -119,3 +119,11 @@ class Words:
 
 SIFT_WORDS = Words("sift_word", 300, dense_sift, SIFT_STEP)
 COLOUR_WORDS = Words("colour_word", 100, lab_colours, COLOUR_STEP)
+
+Descriptor = FixedBins | Words  # one block of a region's features
+FEATURES: dict[str, tuple[Descriptor, ...]] = {
+    "histograms": (GRADIENTS, COLOURS),
+    "sift": (SIFT_WORDS,),
+    "words": (SIFT_WORDS, COLOUR_WORDS),
+    "dinov2": (),  # pooled from the backbone's patches instead
+}

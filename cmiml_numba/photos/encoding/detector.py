@@ -16,18 +16,15 @@ from PIL import Image
 from scipy.special import expit
 
 from cmiml_numba.kernels.distances import unit
-from cmiml_numba.photos.encoding.backbone import LOADING
 from cmiml_numba.photos.pixels.reading import read_photo
-from cmiml_numba.runtime.cache import OBJECTS, FeatureCache, digest
+from cmiml_numba.runtime.cache import FeatureCache, digest
 from cmiml_numba.runtime.pretrained import (
+    LOADING,
     WEIGHT_FILES,
     ModelSource,
     Role,
     chosen_dtype,
     find_model,
-    load_config,
-    load_weights,
-    loading,
     on_device,
 )
 
@@ -84,8 +81,8 @@ class Detector:
             found = run_network(self.load(), read_photo(photo, _SIDE))
             return found._replace(vectors=found.vectors.astype(np.float16))._asdict()
 
-        key = digest(key, self.source.version, self.dtype)
-        found = Proposals(**FeatureCache.of_user().cached(OBJECTS, key, compute, compress=False))
+        key = digest("boxes", key, self.source.version, self.dtype)
+        found = Proposals(**FeatureCache.of_user().cached(key, compute, compress=False))
         return found._replace(vectors=found.vectors.astype(np.float32))
 
     def words(self, names: Sequence[str]) -> np.ndarray:
@@ -93,10 +90,10 @@ class Detector:
 
         def vector(name: str) -> np.ndarray:
             text = f"a photo of a {' '.join(name.replace('_', ' ').split()).removeprefix('a ')}"
-            key = digest(text, self.source.version)
-            return FeatureCache.of_user().cached(
-                OBJECTS, key, lambda: {"own": embed_text(self.load(), text)}
-            )["own"]
+            key = digest("name", text, self.source.version)
+            return FeatureCache.of_user().cached(key, lambda: {"vector": embed_text(self.load(), text)})[
+                "vector"
+            ]
 
         return unit(np.array(list(map(vector, names))))
 
@@ -108,17 +105,12 @@ class Detector:
 @lru_cache(maxsize=1)
 def load_network(source: ModelSource, device: str, dtype: str) -> tuple[Any, Any]:
     """The network and its tokenizer."""
-    with loading(source):
+    with source.loading():
         import torch
-        from transformers import AutoTokenizer
 
-        config = load_config(source)
-        if config.model_type != "owlvit":
-            raise ValueError(f"it is a {config.model_type} model")
-        tokenizer = AutoTokenizer.from_pretrained(
-            source.location, revision=source.commit, trust_remote_code=False
-        )
-        module = load_weights(source, config, kind="OwlViTForObjectDetection")
+        config = source.config("owlvit")
+        tokenizer = source.tokenizer()
+        module = source.weights(config, kind="OwlViTForObjectDetection")
         # The heads stay in float32, since bfloat16 would place a box no finer than 1 in 256.
         module.owlvit.vision_model.to(getattr(torch, chosen_dtype(dtype, device)))
     return on_device(module, device), tokenizer
@@ -143,7 +135,7 @@ def run_network(network: tuple[Any, Any], photo: np.ndarray) -> Proposals:
             head.logit_shift(patches)[..., 0],
             head.elu(head.logit_scale(patches))[..., 0] + 1,
         )
-        boxes, vectors, shifts, scales = (own[0].cpu().numpy() for own in outputs)
+        boxes, vectors, shifts, scales = (output[0].cpu().numpy() for output in outputs)
     centres, sizes = np.hsplit(boxes, 2)
     return Proposals(
         np.hstack([centres - sizes / 2, centres + sizes / 2]).clip(0, 1), unit(vectors), shifts, scales

@@ -15,8 +15,7 @@ from scipy import ndimage
 from cmiml_numba.data.near_duplicates import alike_groups
 from cmiml_numba.photos.pixels.files import file_content, is_path
 from cmiml_numba.photos.pixels.reading import DECODING, decode, split_pair
-from cmiml_numba.runtime.cache import digest
-from cmiml_numba.runtime.index_file import remembered
+from cmiml_numba.runtime.cache import digest, remembered
 
 MAX_SIDE = 320  # of the pixels that the networks are given
 _KEY_LENGTH = 32

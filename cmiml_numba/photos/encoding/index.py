@@ -20,16 +20,15 @@ import numpy as np
 from cmiml_numba.data.validation import check_count
 from cmiml_numba.kernels.distances import unit
 from cmiml_numba.photos.encoding import joint_network, network
-from cmiml_numba.photos.encoding.backbone import LOADING, Backbone
 from cmiml_numba.photos.encoding.glances import checked_glances, pixels_of
+from cmiml_numba.photos.encoding.network import Backbone
 from cmiml_numba.photos.encoding.patches import N_REGIONS, PatchGroups
 from cmiml_numba.photos.pixels.files import is_path
 from cmiml_numba.photos.pixels.frames import picture_area
 from cmiml_numba.photos.pixels.reading import split_pair
-from cmiml_numba.runtime.cache import digest
+from cmiml_numba.runtime.cache import IndexFile, digest
 from cmiml_numba.runtime.cluster import mapped
-from cmiml_numba.runtime.index_file import IndexFile
-from cmiml_numba.runtime.pretrained import ModelSource, find_model, one_thread_a_call
+from cmiml_numba.runtime.pretrained import LOADING, ModelSource, find_model, one_thread_a_call
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.threads import blas_threads, map_on_threads, thread_count
 

@@ -8,17 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from cmiml_numba.runtime.pretrained import (
-    WEIGHT_FILES,
-    ModelSource,
-    Role,
-    chosen_dtype,
-    load_config,
-    load_json,
-    load_weights,
-    loading,
-    on_device,
-)
+from cmiml_numba.runtime.pretrained import WEIGHT_FILES, ModelSource, Role, chosen_dtype, on_device
 
 DEFAULT_JOINT_MODEL = "google/siglip-base-patch16-224"
 _TOKENIZER = "tokenizer.json"
@@ -38,13 +28,11 @@ class JointNetwork(NamedTuple):
 
 @lru_cache(maxsize=1)
 def load_network(source: ModelSource, device: str, dtype: str) -> JointNetwork:
-    with loading(source):
+    with source.loading():
         from tokenizers import Tokenizer
 
-        config = load_config(source)
-        if config.model_type != "siglip":
-            raise ValueError(f"it is a {config.model_type} model")
-        settings = load_json(source, _TOKENIZER)
+        config = source.config("siglip")
+        settings = source.json(_TOKENIZER)
         if not settings:
             raise ValueError(f"it has no {_TOKENIZER}")
         tokenizer = Tokenizer.from_str(json.dumps(settings))
@@ -53,7 +41,7 @@ def load_network(source: ModelSource, device: str, dtype: str) -> JointNetwork:
         padding = tokenizer.padding["pad_id"] if tokenizer.padding else tokenizer.token_to_id("</s>")
         tokenizer.enable_truncation(n_tokens)
         tokenizer.enable_padding(pad_id=padding, length=n_tokens)
-        module = load_weights(source, config, chosen_dtype(dtype, device))
+        module = source.weights(config, chosen_dtype(dtype, device))
     return JointNetwork(on_device(module, device), tokenizer)
 
 

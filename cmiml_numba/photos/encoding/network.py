@@ -1,24 +1,28 @@
 """Running a DINOv2 network. It imports torch and transformers only once it is called."""
 
+from __future__ import annotations
+
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from cmiml_numba.data.validation import check_choice, check_count
+from cmiml_numba.photos.encoding.patches import Patches
+from cmiml_numba.runtime.cache import FeatureCache, digest
 from cmiml_numba.runtime.extras import check_deep
 from cmiml_numba.runtime.pretrained import (
+    LOADING,
     WEIGHT_FILES,
     ModelSource,
     Role,
     chosen_dtype,
+    find_model,
     lacks_bfloat16,
-    load_config,
-    load_json,
-    load_weights,
-    loading,
     on_device,
 )
 
@@ -49,6 +53,54 @@ _BY_ITS_AUTHORS = "facebook/dinov2-"
 class Network(NamedTuple):
     module: Any
     statistics: np.ndarray  # (2, 3) each channel's mean and deviation, for pixels from 0 to 1
+
+
+@dataclass(frozen=True)
+class Backbone:
+    source: ModelSource
+    dtype: str
+    own_statistics: bool
+    device: str
+    batch_size: int
+
+    @classmethod
+    def checked(
+        cls,
+        source: str,
+        version: str | None,
+        dtype: Any,
+        device: Any,
+        batch_size: Any,
+        own_statistics: bool = True,
+    ) -> Backbone:
+        """From an estimator's parameters. ``version`` is the one that it was fitted with, if any."""
+        dtype = check_choice("backbone_dtype", dtype, DTYPES)
+        batch_size = check_count("batch_size", batch_size)
+        return cls(find_model(BACKBONE, source, version), dtype, own_statistics, str(device), batch_size)
+
+    def load(self) -> Network:
+        """The network on its device. It stays in memory for the next call."""
+        with LOADING:
+            return load_network(self.source, self.device, self.dtype, self.own_statistics)
+
+    def patches(
+        self, contents: Sequence[str], pixels_at: Callable[[int], np.ndarray], cache: FeatureCache
+    ) -> list[Patches]:
+        """Each photo's features, given the digests of the photos' ``contents``.
+
+        Those that the cache lacks are decoded, by position, and go through the network together.
+        """
+        settings = self.source.version, self.dtype, self.own_statistics, tuple(FINE)
+        keys = [digest("patches", content, *settings) for content in contents]
+        found = {key: arrays for key in keys if (arrays := cache.get(key))}
+        absent = {key: pixels_at(position) for position, key in enumerate(keys) if key not in found}
+        if absent:
+            outputs = run_network(self.load(), list(absent.values()))
+            for key, (token, grid) in zip(absent, outputs, strict=True):
+                # float16 halves the cache. The first run uses these values too, so cached runs agree with it.
+                found[key] = {"class_token": token.astype(np.float16), "grid": grid.astype(np.float16)}
+                cache.put(key, found[key], compress=False)
+        return [Patches(key, **found[key]) for key in keys]
 
 
 def patch_grid(height: int, width: int, resolution: Resolution = FINE) -> tuple[int, int]:
@@ -104,16 +156,14 @@ def check_extra() -> None:
 @lru_cache(maxsize=1)
 def load_network(backbone: ModelSource, device: str, dtype: str, own_statistics: bool) -> Network:
     """Without ``own_statistics``, photos are normalised by ImageNet's, whatever the model says."""
-    with loading(backbone):
-        config = load_config(backbone)
-        if config.model_type not in MODEL_TYPES:
-            raise ValueError(f"it is a {config.model_type} model")
+    with backbone.loading():
+        config = backbone.config(*MODEL_TYPES)
         is_known = backbone.location.startswith(_BY_ITS_AUTHORS)
-        preprocessing = load_json(backbone, _PREPROCESSOR) if own_statistics and not is_known else {}
+        preprocessing = backbone.json(_PREPROCESSOR) if own_statistics and not is_known else {}
         if backbone.reads_later_files:
-            preprocessing = load_json(backbone, _PROCESSOR).get("image_processor", preprocessing)
+            preprocessing = backbone.json(_PROCESSOR).get("image_processor", preprocessing)
         statistics = channel_statistics(preprocessing)
-        module = load_weights(backbone, config, chosen_dtype(dtype, device))
+        module = backbone.weights(config, chosen_dtype(dtype, device))
     module = on_device(module, device)
     if dtype == "bfloat16" and lacks_bfloat16(module.device):
         warnings.warn(

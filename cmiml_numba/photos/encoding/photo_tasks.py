@@ -1,32 +1,29 @@
-"""The work on one photo, as functions that any joblib backend can run."""
+"""The work on each photo of ``PhotoRegions``, as functions that any joblib backend can run."""
 
 import hashlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
+from joblib import Parallel, delayed
+from joblib.parallel import ThreadingBackend, get_active_backend
 
-from cmiml_numba.photos.encoding.descriptors import Words
+from cmiml_numba.photos.encoding.descriptors import Descriptor, Words
+from cmiml_numba.photos.encoding.network import Backbone
 from cmiml_numba.photos.encoding.patches import Patches
 from cmiml_numba.photos.encoding.segmentation import SEGMENTATIONS, patch_regions
 from cmiml_numba.photos.pixels.files import file_content, is_path
 from cmiml_numba.photos.pixels.masks import Members, mask_name, members_of, read_mask, resized
 from cmiml_numba.photos.pixels.reading import DECODING, decode, split_pair
-from cmiml_numba.runtime.cache import BAGS, REGIONS, FeatureCache, digest
+from cmiml_numba.runtime.cache import FeatureCache, digest
+from cmiml_numba.runtime.threads import blas_threads, map_on_threads
 
-
-class Descriptor(Protocol):
-    """One block of a region's features."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def size(self) -> int: ...
-    def describe(self, photo: np.ndarray, members: Members) -> np.ndarray:
-        """(n_regions, size) for the regions of a photo (h, w, 3)."""
+Task = Callable[["Photo"], Any]
+Numbered = Sequence[tuple[int, Any]]  # (position in the list of photos, photo)
 
 
 @dataclass(frozen=True)
@@ -80,7 +77,7 @@ class Photo:
         assert self.patches is not None
         return self.patches
 
-    def own_regions(self) -> np.ndarray:
+    def mask_regions(self) -> np.ndarray:
         return read_mask(self.mask, self.name, self.settings.working_folder)
 
     def check_size(self, regions: np.ndarray) -> None:
@@ -99,6 +96,13 @@ def content_key(photo: Photo) -> str:
     return digest(photo.file_digest(), photo.settings.max_side, DECODING)
 
 
+def patches_of(photos: Sequence[Photo], backbone: Backbone) -> list[Patches]:
+    contents = list(map(content_key, photos))
+    return backbone.patches(
+        contents, lambda position: photos[position].decoded()[0], photos[0].settings.cache
+    )
+
+
 def sample_descriptors(
     photo: Photo, vocabularies: Sequence[Words], count: int, seed: int
 ) -> tuple[str, list[np.ndarray]]:
@@ -112,7 +116,7 @@ def full_size_regions(photo: Photo) -> np.ndarray:
     if photo.mask is None:
         cut = _cut(photo, content_key(photo))
         return resized(cut["regions"], tuple(cut["shape"]))
-    regions = photo.own_regions()
+    regions = photo.mask_regions()
     photo.check_size(regions)
     return regions
 
@@ -120,11 +124,6 @@ def full_size_regions(photo: Photo) -> np.ndarray:
 def whole_photo(photo: Photo) -> np.ndarray:
     """(2 d,) the class token beside the mean patch feature."""
     return photo.given_patches().whole_photo()
-
-
-def patch_width(photo: Photo) -> int:
-    """How many features a patch has."""
-    return photo.given_patches().grid.shape[2]
 
 
 def pool_patches(photo: Photo) -> np.ndarray:
@@ -146,7 +145,7 @@ def _bag(
     photo: Photo, descriptors_key: str, describe: Callable[[np.ndarray, Members], np.ndarray]
 ) -> np.ndarray:
     content = content_key(photo)
-    regions = _cut(photo, content)["regions"] if photo.mask is None else photo.own_regions()
+    regions = _cut(photo, content)["regions"] if photo.mask is None else photo.mask_regions()
 
     def compute() -> dict[str, np.ndarray]:
         if photo.mask is not None:
@@ -154,9 +153,9 @@ def _bag(
         pixels = photo.decoded()[0]
         return {"bag": describe(pixels, members_of(regions, pixels.shape[:2]))}
 
-    key = digest(content, regions, photo.mask is None, descriptors_key)
+    key = digest("bag", content, regions, photo.mask is None, descriptors_key)
     # Histograms are mostly zeros, but a network's features do not compress.
-    return photo.settings.cache.cached(BAGS, key, compute, compress=photo.patches is None)["bag"]
+    return photo.settings.cache.cached(key, compute, compress=photo.patches is None)["bag"]
 
 
 def _cut(photo: Photo, content: str) -> dict[str, np.ndarray]:
@@ -170,7 +169,62 @@ def _cut(photo: Photo, content: str) -> dict[str, np.ndarray]:
             regions = SEGMENTATIONS[settings.segmentation](pixels, settings.n_regions)
         return {"regions": regions, "shape": np.array(shape)}
 
-    key = digest(
-        photo.given_patches().key if on_patches else content, settings.segmentation, settings.n_regions
-    )
-    return settings.cache.cached(REGIONS, key, compute)
+    source = photo.given_patches().key if on_patches else content
+    key = digest("regions", source, settings.segmentation, settings.n_regions)
+    return settings.cache.cached(key, compute)
+
+
+def map_photos(
+    task: Task, numbered: Numbered, settings: Settings, n_workers: int, backbone: Backbone | None
+) -> Iterator[Any]:
+    """``task`` of each photo, which comes with its patches if there is a ``backbone``.
+
+    On one machine, the network and the workers take turns at each batch, since either can fill all the
+    cores. On Dask, each worker runs its own network.
+    """
+    if backbone is None:
+        photos = (Photo(entry, position, settings) for position, entry in numbered)
+        with blas_threads(1):
+            yield from _mapped(partial(_run, task), photos, n_workers)
+        return
+    size = backbone.batch_size
+    batches = (numbered[start : start + size] for start in range(0, len(numbered), size))
+    if "dask" in type(_backend()).__name__.lower():
+        for results in _mapped(partial(_run_batch, task, settings=settings, backbone=backbone), batches, -1):
+            yield from results
+        return
+    for batch in batches:
+        described = _with_patches(batch, settings, backbone)
+        with blas_threads(1):
+            results = list(_mapped(partial(_run, task), described, n_workers))
+        yield from results
+
+
+def _backend() -> Any:
+    return get_active_backend(prefer="threads")[0]
+
+
+def _mapped(task: Callable[[Any], Any], items: Iterable[Any], n_workers: int) -> Iterable[Any]:
+    """On threads, unless the user has chosen processes or a cluster with ``joblib.parallel_config``."""
+    backend = _backend()
+    if isinstance(backend, ThreadingBackend):
+        return map_on_threads(task, items, n_workers)
+    return_as = "generator" if backend.supports_return_generator else "list"
+    return Parallel(n_workers, return_as=return_as)(map(delayed(task), items))
+
+
+def _with_patches(batch: Numbered, settings: Settings, backbone: Backbone) -> list[Photo]:
+    photos = [Photo(entry, position, settings) for position, entry in batch]
+    for photo, patches in zip(photos, patches_of(photos, backbone), strict=True):
+        photo.patches = patches
+    return photos
+
+
+def _run_batch(task: Task, batch: Numbered, settings: Settings, backbone: Backbone) -> list[Any]:
+    return [_run(task, photo) for photo in _with_patches(batch, settings, backbone)]
+
+
+def _run(task: Task, photo: Photo) -> Any:
+    # One BLAS thread a photo is faster, and gives the same bits for every n_jobs.
+    with blas_threads(1):
+        return task(photo)

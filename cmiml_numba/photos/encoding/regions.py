@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -21,23 +21,15 @@ from cmiml_numba.data.near_duplicates import named_groups
 from cmiml_numba.data.validation import check_choice, check_count
 from cmiml_numba.photos.collection import Photos, check_photo_rows, listed_photos
 from cmiml_numba.photos.encoding import photo_tasks
-from cmiml_numba.photos.encoding.backbone import Backbone
-from cmiml_numba.photos.encoding.descriptors import Words, learn_codebook
+from cmiml_numba.photos.encoding.descriptors import FEATURES, Descriptor, Words, learn_codebook
 from cmiml_numba.photos.encoding.glances import photo_bursts
-from cmiml_numba.photos.encoding.network import DTYPES
-from cmiml_numba.photos.encoding.recipe import (
-    FEATURES,
-    Numbered,
-    RegionRecipe,
-    Task,
-    one_by_one,
-    with_patches,
-)
+from cmiml_numba.photos.encoding.network import DTYPES, Backbone
+from cmiml_numba.photos.encoding.photo_tasks import Numbered, Settings, Task
 from cmiml_numba.photos.encoding.segmentation import SEGMENTATIONS
 from cmiml_numba.photos.keywords.reading import known_tags
 from cmiml_numba.photos.pixels.files import is_path
 from cmiml_numba.photos.pixels.reading import split_pair
-from cmiml_numba.runtime.cache import CODEBOOKS, digest
+from cmiml_numba.runtime.cache import FeatureCache, digest
 from cmiml_numba.runtime.messages import listed
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.threads import thread_count
@@ -48,6 +40,33 @@ from cmiml_numba.state.fields import Alias
 AUTO, AUTO_FOR_DINOV2 = ("ncut", 10), ("patches", 32)
 # Codebooks are learned from this many local descriptors, taken from at most this many photos.
 CODEBOOK_SAMPLES, CODEBOOK_PHOTOS = 30_000, 150
+
+
+@dataclass(frozen=True, eq=False)
+class RegionRecipe:
+    """All that decides a photo's bag."""
+
+    features: str
+    segmentation: str
+    n_regions: int
+    max_side: int | None
+    backbone: str
+    codebooks: dict[str, np.ndarray] = field(default_factory=dict)  # by vocabulary, once fitted
+    n_patch_features: int | None = None  # for "dinov2", once fitted
+    backbone_version: str | None = None  # once fitted with it; release 0.1.0 recorded none
+    backbone_dtype: str = "float32"
+    own_statistics: bool = True  # Release 0.1.0 normalised photos by ImageNet's for every backbone.
+
+    def descriptors(self) -> list[Descriptor]:
+        """The blocks of a region's features, each with its codebook."""
+        return [
+            replace(block, codebook=self.codebooks[block.name]) if isinstance(block, Words) else block
+            for block in FEATURES[self.features]
+        ]
+
+    def cuts_on_patches(self, numbered: Numbered) -> bool:
+        """Whether cutting these photos needs the backbone."""
+        return self.segmentation == "patches" and any(split_pair(entry)[1] is None for _, entry in numbered)
 
 
 class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -189,8 +208,8 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         if recipe.features == "dinov2" or recipe.cuts_on_patches(list(enumerate(entries))):
             recipe = replace(recipe, backbone_version=self._backbone(recipe).source.version)
         if recipe.features == "dinov2":
-            [width] = self._map(recipe, None, photo_tasks.patch_width, [(0, entries[0])], deep=True)
-            recipe = replace(recipe, n_patch_features=width)
+            [whole] = self._map(recipe, None, photo_tasks.whole_photo, [(0, entries[0])], deep=True)
+            recipe = replace(recipe, n_patch_features=len(whole) // 2)
         if vocabularies := [block for block in FEATURES[recipe.features] if isinstance(block, Words)]:
             recipe = replace(recipe, codebooks=self._codebooks(recipe, entries, vocabularies))
         return self._replace_fit({"recipe_": recipe})
@@ -359,10 +378,12 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         chosen = [(position, entries[position]) for position in positions]
 
         def key(contents: Iterable[str]) -> str:
-            return digest(list(contents), positions, seed, [words.name for words in vocabularies])
+            return digest(
+                "codebooks", list(contents), positions, seed, [words.name for words in vocabularies]
+            )
 
-        cache = recipe.settings().cache
-        if found := cache.get(CODEBOOKS, key(self._map(recipe, None, photo_tasks.content_key, chosen))):
+        cache = FeatureCache.of_user()
+        if found := cache.get(key(self._map(recipe, None, photo_tasks.content_key, chosen))):
             return found
         count = CODEBOOK_SAMPLES // len(chosen)
         task = partial(photo_tasks.sample_descriptors, vocabularies=vocabularies, count=count, seed=seed)
@@ -372,7 +393,7 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
             words.name: learn_codebook(np.concatenate(parts), words.size, seed)
             for words, parts in zip(vocabularies, zip(*samples, strict=True), strict=True)
         }
-        cache.put(CODEBOOKS, key(contents), codebooks)
+        cache.put(key(contents), codebooks)
         return codebooks
 
     def _backbone(self, recipe: RegionRecipe) -> Backbone:
@@ -380,17 +401,13 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
         return Backbone.checked(*fitted, self.device, self.batch_size, recipe.own_statistics)
 
     def _map(
-        self,
-        recipe: RegionRecipe,
-        title: str | None,
-        task: Task,
-        numbered: Numbered,
-        *,
-        deep: bool = False,
+        self, recipe: RegionRecipe, title: str | None, task: Task, numbered: Numbered, *, deep: bool = False
     ) -> list[Any]:
         """``task`` of each photo, which comes with the backbone's patches if ``deep``."""
-        job = task, numbered, recipe.settings(), min(thread_count(self.n_jobs), len(numbered))
-        results = with_patches(*job, self._backbone(recipe)) if deep else one_by_one(*job)
+        settings = Settings(recipe.segmentation, recipe.n_regions, recipe.max_side)
+        n_workers = min(thread_count(self.n_jobs), len(numbered))
+        backbone = self._backbone(recipe) if deep else None
+        results = photo_tasks.map_photos(task, numbered, settings, n_workers, backbone)
         return list(
             progress(results, title or "", self.verbose if title else 0, total=len(numbered), unit="photo")
         )

@@ -8,18 +8,16 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from cmiml_numba.photos.encoding.backbone import LOADING
 from cmiml_numba.photos.encoding.network import IMAGENET
 from cmiml_numba.photos.pixels.reading import read_photo
-from cmiml_numba.runtime.cache import OBJECTS, FeatureCache, digest
+from cmiml_numba.runtime.cache import FeatureCache, digest
 from cmiml_numba.runtime.pretrained import (
+    LOADING,
     WEIGHT_FILES,
     ModelSource,
     Role,
     chosen_dtype,
     find_model,
-    load_weights,
-    loading,
     on_device,
 )
 
@@ -57,19 +55,19 @@ class Segmenter:
                 "logits": run_network(self.load(), read_photo(photo, 2 * SIDE), corners).astype(np.float16)
             }
 
-        key = digest(key, corners, self.source.version, self.dtype, SIDE)
-        return FeatureCache.of_user().cached(OBJECTS, key, compute)["logits"].astype(np.float32)
+        key = digest("outlines", key, corners, self.source.version, self.dtype, SIDE)
+        return FeatureCache.of_user().cached(key, compute)["logits"].astype(np.float32)
 
 
 @lru_cache(maxsize=1)
 def load_network(source: ModelSource, device: str, dtype: str) -> Any:
-    with loading(source):
+    with source.loading():
         from transformers import Sam2Config
 
         config = Sam2Config.from_pretrained(source.location, revision=source.commit)
         config.prompt_encoder_config.image_size = SIDE
         config.vision_config.backbone_feature_sizes = [[SIDE // stride] * 2 for stride in (4, 8, 16)]
-        module = load_weights(source, config, chosen_dtype(dtype, device), kind="Sam2Model")
+        module = source.weights(config, chosen_dtype(dtype, device), kind="Sam2Model")
     return on_device(module, device)
 
 
@@ -80,7 +78,7 @@ def run_network(module: Any, photo: np.ndarray, corners: np.ndarray) -> np.ndarr
     batch = ((square / np.float32(255) - IMAGENET[0]) / IMAGENET[1]).transpose(2, 0, 1)[None]
     with torch.inference_mode():
         pixels, boxes = (
-            torch.from_numpy(own).to(module.device, module.dtype) for own in (batch, SIDE * corners[None])
+            torch.from_numpy(array).to(module.device, module.dtype) for array in (batch, SIDE * corners[None])
         )
         masks = module(pixel_values=pixels, input_boxes=boxes, multimask_output=False).pred_masks
         return masks[0, :, 0].cpu().float().numpy()

@@ -31,11 +31,11 @@ from cmiml_numba.models.tag_table.new_tags import new_tags_of, with_seeds
 from cmiml_numba.models.tag_table.rules import TagRules, rules_of
 from cmiml_numba.models.training import Training
 from cmiml_numba.photos.collection import Photos, check_photo_rows, listed_photos, photo_digests
-from cmiml_numba.photos.encoding.backbone import Backbone
 from cmiml_numba.photos.encoding.detector import DEFAULT_DETECTOR, Detector
 from cmiml_numba.photos.encoding.glances import N_DETAILS, bursts_of, pixels_of, unreadable_photos
 from cmiml_numba.photos.encoding.index import JointModel, Networks, PhotoIndex
 from cmiml_numba.photos.encoding.joint_network import DEFAULT_JOINT_MODEL
+from cmiml_numba.photos.encoding.network import Backbone
 from cmiml_numba.photos.encoding.segmenter import DEFAULT_SEGMENTER
 from cmiml_numba.photos.keywords.reading import tags_of_photos
 from cmiml_numba.photos.pixels.files import is_path

@@ -10,10 +10,10 @@ import numpy as np
 from scipy.special import expit
 
 from cmiml_numba.kernels.distances import unit
-from cmiml_numba.photos.encoding.backbone import Backbone
 from cmiml_numba.photos.encoding.index import PhotoIndex
+from cmiml_numba.photos.encoding.network import Backbone
 from cmiml_numba.photos.encoding.patches import PatchGroups
-from cmiml_numba.photos.encoding.photo_tasks import Photo, Settings
+from cmiml_numba.photos.encoding.photo_tasks import Photo, Settings, patches_of
 from cmiml_numba.photos.pixels.frames import picture_area
 from cmiml_numba.photos.pixels.maps import PhotoMaps, piece_boxes
 from cmiml_numba.photos.pixels.reading import split_pair
@@ -135,6 +135,6 @@ class FinePhoto:
     def described(self) -> tuple[PatchGroups, np.ndarray]:
         """The patches, which cover the ``area``; and the class token."""
         if self._described is None:
-            [patches] = self.backbone.patches([Photo(self.pixels[self.area], 0, self._settings)])
+            [patches] = patches_of([Photo(self.pixels[self.area], 0, self._settings)], self.backbone)
             self._described = PatchGroups.of_each_patch(patches.grid), unit(patches.class_token)
         return self._described
