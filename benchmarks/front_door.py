@@ -13,7 +13,7 @@ from sklearn.base import clone
 import cmiml_numba as cm
 import data_loaders
 from cmiml_numba.evaluation.finding import true_tags
-from cmiml_numba.metrics.finding import mean_average_precision
+from cmiml_numba.metrics.instances import mean_average_precision
 
 PARTS = cm.Tagger(), cm.Tagger(allow_none=True), cm.TagFinder()
 

@@ -15,7 +15,7 @@ from cmiml_numba.evaluation.experiment import Experiment, InstanceExperiment, Ru
 from cmiml_numba.evaluation.published import Quotation
 from cmiml_numba.evaluation.report.summaries import plain_axes
 from cmiml_numba.evaluation.trials import Trial
-from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS
+from cmiml_numba.metrics.instances import ALIGNMENT_METRICS
 from cmiml_numba.models.tagger.estimator import PARTS
 from cmiml_numba.models.vsc.cccp import LOSSES
 from cmiml_numba.pages.page import Section, png_of

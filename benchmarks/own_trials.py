@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.evaluation.splits import bags_learned_from, fixed_or_random_split
 from cmiml_numba.evaluation.trials import Trial
-from cmiml_numba.metrics.alignment import alignment_scores
+from cmiml_numba.metrics.instances import alignment_scores
 from cmiml_numba.models.vsc.cccp import top_candidates
 from cmiml_numba.registry import Can, entry_of
 

@@ -25,8 +25,8 @@ from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.kernels.distances import unit
 from cmiml_numba.photos.collection import Photos
 from cmiml_numba.photos.encoding import index
-from cmiml_numba.photos.encoding.glances import Glance
 from cmiml_numba.photos.encoding.patches import N_REGIONS, PatchGroups
+from cmiml_numba.photos.encoding.signatures import Signature
 from cmiml_numba.runtime.cache import IndexFile
 
 N_NEW = 48
@@ -86,26 +86,28 @@ def maps(n_photos: int = 8) -> str:
     return f"Maps of a 24-megapixel photo: {seconds / n_photos:.2f} CPU-seconds"
 
 
-def simulate_index(tags: np.ndarray, words: np.ndarray, networks: index.Networks) -> list[Glance]:
+def simulate_index(tags: np.ndarray, words: np.ndarray, networks: index.Networks) -> list[Signature]:
     """Each of a photo's tags moves its vectors, and a few of its regions, in a direction of its own."""
     rng = np.random.default_rng(1)
     directions = unit(rng.normal(size=(tags.shape[1], 384)))
     backgrounds = unit(rng.normal(size=(20_000, 384)))
     grid = np.arange(14 * 18).reshape(14, 18) * N_REGIONS // (14 * 18)
     suffixes = [index._key(part, "", networks[part == "joint"]) for part in ("regions", "summary", "joint")]
-    glances, entries = [], {}
+    signatures, entries = [], {}
     for row, own in enumerate(map(np.flatnonzero, tags)):
         regions = backgrounds[rng.integers(len(backgrounds), size=N_REGIONS)]
         regions[: 8 * len(own)] += np.repeat(directions[own], 8, axis=0)[:N_REGIONS]
         summary = unit(np.array([regions[:16].mean(axis=0), regions.mean(axis=0)])).ravel()
         joint = unit(words[own].sum(axis=0) + 0.3 * rng.normal(size=words.shape[1]))
         values = PatchGroups(unit(regions), grid).to_bytes(), index._packed(summary), index._packed(joint)
-        glances.append(Glance(f"{row:032}", rng.integers(-127, 128, size=768, dtype=np.int8)))
-        entries |= {glances[-1].key + suffix: value for suffix, value in zip(suffixes, values, strict=True)}
+        signatures.append(Signature(f"{row:032}", rng.integers(-127, 128, size=768, dtype=np.int8)))
+        entries |= {
+            signatures[-1].key + suffix: value for suffix, value in zip(suffixes, values, strict=True)
+        }
         if row % 1000 == 0 or row == len(tags) - 1:
             IndexFile().put(entries)
             entries = {}
-    return glances
+    return signatures
 
 
 def simulated(n_photos: int = 100_000, n_tags: int = 1000) -> str:
@@ -122,10 +124,12 @@ def simulated(n_photos: int = 100_000, n_tags: int = 1000) -> str:
         return words[[names.index(text) if text in names else len(text) for text in texts]]
 
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, CMIML_CACHE=folder):
-        glances = simulate_index(tags, words, cm.PhotoTagger()._networks())
+        signatures = simulate_index(tags, words, cm.PhotoTagger()._networks())
         with (
             mock.patch.object(
-                index, "checked_glances", lambda photos, *_: [glances[int(own.stem)] for own in photos]
+                index,
+                "checked_signatures",
+                lambda photos, *_: [signatures[int(path.stem)] for path in photos],
             ),
             mock.patch.object(index.JointModel, "words", vectors),
         ):

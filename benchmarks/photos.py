@@ -17,7 +17,7 @@ from PIL import Image
 from skimage.data import astronaut
 
 import data_loaders
-from cmiml_numba.metrics.alignment import best_pixel_accuracy
+from cmiml_numba.metrics.instances import best_pixel_accuracy
 from cmiml_numba.photos.encoding import network
 from cmiml_numba.photos.encoding.descriptors import FEATURES
 from cmiml_numba.photos.encoding.network import Backbone

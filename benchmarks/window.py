@@ -25,7 +25,7 @@ from playwright.sync_api import Page, sync_playwright
 
 import cmiml_numba as cm
 from cmiml_numba.kernels.distances import unit
-from cmiml_numba.photos.encoding.glances import N_DETAILS
+from cmiml_numba.photos.encoding.signatures import N_DETAILS
 from cmiml_numba.photos.keywords.lists import FLAT
 from cmiml_numba.photos.keywords.xmp import EMPTY, Packet
 from cmiml_numba.photos.pixels.reading import DECODING
@@ -45,7 +45,7 @@ def make_library(library: Path, n_photos: int) -> None:
     rates = 1 / np.arange(10, N_TAGS + 10)
     tags = np.zeros((n_photos, N_TAGS), np.int8)
     np.put_along_axis(tags, rng.choice(N_TAGS, (n_photos, 3), p=rates / rates.sum()), 1, axis=1)
-    glances = simulate_index(tags, unit(rng.normal(size=(N_TAGS, 768))), cm.PhotoTagger()._networks())
+    signatures = simulate_index(tags, unit(rng.normal(size=(N_TAGS, 768))), cm.PhotoTagger()._networks())
     Image.effect_noise((48, 32), 40).convert("RGB").save(jpeg := io.BytesIO(), "JPEG")
     sidecar = Packet(EMPTY, library).holding({FLAT: ["@"]}).decode()
     paths = [library / f"album {row // 500}/{row}.jpg" for row in range(n_photos)]
@@ -58,7 +58,9 @@ def make_library(library: Path, n_photos: int) -> None:
             Path(f"{path}.xmp").write_text(sidecar.replace("@", keywords), "utf-8")
     time.sleep(2)  # The index does not trust a file that has only just changed.
     details = rng.integers(-99, 99, (n_photos, N_DETAILS), np.int8)
-    remembered(("glance", DECODING), paths, lambda row: glances[row].key.encode() + details[row].tobytes(), 1)
+    remembered(
+        ("signature", DECODING), paths, lambda row: signatures[row].key.encode() + details[row].tobytes(), 1
+    )
 
 
 def seconds_to_update(library: Path) -> float:

@@ -26,9 +26,9 @@ if TYPE_CHECKING:
     from cmiml_numba.kernels.graphs import graph_degrees as graph_degrees
     from cmiml_numba.media.corrections import correct_tags as correct_tags
     from cmiml_numba.media.reading import read as read
-    from cmiml_numba.metrics.alignment import alignment_scores as alignment_scores
     from cmiml_numba.metrics.annotation import annotation_scores as annotation_scores
-    from cmiml_numba.metrics.finding import instance_average_precision as instance_average_precision
+    from cmiml_numba.metrics.instances import alignment_scores as alignment_scores
+    from cmiml_numba.metrics.instances import instance_average_precision as instance_average_precision
     from cmiml_numba.metrics.localization import corloc as corloc
     from cmiml_numba.metrics.localization import in_box_share as in_box_share
     from cmiml_numba.metrics.localization import mean_iou as mean_iou
@@ -74,7 +74,7 @@ _HOMES = {
     "TextPassages": "text.passages",
     "TagTable": "data.tag_table",
     "TagWarning": "models.tag_problems",
-    "alignment_scores": "metrics.alignment",
+    "alignment_scores": "metrics.instances",
     "annotation_scores": "metrics.annotation",
     "bag_kernels": "kernels.bag_kernel",
     "compare": "evaluation.comparison",
@@ -83,7 +83,7 @@ _HOMES = {
     "find_passages": "text.finding",
     "graph_degrees": "kernels.graphs",
     "in_box_share": "metrics.localization",
-    "instance_average_precision": "metrics.finding",
+    "instance_average_precision": "metrics.instances",
     "load_model": "store.model_file",
     "locate_tags": "photos.encoding.locating",
     "mean_iou": "metrics.localization",

@@ -9,18 +9,14 @@ from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.photos.collection import MarkedPhotos
 from data_loaders import (
     abstract_paintings,
-    birds,
+    bag_files,
     corel5k,
     corel5k_blobs,
     digits,
     hallmarks,
-    letter,
     msrc,
-    msrc_photos,
-    reuters,
     saiapr,
     scene,
-    scene_photos,
     unavailable,
     voc2007,
 )
@@ -34,12 +30,8 @@ DATASETS = {
     for module in (
         digits,
         msrc,
-        msrc_photos,
         scene,
-        scene_photos,
-        birds,
-        letter,
-        reuters,
+        bag_files,
         hallmarks,
         corel5k,
         corel5k_blobs,

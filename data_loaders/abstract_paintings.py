@@ -7,8 +7,8 @@ import pandas as pd
 
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.tag_table import TagTable
+from cmiml_numba.photos.collection import Photos
 from cmiml_numba.photos.encoding.regions import PhotoRegions
-from cmiml_numba.photos.reading.photos import Photos
 from data_loaders.named_set import NamedSet
 from data_loaders.sources import DataUnavailableError, Source
 
@@ -42,10 +42,8 @@ def read(home: Path, features: str = "words") -> Dataset:
     _required(folder, folder)
     votes = pd.read_csv(VOTES.fetch(home), index_col=0)
     paths = [_required(folder / name, folder) for name in votes.index]
-    photos = Photos(
-        paths, TagTable(labels_from_votes(votes.to_numpy()), list(votes.columns), list(votes.index))
-    )
-    return PhotoRegions(features, verbose=1).dataset(photos)
+    tags = TagTable(labels_from_votes(votes.to_numpy()), list(votes.columns), list(votes.index))
+    return PhotoRegions(features, verbose=1).dataset(Photos(paths, tags))
 
 
 SETS = [

@@ -1,6 +1,5 @@
 """Corel5k from its photos: 4500 to train on and 499 to test on, with the 260 words that both parts use."""
 
-import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -8,12 +7,10 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.tag_table import as_tag_table
-from cmiml_numba.photos.collection import MarkedPhotos, Photos
-from cmiml_numba.photos.encoding.regions import PhotoRegions
-from cmiml_numba.runtime.storage import cache_folder, replacing
+from cmiml_numba.photos.collection import MarkedPhotos
 from data_loaders.named_set import FixedSplit, NamedSet
-from data_loaders.sources import DataUnavailableError, Source, zip_digest
+from data_loaders.photo_dataset import tagged_dataset
+from data_loaders.sources import Contents, DataUnavailableError, Source, contents_digest, zip_contents
 
 CREDIT = (
     "Corel5k: Duygulu, Barnard, de Freitas and Forsyth, ECCV 2002. "
@@ -30,33 +27,27 @@ def _needed_files(names: Iterable[str]) -> dict[str, str]:
     return {short: below[short] for short in (*photos, *_LISTS.values(), _WORDS) if short in below}
 
 
+def _contents(archive: Path) -> Contents:
+    return zip_contents(archive, _needed_files)
+
+
 ARCHIVE = Source(
     "corel5k/corel-5k.zip",
     "https://github.com/corel-5k-pytorch/corel-5k/archive/6fc96e09b1922bf08a53ca44831a958337205d2b.zip",
     "09ba88b376f6118c0742b04ff24fe097005db3ec9d8780c7f9b09fb5b905976c",
     CREDIT,
-    lambda path: zip_digest(path, _needed_files),
+    lambda path: contents_digest(_contents(path)),
 )
 
 
-def _own_folder(home: Path) -> Path | None:
+def _users_copy(home: Path) -> Path | None:
     places = [home / "corel5k", *sorted(home.glob("corel5k/corel-5k*"))]
     return next((place for place in places if (place / _WORDS).is_file()), None)
 
 
 def unpacked(home: Path) -> Path:
     """The folder with ``db`` and ``labels``: the user's own, or a copy in the cache."""
-    if own := _own_folder(home):
-        return own
-    folder = cache_folder() / "unpacked" / ARCHIVE.sha256[:16]
-    if not (ARCHIVE.find(home).exists() and folder.exists()):
-        archive = ARCHIVE.fetch(home)
-        if not folder.exists():
-            with replacing(folder) as draft, zipfile.ZipFile(archive) as packed:
-                for short, name in _needed_files(packed.namelist()).items():
-                    (draft / short).parent.mkdir(parents=True, exist_ok=True)
-                    (draft / short).write_bytes(packed.read(name))
-    return folder
+    return _users_copy(home) or ARCHIVE.unpacked(home, _contents)
 
 
 def _part(folder: Path, name: str, words: list[str]) -> pd.DataFrame:
@@ -86,9 +77,7 @@ def read_marked(home: Path) -> MarkedPhotos:
 
 def read(home: Path, features: str = "words") -> Dataset:
     marked = read_marked(home)
-    tags = marked.label_frame
-    photos = Photos(marked.paths, as_tag_table(tags))
-    return PhotoRegions(features, verbose=1).dataset(photos)
+    return tagged_dataset(marked.paths, marked.label_frame, features)
 
 
 def is_test(home: Path, bag_ids: Sequence[str]) -> np.ndarray:
@@ -107,6 +96,6 @@ SETS = [
         audits_photos=True,
         split=FixedSplit(is_test, "The standard split: 4500 photos to train on, and 499 to test on."),
         read_marked=read_marked,
-        is_present=lambda home: _own_folder(home) is not None or ARCHIVE.find(home).exists(),
+        is_present=lambda home: _users_copy(home) is not None or ARCHIVE.find(home).exists(),
     )
 ]

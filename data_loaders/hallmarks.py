@@ -1,8 +1,6 @@
 """Hallmarks of Cancer: abstracts as bags of sentences, whose own labels are known."""
 
-import zipfile
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +12,7 @@ from cmiml_numba.evaluation.splits import random_split
 from cmiml_numba.text.collection import Documents
 from cmiml_numba.text.passages import TextPassages
 from data_loaders.named_set import FixedSplit, NamedSet
-from data_loaders.sources import Source, all_found, files_in, zip_digest
+from data_loaders.sources import Contents, Source, all_found, contents_digest, files_in, zip_contents
 
 CREDIT = (
     "Hallmarks of Cancer: Baker, Silins, Guo, Ali, Högberg, Stenius and Korhonen, Bioinformatics 2016; "
@@ -22,8 +20,8 @@ CREDIT = (
 )
 
 
-def _texts(names: Iterable[str]) -> dict[str, str]:
-    return files_in(names, ("text", "labels"), ".txt")
+def _contents(archive: Path) -> Contents:
+    return zip_contents(archive, lambda names: files_in(names, ("text", "labels"), ".txt"))
 
 
 ARCHIVE = Source(
@@ -31,7 +29,7 @@ ARCHIVE = Source(
     "https://github.com/sb895/Hallmarks-of-Cancer/archive/3bc6e6deb90cf5bc4f9988c493fe2c32e9b3cf2a.zip",
     "a83bd4cf6b543e716eb00a78d2528b2eac6182114b83e9436db87f97b86c9586",
     CREDIT,
-    partial(zip_digest, select=_texts),
+    lambda path: contents_digest(_contents(path)),
 )
 
 
@@ -45,8 +43,7 @@ def sentence_labels(text: str) -> list[set[str]]:
 
 def read_abstracts(home: Path) -> tuple[Documents, np.ndarray]:
     """The abstracts, sorted by file name as strings, and (n_sentences, 10) each sentence's true tags."""
-    with zipfile.ZipFile(ARCHIVE.fetch(home)) as archive:
-        files = {short: archive.read(name).decode() for short, name in _texts(archive.namelist()).items()}
+    files = {short: content.decode() for short, content in _contents(ARCHIVE.fetch(home))}
     stems = [Path(short).stem for short in sorted(files) if short.startswith("text/")]
     sentences = [files[f"text/{stem}.txt"].splitlines() for stem in stems]
     labels = [found for stem in stems for found in sentence_labels(files[f"labels/{stem}.txt"])]

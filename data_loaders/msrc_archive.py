@@ -1,17 +1,18 @@
 """Microsoft's MSRC v2 archive: finding and checking it, and reading its masks."""
 
 import io
-import zipfile
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pooch
 from PIL import Image
 
-from cmiml_numba.runtime.storage import cache_folder, replacing
+from cmiml_numba.runtime.storage import cache_folder
+from data_loaders import sources
 from data_loaders.named_set import FixedSplit
-from data_loaders.sources import DataUnavailableError, Source, files_digest, files_in, zip_digest
+from data_loaders.sources import DataUnavailableError, Source, files_in
 
 CREDIT = (
     "MSRC v2: Microsoft Research Cambridge (Winn, Criminisi and Minka, ICCV 2005). Non-commercial use only."
@@ -60,8 +61,8 @@ def _pictures(names: Iterable[str]) -> dict[str, str]:
 def content_digest(path: Path) -> str:
     """One digest over the names and contents of the photos and masks, however a copy was packed."""
     if path.is_dir():
-        return files_digest(_pictures(map(str, path.glob("*/*"))), lambda name: Path(name).read_bytes())
-    return zip_digest(path, _pictures)
+        return sources.contents_digest(sources.folder_contents(path.glob("*/*"), _pictures))
+    return sources.contents_digest(sources.zip_contents(path, _pictures))
 
 
 ARCHIVE = Source(
@@ -90,10 +91,7 @@ def unpacked(home: Path) -> Path:
     folder = cache_folder() / "unpacked" / pooch.file_hash(str(archive))[:16]
     if not folder.exists():
         ARCHIVE.check(archive)
-        with replacing(folder) as draft, zipfile.ZipFile(archive) as packed:
-            for short, name in _pictures(packed.namelist()).items():
-                (draft / short).parent.mkdir(parents=True, exist_ok=True)
-                (draft / short).write_bytes(packed.read(name))
+        sources.unpack(sources.zip_contents(archive, _pictures), folder)
     elif content_digest(folder) != ARCHIVE.sha256:
         raise DataUnavailableError(f"the unpacked copy in {folder} has changed: remove it to unpack it again")
     return folder
@@ -112,16 +110,14 @@ def class_map(photo: Path, classes: list[str]) -> np.ndarray:
 def exact_outlines(home: Path, classes: list[str]) -> dict[str, np.ndarray]:
     """By a photo's stem, a map like :func:`class_map` whose edges are exact. A copy may lack them."""
     archive, folder, ending = ARCHIVE.find(home), "SegmentationsGTHighQuality", "_HQGT.bmp"
+    select = partial(files_in, folders=[folder], suffix=".bmp")
     if archive.exists():
-        with zipfile.ZipFile(archive) as packed:
-            files = files_in(packed.namelist(), [folder], ".bmp")
-            contents = {short: packed.read(name) for short, name in files.items()}
+        contents = sources.zip_contents(archive, select)
     else:
-        files = files_in(map(str, home.glob(f"msrc/**/{folder}/*")), [folder], ".bmp")
-        contents = {short: Path(name).read_bytes() for short, name in files.items()}
+        contents = sources.folder_contents(home.glob(f"msrc/**/{folder}/*"), select)
     return {
         Path(short).name.removesuffix(ending): _classes_in(io.BytesIO(content), classes)
-        for short, content in contents.items()
+        for short, content in contents
         if short.endswith(ending)
     }
 

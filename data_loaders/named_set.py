@@ -25,7 +25,7 @@ class Variant:
 
     title: str
     options: Mapping[str, Any]  # of the set's loader
-    flipped: float = 0.0  # the share of the training tag table's cells that are made wrong
+    flipped: float = 0.0  # the fraction of the training tag table's cells that are made wrong
 
 
 @dataclass(frozen=True)

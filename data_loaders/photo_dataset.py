@@ -1,14 +1,23 @@
-"""A data set from photos whose pixels have known labels."""
+"""A data set of regions, from photos with tags or with a known label for each pixel."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from cmiml_numba.data.dataset import Dataset, PhotoOrigin
+from cmiml_numba.data.tag_table import as_tag_table
+from cmiml_numba.photos.collection import Photos
 from cmiml_numba.photos.encoding.regions import PhotoRegions
 from cmiml_numba.runtime.threads import map_on_threads
+
+
+def tagged_dataset(paths: list[Path], tags: pd.DataFrame, features: str) -> Dataset:
+    """With automatic regions."""
+    return PhotoRegions(features, verbose=1).dataset(Photos(paths, as_tag_table(tags)))
 
 
 def photo_dataset(

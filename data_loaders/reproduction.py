@@ -37,7 +37,9 @@ def plan(named: NamedSet, choice: str | None) -> list[tuple[str, NamedSet]]:
         elif named.audits_photos:
             kinds.add(VocabularyExperiment)
         names = [
-            name for name, own in EXPERIMENTS.items() if isinstance(own, tuple(kinds)) or own.suits_any_set
+            name
+            for name, experiment in EXPERIMENTS.items()
+            if isinstance(experiment, tuple(kinds)) or experiment.suits_any_set
         ]
 
     def source(name: str) -> str:

@@ -20,6 +20,8 @@ from cmiml_numba.runtime.storage import cache_folder, replacing
 TIMEOUT = (5, 60)
 # Seconds before each further attempt at a download.
 PAUSES = (0.5, 2.0)
+Contents = Iterable[tuple[str, bytes]]  # each file's path within a data set, and its bytes
+Selection = Callable[[Iterable[str]], Mapping[str, str]]  # of an archive's names, by that path
 
 
 class DataUnavailableError(OSError):
@@ -67,6 +69,15 @@ class Source:
         else:
             self.download(path)
         return path
+
+    def unpacked(self, home: Path, contents: Callable[[Path], Contents]) -> Path:
+        """A folder in the cache with the archive's ``contents``. The archive is checked once, for that."""
+        folder = cache_folder() / "unpacked" / self.sha256[:16]
+        if not (self.find(home).exists() and folder.exists()):
+            archive = self.fetch(home)
+            if not folder.exists():
+                unpack(contents(archive), folder)
+        return folder
 
     def check(self, path: Path) -> None:
         if self.digest(path) != self.sha256:
@@ -153,18 +164,31 @@ def files_in(names: Iterable[str], folders: Collection[str], suffix: str) -> dic
     }
 
 
-def files_digest(files: Mapping[str, str], read: Callable[[str], bytes]) -> str:
-    """One digest over the short names and the contents of what :func:`files_in` found."""
+def zip_contents(path: Path, select: Selection) -> Contents:
+    """The files that ``select`` picks, sorted by their short names."""
+    with zipfile.ZipFile(path) as archive:
+        for short, name in sorted(select(archive.namelist()).items()):
+            yield short, archive.read(name)
+
+
+def folder_contents(paths: Iterable[Path], select: Selection) -> Contents:
+    """As :func:`zip_contents`, for files that are unpacked."""
+    return ((short, Path(name).read_bytes()) for short, name in sorted(select(map(str, paths)).items()))
+
+
+def unpack(contents: Contents, folder: Path) -> None:
+    with replacing(folder) as draft:
+        for short, content in contents:
+            (draft / short).parent.mkdir(parents=True, exist_ok=True)
+            (draft / short).write_bytes(content)
+
+
+def contents_digest(contents: Contents) -> str:
+    """One digest over files' short names and bytes, however they were packed."""
     digest = hashlib.sha256()
-    for short, name in sorted(files.items()):
-        digest.update(short.encode() + b"\0" + hashlib.sha256(read(name)).digest())
-    return digest.hexdigest()
-
-
-def zip_digest(path: Path, select: Callable[[Iterable[str]], Mapping[str, str]]) -> str:
-    """The digest of the files that ``select`` picks from a zip file's names."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            return files_digest(select(archive.namelist()), archive.read)
+        for short, content in contents:
+            digest.update(short.encode() + b"\0" + hashlib.sha256(content).digest())
     except (zipfile.BadZipFile, zlib.error, EOFError):
         return "not a zip file"
+    return digest.hexdigest()

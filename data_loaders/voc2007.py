@@ -13,12 +13,10 @@ import pandas as pd
 import pooch
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.tag_table import as_tag_table
-from cmiml_numba.photos.collection import MarkedPhotos, Photos
-from cmiml_numba.photos.encoding.regions import PhotoRegions
-from cmiml_numba.runtime.storage import cache_folder, replacing
+from cmiml_numba.photos.collection import MarkedPhotos
 from data_loaders.named_set import FixedSplit, NamedSet
-from data_loaders.sources import DataUnavailableError, Source
+from data_loaders.photo_dataset import tagged_dataset
+from data_loaders.sources import Contents, DataUnavailableError, Source
 
 CREDIT = (
     "PASCAL VOC 2007: Everingham, Van Gool, Williams, Winn and Zisserman. "
@@ -42,25 +40,21 @@ _NEEDED = re.compile(r"VOCdevkit/VOC2007/((?:JPEGImages|Annotations|ImageSets/Ma
 _Box = tuple[Any, ...]  # class position, x, y, width, height
 
 
-def _own_folder(home: Path) -> Path | None:
+def _users_copy(home: Path) -> Path | None:
     places = (home / "voc2007" / below for below in ("", "VOC2007", "VOCdevkit/VOC2007"))
     return next((place for place in places if (place / "ImageSets/Main/train.txt").is_file()), None)
 
 
+def _tar_contents(archive: Path) -> Contents:
+    with tarfile.open(archive) as packed:
+        for member in packed:
+            if (name := _NEEDED.search(member.name)) and (file := packed.extractfile(member)):
+                yield name[1], file.read()
+
+
 def unpacked(home: Path) -> Path:
-    """The folder with ``JPEGImages`` and ``ImageSets``: the user's own, or a copy in the cache."""
-    if own := _own_folder(home):
-        return own
-    archive, folder = ARCHIVE.find(home), cache_folder() / "unpacked" / ARCHIVE.sha256[:16]
-    if not (archive.exists() and folder.exists()):
-        archive = ARCHIVE.fetch(home)
-    if not folder.exists():
-        with replacing(folder) as draft, tarfile.open(archive) as packed:
-            for member in packed:
-                if (name := _NEEDED.search(member.name)) and (file := packed.extractfile(member)):
-                    (draft / name[1]).parent.mkdir(parents=True, exist_ok=True)
-                    (draft / name[1]).write_bytes(file.read())
-    return folder
+    """The folder with ``JPEGImages`` and ``ImageSets``: the user's, or a copy in the cache."""
+    return _users_copy(home) or ARCHIVE.unpacked(home, _tar_contents)
 
 
 def _listed(folder: Path, name: str) -> list[str]:
@@ -136,8 +130,7 @@ def read_marked(home: Path) -> MarkedPhotos:
 
 def read(home: Path, features: str = "words") -> Dataset:
     marked = read_marked(home)
-    photos = Photos(marked.paths, as_tag_table(marked.label_frame))
-    return PhotoRegions(features, verbose=1).dataset(photos)
+    return tagged_dataset(marked.paths, marked.label_frame, features)
 
 
 def is_test(home: Path, bag_ids: Sequence[str]) -> np.ndarray:
@@ -160,6 +153,6 @@ SETS = [
             "These figures are not the official benchmark's.",
         ),
         read_marked=read_marked,
-        is_present=lambda home: _own_folder(home) is not None or ARCHIVE.find(home).exists(),
+        is_present=lambda home: _users_copy(home) is not None or ARCHIVE.find(home).exists(),
     )
 ]

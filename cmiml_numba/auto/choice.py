@@ -23,7 +23,7 @@ from sklearn.utils import check_random_state
 
 from cmiml_numba.data.blocks import Blocks, bag_digests
 from cmiml_numba.data.file_bags import FileBags
-from cmiml_numba.metrics.finding import mean_average_precision
+from cmiml_numba.metrics.instances import mean_average_precision
 from cmiml_numba.models.aligner.accounts import SHARED, held_out_gains
 from cmiml_numba.models.aligner.settings import AccountRules
 from cmiml_numba.models.finder.estimator import TagFinder

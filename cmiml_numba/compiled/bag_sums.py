@@ -173,7 +173,7 @@ def _multiply_strip(
     strip: np.ndarray,
 ) -> None:
     """strip[a] = log2 κ between row top + a and the panel's columns; if ``near``, less the row's half."""
-    lanes.own_registers()
+    lanes.never_inline()
     n_lanes = lanes.lane_count(strip)
     for a in range(top, top + height, ROWS):
         t0 = t1 = t2 = t3 = t4 = t5 = load(panel, 0)
@@ -223,7 +223,7 @@ def _repair_strip(
 
 @_step
 def _exponentiate_near(strip: np.ndarray, height: int) -> None:
-    lanes.own_registers()
+    lanes.never_inline()
     # One vector at a time: with more, the polynomial's coefficients no longer stay in registers.
     for a in range(height):
         at = a * lanes.lane_count(strip)
@@ -232,7 +232,7 @@ def _exponentiate_near(strip: np.ndarray, height: int) -> None:
 
 @_step
 def _exponentiate_any(strip: np.ndarray, height: int) -> None:
-    lanes.own_registers()
+    lanes.never_inline()
     for a in range(height):
         at = a * lanes.lane_count(strip)
         exponents = load(strip, at)
@@ -251,7 +251,7 @@ def _pool_strip(
     running: np.ndarray,
 ) -> None:
     """Add to running[piece, graph] the weighted sum of the piece's rows, times the columns' weights."""
-    lanes.own_registers()
+    lanes.never_inline()
     n_lanes = lanes.lane_count(strip)
     for graph in range(0, n_graphs, GRAPHS):
         first = graph * TILE
@@ -324,7 +324,7 @@ def _prefetch_block(out: np.ndarray, top: int, n_rows: int, start: int, n_column
 
 @_step
 def _clear(values: np.ndarray, size: int) -> None:
-    lanes.own_registers()
+    lanes.never_inline()
     for index in range(size):
         values[np.uint64(index)] = 0
 

@@ -66,7 +66,7 @@ def _multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:
 
 
 @intrinsic
-def own_registers(typing_context: Any) -> Any:
+def never_inline(typing_context: Any) -> Any:
     """Keep the calling function from being inlined: within a larger one, its loop would lose registers."""
 
     def generate(context: Any, builder: Any, *_: Any) -> Any:
@@ -160,11 +160,6 @@ def broadcast(typing_context: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def add(typing_context: Any, left: Any, right: Any) -> Any:
     return left(left, left), lambda context, builder, signature, arguments: builder.fadd(*arguments)
-
-
-@intrinsic
-def multiply(typing_context: Any, left: Any, right: Any) -> Any:
-    return left(left, left), lambda context, builder, signature, arguments: builder.fmul(*arguments)
 
 
 @intrinsic

@@ -17,8 +17,13 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic, overload, register_jitable
 
-from cmiml_numba.runtime.numba_threads import can_use_numba_threads, numba_threads
-from cmiml_numba.runtime.threads import blas_threads, map_on_threads, thread_count
+from cmiml_numba.runtime.threads import (
+    blas_threads,
+    can_use_numba_threads,
+    map_on_threads,
+    numba_threads,
+    thread_count,
+)
 
 # Multiply-adds in one chunk. The least repays waking a thread.
 _LEAST_CHUNK = 1e7

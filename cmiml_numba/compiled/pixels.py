@@ -81,14 +81,14 @@ def number_pieces(nearest: np.ndarray, least: int, most: int, pieces: np.ndarray
             if pieces[top, left] >= 0:
                 continue
             pieces[top, left], queue[0, 0], queue[0, 1] = n_pieces, top, left
-            own, neighbour, size, done = nearest[top, left], 0, 1, 0
+            centre, neighbour, size, done = nearest[top, left], 0, 1, 0
             while done < size < most:
                 for down, across in ((0, 1), (0, -1), (1, 0), (-1, 0)):
                     row, column = queue[done, 0] + down, queue[done, 1] + across
                     if not (0 <= row < height and 0 <= column < width and size < most):
                         continue
                     piece = pieces[row, column]
-                    if piece < 0 and nearest[row, column] == own:
+                    if piece < 0 and nearest[row, column] == centre:
                         pieces[row, column], queue[size, 0], queue[size, 1] = n_pieces, row, column
                         size += 1
                     elif 0 <= piece != n_pieces:
@@ -164,11 +164,11 @@ def direction_cells(strength: np.ndarray, angle: np.ndarray, step: int) -> np.nd
             first = int(turn)
             for k in range(2):
                 direction = (first + k) % DIRECTIONS
-                share = strength[y, x] * (turn - first if k else 1 - turn + first) / step**2
-                cells[top, left, direction] += share * (1 - down) * (1 - right)
-                cells[top, left + 1, direction] += share * (1 - down) * right
-                cells[top + 1, left, direction] += share * down * (1 - right)
-                cells[top + 1, left + 1, direction] += share * down * right
+                amount = strength[y, x] * (turn - first if k else 1 - turn + first) / step**2
+                cells[top, left, direction] += amount * (1 - down) * (1 - right)
+                cells[top, left + 1, direction] += amount * (1 - down) * right
+                cells[top + 1, left, direction] += amount * down * (1 - right)
+                cells[top + 1, left + 1, direction] += amount * down * right
     return cells
 
 
@@ -216,9 +216,9 @@ def neighbour_distances(colours: np.ndarray, shifts: np.ndarray, margin: int) ->
         for row in range(height):
             out = distances[shift, row]
             for channel in range(len(colours)):
-                own, other = colours[channel, row + margin, margin:], colours[channel, row + down, across:]
+                here, other = colours[channel, row + margin, margin:], colours[channel, row + down, across:]
                 for column in range(width):
-                    out[column] += (own[column] - other[column]) ** 2
+                    out[column] += (here[column] - other[column]) ** 2
     return distances
 
 

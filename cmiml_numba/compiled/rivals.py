@@ -1,8 +1,6 @@
 """The inner loops of the rivals KISAR, RankLossSIM and MIMLfast.
 
-MIMLfast's stochastic gradient epoch.
-
-``shared`` (n_features, m) is W₀ᵀ, and ``heads`` (L + 1, K, m) has the dummy label last.
+In MIMLfast's, ``shared`` (n_features, m) is W₀ᵀ, and ``heads`` (L + 1, K, m) has the dummy label last.
 """
 
 import numpy as np
@@ -43,7 +41,7 @@ def rank_loss_steps(
     features: np.ndarray,
     offsets: np.ndarray,
     labels: np.ndarray,
-    shares: np.ndarray,
+    mixing: np.ndarray,
     order: np.ndarray,
     steps: np.ndarray,
     ridge: float,
@@ -51,14 +49,14 @@ def rank_loss_steps(
 ) -> None:
     """One subgradient step for each bag in ``order``. ``weights`` (L, n_features) changes in place.
 
-    Column l of ``shares`` (n_instances, L) mixes a bag's instances into its support instance for label l.
+    Column l of ``mixing`` (n_instances, L) mixes a bag's instances into its support instance for label l.
     """
     n_labels, n_features = weights.shape
     support, scores, pulls = np.empty((n_labels, n_features)), np.empty(n_labels), np.empty(n_labels)
     for visit in range(len(order)):
         bag, n_pairs = order[visit], 0
         first, last = offsets[bag], offsets[bag + 1]
-        np.dot(shares[first:last].T, features[first:last], support)
+        np.dot(mixing[first:last].T, features[first:last], support)
         for label in range(n_labels):
             score = 0.0
             for feature in range(n_features):

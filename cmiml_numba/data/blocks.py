@@ -94,8 +94,8 @@ class Blocks:
         empty = np.empty((0, self.source.n_features), np.float32)
 
         def task(block: Block) -> np.ndarray:
-            own = rows[slice(*np.searchsorted(rows, [block.rows.start, block.rows.stop]))]
-            return block.bags.instances[own - block.rows.start] if len(own) else empty
+            within = rows[slice(*np.searchsorted(rows, [block.rows.start, block.rows.stop]))]
+            return block.bags.instances[within - block.rows.start] if len(within) else empty
 
         return self.stack(task)
 
@@ -114,8 +114,8 @@ class Blocks:
         jobs = []
         for runs in np.split(np.array(self.runs), np.flatnonzero(np.diff(owners)) + 1):
             span = slice(runs[0].start, runs[-1].stop)
-            offsets, own = self.offsets[span.start : span.stop + 1], [values[span] for values in per_bag]
-            jobs.append((span, (runs.tolist(), offsets, own)))
+            offsets, cut = self.offsets[span.start : span.stop + 1], [values[span] for values in per_bag]
+            jobs.append((span, (runs.tolist(), offsets, cut)))
         return parts._reduce(partial(_work_through, task), jobs, _merged)
 
 
@@ -156,9 +156,9 @@ def _work_through(
     """A worker's blocks, whose bags are those of the ``pieces`` in order."""
     (runs, offsets, per_bag), starts = job, offsets_of([len(piece) for piece in pieces])
 
-    def load(own: slice) -> Bags:
+    def load(span: slice) -> Bags:
         cuts = [
-            piece[max(own.start - first, 0) : max(own.stop - first, 0)]
+            piece[max(span.start - first, 0) : max(span.stop - first, 0)]
             for piece, first in zip(pieces, starts, strict=False)
         ]
         held = [cut.loaded() for cut in cuts if len(cut)]
@@ -167,9 +167,9 @@ def _work_through(
         return joined
 
     def terms(run: slice) -> Terms:
-        own = slice(run.start - runs[0].start, run.stop - runs[0].start)
-        block = Block(run, offsets[own.start : own.stop + 1], partial(load, own))
-        return _listed(task(block, *(values[own] for values in per_bag)))
+        span = slice(run.start - runs[0].start, run.stop - runs[0].start)
+        block = Block(run, offsets[span.start : span.stop + 1], partial(load, span))
+        return _listed(task(block, *(values[span] for values in per_bag)))
 
     return _joined(map(terms, runs))
 

@@ -120,14 +120,14 @@ def check_rows(ids: list[str], Y: Any, plural: str) -> None:
     """Rows go by position, so refuse a frame in which one item's row has the id of another."""
     rows, known = row_names(Y), set(ids)
     if len(rows) == len(ids):
-        for row, own in zip(rows, ids, strict=True):
-            if row != own and row in known:
-                raise misplaced_row(plural, row, own)
+        for row, bag_id in zip(rows, ids, strict=True):
+            if row != bag_id and row in known:
+                raise misplaced_row(plural, row, bag_id)
 
 
-def misplaced_row(plural: str, row: str, own: str) -> ValueError:
+def misplaced_row(plural: str, row: str, item: str) -> ValueError:
     return ValueError(
-        f"the rows of Y name other {plural}, or these in another order: the row {row!r} would tag {own!r}; "
+        f"the rows of Y name other {plural}, or these in another order: the row {row!r} would tag {item!r}; "
         f"put them in the order of the {plural}, or use Y.reset_index(drop=True) to go by position"
     )
 

@@ -264,11 +264,11 @@ def _checked_table(
 ) -> TagTable:
     is_unlabelled = labels is None or getattr(getattr(labels, "cells", labels), "shape", None) == (n_bags, 0)
     table = untagged(range(n_bags)) if is_unlabelled else as_tag_table(labels, n_bags)
-    own_ids = list(map(str, bag_ids_of_frame(labels) or range(n_bags)))
+    default_ids = list(map(str, bag_ids_of_frame(labels) or range(n_bags)))
     names = _names("label names", names, table.label_names)
     if not isinstance(labels, TagTable) and table.class_values is None:
         table = replace(table, classes=())  # A data set's tags are classes only if it is told so.
-    ids = _names("bag ids", ids, own_ids)
+    ids = _names("bag ids", ids, default_ids)
     return replace(
         renamed(table, names), cells=compact(table.cells), bag_ids=ids, is_signed=False, class_values=None
     )

@@ -18,8 +18,8 @@ _PROVENANCE = re.compile(
 def provenance_tags(names: Sequence[str], branches: Mapping[str, Sequence[str]]) -> dict[str, str]:
     """Why each keyword for a person, a place or an event is withheld. A branch is as "Places|Rome"."""
     withheld: dict[str, str] = {}
-    for name, own in branches.items():
-        tops = [branch.partition("|")[0] for branch in own]
+    for name, paths in branches.items():
+        tops = [branch.partition("|")[0] for branch in paths]
         for top in (top for top in tops if _PROVENANCE.fullmatch(top.strip(" _~[]0123456789."))):
             why = f"it is of the branch {top}, which is predicted only on request"
             withheld |= {
@@ -32,7 +32,7 @@ def provenance_tags(names: Sequence[str], branches: Mapping[str, Sequence[str]])
 
 def only_paths(names: Sequence[str], branches: Mapping[str, Sequence[str]]) -> list[str]:
     """Each tag's path, such as "Animals|bear"; empty for a tag at the top, or in several branches."""
-    return [own[0] if len(own := branches.get(name, ())) == 1 else "" for name in names]
+    return [paths[0] if len(paths := branches.get(name, ())) == 1 else "" for name in names]
 
 
 def descendants(names: Sequence[str], paths: Sequence[str]) -> dict[int, list[int]]:

@@ -151,13 +151,14 @@ def renamings(pairs: Sequence[tuple[Set[str], Set[str]]], counts: Mapping[str, i
     earlier = set[str]().union(*(before for before, _ in pairs))
     renamed = {}
     for old in earlier - counts.keys():
-        own = [(before, now) for before, now in pairs if old in before]
-        having = Counter(tag for _, now in own for tag in now)
-        gaining = Counter(tag for before, now in own for tag in now - before)
+        carriers = [(before, now) for before, now in pairs if old in before]
+        having = Counter(tag for _, now in carriers for tag in now)
+        gaining = Counter(tag for before, now in carriers for tag in now - before)
         heirs = [
             new
             for new in gaining
-            if having[new] >= 0.9 * len(own) and (len(own) > 2 or (counts[new] > 1 and new not in earlier))
+            if having[new] >= 0.9 * len(carriers)
+            and (len(carriers) > 2 or (counts[new] > 1 and new not in earlier))
         ]
         if heirs:
             # A keyword that was moved in its tree has gained parents too, which are commoner.

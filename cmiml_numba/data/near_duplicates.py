@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 _CELLS_AT_ONCE = 1 << 24
 # More items than both of these are a common kind, such as a form or a blank page, and not copies of one item.
-_LARGEST_GROUP, _LARGEST_SHARE = 12, 0.05
+_LARGEST_GROUP, _LARGEST_FRACTION = 12, 0.05
 
 
 def alike_groups(vectors: Any, least_cosine: float) -> np.ndarray | None:
@@ -34,7 +34,9 @@ def alike_groups(vectors: Any, least_cosine: float) -> np.ndarray | None:
 def copy_groups(keys: np.ndarray) -> np.ndarray | None:
     """(n_items,) the groups of the items with one key; None if every item is alone."""
     n_items, groups = len(keys), np.unique(keys, return_inverse=True)[1]
-    is_common = np.bincount(groups)[groups] > min(max(_LARGEST_GROUP, _LARGEST_SHARE * n_items), n_items / 3)
+    is_common = np.bincount(groups)[groups] > min(
+        max(_LARGEST_GROUP, _LARGEST_FRACTION * n_items), n_items / 3
+    )
     groups[is_common] = n_items + np.flatnonzero(is_common)
     codes = np.unique(groups, return_inverse=True)[1]
     return None if codes.max() + 1 == n_items else codes
@@ -61,5 +63,5 @@ def named_groups(given: list[str] | None, alike: np.ndarray | None, ids: Sequenc
 
 def content_digests(fingerprints: Iterable[str]) -> np.ndarray:
     """(n_items,) the same for photos or documents. A fingerprint's last part is that of the main picture."""
-    hashes = (hashlib.shake_128(own.rpartition("-")[2].encode()).digest(8) for own in fingerprints)
+    hashes = (hashlib.shake_128(text.rpartition("-")[2].encode()).digest(8) for text in fingerprints)
     return np.frombuffer(b"".join(hashes), "<u8")

@@ -165,8 +165,8 @@ class Partitions:
     def _tags(self) -> tuple[TagTable, list[str] | None]:
         """The tags; and the groups, if every part has them."""
         tables, groups = zip(*self.client.gather(self.client.map(_tags, self.parts)), strict=True)
-        is_grouped = all(own is not None for own in groups)
-        return joined(tables), [group for own in groups for group in own] if is_grouped else None
+        is_grouped = all(of_part is not None for of_part in groups)
+        return joined(tables), [group for of_part in groups for group in of_part] if is_grouped else None
 
     def _reduce(
         self,
@@ -182,8 +182,10 @@ class Partitions:
             heads = [
                 delayed(_head)(self.parts[k], span.stop - self.offsets[k]) for k in range(first + 1, last + 1)
             ]
-            own = slice(span.start - self.offsets[first], span.stop - self.offsets[first])
-            terms.append(shared.on_span(self.parts[first], own, heads, delayed(_Held(job), traverse=False)))
+            within = slice(span.start - self.offsets[first], span.stop - self.offsets[first])
+            terms.append(
+                shared.on_span(self.parts[first], within, heads, delayed(_Held(job), traverse=False))
+            )
         return self._folded(terms, merge)
 
     def _folded(self, terms: list[Any], merge: Callable[[Any, Any], Any]) -> Any:
@@ -212,8 +214,8 @@ class _Task:
     def on_bags(self, part: Dataset) -> Any:
         return self.function(part.bags)
 
-    def on_span(self, part: Dataset, own: slice, heads: list[Bags], job: _Held) -> Any:
-        return self.function([part.bags[own], *heads], job.value)
+    def on_span(self, part: Dataset, within: slice, heads: list[Bags], job: _Held) -> Any:
+        return self.function([part.bags[within], *heads], job.value)
 
 
 def _checked(part: Any, number: int) -> Dataset:

@@ -81,6 +81,17 @@ class InstanceScaler(TransformerMixin, StoredEstimator):
         ``"unit"`` gives each instance norm 1, as the CMIML paper does; an all-zero one stays zero.
         ``"hellinger"`` takes square roots, keeping signs, and then unit norm. It suits histograms.
         ``"whiten"`` standardises, and then removes the features' correlations.
+
+    See Also
+    --------
+    sklearn.preprocessing.StandardScaler : Standardises the rows of one matrix.
+
+    References
+    ----------
+    Arandjelović and Zisserman, "Three Things Everyone Should Know to Improve Object Retrieval", CVPR 2012,
+    for Hellinger's scaling.
+
+    Kessy, Lewin and Strimmer, "Optimal Whitening and Decorrelation", The American Statistician 2018.
     """
 
     n_features_in_: int

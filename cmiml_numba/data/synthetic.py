@@ -9,7 +9,7 @@ from cmiml_numba.data.validation import check_count, check_positive
 
 # Digits that tend to appear together, so that there is a label context to learn.
 THEMES = ((0, 1, 2, 3), (2, 3, 4, 5), (5, 6, 7), (7, 8, 9, 0))
-# The sparse bags: the digits 0, 1 and 2 are the tags, and each is in this share of the bags.
+# The sparse bags: the digits 0, 1 and 2 are the tags, and each is in this fraction of the bags.
 _SPARSE_TAGS, _SPARSE_TAG_RATE, _SPARSE_BAG_SIZE = 3, 0.35, 200
 
 

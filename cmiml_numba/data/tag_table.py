@@ -231,7 +231,7 @@ class TagTable:
             label_names=list(names),
             sources=None if self.sources is None else chosen(self.sources, np.int8(Source.GIVEN)),
             original=None if self.original is None else chosen(self.original, False),
-            classes=[own for own in self.classes if set(own) <= set(names)],
+            classes=[column for column in self.classes if set(column) <= set(names)],
             ignored=sorted({*self.ignored, *self.label_names} - set(names)),
         )
 
@@ -297,10 +297,11 @@ def with_evidence(table: TagTable, frame: Any, ids: Sequence[Any] | None = None)
     columns = ["bag_id", "position", "label", "present"]
     if not (isinstance(frame, pd.DataFrame) and set(columns) <= set(frame)):
         raise ValueError(f"evidence must be a DataFrame with the columns {listed(columns)}")
-    rows = {str(own): row for row, own in enumerate(ids or table.bag_ids or range(len(table)))}
+    rows = {str(item_id): row for row, item_id in enumerate(ids or table.bag_ids or range(len(table)))}
     tags = match_names(list(map(str, frame["label"])), table.label_names)
     evidence = [
-        {name: dict(own) for name, own in item.items()} for item in table.evidence or [{}] * len(table)
+        {name: dict(answers) for name, answers in item.items()}
+        for item in table.evidence or [{}] * len(table)
     ]
     implied = np.full(table.cells.shape, np.nan)
     for tag, (index, bag_id, position, label, word) in zip(tags, frame[columns].itertuples(), strict=True):
@@ -359,7 +360,7 @@ def joined(tables: Sequence[TagTable]) -> TagTable:
         withheld={name: why for table in tables for name, why in table.withheld.items()},
         new=sorted({name for table in tables for name in table.new}),
         seeds={name: np.concatenate([table.seeds[name] for table in tables]) for name in first.seeds},
-        evidence=[own for table in tables for own in table.evidence or [{}] * len(table)],
+        evidence=[answers for table in tables for answers in table.evidence or [{}] * len(table)],
     )
 
 
@@ -386,7 +387,7 @@ def described_by(plain: TagTable, known: TagTable) -> TagTable:
     return replace(
         plain,
         classes=[names for names in classes if _exclude_each_other(plain, names)],
-        branches={name: own for name, own in known.branches.items() if now.get(name) == name},
+        branches={name: paths for name, paths in known.branches.items() if now.get(name) == name},
         withheld={now[name]: why for name, why in known.withheld.items() if name in now},
         new=[now[name] for name in known.new if name in now],
         descriptions={now[name]: text for name, text in known.descriptions.items() if name in now},
@@ -401,10 +402,10 @@ def notes_of(table: TagTable) -> dict[str, Any]:
 def with_stored_notes(table: TagTable, notes: Mapping[str, Any]) -> TagTable:
     """The inverse of :func:`notes_of`. Release 0.3.0 stored a guess as 1, and named it under "unchecked"."""
     table = replace(table, **{name: notes[name] for name in _NOTES if name in notes})
-    table = replace(table, classes=[own for own in table.classes if set(own) <= set(table.label_names)])
+    table = replace(table, classes=[names for names in table.classes if set(names) <= set(table.label_names)])
     unchecked = [notes.get("unchecked", {}).get(bag_id, {}) for bag_id in table.bag_ids or ()]
-    guessed = [own.get("suggested", ()) for own in unchecked]
-    return with_guesses(table, guessed, [own.get("absent") for own in unchecked])
+    guessed = [item.get("suggested", ()) for item in unchecked]
+    return with_guesses(table, guessed, [item.get("absent") for item in unchecked])
 
 
 def with_guesses(
@@ -414,7 +415,7 @@ def with_guesses(
 
     An item whose ``absent`` is None was tagged by a person, and so truly lacks its other tags.
     """
-    rows = [row for row, own in enumerate(absent) if own is not None or guessed[row]]
+    rows = [row for row, lacked in enumerate(absent) if lacked is not None or guessed[row]]
     if not rows:
         return table
     cells = table.cells.astype(float)
@@ -451,9 +452,9 @@ def _exclude_each_other(table: TagTable, names: Sequence[str]) -> bool:
 def _settle_class(cells: np.ndarray, is_answered: np.ndarray, tags: list[int]) -> None:
     """A yes rules out the other classes. A no to an item's class leaves the others open, if several."""
     for row in np.flatnonzero(is_answered[:, tags].any(axis=1)):
-        own = cells[row, tags]
+        marks = cells[row, tags]
         is_decided = is_answered[row, tags]
-        if (chosen := is_decided & (own == 1)).any():
+        if (chosen := is_decided & (marks == 1)).any():
             cells[row, tags] = chosen
-        elif not (own == 1).any():
+        elif not (marks == 1).any():
             cells[row, tags] = np.where(is_decided, 0, 1 if (~is_decided).sum() == 1 else np.nan)

@@ -22,7 +22,7 @@ from cmiml_numba.evaluation.report.summaries import (
     summary_table,
 )
 from cmiml_numba.evaluation.trials import Trial
-from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS, best_pixel_accuracy
+from cmiml_numba.metrics.instances import ALIGNMENT_METRICS, best_pixel_accuracy
 from cmiml_numba.pages.page import Section
 from cmiml_numba.pages.writer import Report
 from cmiml_numba.photos.collection import MarkedPhotos

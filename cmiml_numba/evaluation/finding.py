@@ -22,7 +22,7 @@ from cmiml_numba.data.validation import check_count
 from cmiml_numba.evaluation.splits import bags_learned_from, fixed_or_random_split, random_split
 from cmiml_numba.evaluation.workers import streaming
 from cmiml_numba.kernels.landmarks import LandmarkFeatures
-from cmiml_numba.metrics.finding import mean_average_precision
+from cmiml_numba.metrics.instances import mean_average_precision
 from cmiml_numba.models.defaults import default_gamma, fit_scaling
 from cmiml_numba.models.tag_problems import ignoring_tag_warnings
 from cmiml_numba.registry import AUTO, METHODS, Can

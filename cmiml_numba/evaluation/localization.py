@@ -12,12 +12,12 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import make_pipeline
 
 from cmiml_numba.metrics import localization
-from cmiml_numba.metrics.finding import mean_average_precision
+from cmiml_numba.metrics.instances import mean_average_precision
 from cmiml_numba.photos.collection import MarkedPhotos
 from cmiml_numba.photos.encoding.detector import DEFAULT_DETECTOR, Detector, Proposals
-from cmiml_numba.photos.encoding.glances import checked_glances
 from cmiml_numba.photos.encoding.locating import locate_tags
 from cmiml_numba.photos.encoding.regions import PhotoRegions
+from cmiml_numba.photos.encoding.signatures import checked_signatures
 from cmiml_numba.photos.pixels.maps import PhotoMaps
 from cmiml_numba.photos.pixels.reading import read_photo
 from cmiml_numba.photos.tagger.objects import FOUND, separate_objects
@@ -147,7 +147,11 @@ class DetectorAlone(BaseEstimator):
             yield PhotoMaps(shape, self.label_names_, tags, maps, boxes=boxes)
 
     def _proposals(self, photos: list[Any]) -> Iterator[Proposals]:
-        return map(self.detector_.proposals, photos, (glance.key for glance in checked_glances(photos, None)))
+        return map(
+            self.detector_.proposals,
+            photos,
+            (signature.key for signature in checked_signatures(photos, None)),
+        )
 
 
 def edge_accuracy(estimator: Any, data: MarkedPhotos) -> float:
@@ -224,5 +228,5 @@ def _pixel_scores(maps: Iterable[PhotoMaps], truths: Iterable[np.ndarray], photo
     table = localization.pixel_table(total)
     table.insert(0, "n_photos", np.count_nonzero(counts[:, 1], axis=0)[table.index])
     table.index = pd.Index(photos.label_names, name="label")[table.index]
-    overall = {"pixel_accuracy": localization.right_share(total), "mean_iou": float(table["iou"].mean())}
-    return MapScores(overall, table, np.array(list(map(localization.right_share, counts))))
+    overall = {"pixel_accuracy": localization.counted_accuracy(total), "mean_iou": float(table["iou"].mean())}
+    return MapScores(overall, table, np.array(list(map(localization.counted_accuracy, counts))))

@@ -22,8 +22,7 @@ from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.evaluation.workers import affordable_workers, alone, surviving
 from cmiml_numba.linear.folds import check_groups
 from cmiml_numba.media.chain import Chain
-from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS, alignment_scores
-from cmiml_numba.metrics.finding import instance_average_precision
+from cmiml_numba.metrics.instances import ALIGNMENT_METRICS, alignment_scores, instance_average_precision
 from cmiml_numba.models.base import TagClassifier
 from cmiml_numba.models.tag_problems import ignoring_tag_warnings
 from cmiml_numba.photos.encoding.regions import PhotoRegions

@@ -13,7 +13,7 @@ from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.validation import check_count
 from cmiml_numba.evaluation.workers import streaming
-from cmiml_numba.metrics.alignment import alignment_scores
+from cmiml_numba.metrics.instances import alignment_scores
 from cmiml_numba.models.tag_problems import ignoring_tag_warnings
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.threads import blas_threads

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold
 
 from cmiml_numba.metrics.annotation import average_precision
-from cmiml_numba.metrics.finding import mean_average_precision
+from cmiml_numba.metrics.instances import mean_average_precision
 from cmiml_numba.models.tag_problems import ignoring_tag_warnings
 from cmiml_numba.photos.collection import MarkedPhotos
 from cmiml_numba.photos.tagger.estimator import PhotoTagger

@@ -17,8 +17,8 @@ from cmiml_numba.kernels.graphs import Epsilon, check_epsilons, instance_weights
 # The exponent is computed as z·z' - |z|²/2 - |z'|²/2. Up to this |z|²/2, cancellation in that sum stays
 # within the documented error of each type.
 _SAFE_HALF = {np.dtype(np.float32): 8.0, np.dtype(np.float64): 4096.0}
-# A bag with more than this share of the instances is cut into pieces, so that several threads work on it.
-_LARGEST_SHARE = 1 / 32
+# A bag with more than this fraction of the instances is cut into pieces, so that several threads work on it.
+_LARGEST_FRACTION = 1 / 32
 # A larger bag's kernel with itself takes too long for one thread, and for Ctrl-C to wait.
 _LARGEST_WHOLE = 4096
 
@@ -150,7 +150,7 @@ def _operand(bags: Bags, offsets: np.ndarray, settings: _Settings) -> compiled.O
 
 
 def _piece_offsets(bags: Bags) -> np.ndarray:
-    longest = compiled.TILE * max(int(len(bags.instances) * _LARGEST_SHARE) // compiled.TILE, 1)
+    longest = compiled.TILE * max(int(len(bags.instances) * _LARGEST_FRACTION) // compiled.TILE, 1)
     cuts = [
         np.arange(bags.offsets[bag], bags.offsets[bag + 1], longest)
         for bag in np.flatnonzero(bags.sizes > longest)

@@ -15,8 +15,12 @@ from cmiml_numba.runtime.threads import map_on_threads, thread_count
 from cmiml_numba.state.fields import MAY_BE_ABSENT
 
 _ROWS_AT_ONCE = 1024
-# Directions of the landmarks' kernel below this share of its largest eigenvalue are rounding noise.
+# Directions of the landmarks' kernel below this fraction of its largest eigenvalue are rounding noise.
 _LEAST_EIGENVALUE = 1e-8
+_ITEMS_POOLED = 3
+_SEARCHED_AT_ONCE = 256
+# Means span less than their points do. Up to this many landmarks, a second mean for each makes up for that.
+_MOST_DOUBLED = 1000
 
 
 # Pickles of release 0.1.0 name this class, so it must stay reachable here.
@@ -107,8 +111,8 @@ def gaussian(points: np.ndarray, landmarks: np.ndarray, dtype: Any) -> np.ndarra
 
 def _manhattan_distances(points: np.ndarray, landmarks: np.ndarray, n_jobs: int | None) -> np.ndarray:
     out, n_threads = np.empty((len(points), len(landmarks))), thread_count(n_jobs)
-    shares = zip(np.array_split(points, n_threads), np.array_split(out, n_threads), strict=True)
-    list(map_on_threads(lambda share: cdist(share[0], landmarks, "cityblock", out=share[1]), shares, n_jobs))
+    chunks = zip(np.array_split(points, n_threads), np.array_split(out, n_threads), strict=True)
+    list(map_on_threads(lambda chunk: cdist(chunk[0], landmarks, "cityblock", out=chunk[1]), chunks, n_jobs))
     return out
 
 
@@ -128,3 +132,38 @@ def mean_embeddings(bags: Bags, features: LandmarkFeatures, n_jobs: int | None =
     embeddings = sums @ features.whitening
     norms = np.linalg.norm(embeddings, axis=1, keepdims=True)
     return embeddings / np.maximum(norms, 1e-12)
+
+
+def pooled_landmarks(points: np.ndarray, owners: np.ndarray, chosen: np.ndarray, most: int) -> np.ndarray:
+    """(n_landmarks, d) one or two means for each ``chosen`` row of ``points``, and at ``most`` so many.
+
+    They are no one item's data, so that a model can be shared.
+    """
+    doubled = chosen[: max(min(most, _MOST_DOUBLED) - len(chosen), 0)]
+    return np.vstack(
+        [pooled_points(points, owners, chosen), pooled_points(points, owners, doubled, skipped=2)]
+    )
+
+
+def pooled_points(points: np.ndarray, owners: np.ndarray, chosen: np.ndarray, skipped: int = 0) -> np.ndarray:
+    """(n_chosen, d) the mean of each ``chosen`` row of ``points`` and its nearest points of two other owners.
+
+    ``owners`` (n_points,) says which item or group each point belongs to. The nearest ``skipped`` owners are
+    passed over, as far as there are others.
+    """
+    centred = points - points.mean(axis=0)
+    norms = np.einsum("ij,ij->i", centred, centred)
+    n_owners = len(np.unique(owners))
+    n_others = min(_ITEMS_POOLED, n_owners) - 1
+    skipped = min(skipped, n_owners - 1 - n_others)
+    sums = points[chosen].astype(np.float64)
+    for start in range(0, len(chosen), _SEARCHED_AT_ONCE):
+        rows = chosen[start : start + _SEARCHED_AT_ONCE]
+        distances = norms - 2 * centred[rows] @ centred.T
+        nearest = rows
+        for rank in range(skipped + n_others):
+            distances[owners[nearest, None] == owners] = np.inf
+            nearest = distances.argmin(axis=1)
+            if rank >= skipped:
+                sums[start : start + _SEARCHED_AT_ONCE] += points[nearest]
+    return sums / (n_others + 1)

@@ -15,8 +15,8 @@ _ROWS_AT_ONCE = 1024
 _CHOOSING_ROWS = 4096
 # Added to the diagonal of the landmarks' kernel, so that directions which are rounding noise get no weight.
 _JITTER = 1e-5
-# Targets with fewer nonzero entries than this share are multiplied as a sparse matrix.
-_SPARSE_SHARE = 0.04
+# Targets with fewer nonzero entries than this fraction are multiplied as a sparse matrix.
+_SPARSE_FRACTION = 0.04
 
 
 def rows_by_size(offsets: np.ndarray, stride: int = 1) -> list[np.ndarray]:
@@ -57,10 +57,10 @@ def gram_of(kernel: np.ndarray) -> np.ndarray:
     return gram
 
 
-def jittered(own_kernel: np.ndarray) -> np.ndarray:
+def jittered(among_landmarks: np.ndarray) -> np.ndarray:
     """The matrix P of the penalty wᵀ P w, in place of the landmarks' own kernel."""
-    own_kernel.flat[:: len(own_kernel) + 1] += _JITTER
-    return own_kernel
+    among_landmarks.flat[:: len(among_landmarks) + 1] += _JITTER
+    return among_landmarks
 
 
 class Basis(NamedTuple):
@@ -126,8 +126,11 @@ class LeftOutRidge:
             self._ridge = ridge
         scores = self.features @ (self._sums(targets) * shrink[:, None] ** 2)
         for rows, inverse in zip(self.batches, self._inverses, strict=True):
-            own, block = targets[rows], self.features[rows] * shrink if rows.shape[1] > len(shrink) else None
-            scores[rows] = own - _inflated(own - scores[rows], block, inverse)
+            given, block = (
+                targets[rows],
+                self.features[rows] * shrink if rows.shape[1] > len(shrink) else None,
+            )
+            scores[rows] = given - _inflated(given - scores[rows], block, inverse)
         return scores
 
     def _shrink(self, ridge: float) -> np.ndarray:
@@ -137,8 +140,8 @@ class LeftOutRidge:
         """Φᵀ ``targets``."""
         targets = targets.astype(self.features.dtype, copy=False)
         if (
-            targets.shape[1] * _SPARSE_SHARE > 1
-            and np.count_nonzero(targets[::16]) < _SPARSE_SHARE * targets[::16].size
+            targets.shape[1] * _SPARSE_FRACTION > 1
+            and np.count_nonzero(targets[::16]) < _SPARSE_FRACTION * targets[::16].size
         ):
             rows, columns = np.divmod(np.flatnonzero(targets != 0), targets.shape[1])
             held = sparse.csc_array((targets[rows, columns], (columns, rows)), shape=targets.shape[::-1])

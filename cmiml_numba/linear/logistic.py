@@ -13,9 +13,9 @@ from cmiml_numba.runtime.threads import blas_threads
 
 # Ridge penalties that shrink each label's bias towards the shared bias, and the weights towards 1.
 _BIAS_PULL, _WEIGHT_PULL = 2.0, 0.02
-# A guess at the share of the labels' variance that a fit leaves unexplained. It only scales the variables
+# A guess at the fraction of the labels' variance that a fit leaves unexplained. It only scales the variables
 # for the optimiser, and does not move the optimum.
-_UNEXPLAINED_SHARE = 0.2
+_UNEXPLAINED_FRACTION = 0.2
 # In a larger table most absent cells are clear. Only those that some source scores high are all used, a few
 # for each tag that is given. The others are sampled, and weigh more.
 _SMALL_TABLE, _HARD_CELLS_A_TAG, _CLEAR_CELLS_A_TAG = 50_000, 3, 2
@@ -56,7 +56,7 @@ class Cells(NamedTuple):
         evidence, table = evidence[::stride].reshape(-1, evidence.shape[2]), targets[::stride]
         counts, n_tags = np.ones(table.size), np.count_nonzero(table) + table.shape[1]
         n_hard, n_clear = (
-            max(share * n_tags, _SMALL_TABLE // 5) for share in (_HARD_CELLS_A_TAG, _CLEAR_CELLS_A_TAG)
+            max(a_tag * n_tags, _SMALL_TABLE // 5) for a_tag in (_HARD_CELLS_A_TAG, _CLEAR_CELLS_A_TAG)
         )
         if table.size > max(_SMALL_TABLE, n_tags + n_hard + 2 * n_clear):
             height = np.full(table.size, -np.inf)
@@ -100,25 +100,27 @@ def minimise(
     cuts, label = np.cumsum([n_sources, 1, n_labels]), cells.positions % n_labels
     # The search is several times shorter on centred evidence, with each variable in units of its curvature.
     centre, counts = rows.mean(axis=0), targets.sum(axis=0)
-    rows, curvatures = rows - centre, _UNEXPLAINED_SHARE * counts * (1 - counts / len(targets))
+    rows, curvatures = rows - centre, _UNEXPLAINED_FRACTION * counts * (1 - counts / len(targets))
     total = curvatures.sum() + 1
     units = (
         np.r_[total * rows.var(axis=0) + 1, total, curvatures + _BIAS_PULL, np.full(len(start), 4)] ** -0.5
     )
 
     def unpacked(point: np.ndarray) -> tuple[np.ndarray, ...]:
-        weights, level, own, parameters = np.split(point * units, cuts)
-        return weights, level - centre @ weights, own, parameters
+        weights, level, offsets, parameters = np.split(point * units, cuts)
+        return weights, level - centre @ weights, offsets, parameters
 
     def penalised(point: np.ndarray) -> tuple[float, np.ndarray]:
-        weights, shared, own, parameters = unpacked(point)
-        logits = rows @ weights + (shared + centre @ weights + own)[label]
+        weights, shared, offsets, parameters = unpacked(point)
+        logits = rows @ weights + (shared + centre @ weights + offsets)[label]
         value, residuals, by_parameter = loss(logits, parameters)
         drift, by_label = weights - 1, np.bincount(label, residuals, n_labels)
-        value += (_WEIGHT_PULL * (drift @ drift + shared @ shared) + _BIAS_PULL * own @ own) / 2
+        value += (_WEIGHT_PULL * (drift @ drift + shared @ shared) + _BIAS_PULL * offsets @ offsets) / 2
         by_source = residuals @ rows + _WEIGHT_PULL * (drift - shared * centre)
         by_level = by_label.sum() + _WEIGHT_PULL * shared
-        return value, units * np.concatenate([by_source, by_level, by_label + _BIAS_PULL * own, by_parameter])
+        return value, units * np.concatenate(
+            [by_source, by_level, by_label + _BIAS_PULL * offsets, by_parameter]
+        )
 
     first = np.r_[
         np.zeros(n_sources), logit((counts.sum() + 1) / (targets.size + 2)), np.zeros(n_labels), start
@@ -131,8 +133,8 @@ def minimise(
         # The search stops where rounding errors decide. Without parameters the loss is convex, and Newton's
         # steps take it to the one optimum.
         for _ in range(0 if len(start) else _NEWTON_STEPS):
-            weights, shared, own, _ = unpacked(point)
-            chances = expit(rows @ weights + (shared + centre @ weights + own)[label])
+            weights, shared, offsets, _ = unpacked(point)
+            chances = expit(rows @ weights + (shared + centre @ weights + offsets)[label])
             hessian = _hessian(rows, label, cells.counts * chances * (1 - chances), centre, n_labels)
             (value, gradient), step = penalised(point), np.zeros(len(point))
             free = (np.arange(len(point)) >= n_sources) | (point > 0)
@@ -142,8 +144,8 @@ def minimise(
             if (point - step)[:n_sources].min() < 0 or penalised(point - step)[0] > value + 1e-9 * abs(value):
                 break
             point = point - step
-    weights, shared, own, parameters = unpacked(point)
-    return weights, shared + own, parameters
+    weights, shared, offsets, parameters = unpacked(point)
+    return weights, shared + offsets, parameters
 
 
 def _hessian(

@@ -1,8 +1,8 @@
 """How well each tag is detected, as a diagnostic test is reported: with intervals, and beside chance.
 
 The intervals are a Bayesian bootstrap's, in which every group gets a random weight. Half an imagined group
-of each kind, right and wrong, is weighed in too. For a share that is Jeffreys' interval, so 12 right of 12
-is known only to be above .8.
+of each kind, right and wrong, is weighed in too. For a proportion that is Jeffreys' interval, so 12 right of
+12 is known only to be above .8.
 """
 
 from collections.abc import Sequence
@@ -81,17 +81,17 @@ def diagnostic_table(
 
 
 def balanced_accuracy(truth: pd.Series, called: pd.Series, groups: pd.Series) -> tuple[float, float, float]:
-    """The mean over the classes of the share that get their own class, and its 95% interval."""
+    """The mean over the classes of each one's recall, and its 95% interval."""
     codes = pd.factorize(groups)[0]
     weights = _weights(codes.max() + 1, N_RESAMPLES, n_imagined=2 * truth.nunique())
-    shares = []
+    recalls = []
     for position, name in enumerate(truth.unique()):
         members = codes[truth == name]
         real = weights[:, members]
         imagined = weights[:, [-2 * position - 1, -2 * position - 2]] * len(members) / len(set(members))
         right = real @ (called[truth == name] == name).to_numpy(float) + imagined[:, 0]
-        shares.append(right / (real.sum(axis=1) + imagined.sum(axis=1)))
-    return _interval(np.mean(shares, axis=0))
+        recalls.append(right / (real.sum(axis=1) + imagined.sum(axis=1)))
+    return _interval(np.mean(recalls, axis=0))
 
 
 def _weights(n_groups: int, n_resamples: int, n_imagined: int = len(_IMAGINED)) -> np.ndarray:

@@ -42,7 +42,7 @@ def corloc(maps: Iterable[Any], true_boxes: Iterable[Any]) -> float:
     Returns
     -------
     float
-        The share of a tag's photos in which it is found, averaged over the tags. NaN without true boxes.
+        The fraction of a tag's photos in which it is found, averaged over the tags. NaN without true boxes.
 
     Examples
     --------
@@ -69,7 +69,7 @@ def in_box_share(maps: Iterable[Any], true_boxes: Iterable[Any]) -> float:
     Returns
     -------
     float
-        The share of all of a tag's mask pixels that lie in its true boxes, averaged over the tags. A tag
+        The fraction of all of a tag's mask pixels that lie in its true boxes, averaged over the tags. A tag
         whose masks are all empty scores 0. NaN without true boxes.
 
     Examples
@@ -108,7 +108,7 @@ def mean_iou(maps: Iterable[Any], true_labels: Iterable[Any]) -> float:
 
 
 def pixel_accuracy(maps: Iterable[Any], true_labels: Iterable[Any], near_edges: int | None = None) -> float:
-    """Measure the share of pixels that have their true tag in ``labels``.
+    """Measure the fraction of pixels that have their true tag in ``labels``.
 
     Parameters
     ----------
@@ -134,7 +134,7 @@ def pixel_accuracy(maps: Iterable[Any], true_labels: Iterable[Any], near_edges: 
     (0.75, 0.5)
     """
     reach = None if near_edges is None else check_count("near_edges", near_edges)
-    return right_share(_summed_counts(maps, true_labels, reach))
+    return counted_accuracy(_summed_counts(maps, true_labels, reach))
 
 
 def box_matches(found: Any, true_boxes: Any) -> list[BoxMatch]:
@@ -153,11 +153,11 @@ def box_matches(found: Any, true_boxes: Any) -> list[BoxMatch]:
     known = np.array(indices, dtype=np.int64)
     for index in dict.fromkeys(known.tolist()):
         name, boxes = found.label_names[index], true[known == index]
-        own = found.boxes.loc[found.boxes["label"] == name, BOX_COLUMNS].to_numpy(float)
+        predicted = found.boxes.loc[found.boxes["label"] == name, BOX_COLUMNS].to_numpy(float)
         mask, within = found.mask(name), np.zeros(found.shape, dtype=bool)
         for left, top, right, bottom in np.ceil(_corners(boxes) - 0.5).clip(0).astype(int):
             within[top:bottom, left:right] = True
-        overlap = float(box_overlaps(own[0], boxes).max()) if len(own) else 0.0
+        overlap = float(box_overlaps(predicted[0], boxes).max()) if len(predicted) else 0.0
         matches.append(BoxMatch(name, overlap, int(np.sum(mask & within)), int(mask.sum())))
     return matches
 
@@ -165,10 +165,12 @@ def box_matches(found: Any, true_boxes: Any) -> list[BoxMatch]:
 def box_precision(found: Sequence[pd.DataFrame], true_boxes: Sequence[pd.DataFrame]) -> float:
     """One tag's average precision at an overlap of ½, as in VOC 2010, from its boxes in each photo."""
     hits = []
-    for own, truth in zip(found, true_boxes, strict=True):
+    for predicted, truth in zip(found, true_boxes, strict=True):
         true = truth[BOX_COLUMNS].to_numpy(float)
         is_taken = np.zeros(len(true), dtype=bool)
-        for *box, score in own.sort_values("score", ascending=False)[[*BOX_COLUMNS, "score"]].to_numpy(float):
+        for *box, score in predicted.sort_values("score", ascending=False)[[*BOX_COLUMNS, "score"]].to_numpy(
+            float
+        ):
             overlaps = box_overlaps(np.array(box), true)
             is_hit = overlaps.max(initial=0) >= 0.5 and not is_taken[overlaps.argmax()]
             if is_hit:
@@ -193,8 +195,8 @@ def box_table(matches: Sequence[BoxMatch]) -> pd.DataFrame:
     """By label: ``n_photos``, ``corloc`` and ``in_box``."""
     frame = pd.DataFrame(matches, columns=BoxMatch._fields)
     sums = frame.assign(n_photos=1, hits=frame["overlap"] >= 0.5).groupby("label").sum().astype(float)
-    shares = {"corloc": sums["hits"] / sums["n_photos"], "in_box": sums["inside"] / sums["painted"].clip(1)}
-    return pd.DataFrame({"n_photos": sums["n_photos"].astype(int), **shares})
+    means = {"corloc": sums["hits"] / sums["n_photos"], "in_box": sums["inside"] / sums["painted"].clip(1)}
+    return pd.DataFrame({"n_photos": sums["n_photos"].astype(int), **means})
 
 
 def pixel_counts(found: Any, true_labels: Any, reach: int | None = None) -> np.ndarray:
@@ -218,8 +220,8 @@ def pixel_table(counts: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame({"pixel_accuracy": right / true, "iou": right / (true + predicted - right)}, occurs)
 
 
-def right_share(counts: np.ndarray) -> float:
-    """The share of right pixels in :func:`pixel_counts`, or NaN if all are void."""
+def counted_accuracy(counts: np.ndarray) -> float:
+    """The fraction of right pixels in :func:`pixel_counts`, or NaN if all are void."""
     return float(counts[0].sum() / counts[1].sum()) if counts[1].any() else np.nan
 
 

@@ -28,8 +28,7 @@ from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import Block, Blocks
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.data.tag_table import show_answers
-from cmiml_numba.kernels.landmarks import LandmarkFeatures
-from cmiml_numba.kernels.pooled_points import pooled_landmarks
+from cmiml_numba.kernels.landmarks import LandmarkFeatures, pooled_landmarks
 from cmiml_numba.linear.folds import dealt_folds
 from cmiml_numba.linear.logistic import calibrated_logits, fit_calibration, given_one
 from cmiml_numba.models.defaults import default_gamma

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.metrics.alignment import alignment_scores
+from cmiml_numba.metrics.instances import alignment_scores
 from cmiml_numba.pages.page import Section
 
 TAG_NOTES = {

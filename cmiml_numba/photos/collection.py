@@ -120,7 +120,7 @@ class Photos(Collection):
 def photo_fingerprints(paths: Sequence[Path]) -> list[str]:
     """A file is read only if it has changed since the last time."""
     found = remembered("fingerprint", paths, lambda position: _readable_fingerprint(paths[position]), None)
-    return [own.decode() if own else UNREADABLE for own in found]
+    return [content.decode() if content else UNREADABLE for content in found]
 
 
 def photo_digests(photos: Sequence[Any]) -> np.ndarray:
@@ -177,12 +177,12 @@ def check_photo_rows(photos: Sequence[Any], Y: Any, *, allow_others: bool = True
     sources = [photo[0] if isinstance(photo, tuple) and photo else photo for photo in photos]
     names = [_names_of(source) for source in sources]
     known = set[str]().union(*names)
-    for row, source, own in zip(rows, sources, names, strict=True):
-        if own and isinstance(row, str | os.PathLike):
+    for row, source, endings in zip(rows, sources, names, strict=True):
+        if endings and isinstance(row, str | os.PathLike):
             name = _plain(row)
             spellings = {name, _plain(Path(row).absolute())}
             is_photo = spellings & known or (not allow_others and name.lower().endswith(PHOTO_SUFFIXES))
-            if is_photo and not spellings & own:
+            if is_photo and not spellings & endings:
                 raise misplaced_row("photos", os.fspath(row), os.fspath(source))
 
 

@@ -43,13 +43,13 @@ from cmiml_numba.photos.drawing.map_folder import CONTENTS, MASKS, OVERLAYS, Map
 from cmiml_numba.photos.drawing.region_labels import mask_legend, write_masks
 from cmiml_numba.photos.drawing.views import photo_view
 from cmiml_numba.photos.encoding import network
-from cmiml_numba.photos.encoding.glances import photo_bursts, unreadable_photos
 from cmiml_numba.photos.encoding.locating import locate_in_regions, locate_tags, region_labeller, region_maps
 from cmiml_numba.photos.encoding.regions import PhotoRegions
+from cmiml_numba.photos.encoding.signatures import photo_bursts, unreadable_photos
 from cmiml_numba.photos.keywords.history import follow_moves
 from cmiml_numba.photos.keywords.planning import checked_names
 from cmiml_numba.photos.keywords.reading import keyword_labels, tags_of_photos
-from cmiml_numba.photos.keywords.results import keywords_of, plan_keywords
+from cmiml_numba.photos.keywords.writing import keywords_of, plan_keywords
 from cmiml_numba.photos.pixels.files import PHOTO_SUFFIXES, RAW_SUFFIXES
 from cmiml_numba.photos.pixels.maps import PhotoMaps
 from cmiml_numba.photos.reading.folder import photos_below

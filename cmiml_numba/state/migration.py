@@ -125,7 +125,7 @@ def _tag_aligner(parameters: Mapping[str, Any], state: State) -> None:
         "sharing": sharing,
     }
     n_labels = len(state["label_names_"])
-    # Every tag shared out its bags, and the bags' sizes, from which its share would follow, were not kept.
+    # The fraction of a bag that a tag covers would follow from the bags' sizes, which were not kept.
     state["shares_"] = np.full(n_labels, np.nan)
     state["predictor_"] = {
         "aligner": aligner,

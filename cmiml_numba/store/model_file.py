@@ -1,22 +1,37 @@
-"""Saved models: a zip file of ``model.json`` and ``.npy`` arrays. Loading one runs no code from it."""
+"""Saved models: a zip file of ``model.json`` and ``.npy`` arrays. Loading one runs no code from it.
 
+It holds estimators by their class's name, and plain values as JSON beside the arrays. Formats 2 to 4 hold
+each estimator's arguments and declared fields. The later ones have more classes and fields, and may leave out
+the rows of the training items.
+"""
+
+import inspect
 import json
 import os
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.model_selection import KFold, ShuffleSplit
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from cmiml_numba.data.bags import Bags
+from cmiml_numba.registry import COMPONENTS, METHODS, Can
+from cmiml_numba.runtime import version
 from cmiml_numba.runtime.storage import replacing
-from cmiml_numba.store import formats
+from cmiml_numba.state.fields import restored_fields, stored_fields
+from cmiml_numba.state.migration import current_parameters, migrated
 
 FORMAT, VERSION = "cmiml_numba model", 4
-_READERS = {1: formats.read_format_1, 2: formats.read, 3: formats.read, 4: formats.read}
+# These were estimators then. The migration of their owner reads their attributes.
+_NOW_RECORDS = ("GraphKernels", "LandmarkFeatures")
+_SCIKIT_LEARN = {kind.__name__: kind for kind in (KFold, Pipeline, ShuffleSplit)}
 
 
 def save_model(
@@ -47,7 +62,7 @@ def save_model(
         model = _with_feature_names(model, [str(name) for name in feature_names])
     if bag_column is None:
         bag_column = getattr(model, "bag_column_", None)
-    header, arrays = formats.write(model, bag_column, keep_audit)
+    header, arrays = _contents(model, bag_column, keep_audit)
     check_is_fitted(model)
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr("model.json", json.dumps({"format": FORMAT, "version": VERSION, **header}))
@@ -84,7 +99,8 @@ def load_model(path: str | os.PathLike[str]) -> Any:
                 if header["format"] != FORMAT:
                     raise ValueError("it holds something else")
                 if header["version"] <= VERSION:
-                    model, bag_column = _READERS[header["version"]](header, archive)
+                    read = _read_format_1 if header["version"] == 1 else _read
+                    model, bag_column = read(header, archive)
                     check_is_fitted(model)
                     if bag_column is not None:
                         model.bag_column_ = bag_column
@@ -110,3 +126,134 @@ def _with_feature_names(model: Any, names: list[str]) -> Any:
     else:
         raise ValueError(f"{len(names)} feature names do not match the model's input")
     return model
+
+
+def _contents(
+    model: Any, bag_column: str | None, keep_items: bool
+) -> tuple[dict[str, Any], list[np.ndarray]]:
+    """The header's entries, and the arrays that they number."""
+    arrays: list[np.ndarray] = []
+
+    def encode_object(value: Any) -> Any:
+        name, fields = type(value).__name__, stored_fields(value, keep_items)
+        if type(value) is not stored_class(name) or (fields and not can_hold_a_fit(name)):
+            raise ValueError(f"save_model cannot store a {name}: use joblib.dump")
+        if fields:
+            # Refuse now what loading would refuse.
+            restored_fields(type(value), fields, check=True)
+        parameters = {key: getattr(value, key) for key in inspect.signature(type(value)).parameters}
+        contents = encode({"parameters": parameters, "fields": fields}, arrays, encode_object)["items"]
+        return {"type": "object", "class": name, **contents}
+
+    return {"written_by": version.VERSION, "bag_column": bag_column, "model": encode_object(model)}, arrays
+
+
+def _read(header: dict[str, Any], archive: zipfile.ZipFile) -> tuple[Any, str | None]:
+    """The model, and the name of its bag column if it has one."""
+
+    def decode_object(tree: dict[str, Any]) -> Any:
+        return rebuilt(tree["class"], *decode([tree["parameters"], tree["fields"]], archive, decode_object))
+
+    return decode_object(header["model"]), header["bag_column"]
+
+
+def _read_format_1(header: dict[str, Any], archive: zipfile.ZipFile) -> tuple[Any, str | None]:
+    """As :func:`_read`, for release 0.1.0, whose files held each object's attributes as they were."""
+
+    def decode_object(tree: dict[str, Any]) -> Any:
+        parameters, state = (
+            decode({"type": "dict", "items": tree[part]}, archive, decode_object)
+            for part in ("parameters", "state")
+        )
+        if tree["class"] in _NOW_RECORDS:
+            return SimpleNamespace(**parameters, **state)
+        state.pop("bag_column_", None)
+        return rebuilt(tree["class"], parameters, migrated(tree["class"], parameters, state))
+
+    return decode_object(header["model"]), header["model"]["state"].get("bag_column_")
+
+
+def stored_class(name: str) -> Any:
+    """The class of that name, or None. A method that cannot be saved may still be an unfitted argument."""
+    entry = METHODS.get(name) or COMPONENTS.get(name)
+    return entry.load() if entry else _SCIKIT_LEARN.get(name)
+
+
+def can_hold_a_fit(name: str) -> bool:
+    """Whether the class of that name can be stored once it is fitted."""
+    return name not in METHODS or METHODS[name].can(Can.BE_SAVED)
+
+
+def rebuilt(name: str, parameters: Mapping[str, Any], fields: Mapping[str, Any]) -> Any:
+    """An object from its arguments and, if it was fitted, its stored fields, which are checked."""
+    kind = stored_class(name)
+    if kind is None:
+        raise ValueError(f"this release does not know its {name}")
+    model = kind(**current_parameters(name, parameters))
+    for attribute, value in restored_fields(kind, fields, check=True).items() if fields else ():
+        setattr(model, attribute, value)
+    return model
+
+
+def encode(value: Any, arrays: list[np.ndarray], encode_object: Callable[[Any], Any]) -> Any:
+    """A JSON tree whose objects are tagged with their type. Arrays go into ``arrays``, by number."""
+
+    def inner(item: Any) -> Any:
+        return encode(item, arrays, encode_object)
+
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, list):
+        return [inner(item) for item in value]
+    if isinstance(value, tuple | range):
+        return {"type": "tuple", "items": inner(list(value))}
+    if isinstance(value, dict):
+        return {"type": "dict", "items": {key: inner(item) for key, item in value.items()}}
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        arrays.append(value)
+        return {"type": "array", "number": len(arrays) - 1}
+    if isinstance(value, Bags):
+        return {"type": "bags", "items": inner([value.instances, value.offsets])}
+    if isinstance(value, pd.DataFrame):
+        return inner(value.to_dict("list")) | {"type": "frame"}
+    if isinstance(value, np.random.RandomState):
+        return {"type": "random_state", "items": inner(list(value.get_state()))}
+    return encode_object(value)
+
+
+def decode(tree: Any, archive: zipfile.ZipFile, decode_object: Callable[[dict[str, Any]], Any]) -> Any:
+    """The inverse of :func:`encode`, with the arrays read from ``archive``."""
+
+    def inner(item: Any) -> Any:
+        return decode(item, archive, decode_object)
+
+    if isinstance(tree, list):
+        return [inner(item) for item in tree]
+    if not isinstance(tree, dict):
+        return tree
+    match tree["type"]:
+        case "tuple":
+            return tuple(inner(tree["items"]))
+        case "dict":
+            return {key: inner(item) for key, item in tree["items"].items()}
+        case "array":
+            with archive.open(f"{tree['number']}.npy") as member:
+                array = np.lib.format.read_array(member, allow_pickle=False)
+                # Reading to the end is what makes zipfile compare the checksum.
+                member.read()
+                return array
+        case "bags":
+            return Bags.from_instances(*inner(tree["items"]))
+        case "frame":
+            return pd.DataFrame(inner(tree | {"type": "dict"}))
+        case "random_state":
+            rng = np.random.RandomState()
+            rng.set_state(tuple(inner(tree["items"])))
+            return rng
+        case "object":
+            return decode_object(tree)
+    raise ValueError(f"this release does not know its {tree['type']}")

@@ -9,7 +9,7 @@ import pytest
 
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
-from cmiml_numba.metrics.finding import mean_average_precision
+from cmiml_numba.metrics.instances import mean_average_precision
 from examples.make_reviews import TAGGED, make_reviews
 from tests import fake_encoder
 from tests.fake_network import install_network

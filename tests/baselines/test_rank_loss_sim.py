@@ -19,9 +19,9 @@ def test_a_step_follows_the_gradient(aggregation, tags):
     supports = [support_instance(bags[1], weight, aggregation) for weight in weights]
     gradient = approx_fprime(weights.ravel(), lambda w: rank_loss(w.reshape(5, 3), supports, tags, 0.3))
     expected = weights - 0.5 * gradient.reshape(5, 3)
-    shares = frozen(support_weights(bags.instances @ weights.T, bags, aggregation))
+    mixing = frozen(support_weights(bags.instances @ weights.T, bags, aggregation))
     data = frozen(bags.instances), frozen(bags.offsets, np.int64), frozen([[0] * 5, tags], np.int64)
-    rank_loss_steps(*data, shares, np.array([1]), np.array([0.5]), 0.3, weights)
+    rank_loss_steps(*data, mixing, np.array([1]), np.array([0.5]), 0.3, weights)
     assert_allclose(weights, expected, atol=1e-6)
 
 

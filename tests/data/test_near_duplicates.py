@@ -2,7 +2,7 @@ import numpy as np
 from scipy import ndimage
 
 from cmiml_numba.data.near_duplicates import named_groups
-from cmiml_numba.photos.encoding.glances import photo_bursts
+from cmiml_numba.photos.encoding.signatures import photo_bursts
 from cmiml_numba.text.collection import document_copies
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 from scipy.io import savemat
 
-from data_loaders import msrc_photos, saiapr
+from data_loaders import msrc, saiapr
 from data_loaders.sources import DataUnavailableError
 
 
@@ -57,7 +57,7 @@ def test_saiapr_names_a_bad_line(home):
 
 
 def test_ten_regions_allow_the_target_accuracy_on_msrc350(real_data):
-    data = msrc_photos.read_350(real_data)
+    data = msrc.read_350(real_data)
     assert (data.bags.instances.shape, data.labels.shape) == ((3450, 400), (345, 18))
     assert data.labels.sum(axis=1).min() == 2
     assert data.pixel_counts.max(axis=1).sum() / data.pixel_counts.sum() >= 0.915

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from cmiml_numba.kernels.pooled_points import pooled_landmarks
+from cmiml_numba.kernels.landmarks import pooled_landmarks
 
 
 @given(n_owners=st.integers(1, 8), most=st.integers(6, 15), seed=st.integers(0, 999))

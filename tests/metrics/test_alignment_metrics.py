@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks.own_trials import background_scores
 from cmiml_numba import alignment_scores
-from cmiml_numba.metrics.alignment import best_pixel_accuracy
+from cmiml_numba.metrics.instances import best_pixel_accuracy
 
 COUNTS = np.array([[6, 2], [4, 0], [3, 0], [1, 4], [0, 0]])
 

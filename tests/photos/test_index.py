@@ -16,7 +16,7 @@ from PIL import Image, PngImagePlugin
 
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
-from cmiml_numba.photos.encoding import glances, network
+from cmiml_numba.photos.encoding import network, signatures
 from cmiml_numba.photos.encoding.patches import N_REGIONS, PatchGroups
 from cmiml_numba.photos.pixels.frames import picture_area
 from cmiml_numba.runtime.cache import IndexFile
@@ -47,15 +47,15 @@ def test_only_a_new_or_changed_picture_goes_through_the_networks(batches):
 def test_a_file_is_not_opened_again_until_it_changes(monkeypatch):
     monkeypatch.setattr("cmiml_numba.runtime.cache._SETTLING_NANOSECONDS", 0)
     paths = sorted(Path("photos").iterdir())
-    first = glances.checked_glances(paths, 1)
+    first = signatures.checked_signatures(paths, 1)
     status = paths[0].stat()
     paths[0].write_bytes(paths[0].read_bytes()[:-40] + bytes(40))
     os.utime(paths[0], ns=(status.st_atime_ns, status.st_mtime_ns))
     opened = []
     monkeypatch.setattr(
-        glances, "pixels_of", lambda path, _: opened.append(path) or np.zeros((2, 2, 3), np.uint8)
+        signatures, "pixels_of", lambda path, _: opened.append(path) or np.zeros((2, 2, 3), np.uint8)
     )
-    again = glances.checked_glances(paths, 1)
+    again = signatures.checked_signatures(paths, 1)
     assert opened == paths[:1]
     assert [one.key for one in again[1:]] == [one.key for one in first[1:]]
     assert_array_equal(again[5].details, first[5].details)

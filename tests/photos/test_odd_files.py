@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import ExifTags, Image
 
 import cmiml_numba as cm
-from cmiml_numba.photos.encoding.glances import unreadable_photos
+from cmiml_numba.photos.encoding.signatures import unreadable_photos
 from cmiml_numba.photos.pixels import files
 from cmiml_numba.photos.pixels.files import reads_heif
 from cmiml_numba.photos.pixels.masks import read_mask

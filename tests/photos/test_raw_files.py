@@ -10,7 +10,7 @@ import tifffile
 from PIL import Image
 
 import cmiml_numba as cm
-from cmiml_numba.photos.encoding.glances import unreadable_photos
+from cmiml_numba.photos.encoding.signatures import unreadable_photos
 from cmiml_numba.photos.pixels import files
 from cmiml_numba.photos.pixels.reading import read_photo
 

@@ -37,8 +37,7 @@ from sklearn.utils import check_random_state
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import Block, Blocks
 from cmiml_numba.data.scaling import Scaling
-from cmiml_numba.kernels.landmarks import LandmarkFeatures
-from cmiml_numba.kernels.pooled_points import pooled_landmarks
+from cmiml_numba.kernels.landmarks import LandmarkFeatures, pooled_landmarks
 from cmiml_numba.linear.left_out import LeftOutRidge, jittered
 from cmiml_numba.models.aligner.predictor import AlignerPredictor, TagJudge, bag_evidence, won_shares
 from cmiml_numba.models.aligner.settings import AlignerSettings

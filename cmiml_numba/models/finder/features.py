@@ -8,8 +8,7 @@ import numpy as np
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.blocks import Block, Blocks
 from cmiml_numba.data.scaling import Scaling
-from cmiml_numba.kernels.landmarks import gaussian
-from cmiml_numba.kernels.pooled_points import pooled_landmarks
+from cmiml_numba.kernels.landmarks import gaussian, pooled_landmarks
 from cmiml_numba.models.defaults import default_gamma
 from cmiml_numba.models.finder.settings import FinderSettings
 

@@ -14,8 +14,7 @@ from sklearn.utils import check_random_state
 from cmiml_numba.data.bags import Bags, pool
 from cmiml_numba.data.blocks import Blocks, Source
 from cmiml_numba.data.scaling import Scaling
-from cmiml_numba.kernels.landmarks import LandmarkFeatures, mean_embeddings
-from cmiml_numba.kernels.pooled_points import pooled_landmarks
+from cmiml_numba.kernels.landmarks import LandmarkFeatures, mean_embeddings, pooled_landmarks
 from cmiml_numba.linear.left_out import RIDGES, Basis, gram_of, jittered, left_out_residuals
 from cmiml_numba.models.base import BagClassifier
 from cmiml_numba.models.defaults import fit_scaling

@@ -52,8 +52,8 @@ class MapFolder:
             if self.with_masks:
                 columns["mask"] = f"{MASKS}/{self._tag_folders[tag]}/{name}.png"
                 self._save(Image.fromarray(mask * np.uint8(255)), columns["mask"])
-            own = boxes[boxes["label"] == tag].to_dict("records") or [{"label": tag}]
-            rows += [box | columns for box in own]
+            of_tag = boxes[boxes["label"] == tag].to_dict("records") or [{"label": tag}]
+            rows += [box | columns for box in of_tag]
         self._rows += [row | {"bag_id": self.ids[position], "overlay": overlay} for row in rows or [{}]]
 
     def close(self) -> None:

@@ -36,7 +36,9 @@ def photo_view(
     if found is not None:
         small = found._scaled(_OUTLINE_SIDE)
         names = {tag: found.label_names[tag] for tag in tags}
-        places = {tag: outline(small.probability(own)) for tag, own in names.items() if own in found.tags}
+        places = {
+            tag: outline(small.probability(label)) for tag, label in names.items() if label in found.tags
+        }
     return {"picture": name, "ratio": ratio, "link": _link(photo, folder), "places": places}
 
 

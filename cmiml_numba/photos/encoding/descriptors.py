@@ -23,14 +23,14 @@ _BLOCK = 2048
 
 @dataclass(frozen=True)
 class FixedBins:
-    """The share of a region's pixels in each of ``size`` bins."""
+    """The fraction of a region's pixels in each of ``size`` bins."""
 
     name: str
     size: int
     bins_of: Callable[[np.ndarray], np.ndarray]  # (h, w, 3) -> (h, w)
 
     def describe(self, photo: np.ndarray, members: Members) -> np.ndarray:
-        return members.shares(self.bins_of(photo), self.size)
+        return members.histograms(self.bins_of(photo), self.size)
 
 
 def grey_levels(photo: np.ndarray) -> np.ndarray:
@@ -97,7 +97,7 @@ def learn_codebook(samples: np.ndarray, n_words: int, seed: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Words:
-    """The share of a region's pixels that lie in a square of each of ``size`` words."""
+    """The fraction of a region's pixels that lie in a square of each of ``size`` words."""
 
     name: str
     size: int
@@ -114,7 +114,7 @@ class Words:
     def describe(self, photo: np.ndarray, members: Members) -> np.ndarray:
         assert self.codebook is not None
         words = nearest_words(self.local_descriptors(photo, self.step), self.codebook)
-        return members.shares(words, self.size, self.step)
+        return members.histograms(words, self.size, self.step)
 
 
 SIFT_WORDS = Words("sift_word", 300, dense_sift, SIFT_STEP)

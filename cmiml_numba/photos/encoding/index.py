@@ -20,9 +20,9 @@ import numpy as np
 from cmiml_numba.data.validation import check_count
 from cmiml_numba.kernels.distances import unit
 from cmiml_numba.photos.encoding import joint_network, network
-from cmiml_numba.photos.encoding.glances import checked_glances, pixels_of
 from cmiml_numba.photos.encoding.network import Backbone
 from cmiml_numba.photos.encoding.patches import N_REGIONS, PatchGroups
+from cmiml_numba.photos.encoding.signatures import checked_signatures, pixels_of
 from cmiml_numba.photos.pixels.files import is_path
 from cmiml_numba.photos.pixels.frames import picture_area
 from cmiml_numba.photos.pixels.reading import split_pair
@@ -115,7 +115,7 @@ class PhotoIndex:
         self.networks = networks
         self.n_threads = thread_count(n_jobs)
         self.file = IndexFile()
-        self.glances = checked_glances(photos, n_jobs, verbose)
+        self.signatures = checked_signatures(photos, n_jobs, verbose)
         batches = self._absent_batches(photos)
         stored = self._stored(batches, self._described(batches, client))
         n_absent = sum(len(batch.keys) for batch in batches)
@@ -123,7 +123,7 @@ class PhotoIndex:
             pass
 
     def __len__(self) -> int:
-        return len(self.glances)
+        return len(self.signatures)
 
     def summaries(self, rows: Rows) -> np.ndarray:
         """(n_rows, 2 d) float16: the class token beside the mean patch."""
@@ -147,7 +147,7 @@ class PhotoIndex:
 
     def _keys(self, part: str, model: Any, rows: Rows) -> list[str]:
         suffix = _key(part, "", model)
-        return [self.glances[row].key + suffix for row in rows]
+        return [self.signatures[row].key + suffix for row in rows]
 
     def _entries(self, part: str, model: Any, rows: Rows) -> list[Any]:
         entries = self.file.get(self._keys(part, model, rows))
@@ -157,7 +157,7 @@ class PhotoIndex:
 
     def _absent_batches(self, photos: Sequence[Any]) -> list[_Batch]:
         # Copies of one picture go through the networks once.
-        rows = list({glance.key: row for row, glance in enumerate(self.glances)}.values())
+        rows = list({signature.key: row for row, signature in enumerate(self.signatures)}.values())
         stored = [
             [True] * len(rows) if model is None else self.file.has(self._keys(part, model, rows))
             for part, model in zip(("summary", "joint"), self.networks, strict=True)
@@ -171,10 +171,10 @@ class PhotoIndex:
                 )
                 lacking.setdefault(needed, []).append(row)
         batches = []
-        for needed, own in lacking.items():
+        for needed, absent in lacking.items():
             size = needed.models[0].batch_size
-            for positions in (own[start : start + size] for start in range(0, len(own), size)):
-                keys = [self.glances[row].key for row in positions]
+            for positions in (absent[start : start + size] for start in range(0, len(absent), size)):
+                keys = [self.signatures[row].key for row in positions]
                 batches.append(_Batch(needed, positions, [_absolute(photos[row]) for row in positions], keys))
         return batches
 

@@ -59,7 +59,7 @@ class Network(NamedTuple):
 class Backbone:
     source: ModelSource
     dtype: str
-    own_statistics: bool
+    uses_model_statistics: bool
     device: str
     batch_size: int
 
@@ -71,17 +71,19 @@ class Backbone:
         dtype: Any,
         device: Any,
         batch_size: Any,
-        own_statistics: bool = True,
+        uses_model_statistics: bool = True,
     ) -> Backbone:
         """From an estimator's parameters. ``version`` is the one that it was fitted with, if any."""
         dtype = check_choice("backbone_dtype", dtype, DTYPES)
         batch_size = check_count("batch_size", batch_size)
-        return cls(find_model(BACKBONE, source, version), dtype, own_statistics, str(device), batch_size)
+        return cls(
+            find_model(BACKBONE, source, version), dtype, uses_model_statistics, str(device), batch_size
+        )
 
     def load(self) -> Network:
         """The network on its device. It stays in memory for the next call."""
         with LOADING:
-            return load_network(self.source, self.device, self.dtype, self.own_statistics)
+            return load_network(self.source, self.device, self.dtype, self.uses_model_statistics)
 
     def patches(
         self, contents: Sequence[str], pixels_at: Callable[[int], np.ndarray], cache: FeatureCache
@@ -90,7 +92,7 @@ class Backbone:
 
         Those that the cache lacks are decoded, by position, and go through the network together.
         """
-        settings = self.source.version, self.dtype, self.own_statistics, tuple(FINE)
+        settings = self.source.version, self.dtype, self.uses_model_statistics, tuple(FINE)
         keys = [digest("patches", content, *settings) for content in contents]
         found = {key: arrays for key in keys if (arrays := cache.get(key))}
         absent = {key: pixels_at(position) for position, key in enumerate(keys) if key not in found}
@@ -154,12 +156,12 @@ def check_extra() -> None:
 
 
 @lru_cache(maxsize=1)
-def load_network(backbone: ModelSource, device: str, dtype: str, own_statistics: bool) -> Network:
-    """Without ``own_statistics``, photos are normalised by ImageNet's, whatever the model says."""
+def load_network(backbone: ModelSource, device: str, dtype: str, uses_model_statistics: bool) -> Network:
+    """Without ``uses_model_statistics``, photos are normalised by ImageNet's, whatever the model says."""
     with backbone.loading():
         config = backbone.config(*MODEL_TYPES)
         is_known = backbone.location.startswith(_BY_ITS_AUTHORS)
-        preprocessing = backbone.json(_PREPROCESSOR) if own_statistics and not is_known else {}
+        preprocessing = backbone.json(_PREPROCESSOR) if uses_model_statistics and not is_known else {}
         if backbone.reads_later_files:
             preprocessing = backbone.json(_PROCESSOR).get("image_processor", preprocessing)
         statistics = channel_statistics(preprocessing)

@@ -70,7 +70,7 @@ class PatchGroups:
 
     @cached_property
     def areas(self) -> np.ndarray:
-        """(n_regions,) each one's share of the photo."""
+        """(n_regions,) each one's fraction of the photo."""
         return (np.bincount(self.grid.ravel()) / self.grid.size).astype(np.float32)
 
     def smoothing(self, temperature: float) -> np.ndarray:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from sklearn.base import TransformerMixin
@@ -22,10 +22,10 @@ from cmiml_numba.data.validation import check_choice, check_count
 from cmiml_numba.photos.collection import Photos, check_photo_rows, listed_photos
 from cmiml_numba.photos.encoding import photo_tasks
 from cmiml_numba.photos.encoding.descriptors import FEATURES, Descriptor, Words, learn_codebook
-from cmiml_numba.photos.encoding.glances import photo_bursts
 from cmiml_numba.photos.encoding.network import DTYPES, Backbone
 from cmiml_numba.photos.encoding.photo_tasks import Numbered, Settings, Task
 from cmiml_numba.photos.encoding.segmentation import SEGMENTATIONS
+from cmiml_numba.photos.encoding.signatures import photo_bursts
 from cmiml_numba.photos.keywords.reading import known_tags
 from cmiml_numba.photos.pixels.files import is_path
 from cmiml_numba.photos.pixels.reading import split_pair
@@ -34,7 +34,7 @@ from cmiml_numba.runtime.messages import listed
 from cmiml_numba.runtime.progress import progress
 from cmiml_numba.runtime.threads import thread_count
 from cmiml_numba.state.estimator import StoredEstimator
-from cmiml_numba.state.fields import Alias
+from cmiml_numba.state.fields import Alias, StoredAs
 
 # The segmentation and the number of regions that "auto" stands for.
 AUTO, AUTO_FOR_DINOV2 = ("ncut", 10), ("patches", 32)
@@ -55,7 +55,8 @@ class RegionRecipe:
     n_patch_features: int | None = None  # for "dinov2", once fitted
     backbone_version: str | None = None  # once fitted with it; release 0.1.0 recorded none
     backbone_dtype: str = "float32"
-    own_statistics: bool = True  # Release 0.1.0 normalised photos by ImageNet's for every backbone.
+    # Release 0.1.0 normalised photos by ImageNet's means and deviations for every backbone.
+    uses_model_statistics: Annotated[bool, StoredAs("own_statistics")] = True
 
     def descriptors(self) -> list[Descriptor]:
         """The blocks of a region's features, each with its codebook."""
@@ -398,7 +399,7 @@ class PhotoRegions(TransformerMixin, StoredEstimator, auto_wrap_output_keys=None
 
     def _backbone(self, recipe: RegionRecipe) -> Backbone:
         fitted = recipe.backbone, recipe.backbone_version, recipe.backbone_dtype
-        return Backbone.checked(*fitted, self.device, self.batch_size, recipe.own_statistics)
+        return Backbone.checked(*fitted, self.device, self.batch_size, recipe.uses_model_statistics)
 
     def _map(
         self, recipe: RegionRecipe, title: str | None, task: Task, numbered: Numbered, *, deep: bool = False

@@ -27,9 +27,9 @@ SMALLEST, LARGEST = 0.25, 3
 
 # Normalised cuts: the weights of lightness and of texture, against CIELAB's a and b.
 LIGHTNESS, TEXTURE = 0.5, 20.0
-# The affinity is exp(-difference / scale). The scale is this share of the mean difference between neighbours.
+# The affinity is exp(-difference / scale). The scale is this fraction of the mean difference of neighbours.
 SHARPNESS = 0.2
-# The spatial range of the affinity between any two superpixels, as a share of the photo's size.
+# The spatial range of the affinity between any two superpixels, as a fraction of the photo's size.
 # That size is √(h w), or a quarter of the longer side if this is more.
 REACH = 0.5
 

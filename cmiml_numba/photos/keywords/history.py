@@ -103,12 +103,12 @@ class Histories:
         catalogues = {catalogue} if catalogue else set(Catalogue.by_folder(folders).values())
         self._by_picture: dict[str, list[Entry]] = {}
         self.renamed: dict[str, str] = {}  # the keywords that were renamed before the last update
-        for own in catalogues:
-            self.renamed |= {old: folded_name(new) for old, new in own.get("renamed", {}).items()}
-            with with_strays(own) as whole:
+        for found in catalogues:
+            self.renamed |= {old: folded_name(new) for old, new in found.get("renamed", {}).items()}
+            with with_strays(found) as whole:
                 for entry in standing_entries(whole, "notes LIKE '%\"was_written\"%'"):
                     self._by_picture.setdefault(entry.fingerprint, []).append(entry)
-        entries = [entry for own in self._by_picture.values() for entry in own]
+        entries = [entry for history in self._by_picture.values() for entry in history]
         # Only a photo with one of these names, or sets of keywords, is worth a look at its content.
         names = {entry.item.name for entry in entries}
         self._keywords = {frozenset(entry.notes["after"]) for entry in entries} - {frozenset()}
@@ -126,9 +126,10 @@ class Histories:
         place = absolute(photo)
         others = list({entry.item for entry in entries} - {place})
         copies = {
-            path for path, own in zip(others, photo_fingerprints(others), strict=True) if own == picture
+            path for path, now in zip(others, photo_fingerprints(others), strict=True) if now == picture
         }
-        return History.of(sorted((own for own in entries if own.item not in copies), key=lambda own: own.run))
+        entries = [entry for entry in entries if entry.item not in copies]
+        return History.of(sorted(entries, key=lambda entry: entry.run))
 
 
 def follow_moves(entries: Sequence[Entry], folder: Path) -> None:
@@ -136,9 +137,9 @@ def follow_moves(entries: Sequence[Entry], folder: Path) -> None:
     entries = [entry for entry in entries if "was_written" in entry.notes]
     pictures = photo_fingerprints([entry.item for entry in entries])
     moved = [
-        own
-        for own, picture in zip(entries, pictures, strict=True)
-        if own.fingerprint not in forms_of(picture)
+        entry
+        for entry, picture in zip(entries, pictures, strict=True)
+        if entry.fingerprint not in forms_of(picture)
     ]
     written = {change.after for entry in moved for change in entry.changes}
     places: dict[tuple[bytes | None, str], Path] = {}

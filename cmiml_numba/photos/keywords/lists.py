@@ -104,7 +104,9 @@ def as_written(lists: Lists) -> Lists:
     for prop, entries in lists.items():
         if prop not in ORIGINS and any(WITHIN in entry for entry in entries):
             branches = (entry.split(prop.separator) if prop.separator else [entry] for entry in entries)
-            written[prop] = list(dict.fromkeys(prop.separator.join(map(leaf_of, own)) for own in branches))
+            written[prop] = list(
+                dict.fromkeys(prop.separator.join(map(leaf_of, levels)) for levels in branches)
+            )
     return written
 
 
@@ -256,7 +258,7 @@ def _flat_paths(lists: Lists) -> dict[str, Branch]:
     """The entries of the flat list that spell out a branch of the hierarchies."""
     with_bars = [tag for tag in lists.get(FLAT, []) if "|" in tag]
     branches = branches_of(lists) if with_bars else []
-    paths = {"|".join(own[:end]): own[:end] for own in branches for end in range(2, len(own) + 1)}
+    paths = {"|".join(branch[:end]): branch[:end] for branch in branches for end in range(2, len(branch) + 1)}
     return {tag: paths[tag] for tag in with_bars if tag in paths}
 
 

@@ -71,15 +71,16 @@ def plan_writes(
 ) -> list[Entry]:
     """One entry for each photo, in order. It has no changes if the files are as they should be."""
     check_choice("naming", naming, SIDECAR_NAMINGS)
-    entries = [_entry(photo, own, branches, naming, encoding) for photo, own in wishes]
+    entries = [_entry(photo, wished, branches, naming, encoding) for photo, wished in wishes]
     changing = [entry for entry in entries if entry.changes]
-    for entry, fingerprint in zip(changing, photo_fingerprints([own.item for own in changing]), strict=True):
+    fingerprints = photo_fingerprints([entry.item for entry in changing])
+    for entry, fingerprint in zip(changing, fingerprints, strict=True):
         entry.fingerprint = fingerprint
     _check_targets([change for entry in entries for change in entry.changes])
     parents = [
         f"{key} on {photo.photo.name}"
-        for (photo, own), entry in zip(wishes, entries, strict=True)
-        for key in sorted(set(own.unwanted).intersection(entry.notes["after"]))
+        for (photo, wished), entry in zip(wishes, entries, strict=True)
+        for key in sorted(set(wished.unwanted).intersection(entry.notes["after"]))
     ]
     warn_of("keywords", "tags kept or added, being parents of a photo's other keywords", parents)
     return entries
@@ -178,11 +179,11 @@ def checked_names(tags: Sequence[str]) -> dict[str, str]:
 def _changes(
     photo: PhotoKeywords, added: list[Branch], removed: set[str], marks: Lists, naming: str, encoding: str
 ) -> Iterator[Change]:
-    own = [path for path in photo.folder.owned_by(photo.photo) if path not in photo.raw_sidecars]
+    owned = [path for path in photo.folder.owned_by(photo.photo) if path not in photo.raw_sidecars]
     # Every sidecar with keywords gets the change, since each may serve a different program.
-    stating = [path for path in own if path in photo.sidecars]
-    for path in [*(stating or own[:1] or [photo.folder.new_for(photo.photo, naming)]), *photo.raw_sidecars]:
-        exists = path in own or path in photo.raw_sidecars
+    stating = [path for path in owned if path in photo.sidecars]
+    for path in [*(stating or owned[:1] or [photo.folder.new_for(photo.photo, naming)]), *photo.raw_sidecars]:
+        exists = path in owned or path in photo.raw_sidecars
         packet = read_sidecar(path) if exists else _new_packet(photo, path, encoding)
         lists = packet.lists
         if path in stating:

@@ -78,7 +78,9 @@ class PhotoKeywords:
     @property
     def refused(self) -> Set[str]:
         """What a person has turned down, or has taken off after we wrote it."""
-        ours = [own.guessed | own.accepted for own in (self.origins, self.history.origins) if own]
+        ours = [
+            origins.guessed | origins.accepted for origins in (self.origins, self.history.origins) if origins
+        ]
         return self.history.rejected.union(*ours) - self.tags.keys()
 
     @property
@@ -89,8 +91,8 @@ class PhotoKeywords:
     @property
     def sidecars_disagree(self) -> bool:
         # One that another photo shares is expected to differ from this photo's own.
-        own = self.sidecars.keys() & self.folder.owned_by(self.photo)
-        return len({frozenset(tags_of(self.sidecars[path])) for path in own}) > 1
+        owned = self.sidecars.keys() & self.folder.owned_by(self.photo)
+        return len({frozenset(tags_of(self.sidecars[path])) for path in owned}) > 1
 
 
 def read_keywords(
@@ -122,8 +124,8 @@ def read_keywords(
         first, *others = errors
         more = f". Other photos whose keywords cannot be read ({len(others)}): {listed(others, 5)}"
         raise value_error(errors[first] + (more if others else ""))
-    vocabulary = Vocabulary.of([own.lists for own in found], tags)
-    return _following_renamings([_as_meant(own, vocabulary) for own in found], histories.renamed)
+    vocabulary = Vocabulary.of([keywords.lists for keywords in found], tags)
+    return _following_renamings([_as_meant(keywords, vocabulary) for keywords in found], histories.renamed)
 
 
 def _as_meant(photo: PhotoKeywords, vocabulary: Vocabulary) -> PhotoKeywords:
@@ -136,23 +138,27 @@ def _as_meant(photo: PhotoKeywords, vocabulary: Vocabulary) -> PhotoKeywords:
 
 def _following_renamings(found: list[PhotoKeywords], earlier: dict[str, str]) -> list[PhotoKeywords]:
     """A program that renames a keyword does not know our marks, and a guess must stay one."""
-    pairs = [(frozenset().union(*own.origins), own.tags.keys()) for own in found if own.origins]
-    counts = Counter(key for own in found for key in own.tags)
+    pairs = [(frozenset().union(*photo.origins), photo.tags.keys()) for photo in found if photo.origins]
+    counts = Counter(key for photo in found for key in photo.tags)
     fresh = renamings(pairs, counts)
     names = {old: fresh.get(new, new) for old, new in earlier.items() if old not in counts} | fresh
     if not names:
         return found
     return [
-        replace(own, origins=own.origins and own.origins.renamed(names), history=own.history.renamed(names))
-        for own in found
+        replace(
+            photo,
+            origins=photo.origins and photo.origins.renamed(names),
+            history=photo.history.renamed(names),
+        )
+        for photo in found
     ]
 
 
 def _read_one(photo: Path, folder: Folder, histories: Histories, encoding: str) -> PhotoKeywords:
-    own, raw_sidecars = folder.read_for(photo), folder.of_raw_file(photo)
-    packets = {path: read_sidecar(path) for path in [*own, *raw_sidecars]}
-    history = histories.of(photo, frozenset(tags_of(packets[own[0]].lists) if own else ()))
-    raw_sidecars += [path for path in own if _is_of_raw_file(packets[path], photo)]
+    beside, raw_sidecars = folder.read_for(photo), folder.of_raw_file(photo)
+    packets = {path: read_sidecar(path) for path in [*beside, *raw_sidecars]}
+    history = histories.of(photo, frozenset(tags_of(packets[beside[0]].lists) if beside else ()))
+    raw_sidecars += [path for path in beside if _is_of_raw_file(packets[path], photo)]
     stating = {
         path: packet.lists
         for path, packet in packets.items()
@@ -192,12 +198,12 @@ def _edits_since(sidecar: Path, lists: Lists, photo: Path, history: History, enc
     if photo.stat().st_mtime <= sidecar.stat().st_mtime + margin:
         return None
     try:
-        own = read_embedded(photo, encoding)
+        embedded = read_embedded(photo, encoding)
     except ValueError:
         return None
-    if not states_tags(own):
+    if not states_tags(embedded):
         return None
-    now = branch_of_each(own)
+    now = branch_of_each(embedded)
     in_sidecar = tags_of(lists).keys()
     earlier = history.embedded or set()
     added = [branch for key, branch in now.items() if key not in earlier and key not in in_sidecar]
@@ -250,7 +256,7 @@ def keyword_labels(folder: Path, ids: list[str], encoding: str, passed: Errors) 
                 labels[row, tags_at] = value
                 sources[row, tags_at] = source
     names = [spelling[key] for key in column]
-    branches = {spelling[key]: list(map("|".join, own)) for key, own in places.items()}
+    branches = {spelling[key]: list(map("|".join, paths)) for key, paths in places.items()}
     withheld = provenance_tags(names, branches)
     return TagTable(
         compact(labels), names, ids, sources if sources.any() else None, branches=branches, withheld=withheld
@@ -312,20 +318,22 @@ class Folder:
 
     def owned_by(self, photo: Path) -> list[Path]:
         """Those of its sidecars that no other photo reads."""
-        return self.read_for(photo) if self._has_own_stem(photo) else self._called(photo.name)
+        return self.read_for(photo) if self._is_alone_with_stem(photo) else self._called(photo.name)
 
     def of_raw_file(self, photo: Path) -> list[Path]:
         """Such as a.NEF.xmp for a.jpg, which is the same shot."""
-        suffixes = self.raw_suffixes if self.raw_suffixes and self._has_own_stem(photo) else ()
+        suffixes = self.raw_suffixes if self.raw_suffixes and self._is_alone_with_stem(photo) else ()
         others = [suffix for suffix in suffixes if suffix != photo.suffix.lower()]
         return [path for suffix in others for path in self._called(photo.stem + suffix)]
 
     def new_for(self, photo: Path, naming: str) -> Path:
-        by_stem = (self.usual_naming if naming == "auto" else naming) == "stem" and self._has_own_stem(photo)
+        by_stem = (self.usual_naming if naming == "auto" else naming) == "stem" and self._is_alone_with_stem(
+            photo
+        )
         by_stem &= not self._called(photo.stem)  # That one is a raw file's.
         return photo.with_name(f"{photo.stem if by_stem else photo.name}.xmp")
 
-    def _has_own_stem(self, photo: Path) -> bool:
+    def _is_alone_with_stem(self, photo: Path) -> bool:
         others = self.stems[_folded(photo.stem)] - (_folded(photo.name) in self.names)
         return others < 1 and _folded(photo.stem) not in self.names
 

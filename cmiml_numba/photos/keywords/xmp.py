@@ -117,7 +117,7 @@ class Packet:
             edits.append(
                 self._append(
                     self._roots[0],
-                    self._description(_list_lines(new), {own.prefix: own.namespace for own in new}),
+                    self._description(_list_lines(new), {prop.prefix: prop.namespace for prop in new}),
                 )
             )
         data = self._edited(edits)

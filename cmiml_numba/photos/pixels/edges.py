@@ -16,7 +16,7 @@ class EdgeSnapping:
 
     reaches: tuple[int, ...] = (1, 2, 4, 8)  # of the neighbours, in pixels
     n_rounds: int = 6
-    # A neighbour weighs 1/e when its squared colour distance is this share of the mean one of the pixel's
+    # A neighbour weighs 1/e when its squared colour distance is this fraction of the mean one of the pixel's
     # neighbours, plus the next number, in squared CIELAB units. So texture does not count as an edge.
     relative_width: float = 0.3
     least_width: float = 4.0

@@ -4,12 +4,12 @@ import numpy as np
 
 # A frame is darker or lighter than these in every channel, and its pixels lie this near its colour.
 _DARK, _LIGHT, _TOLERANCE = 56, 190, 28
-# This share of a line has the frame's colour. Dust and a slant spoil the rest.
+# This fraction of a line has the frame's colour. Dust and a slant spoil the rest.
 _FRAME_LINE = 0.8
 # A frame ends in a straight edge, which the margin around an object on a plain ground does not.
 _PICTURE_LINE, _EDGE_LINES = 0.4, 3
 _WIDEST = 0.2
-# This share of the longer side goes too, for the frame's blur and its round corners.
+# This fraction of the longer side goes too, for the frame's blur and its round corners.
 _RIM = 0.012
 _SMALLEST_SIDE = 48
 
@@ -44,6 +44,6 @@ def _band(lines: np.ndarray) -> tuple[int, bool]:
     if colour.max() > _DARK and colour.min() < _LIGHT:
         return 0, False
     widest = int(_WIDEST * len(lines))
-    shares = (np.abs(lines[: widest + _EDGE_LINES + 1] - colour).max(axis=2) < _TOLERANCE).mean(axis=1)
-    depth = int(np.cumprod(shares[:widest] >= _FRAME_LINE).sum())
-    return depth, bool(0 < depth < widest and shares[depth + _EDGE_LINES] < _PICTURE_LINE)
+    fractions = (np.abs(lines[: widest + _EDGE_LINES + 1] - colour).max(axis=2) < _TOLERANCE).mean(axis=1)
+    depth = int(np.cumprod(fractions[:widest] >= _FRAME_LINE).sum())
+    return depth, bool(0 < depth < widest and fractions[depth + _EDGE_LINES] < _PICTURE_LINE)

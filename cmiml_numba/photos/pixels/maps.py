@@ -17,7 +17,7 @@ from cmiml_numba.photos.pixels.reading import scaled_shape
 
 Box = tuple[int, float, float, float, float, float]  # label index, x, y, width, height, score
 
-# A piece of a mask gets no box if it weighs less than this share of the mask's largest piece.
+# A piece of a mask gets no box if it weighs less than this fraction of the mask's largest piece.
 LEAST_PIECE = 0.05
 
 
@@ -142,13 +142,13 @@ class PhotoMaps:
         (h, w) array of bool
             The segmenter's outline, or else the piece of the tag's mask that the box stands for.
         """
-        given = np.argsort([-own[5] for own in self._boxes or ()], kind="stable")
+        given = np.argsort([-row[5] for row in self._boxes or ()], kind="stable")
         if len(given) and given[box] < len(self._outlines):
             return self._enlarged(self._outlines[given[box]]) > 0.5
         label = self.boxes["label"].iloc[box]
-        own = self.boxes[self.boxes["label"] == label]
-        whole = np.rint(own[["x", "y", "width", "height"]].to_numpy()).astype(int)
-        return _box_of_each_pixel(self.mask(label), whole) == own.index.get_loc(box)
+        of_tag = self.boxes[self.boxes["label"] == label]
+        whole = np.rint(of_tag[["x", "y", "width", "height"]].to_numpy()).astype(int)
+        return _box_of_each_pixel(self.mask(label), whole) == of_tag.index.get_loc(box)
 
     @property
     def not_found(self) -> list[str]:
@@ -239,13 +239,15 @@ def piece_boxes(index: int, probability: np.ndarray) -> list[Box]:
     if not count:
         return []
     weights = np.bincount(pieces.ravel(), probability.ravel())[1:]
-    shares = weights / weights.max()
+    fractions = weights / weights.max()
     # How sure the model is lets boxes of different photos be ranked together.
-    scores = shares * weights / np.bincount(pieces.ravel())[1:]
+    scores = fractions * weights / np.bincount(pieces.ravel())[1:]
     return [
         (index, across.start, down.start, across.stop - across.start, down.stop - down.start, float(score))
-        for (down, across), share, score in zip(ndimage.find_objects(pieces), shares, scores, strict=True)
-        if share >= LEAST_PIECE
+        for (down, across), fraction, score in zip(
+            ndimage.find_objects(pieces), fractions, scores, strict=True
+        )
+        if fraction >= LEAST_PIECE
     ]
 
 

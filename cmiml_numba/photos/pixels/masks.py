@@ -20,7 +20,7 @@ class Members(NamedTuple):
     columns: np.ndarray
     regions: np.ndarray
 
-    def shares(self, bins: np.ndarray, n_bins: int, step: int = 1) -> np.ndarray:
+    def histograms(self, bins: np.ndarray, n_bins: int, step: int = 1) -> np.ndarray:
         """(n_regions, n_bins) histograms that sum to 1, given the bin of each ``step`` x ``step`` square."""
         found = bins[self.rows // step, self.columns // step]
         size = (int(self.regions.max()) + 1) * n_bins

@@ -114,9 +114,9 @@ def _in_srgb(rgb: Image.Image, original: Image.Image) -> Image.Image:
     if profile := original.info.get("icc_profile"):
         # Like a browser, pass over a profile that is damaged or is not for these channels.
         with suppress(OSError, ImageCms.PyCMSError):
-            own = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-            if "srgb" not in ImageCms.getProfileDescription(own).lower():
-                return ImageCms.profileToProfile(rgb, own, ImageCms.createProfile("sRGB")) or rgb
+            embedded = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+            if "srgb" not in ImageCms.getProfileDescription(embedded).lower():
+                return ImageCms.profileToProfile(rgb, embedded, ImageCms.createProfile("sRGB")) or rgb
     return rgb
 
 

@@ -33,7 +33,7 @@ _WHY_LEFT_OUT = {
     "subfolders": "no subfolder tags them",
     "text files": "they have no text file",
 }
-# Keywords on a smaller share of the photos do not overrule subfolders that look like tags.
+# Keywords on a smaller fraction of the photos do not overrule subfolders that look like tags.
 _FEW_KEYWORDED = 0.2
 
 
@@ -115,14 +115,14 @@ def read_photos(
     folder, ids = (
         (folder.parent, [folder.name]) if folder.is_file() else (folder, find_photos(folder, exclude))
     )
-    bare = Photos([folder / own for own in ids], untagged(ids), name=name)
+    bare = Photos([folder / bag_id for bag_id in ids], untagged(ids), name=name)
     if not labelled:
         return bare
     missing: list[str] = []
     photo_of_row: list[int | None] = []
     groups, tables = None, []
     if tags is None:
-        tag_source, read = _own_tags(folder, bare, keywords, folders, encoding)
+        tag_source, read = _tags_without_a_table(folder, bare, keywords, folders, encoding)
         kept = np.flatnonzero((~np.isnan(read.cells) | read.having(Source.GUESSED)).any(axis=1)).tolist()
     else:
         table, photo_of_row = photo_tags(folder, ids, Path(tags), settings)
@@ -172,7 +172,7 @@ def _check_one_source(tags: object, keywords: bool, folders: bool, settings: Tab
             raise OptionError(option(name) + " needs a table of " + option("tags"))
 
 
-def _own_tags(
+def _tags_without_a_table(
     folder: Path, photos: Photos, keywords: bool, folders: bool, encoding: str
 ) -> tuple[str, TagTable]:
     """The tags' source; and the labels, with a row of NaN for a photo whose tags are not known."""

@@ -73,7 +73,7 @@ def copies_of_one_photo(paths: Sequence[Path]) -> list[list[int]]:
                 by_content.setdefault(sha256(paths[position].read_bytes()).digest(), []).append(position)
             copies += by_content.values()
     # What stands under many names, or for every photo, is a placeholder.
-    return [own for own in copies if 1 < len(own) < len(paths) and len({paths[k].name for k in own}) == 1]
+    return [same for same in copies if 1 < len(same) < len(paths) and len({paths[k].name for k in same}) == 1]
 
 
 def doubt_about_folders(folder: Path, ids: Sequence[str], names: Sequence[str]) -> Text | None:
@@ -143,7 +143,7 @@ def text_file_tags(
         else found_separator(str(folder), set(texts.values()), False)
     )
     tags = [list(filter(None, map(str.strip, pattern.split(text)))) for text in texts.values()]
-    entries = [tag for own in tags for tag in own]
+    entries = [tag for of_photo in tags for tag in of_photo]
     is_prose = 10 * sum(bool(_NO_TAG.fullmatch(tag)) for tag in entries) > len(entries)
     if is_prose or len(set(entries)) == len(entries):
         return None

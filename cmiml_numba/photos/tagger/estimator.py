@@ -32,11 +32,11 @@ from cmiml_numba.models.tag_table.rules import TagRules, rules_of
 from cmiml_numba.models.training import Training
 from cmiml_numba.photos.collection import Photos, check_photo_rows, listed_photos, photo_digests
 from cmiml_numba.photos.encoding.detector import DEFAULT_DETECTOR, Detector
-from cmiml_numba.photos.encoding.glances import N_DETAILS, bursts_of, pixels_of, unreadable_photos
 from cmiml_numba.photos.encoding.index import JointModel, Networks, PhotoIndex
 from cmiml_numba.photos.encoding.joint_network import DEFAULT_JOINT_MODEL
 from cmiml_numba.photos.encoding.network import Backbone
 from cmiml_numba.photos.encoding.segmenter import DEFAULT_SEGMENTER
+from cmiml_numba.photos.encoding.signatures import N_DETAILS, bursts_of, pixels_of, unreadable_photos
 from cmiml_numba.photos.keywords.reading import tags_of_photos
 from cmiml_numba.photos.pixels.files import is_path
 from cmiml_numba.photos.pixels.maps import PhotoMaps
@@ -221,7 +221,7 @@ class PhotoTagger(TableLearner):
             used = rows_to_learn_from(training)
             index = PhotoIndex([entries[row] for row in used], networks, self.n_jobs, self.verbose, client)
             details = np.zeros((len(entries), N_DETAILS), np.int8)
-            details[used] = [glance.details for glance in index.glances]
+            details[used] = [signature.details for signature in index.signatures]
             groups = merged_groups(training.groups, bursts_of(details))
             # From here on, a photo is its row in the index.
             training = training._replace(bags=np.searchsorted(used, range(len(entries))), groups=groups)
@@ -433,10 +433,10 @@ class PhotoTagger(TableLearner):
         index = PhotoIndex(photos, self._networks(), self.n_jobs, 0)
         chances = expit(rules_of(self).scores(_indexed_logits(self.predictor_, index, range(len(photos)))))
         memory = vars(self).get("_in_memory")
-        for row, glance in enumerate(index.glances):
-            if memory and glance.key in memory.rows:
+        for row, signature in enumerate(index.signatures):
+            if memory and signature.key in memory.rows:
                 # The model has seen this photo with its tags, right or wrong.
-                chances[row] = np.minimum(chances[row], self.support_[memory.rows[glance.key]] + 0.01)
+                chances[row] = np.minimum(chances[row], self.support_[memory.rows[signature.key]] + 0.01)
 
         def with_objects(photo: FinePhoto) -> PhotoMaps:
             tags = np.flatnonzero(is_given[photo.position])
@@ -475,7 +475,7 @@ class PhotoTagger(TableLearner):
         self, photos: list[Any], index: PhotoIndex, detector: Detector, rows: np.ndarray, names: np.ndarray
     ) -> np.ndarray:
         def best(row: int) -> np.ndarray:
-            return detector.proposals(photos[row], index.glances[row].key).scores(names).max(axis=0)
+            return detector.proposals(photos[row], index.signatures[row].key).scores(names).max(axis=0)
 
         return np.array(self._side_by_side(best, rows.tolist(), "detecting"))
 
@@ -560,7 +560,8 @@ class _Memory(NamedTuple):
             surest = rows[np.argsort(-model.support_[rows, tag], kind="stable")]
             examples[int(tag)] = [photos[row] for row in surest[:N_EXAMPLES]]
         return cls(
-            {glance.key: row for glance, row in zip(index.glances, used.tolist(), strict=True)}, examples
+            {signature.key: row for signature, row in zip(index.signatures, used.tolist(), strict=True)},
+            examples,
         )
 
 

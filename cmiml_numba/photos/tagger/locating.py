@@ -45,7 +45,7 @@ class ObjectLocator:
 
     def scene(self, photo: Any, pixels: np.ndarray, index: PhotoIndex, row: int) -> Scene:
         """For the ``photo`` at this ``row`` of the index, with its scaled ``pixels``."""
-        proposals = self.detector.proposals(photo, index.glances[row].key)
+        proposals = self.detector.proposals(photo, index.signatures[row].key)
         [regions] = index.regions([row])
         smoothing = regions.smoothing(self.predictor.reading.temperature)
         maps = smoothing @ self.predictor.maps.of(regions.features)
@@ -122,7 +122,7 @@ class ObjectLocator:
         if not len(corners):
             return outlines
         segmenter = Segmenter.named(self.model.segmenter, *self._running)
-        logits = segmenter.outlines(photo.entry, index.glances[photo.position].key, corners)
+        logits = segmenter.outlines(photo.entry, index.signatures[photo.position].key, corners)
         for outline, small, box in zip(
             outlines, logits, corners * [width, height, width, height], strict=True
         ):

@@ -54,7 +54,7 @@ def taught(
     examples = [np.flatnonzero(table.cells[:, tag] == 1)[:_N_BEST] for tag in tags]
     has_examples = np.array(list(map(len, examples))) > 0
     # By their pixels, so that the sample stays while photos come and move.
-    blind = np.argsort([glance.key for glance in index.glances], kind="stable")[:_N_BLIND]
+    blind = np.argsort([signature.key for signature in index.signatures], kind="stable")[:_N_BLIND]
 
     is_there = (fits.max(axis=0) > _FITS) | has_examples
     hints = name_hints(words, joint.words(THING_NAMES), joint.words(BACKDROP_NAMES))

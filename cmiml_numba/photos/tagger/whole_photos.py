@@ -18,7 +18,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from cmiml_numba.kernels.distances import unit
-from cmiml_numba.kernels.pooled_points import pooled_points
+from cmiml_numba.kernels.landmarks import pooled_points
 from cmiml_numba.linear.left_out import left_out_residuals, rows_by_group
 from cmiml_numba.photos.tagger.regression import Linear
 

@@ -9,7 +9,7 @@ from PIL import Image, ImageFile, PngImagePlugin
 
 import cmiml_numba as cm
 from cmiml_numba.data.prediction import Guesses
-from cmiml_numba.photos.keywords.results import plan_keywords
+from cmiml_numba.photos.keywords.writing import plan_keywords
 from cmiml_numba.photos.keywords.xmp import MOST_BYTES
 from tests.photos.keywords.samples import lists_in, photo, read, sidecar, write, xmp
 

@@ -1,7 +1,7 @@
-"""A first look at each photo, which needs no network: can it be read, and which picture is it?
+"""Each photo's signature, which needs no network: a digest of its pixels, and a tiny high-passed thumbnail.
 
-The index remembers the look at a file until the file changes. A picture is known by its pixels, so a new name
-or a new keyword does not make it another.
+The digest says which picture it is, so a new name or a new keyword does not make it another. The thumbnail
+finds near-duplicates. The index remembers a file's signature until the file changes.
 """
 
 import os
@@ -21,14 +21,14 @@ MAX_SIDE = 320  # of the pixels that the networks are given
 _KEY_LENGTH = 32
 _SIDE = 16
 N_DETAILS = 3 * _SIDE**2
-# The share of each side that is cut off, since scans have the same frame whatever they show.
+# The fraction of each side that is cut off, since scans have the same frame whatever they show.
 _MARGIN = 0.06
 # Many photos share their broad layout, such as sky above land. This blur, in pixels, is taken out.
 _LAYOUT_BLUR = 2.0
 _SAME_PICTURE = 0.75
 
 
-class Glance(NamedTuple):
+class Signature(NamedTuple):
     key: str  # a digest of the pixels
     details: np.ndarray  # see ``burst_details``
 
@@ -41,42 +41,42 @@ def pixels_of(photo: Any, position: int) -> np.ndarray:
     return decode(source, MAX_SIDE, f"photo {position}")[0]
 
 
-def glances(
+def photo_signatures(
     photos: Sequence[Any], n_jobs: int | None, verbose: int = 0
-) -> list[Glance | OSError | ValueError]:
-    """For each photo its glance, or why it cannot be read."""
+) -> list[Signature | OSError | ValueError]:
+    """For each photo its signature, or why it cannot be read."""
 
-    def look(position: int) -> bytes | OSError | ValueError:
+    def sign(position: int) -> bytes | OSError | ValueError:
         try:
             pixels = pixels_of(photos[position], position)
         except (OSError, ValueError) as error:
             return error
         return digest(pixels).encode() + burst_details(pixels).tobytes()
 
-    looks = remembered(
-        ("glance", DECODING), [split_pair(photo)[0] for photo in photos], look, n_jobs, verbose
+    results = remembered(
+        ("signature", DECODING), [split_pair(photo)[0] for photo in photos], sign, n_jobs, verbose
     )
     return [
-        Glance(own[:_KEY_LENGTH].decode(), np.frombuffer(own, np.int8, offset=_KEY_LENGTH))
-        if isinstance(own, bytes)
-        else own
-        for own in looks
+        Signature(result[:_KEY_LENGTH].decode(), np.frombuffer(result, np.int8, offset=_KEY_LENGTH))
+        if isinstance(result, bytes)
+        else result
+        for result in results
     ]
 
 
-def checked_glances(photos: Sequence[Any], n_jobs: int | None, verbose: int = 0) -> list[Glance]:
-    """As :func:`glances`, but the first photo that cannot be read is an error."""
-    results = glances(photos, n_jobs, verbose)
+def checked_signatures(photos: Sequence[Any], n_jobs: int | None, verbose: int = 0) -> list[Signature]:
+    """As :func:`photo_signatures`, but the first photo that cannot be read is an error."""
+    results = photo_signatures(photos, n_jobs, verbose)
     for result in results:
         if isinstance(result, Exception):
             raise result
-    return [result for result in results if isinstance(result, Glance)]
+    return [result for result in results if isinstance(result, Signature)]
 
 
 def unreadable_photos(photos: Sequence[Any], n_jobs: int | None = None, verbose: int = 0) -> dict[int, str]:
     """By position, a line that names each unreadable photo and the cause. Masks are not looked at."""
     lines = {}
-    for position, result in enumerate(glances(photos, n_jobs, verbose)):
+    for position, result in enumerate(photo_signatures(photos, n_jobs, verbose)):
         if isinstance(result, OSError):
             lines[position] = f"{split_pair(photos[position])[0]} cannot be read: {result.strerror or result}"
         elif isinstance(result, ValueError):
@@ -87,7 +87,7 @@ def unreadable_photos(photos: Sequence[Any], n_jobs: int | None = None, verbose:
 def photo_bursts(photos: Sequence[Any], n_jobs: int | None) -> np.ndarray | None:
     """(n_photos,) a number that near-identical photos share, or None. An unreadable photo stands alone."""
     blank = np.zeros(N_DETAILS, np.int8)
-    return bursts_of([getattr(glance, "details", blank) for glance in glances(photos, n_jobs)])
+    return bursts_of([getattr(signature, "details", blank) for signature in photo_signatures(photos, n_jobs)])
 
 
 def burst_details(pixels: np.ndarray) -> np.ndarray:
