@@ -204,8 +204,8 @@ class DBA(BagClassifier):
         n_values = int(bags.offsets[-1]) * max(labels.shape[1], bags.n_features)
         if n_values > MOST_VALUES:
             raise ValueError(
-                f"instances × labels or features is {n_values:,}, and the limit is {MOST_VALUES:,}: "
-                "use fewer bags"
+                f"DBA would hold {n_values:,} values, one for each instance and label or feature, and the "
+                f"limit is {MOST_VALUES:,}: use fewer bags"
             )
         with blas_threads(1):
             codebook = self._codebook(training, n_words, n_nearest) if n_words else None

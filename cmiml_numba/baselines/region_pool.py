@@ -146,7 +146,10 @@ def is_within_limits(n_regions: int, n_neighbors: int, n_labels: int) -> bool:
 
 def _check_values(what: str, n_values: int) -> None:
     if n_values > MOST_VALUES:
-        raise ValueError(f"{what} is {n_values:,}, and the limit is {MOST_VALUES:,}: lower n_neighbors")
+        raise ValueError(
+            f"this method would hold {n_values:,} values ({what}), and the limit is {MOST_VALUES:,}: "
+            "lower n_neighbors"
+        )
 
 
 @dataclass(frozen=True, eq=False)

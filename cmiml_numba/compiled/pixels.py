@@ -102,52 +102,6 @@ def number_pieces(nearest: np.ndarray, least: int, most: int, pieces: np.ndarray
 
 
 @jit()
-def add_patch_weights(
-    rows: np.ndarray,
-    columns: np.ndarray,
-    regions: np.ndarray,
-    downs: np.ndarray,
-    acrosses: np.ndarray,
-    weights: np.ndarray,
-) -> None:
-    """Add each pixel's four bilinear weights to its region's plane of ``weights`` (n_regions, rows, columns).
-
-    ``downs`` (h,) and ``acrosses`` (w,) are the pixels' places in the grid of patches.
-    """
-    for pixel in range(len(regions)):
-        region, down, across = regions[pixel], downs[rows[pixel]], acrosses[columns[pixel]]
-        top, left = int(down), int(across)
-        bottom, right = top + (down > top), left + (across > left)
-        down, across = down - top, across - left
-        weights[region, top, left] += (1 - down) * (1 - across)
-        weights[region, top, right] += (1 - down) * across
-        weights[region, bottom, left] += down * (1 - across)
-        weights[region, bottom, right] += down * across
-
-
-@jit()
-def add_weighted_rows(weights: np.ndarray, features: np.ndarray, sums: np.ndarray) -> None:
-    """``sums += weights @ features``, where nearly all the weights are 0."""
-    for region in range(weights.shape[0]):
-        for patch in range(weights.shape[1]):
-            weight = weights[region, patch]
-            if weight != 0:
-                for feature in range(features.shape[1]):
-                    sums[region, feature] += weight * features[patch, feature]
-
-
-@jit()
-def fill_condensed(products: np.ndarray, squares: np.ndarray, distances: np.ndarray) -> None:
-    """The Euclidean distances of all pairs, in SciPy's order, from the points' products and squared norms."""
-    start = 0
-    for first in range(len(squares)):
-        row, others, out = products[first, first + 1 :], squares[first + 1 :], distances[start:]
-        for second in range(len(row)):
-            out[second] = np.sqrt(max(-2 * row[second] + squares[first] + others[second], 0.0))
-        start += len(row)
-
-
-@jit()
 def direction_cells(strength: np.ndarray, angle: np.ndarray, step: int) -> np.ndarray:
     """(ceil(h / step) + 3, ceil(w / step) + 3, 8) mean gradient strength by direction, from (h, w) maps.
 

@@ -188,7 +188,7 @@ def rebuilt(name: str, parameters: Mapping[str, Any], fields: Mapping[str, Any])
     """An object from its arguments and, if it was fitted, its stored fields, which are checked."""
     kind = stored_class(name)
     if kind is None:
-        raise ValueError(f"this release does not know its {name}")
+        raise ValueError(f"it holds a {name}, which this release does not know")
     model = kind(**current_parameters(name, parameters))
     for attribute, value in restored_fields(kind, fields, check=True).items() if fields else ():
         setattr(model, attribute, value)
@@ -256,4 +256,4 @@ def decode(tree: Any, archive: zipfile.ZipFile, decode_object: Callable[[dict[st
             return rng
         case "object":
             return decode_object(tree)
-    raise ValueError(f"this release does not know its {tree['type']}")
+    raise ValueError(f"it holds a {tree['type']}, which this release does not know")

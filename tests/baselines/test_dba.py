@@ -35,5 +35,5 @@ def test_negative_counts_are_refused():
 
 def test_too_much_is_refused(monkeypatch):
     monkeypatch.setattr(dba, "MOST_VALUES", 70)
-    with pytest.raises(ValueError, match="is 75, and the limit is 70"):
+    with pytest.raises(ValueError, match="hold 75 values.*, and the limit is 70"):
         DBA().fit(COUNTS, LABELS)

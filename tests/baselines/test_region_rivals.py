@@ -71,7 +71,7 @@ def test_too_much_is_refused(kind, monkeypatch):
     with pytest.raises(ValueError, match="at most 50,000, not 50,002"):
         kind().fit(np.zeros((2, 25_001, 1)), [0, 1])
     monkeypatch.setattr(region_pool, "MOST_VALUES", 100)
-    with pytest.raises(ValueError, match="is 507, and the limit is 100: lower n_neighbors"):
+    with pytest.raises(ValueError, match="hold 507 values.*, and the limit is 100: lower n_neighbors"):
         kind().fit(BAGS, LABELS)
 
 

@@ -2,9 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
-from scipy.spatial.distance import pdist
 
-from cmiml_numba.compiled.pixels import fill_condensed
 from cmiml_numba.photos.encoding.network import FINE, network_input, patch_grid
 from cmiml_numba.photos.encoding.patches import Patches
 from cmiml_numba.photos.encoding.segmentation import patch_regions
@@ -39,9 +37,3 @@ def test_pixels_are_standardised_as_in_training():
     pixels = network_input(np.full((14, 21, 3), [255, 0, 51], dtype=np.uint8), 14)
     assert (pixels.shape, pixels.dtype) == ((3, 28, 42), np.float32)
     assert_allclose(pixels[:, 5, 7], [0.515 / 0.229, -0.456 / 0.224, -0.206 / 0.225], rtol=1e-5)
-
-
-def test_condensed_distances_are_scipy_s():
-    points, distances = np.random.default_rng(0).random((7, 3)), np.empty(21)
-    fill_condensed(points @ points.T, (points**2).sum(axis=1), distances)
-    np.testing.assert_allclose(distances, pdist(points))

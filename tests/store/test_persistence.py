@@ -154,7 +154,10 @@ def test_a_refused_model_leaves_the_earlier_file(saved, model, error, message):
     ("edit", "message"),
     [
         (lambda header: header.update(version=5, written_by="9.1"), "version 5, which is newer.*to 9.1"),
-        (lambda header: header["model"].update({"class": "Popen"}), "does not know its Popen"),
+        (
+            lambda header: header["model"].update({"class": "Popen"}),
+            "a Popen, which this release does not know",
+        ),
         (lambda header: fields(header).update(predict=1), "CMIML has no field predict"),
         (lambda header: fields(header).pop("ridge_"), "CMIML lacks its field ridge_"),
         (lambda header: fields(header).clear(), "not fitted"),

@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
-from cmiml_numba.compiled.pixels import add_patch_weights, add_weighted_rows
 from cmiml_numba.kernels.distances import unit
 from cmiml_numba.photos.pixels.masks import Members
 
@@ -33,18 +33,18 @@ class Patches(NamedTuple):
         """
         n_rows, n_columns, width = self.grid.shape
         sizes = np.bincount(members.regions)
-        weights, sums = np.zeros((len(sizes), n_rows, n_columns)), np.zeros((len(sizes), width))
-        rows, columns, regions = (np.ascontiguousarray(part, np.int64) for part in members)
-        add_patch_weights(
-            rows, columns, regions, _places(shape[0], n_rows), _places(shape[1], n_columns), weights
+        pixels = np.ravel_multi_index((members.rows, members.columns), shape)
+        averaging = sparse.csr_array(
+            (1 / sizes[members.regions], (members.regions, pixels)), shape=(len(sizes), shape[0] * shape[1])
         )
-        add_weighted_rows(weights.reshape(len(sizes), -1), self.grid.reshape(-1, width).astype(float), sums)
-        return sums / sizes[:, None]
+        bilinear = sparse.kron(_interpolation(shape[0], n_rows), _interpolation(shape[1], n_columns), "csr")
+        return averaging @ bilinear @ self.grid.reshape(-1, width).astype(float)
 
 
-def _places(n_pixels: int, n_patches: int) -> np.ndarray:
-    """Along one axis, where each pixel lies among the patches' centres."""
-    return ((np.arange(n_pixels) + 0.5) * n_patches / n_pixels - 0.5).clip(0, n_patches - 1)
+def _interpolation(n_pixels: int, n_patches: int) -> sparse.csr_array:
+    """(n_pixels, n_patches) along one axis, each pixel's weights on the two nearest centres of patches."""
+    places = ((np.arange(n_pixels) + 0.5) * n_patches / n_pixels - 0.5).clip(0, n_patches - 1)
+    return sparse.csr_array(np.maximum(1 - np.abs(places[:, None] - np.arange(n_patches)), 0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,13 @@ normalised cuts (Shi and Malik, 2000), or by the likeness of a network's patch f
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, ward
 from scipy.linalg import eigh
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, squareform
 from skimage.color import rgb2lab
 from skimage.util import regular_grid
+from sklearn.metrics import euclidean_distances
 from sklearn.preprocessing import normalize
 
-from cmiml_numba.compiled.pixels import add_pixels, assign_pixels, fill_condensed, number_pieces
+from cmiml_numba.compiled.pixels import add_pixels, assign_pixels, number_pieces
 from cmiml_numba.photos.encoding.descriptors import GRADIENTS
 from cmiml_numba.photos.encoding.patches import Patches
 from cmiml_numba.photos.pixels.masks import members_of, renumbered
@@ -171,7 +172,5 @@ def patch_regions(photo: np.ndarray, patches: Patches, n_regions: int) -> np.nda
     colours = sums / np.bincount(members.regions)[:, None]
     looks = np.hstack([normalize(patches.means(members, superpixels.shape)), COLOUR * colours])
     # One matrix product gives the distances several times faster than ward's own loop.
-    distances = np.empty(len(looks) * (len(looks) - 1) // 2)
-    fill_condensed(looks @ looks.T, np.einsum("ij,ij->i", looks, looks), distances)
-    tree = ward(distances)
+    tree = ward(squareform(euclidean_distances(looks), checks=False))
     return renumbered(fcluster(tree, n_regions, "maxclust"))[superpixels]
