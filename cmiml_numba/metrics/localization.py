@@ -251,6 +251,6 @@ def _pairs(maps: Iterable[Any], truths: Iterable[Any]) -> Iterator[tuple[Any, An
     for found, truth in zip_longest(maps, truths):
         if found is None or truth is None:
             raise ValueError(
-                "there must be as many maps as true annotations: give one of each for every photo"
+                "there must be as many maps as true annotations: give one for each photo"
             )
         yield found, truth
