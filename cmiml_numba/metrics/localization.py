@@ -250,7 +250,5 @@ def _summed_counts(maps: Iterable[Any], true_labels: Iterable[Any], reach: int |
 def _pairs(maps: Iterable[Any], truths: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
     for found, truth in zip_longest(maps, truths):
         if found is None or truth is None:
-            raise ValueError(
-                "there must be as many maps as true annotations: give one for each photo"
-            )
+            raise ValueError("there must be as many maps as true annotations: give one for each photo")
         yield found, truth
