@@ -22,7 +22,7 @@ from sklearn.utils import check_random_state
 
 from cmiml_numba.data.blocks import Blocks, bag_digests
 from cmiml_numba.data.file_bags import FileBags
-from cmiml_numba.metrics.finding import mean_average_precision
+from cmiml_numba.metrics.instances import mean_average_precision
 from cmiml_numba.models.aligner.strategies import JOINT, PARTIAL_COVERAGE, held_out_gains
 from cmiml_numba.models.finder.estimator import TagFinder
 from cmiml_numba.models.finder.fitting import find_tags

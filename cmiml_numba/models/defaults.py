@@ -10,7 +10,7 @@ from cmiml_numba.data.scaling import SCALINGS, Scaling
 from cmiml_numba.data.validation import check_choice, check_positive, is_auto
 from cmiml_numba.kernels.bag_kernel import bag_kernels
 from cmiml_numba.kernels.graphs import mean_distances
-from cmiml_numba.kernels.pooled_points import pooled_landmarks
+from cmiml_numba.kernels.landmarks import pooled_landmarks
 from cmiml_numba.linear.spectrum import Spectrum
 from cmiml_numba.runtime.threads import blas_threads
 

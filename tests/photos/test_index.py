@@ -16,10 +16,10 @@ from PIL import Image, PngImagePlugin
 
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
-from cmiml_numba.photos.encoding import glances, network
+from cmiml_numba.photos.encoding import network, signatures
 from cmiml_numba.photos.encoding.patches import N_REGIONS, PatchGroups
 from cmiml_numba.photos.pixels.frames import picture_area
-from cmiml_numba.runtime.index_file import IndexFile
+from cmiml_numba.runtime.cache import IndexFile
 from tests.fake_network import install_network
 
 FIT = "fit photos --tags tags.csv --model m --quiet"
@@ -45,17 +45,17 @@ def test_only_a_new_or_changed_picture_goes_through_the_networks(batches):
 
 
 def test_a_file_is_not_opened_again_until_it_changes(monkeypatch):
-    monkeypatch.setattr("cmiml_numba.runtime.index_file._SETTLING_NANOSECONDS", 0)
+    monkeypatch.setattr("cmiml_numba.runtime.cache._SETTLING_NANOSECONDS", 0)
     paths = sorted(Path("photos").iterdir())
-    first = glances.checked_glances(paths, 1)
+    first = signatures.checked_signatures(paths, 1)
     status = paths[0].stat()
     paths[0].write_bytes(paths[0].read_bytes()[:-40] + bytes(40))
     os.utime(paths[0], ns=(status.st_atime_ns, status.st_mtime_ns))
     opened = []
     monkeypatch.setattr(
-        glances, "pixels_of", lambda path, _: opened.append(path) or np.zeros((2, 2, 3), np.uint8)
+        signatures, "pixels_of", lambda path, _: opened.append(path) or np.zeros((2, 2, 3), np.uint8)
     )
-    again = glances.checked_glances(paths, 1)
+    again = signatures.checked_signatures(paths, 1)
     assert opened == paths[:1]
     assert [one.key for one in again[1:]] == [one.key for one in first[1:]]
     assert_array_equal(again[5].details, first[5].details)
@@ -84,7 +84,7 @@ def test_a_damaged_index_is_begun_again_and_can_be_cleared(batches):
     IndexFile().path.write_bytes(b"junk" * 5000)
     assert main(FIT.split()) == 0
     assert sum(batches) == 60
-    assert main(["cache", "--clear"]) == 0 and IndexFile().size() == 0
+    assert main(["cache", "--clear"]) == 0 and not IndexFile().path.exists()
 
 
 def test_on_dask_the_workers_run_the_networks(monkeypatch):

@@ -7,12 +7,13 @@ normalised cuts (Shi and Malik, 2000), or by the likeness of a network's patch f
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, ward
 from scipy.linalg import eigh
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, squareform
 from skimage.color import rgb2lab
 from skimage.util import regular_grid
+from sklearn.metrics import euclidean_distances
 from sklearn.preprocessing import normalize
 
-from cmiml_numba.compiled.pixels import add_pixels, assign_pixels, fill_condensed, number_pieces
+from cmiml_numba.compiled.pixels import add_pixels, assign_pixels, number_pieces
 from cmiml_numba.photos.encoding.descriptors import GRADIENTS
 from cmiml_numba.photos.encoding.patches import Patches
 from cmiml_numba.photos.pixels.masks import members_of, renumbered
@@ -27,9 +28,9 @@ SMALLEST, LARGEST = 0.25, 3
 
 # Normalised cuts: the weights of lightness and of texture, against CIELAB's a and b.
 LIGHTNESS, TEXTURE = 0.5, 20.0
-# The affinity is exp(-difference / scale). The scale is this share of the mean difference between neighbours.
+# The affinity is exp(-difference / scale). The scale is this fraction of the mean difference of neighbours.
 SHARPNESS = 0.2
-# The spatial range of the affinity between any two superpixels, as a share of the photo's size.
+# The spatial range of the affinity between any two superpixels, as a fraction of the photo's size.
 # That size is √(h w), or a quarter of the longer side if this is more.
 REACH = 0.5
 
@@ -171,7 +172,5 @@ def patch_regions(photo: np.ndarray, patches: Patches, n_regions: int) -> np.nda
     colours = sums / np.bincount(members.regions)[:, None]
     looks = np.hstack([normalize(patches.means(members, superpixels.shape)), COLOUR * colours])
     # One matrix product gives the distances several times faster than ward's own loop.
-    distances = np.empty(len(looks) * (len(looks) - 1) // 2)
-    fill_condensed(looks @ looks.T, np.einsum("ij,ij->i", looks, looks), distances)
-    tree = ward(distances)
+    tree = ward(squareform(euclidean_distances(looks), checks=False))
     return renumbered(fcluster(tree, n_regions, "maxclust"))[superpixels]
