@@ -6,21 +6,26 @@ A row gives the change in mean average precision, as a mean over the sets, and o
 from __future__ import annotations
 
 import argparse
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial, partialmethod
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import auditing
 import numpy as np
 import pandas as pd
 from development_sets import SETS, simulated_posts
 from front_door import scores
 from sklearn.metrics import average_precision_score
 
+# The experiments are modules of the checkout, and are not installed.
+sys.path.append(str(Path(__file__).parents[1]))
+
 import cmiml_numba as cm
+from benchmarks import auditing
 from cmiml_numba.models.aligner.settings import AlignerSettings
 from cmiml_numba.models.assignment import Sharing
 from cmiml_numba.models.audit import noise

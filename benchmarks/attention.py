@@ -8,6 +8,7 @@ It has several ways to score an instance, and is credited with the one that is b
 from __future__ import annotations
 
 import argparse
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -21,9 +22,12 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.nn.utils.rnn import pad_sequence
 from torchmil.models import ABMIL
 
+# The experiments are modules of the checkout, and are not installed.
+sys.path.append(str(Path(__file__).parents[1]))
+
 import data_loaders
+from benchmarks.finding import CEILING, finding_methods, ranking_scores, score_method
 from cmiml_numba import AutoTagger, Dataset, read
-from cmiml_numba.evaluation.finding import CEILING, finding_methods, ranking_scores, score_method
 
 CASES = {
     "digits-20": ("digits-sparse", {"share": 1 / 20}),

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from functools import partial
+from pathlib import Path
 
-import auditing
 import numpy as np
 import pandas as pd
-from auditing import audit_scores, regression_probabilities, whole_features
 from cleanlab.rank import get_label_quality_scores
 from sklearn.metrics import average_precision_score
 
+# The experiments are modules of the checkout, and are not installed.
+sys.path.append(str(Path(__file__).parents[1]))
+
 import cmiml_numba as cm
 import data_loaders
+from benchmarks import auditing
+from benchmarks.auditing import audit_scores, regression_probabilities, whole_features
 from cmiml_numba.photos.collection import MarkedPhotos
 
 N_DECISIONS = 200

@@ -11,9 +11,9 @@ from sklearn.metrics import average_precision_score
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import scale
 
+from benchmarks.localization import REGION_MODEL
 from cmiml_numba.data.bags import pool
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.evaluation.localization import REGION_MODEL
 from cmiml_numba.models.tag_problems import ignoring_tag_warnings
 from cmiml_numba.photos.collection import MarkedPhotos
 from cmiml_numba.photos.encoding.regions import PhotoRegions

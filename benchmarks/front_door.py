@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import argparse
+import sys
 import time
 import warnings
+from pathlib import Path
 
 import pandas as pd
 from development_sets import SETS, two_thirds
 from sklearn.base import clone
 
+# The experiments are modules of the checkout, and are not installed.
+sys.path.append(str(Path(__file__).parents[1]))
+
 import cmiml_numba as cm
 import data_loaders
-from cmiml_numba.evaluation.finding import true_tags
+from benchmarks.finding import true_tags
 from cmiml_numba.metrics.finding import mean_average_precision
 
 PARTS = cm.Tagger(), cm.Tagger(allow_none=True), cm.TagFinder()

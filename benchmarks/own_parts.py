@@ -7,13 +7,17 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import auditing, partial_tags
+from benchmarks.finding import FINDING_METRICS, AnswersExperiment, FindingExperiment
+from benchmarks.localization import LOCALIZATION_METRICS
+from benchmarks.localization_report import LocalizationExperiment
 from benchmarks.own_trials import BACKGROUND_METRICS, HeuristicTrial, HidingTrial, NoisyTrial, UnseenTrial
+from benchmarks.vocabulary import VOCABULARY_METRICS, VocabularyExperiment
 from cmiml_numba import CMIML, CMIMLCV, Dataset, TagAligner, Tagger, VSCAligner
 from cmiml_numba.evaluation import trials
 from cmiml_numba.evaluation.catalogue import OURS, PAPER_NOTE, VSC
 from cmiml_numba.evaluation.experiment import Experiment, InstanceExperiment, RunSettings, TagExperiment
 from cmiml_numba.evaluation.published import Quotation
-from cmiml_numba.evaluation.report.summaries import plain_axes
+from cmiml_numba.evaluation.summaries import plain_axes
 from cmiml_numba.evaluation.trials import Trial
 from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS
 from cmiml_numba.models.tagger.estimator import PARTS
@@ -222,6 +226,43 @@ class GroupExperiment(Experiment[Dataset]):
 
 
 OWN_EXPERIMENTS: dict[str, Experiment] = {
+    "finding": FindingExperiment(
+        "Which instances carry each tag?",
+        "Each method learns from the training bags' tags alone, may answer “none”, and ranks the test bags "
+        "and their instances given no tags. Average precision is the mean over the tags. The ceiling READS "
+        "THE TRUE INSTANCE LABELS of the training bags, and is no usable method.",
+        metrics=FINDING_METRICS,
+        plotted=FINDING_METRICS[0],
+        varied=("case",),
+        uses_fixed_split=True,
+    ),
+    "answers": AnswersExperiment(
+        "What do answers about instances teach?",
+        "AutoTagger IS GIVEN THE TRUE TAGS of so many training instances for each tag, those that it was "
+        "least sure of, and ranks the test bags and their instances. The last row is a supervised model.",
+        metrics=FINDING_METRICS[:2],
+        plotted=FINDING_METRICS[0],
+        varied=("answers",),
+        uses_fixed_split=True,
+    ),
+    "localization": LocalizationExperiment(
+        "Where is each tag in a photo?",
+        "Each method learns from the training photos' tags alone. “Tagger-regions” is Tagger on 32 regions "
+        "with DINOv2's features. “Tagging ap” is the mean over the tags of their average precision.",
+        metrics=LOCALIZATION_METRICS,
+        uses_fixed_split=True,
+    ),
+    "vocabulary": VocabularyExperiment(
+        "A large vocabulary",
+        "F1 is the harmonic mean of the words' mean precision and mean recall: when each photo gets its five "
+        "best words; by “predict”, of whose words “share right” are right; and by thresholds that are "
+        "cross-validated on the training photos. Mean average precision is by word, and average precision by "
+        "photo. “New tags” is the former over all the photos, for the words on 20 to 200 of them, from their "
+        "names and three examples each. Nobody knows whether the pretrained networks saw these photos.",
+        metrics=VOCABULARY_METRICS,
+        plotted="mean_average_precision",
+        uses_fixed_split=True,
+    ),
     "graphs": TagExperiment(
         "Three graphs against one",
         "The single graphs have ε = 0, each bag's mean distance, and a searched ε (the paper's Fig. 4).",
@@ -296,9 +337,13 @@ OWN_EXPERIMENTS: dict[str, Experiment] = {
     ),
 }
 
-# Quoted from Liu et al.
 OWN_QUOTED: dict[str, Any] = {
-    # Tables I and II.
+    # The best that we found, of 2023 and 2024: the repositories of parham1998 on GitHub, on image annotation.
+    "vocabulary": (
+        ("method", "f1_thresholds", "mean_average_precision"),
+        {"Corel5k": [("Fine-tuned networks", 0.520, 0.605)]},
+    ),
+    # Liu et al., Tables I and II.
     "candidates": (
         ("method", "pixel_accuracy", "region_accuracy"),
         {
@@ -306,7 +351,7 @@ OWN_QUOTED: dict[str, Any] = {
             "SAIAPR TC-12": [("VSC", 0.55, 0.53), ("Heuristic", 0.38, 0.34)],
         },
     ),
-    # Tables V and VI.
+    # Liu et al., Tables V and VI.
     "losses": (
         ("method", "loss", "region_accuracy", "class_accuracy"),
         {

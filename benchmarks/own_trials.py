@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.evaluation.splits import bags_learned_from, fixed_or_random_split
+from cmiml_numba.evaluation.splits import Split, bags_learned_from, random_split
 from cmiml_numba.evaluation.trials import Trial
 from cmiml_numba.metrics.alignment import alignment_scores
 from cmiml_numba.models.vsc.cccp import top_candidates
@@ -103,3 +103,10 @@ def background_scores(
         counts[answered, predicted[answered]].sum() / of_others.sum(),
     )
     return pd.Series(values, index=BACKGROUND_METRICS, dtype=float)
+
+
+def fixed_or_random_split(n_bags: int, seed: int, repeat: int, is_test: np.ndarray | None) -> Split:
+    """The training and test bags of a data set's own split, ``is_test`` (n_bags,), if it has one."""
+    if is_test is None:
+        return random_split(n_bags, seed, repeat)
+    return np.flatnonzero(~is_test), np.flatnonzero(is_test)

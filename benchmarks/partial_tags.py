@@ -8,8 +8,9 @@ import pandas as pd
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks import auditing
+from benchmarks.own_trials import fixed_or_random_split
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.evaluation.splits import fit_and_score, fixed_or_random_split, random_split
+from cmiml_numba.evaluation.splits import fit_and_score, random_split
 from cmiml_numba.metrics.finding import mean_average_precision
 from cmiml_numba.models.tag_problems import ignoring_tag_warnings
 from cmiml_numba.photos.collection import MarkedPhotos

@@ -9,15 +9,7 @@ from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.validation import check_count
 from cmiml_numba.evaluation.catalogue import EXPERIMENTS
 from cmiml_numba.evaluation.comparison import REPEATS
-from cmiml_numba.evaluation.experiment import (
-    FindingExperiment,
-    InstanceExperiment,
-    LocalizationExperiment,
-    RunSettings,
-    TagExperiment,
-    VocabularyExperiment,
-)
-from cmiml_numba.evaluation.finding import Case
+from cmiml_numba.evaluation.experiment import Case, RunSettings
 from cmiml_numba.pages.page import Section
 from cmiml_numba.photos.collection import MarkedPhotos
 from cmiml_numba.runtime.extras import check_deep
@@ -29,19 +21,17 @@ def plan(named: NamedSet, choice: str | None) -> list[tuple[str, NamedSet]]:
     """The experiments that a choice stands for, each with the set that it runs on."""
     names = [choice] if choice else list(named.experiments)
     if choice == "all":
-        kinds = {type(EXPERIMENTS[name]) for name in named.experiments}
-        if InstanceExperiment in kinds:
-            kinds.add(FindingExperiment)
-        if LocalizationExperiment in kinds:
-            kinds.add(TagExperiment)
+        tasks = {EXPERIMENTS[name].task for name in named.experiments}
+        if "alignment" in tasks:
+            tasks.add("finding")
+        if "localization" in tasks:
+            tasks.add("annotation")
         elif named.audits_photos:
-            kinds.add(VocabularyExperiment)
-        names = [
-            name for name, own in EXPERIMENTS.items() if isinstance(own, tuple(kinds)) or own.suits_any_set
-        ]
+            tasks.add("vocabulary")
+        names = [name for name, entry in EXPERIMENTS.items() if entry.task in tasks or entry.suits_any_set]
 
     def source(name: str) -> str:
-        if isinstance(EXPERIMENTS[name], TagExperiment) or EXPERIMENTS[name].suits_any_set:
+        if EXPERIMENTS[name].task == "annotation" or EXPERIMENTS[name].suits_any_set:
             return named.name
         if EXPERIMENTS[name].uses_fixed_split:
             return named.unseen_set or named.name
@@ -57,7 +47,7 @@ def takes_photos(name: str, source: NamedSet) -> bool:
     """Whether an experiment is given the photos themselves."""
     if EXPERIMENTS[name].may_take_photos:
         return source.audits_photos
-    return isinstance(EXPERIMENTS[name], LocalizationExperiment | VocabularyExperiment)
+    return EXPERIMENTS[name].task in ("localization", "vocabulary")
 
 
 def reproduce(
@@ -119,9 +109,9 @@ def reproduce(
             report.add(Section("The split", [source.split.note]))
         cases = [
             Case(variant.title, data_loaders.load(source.name, data_home, **variant.options), variant.flipped)
-            for variant in (source.variants if isinstance(EXPERIMENTS[name], FindingExperiment) else ())
+            for variant in (source.variants if EXPERIMENTS[name].task == "finding" else ())
         ]
-        n_runs = n_splits if isinstance(EXPERIMENTS[name], TagExperiment) else repeats
+        n_runs = n_splits if EXPERIMENTS[name].task == "annotation" else repeats
         settings = RunSettings(n_runs, seed, jobs, methods or (), is_test=is_test, cases=cases)
         run_and_report(report, name, data, settings, source.published_as)
     report.close()

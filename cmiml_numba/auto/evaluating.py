@@ -22,8 +22,7 @@ from cmiml_numba.data.tag_choice import without_tags
 from cmiml_numba.data.validation import check_bags
 from cmiml_numba.evaluation.comparison import ANNOTATION_COLUMNS, outcome_table
 from cmiml_numba.evaluation.held_out import HeldOut
-from cmiml_numba.evaluation.report.evaluations import Findings
-from cmiml_numba.evaluation.report.summaries import failure_notes
+from cmiml_numba.evaluation.report import Findings
 from cmiml_numba.evaluation.sites import NO_SITES, find_sites, patients_of, site_splits
 from cmiml_numba.evaluation.splits import (
     Outcome,
@@ -33,6 +32,7 @@ from cmiml_numba.evaluation.splits import (
     scores_of,
     split_outcomes,
 )
+from cmiml_numba.evaluation.summaries import failure_notes
 from cmiml_numba.linear.folds import check_groups
 from cmiml_numba.media.chain import takes
 from cmiml_numba.media.reading import medium_of

@@ -1,6 +1,5 @@
 """The kinds of experiment: how each is run, and how it is shown."""
 
-import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -12,24 +11,26 @@ import pandas as pd
 
 from cmiml_numba.data.collection import with_fields
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.evaluation import comparison, finding, localization, trials, vocabulary
+from cmiml_numba.evaluation import comparison, trials
 from cmiml_numba.evaluation.published import Quotation
-from cmiml_numba.evaluation.report import experiments as pictures
-from cmiml_numba.evaluation.report.summaries import (
-    comparison_table,
-    failure_notes,
-    result_plot,
-    summary_table,
-)
+from cmiml_numba.evaluation.summaries import comparison_table, failure_notes, result_plot, summary_table
 from cmiml_numba.evaluation.trials import Trial
 from cmiml_numba.metrics.alignment import ALIGNMENT_METRICS, best_pixel_accuracy
 from cmiml_numba.pages.page import Section
 from cmiml_numba.pages.writer import Report
 from cmiml_numba.photos.collection import MarkedPhotos
-from cmiml_numba.registry import AUTO
-from cmiml_numba.store.model_file import save_model
+from cmiml_numba.photos.drawing.region_labels import gallery
 
 Data = TypeVar("Data", bound=Dataset | MarkedPhotos)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One form of a data set. All the forms of a set have the same test bags' positions."""
+
+    title: str
+    data: Dataset
+    flipped: float = 0.0  # the fraction of the training tag table's cells that are made wrong
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class RunSettings:
     only: Collection[str] = ()  # the methods to run; all if empty
     save_to: Path | None = None  # keeps each split's result, so that an interrupted run resumes
     is_test: np.ndarray | None = None  # (n_bags,) the data set's own test bags, if it has a fixed split
-    cases: Sequence[finding.Case] = ()  # the forms in which the data set is run, if it has several
+    cases: Sequence[Case] = ()  # the forms in which the data set is run, if it has several
 
     def includes(self, method: str) -> bool:
         return not self.only or method in self.only
@@ -60,6 +61,7 @@ class Experiment(ABC, Generic[Data]):
     varied: tuple[str, ...] = ()  # the columns that set rows apart, besides the method
     saved_columns: tuple[str, ...] = ()  # all if empty
     uses_fixed_split: bool = False  # whether it reads ``RunSettings.is_test``
+    task: ClassVar[str] = ""  # what it measures, by which ``--experiment all`` picks those that suit a set
     suits_any_set: ClassVar[bool] = False  # whether it needs only the tags
     may_take_photos: ClassVar[bool] = False  # in place of bags, where the set offers them
 
@@ -108,6 +110,7 @@ class TagExperiment(Experiment[Dataset]):
     """Which tags bags have, on random splits."""
 
     methods: Callable[[Dataset], dict[str, Any]]
+    task = "annotation"
 
     def method_names(self, data: Dataset) -> list[str]:
         return list(self.methods(data))
@@ -141,6 +144,7 @@ class InstanceExperiment(Experiment[Dataset]):
 
     trials: Callable[[Dataset], list[Trial]]
     n_illustrated: int = 0  # this many of the first trials are shown on photos
+    task = "alignment"
 
     def method_names(self, data: Dataset) -> list[str]:
         return [trial.method for trial in self.trials(data)]
@@ -153,88 +157,13 @@ class InstanceExperiment(Experiment[Dataset]):
         for trial in self._trials(data, settings)[: self.n_illustrated] if data.origin else ():
             model, _ = trial.fit(data, 0, settings.seed)
             title = ", ".join([trial.method, *(f"{key} {value}" for key, value in trial.columns.items())])
-            yield pictures.gallery_section(data, title, model.instance_labels_)
+            yield _gallery_section(data, title, model.instance_labels_)
 
     def _trials(self, data: Dataset, settings: RunSettings) -> list[Trial]:
         return [trial for trial in self.trials(data) if settings.includes(trial.method)]
 
 
-class FindingExperiment(Experiment[Dataset]):
-    """Which instances of unseen bags carry each tag."""
-
-    def method_names(self, data: Dataset) -> list[str]:
-        return finding.finding_methods(data)
-
-    def run(self, data: Dataset, settings: RunSettings) -> pd.DataFrame:
-        table = finding.run_finding(
-            settings.cases or [finding.Case("", data)],
-            self.chosen(data, settings),
-            # On a fixed split, further repeats would change only the seeds.
-            settings.repeats or (trials.REPEATS if settings.is_test is None else 1),
-            settings.seed,
-            settings.n_jobs,
-            settings.is_test,
-        )
-        return table if settings.cases else table.drop(columns="case")
-
-
-class AnswersExperiment(Experiment[Dataset]):
-    """How much answers about single instances teach."""
-
-    def method_names(self, data: Dataset) -> list[str]:
-        return [AUTO.name, finding.TF_IDF_CEILING if data.bags.passages else finding.CEILING]
-
-    def run(self, data: Dataset, settings: RunSettings) -> pd.DataFrame:
-        return finding.run_answers(data, self.chosen(data, settings), settings.seed, settings.is_test)
-
-
-class LocalizationExperiment(Experiment[MarkedPhotos]):
-    """Where each tag lies in unseen photos. It takes photos, so that only a region model cuts regions."""
-
-    def method_names(self, data: MarkedPhotos) -> list[str]:
-        return localization.methods_for(data)
-
-    def add_to(
-        self, report: Report, name: str, data: MarkedPhotos, settings: RunSettings, quoted: Quotation
-    ) -> None:
-        if data.boxes is None and data.true_map is None:
-            raise ValueError(f"{data.name} has no boxes or pixel labels to score maps on")
-        rows, frames, examples = [], [], []
-        for method in self.chosen(data, settings):
-            for repeat in range(settings.repeats or 1):
-                model = localization.localizer(method, data, settings.seed + repeat, settings.n_jobs)
-                found = localization.run_localization(method, model, data, _file_size)
-                keys = {"dataset": data.name, "method": method, "repeat": repeat}
-                rows.append(keys | found.overall)
-                frames.append(pd.DataFrame(keys | dict(found.by_label.reset_index().items())))
-                examples += found.examples if repeat == 0 else []
-        table, by_label = pd.DataFrame(rows), pd.concat(frames)
-        notes = [self.note, *pictures.localization_notes(data)]
-        section = Section(f"{data.name}: {self.title}", notes, summary_table(table, self.metrics))
-        report.add(section, **{name: table})
-        report.export(section, name)
-        report.add(pictures.located_label_section(by_label), **{f"{name}_per_label": by_label})
-        for shown in examples:
-            report.add(pictures.example_section(shown))
-
-
-def _file_size(model: Any) -> int:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.cmiml")
-        save_model(model, path)
-        return path.stat().st_size
-
-
-class VocabularyExperiment(Experiment[MarkedPhotos]):
-    """Which of many words unseen photos have."""
-
-    def method_names(self, data: MarkedPhotos) -> list[str]:
-        return list(vocabulary.VOCABULARY_METHODS)
-
-    def run(self, data: MarkedPhotos, settings: RunSettings) -> pd.DataFrame:
-        return pd.DataFrame(
-            {"dataset": data.name, "method": method, "repeat": repeat}
-            | vocabulary.run_vocabulary(method, data, settings.seed + repeat, settings.n_jobs)
-            for method in self.chosen(data, settings)
-            for repeat in range(settings.repeats or 1)
-        )
+def _gallery_section(data: Dataset, method: str, predicted: np.ndarray, n_shown: int = 12) -> Section:
+    chosen = np.unique(np.linspace(0, len(data) - 1, n_shown).round().astype(int)).tolist()
+    note = f"{len(chosen)} of the {len(data)} photos, evenly spaced and not picked for their results."
+    return Section(f"{data.name}: labels by {method}", [note], gallery=gallery(data, predicted, chosen))

@@ -1,4 +1,4 @@
-"""Figures quoted from the papers and from later work. None of them was measured here."""
+"""Figures quoted from the papers. None of them was measured here."""
 
 from dataclasses import dataclass
 
@@ -58,11 +58,6 @@ _TABLE_I: dict[str, list[tuple]] = {
 QUOTED_TABLES: dict[str, tuple[tuple[str, ...], dict[str, list[tuple]]]] = {
     "compare": (("method", *ANNOTATION_METRICS), _TABLE_I),
     "annotation": (("method", *ANNOTATION_METRICS), {name: rows[:1] for name, rows in _TABLE_I.items()}),
-    # The best that we found, of 2023 and 2024: the repositories of parham1998 on GitHub, on image annotation.
-    "vocabulary": (
-        ("method", "f1_thresholds", "mean_average_precision"),
-        {"Corel5k": [("Fine-tuned networks", 0.520, 0.605)]},
-    ),
     # Liu et al., Tables III and IV.
     "alignment": (
         ("method", "pixel_accuracy", "region_accuracy"),

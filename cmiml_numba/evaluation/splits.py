@@ -93,13 +93,6 @@ def apart_from_test(train: np.ndarray, test: np.ndarray, groups: np.ndarray) -> 
     return train[~np.isin(groups[train], groups[test])], test
 
 
-def fixed_or_random_split(n_bags: int, seed: int, repeat: int, is_test: np.ndarray | None) -> Split:
-    """The training and test bags of a data set's own split, ``is_test`` (n_bags,), if it has one."""
-    if is_test is None:
-        return random_split(n_bags, seed, repeat)
-    return np.flatnonzero(~is_test), np.flatnonzero(is_test)
-
-
 def bags_learned_from(data: Dataset, train: np.ndarray, whole_photos: bool = False) -> Bags:
     """All the bags, with any codebook behind their features learned anew on the training photos alone."""
     if data.origin is None or not (whole_photos or _has_codebook(data)):

@@ -10,7 +10,7 @@ import pytest
 
 import data_loaders
 import reproduce
-from cmiml_numba.evaluation import vocabulary
+from benchmarks import vocabulary
 from data_loaders import DataUnavailableError, corel5k
 from examples.make_photos import COLOURS, draw
 from tests.fake_network import install_network

@@ -6,9 +6,9 @@ from sklearn.linear_model import LogisticRegression
 
 import cmiml_numba as cm
 import reproduce
+from benchmarks import finding
+from benchmarks import finding as ceiling
 from cmiml_numba.data.synthetic import digit_bags, sparse_digit_bags
-from cmiml_numba.evaluation import finding
-from cmiml_numba.evaluation import finding as ceiling
 from data_loaders import describe
 from data_loaders.reproduction import plan
 
@@ -53,8 +53,8 @@ def test_the_curve_of_answers_and_the_rivals_for_text():
     rng = np.random.default_rng(0)
     truth = rng.random((60, 4, 2)) < 0.15
     texts = [
-        [f"the bus {'late ' * late}{'rude ' * rude}n{rng.integers(99)}" for late, rude in own]
-        for own in truth
+        [f"the bus {'late ' * late}{'rude ' * rude}n{rng.integers(99)}" for late, rude in passages]
+        for passages in truth.tolist()
     ]
     data = cm.Dataset(
         cm.TextPassages("words").fit_transform(texts), truth.any(axis=1), instance_tags=np.vstack(truth)

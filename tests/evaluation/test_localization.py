@@ -12,8 +12,8 @@ from PIL import Image
 import cmiml_numba as cm
 import data_loaders
 import reproduce
+from benchmarks import localization
 from cmiml_numba.auto.experiments import run_and_report
-from cmiml_numba.evaluation import localization
 from cmiml_numba.evaluation.experiment import RunSettings
 from cmiml_numba.pages.writer import Report
 from cmiml_numba.photos.encoding import network

@@ -4,7 +4,7 @@ import pandas as pd
 from PIL import Image
 
 from benchmarks.own_parts import concept_plot
-from cmiml_numba.evaluation.report.summaries import result_plot
+from cmiml_numba.evaluation.summaries import result_plot
 from cmiml_numba.pages.page import Picture, Section, write_report
 from cmiml_numba.pages.sections import suspect_sections
 from cmiml_numba.pages.tables import write_result

@@ -15,11 +15,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 
+from benchmarks.own_trials import fixed_or_random_split
 from cmiml_numba.data.bags import Bags
 from cmiml_numba.data.dataset import Dataset
 from cmiml_numba.data.scaling import Scaling
 from cmiml_numba.data.validation import check_count
-from cmiml_numba.evaluation.splits import bags_learned_from, fixed_or_random_split, random_split
+from cmiml_numba.evaluation.experiment import Case, Experiment, RunSettings
+from cmiml_numba.evaluation.splits import bags_learned_from, random_split
+from cmiml_numba.evaluation.trials import REPEATS
 from cmiml_numba.evaluation.workers import streaming
 from cmiml_numba.kernels.landmarks import LandmarkFeatures
 from cmiml_numba.metrics.finding import mean_average_precision
@@ -36,15 +39,6 @@ _LANDMARKS, _WIDTH, _MAX_ITER = 1000, 1.0, 100
 _RIDGES = (1.0, 0.3, 0.1, 0.03, 0.01, 0.001)
 
 
-@dataclass(frozen=True)
-class Case:
-    """One form of a data set. All the forms of a set have the same test bags' positions."""
-
-    title: str
-    data: Dataset
-    flipped: float = 0.0  # the share of the training tag table's cells that are made wrong
-
-
 def finding_methods(data: Dataset) -> list[str]:
     """The methods that can leave an instance without a tag, and then the ceiling."""
     able = [entry for entry in METHODS.values() if entry.can(Can.OVERLAP) or entry.can(Can.ANSWER_NONE)]
@@ -52,9 +46,9 @@ def finding_methods(data: Dataset) -> list[str]:
     return [*of_text, *(entry.name for entry in able if entry.takes == "bags"), CEILING]
 
 
-def flip_tags(labels: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """A copy in which ``share`` of the cells, present and absent alike, say the opposite."""
-    chosen = rng.permutation(labels.size).reshape(labels.shape) < round(share * labels.size)
+def flip_tags(labels: np.ndarray, fraction: float, rng: np.random.Generator) -> np.ndarray:
+    """A copy in which ``fraction`` of the cells, present and absent alike, say the opposite."""
+    chosen = rng.permutation(labels.size).reshape(labels.shape) < round(fraction * labels.size)
     return np.where(chosen, 1 - labels, labels)
 
 
@@ -234,3 +228,34 @@ def _logistic(features: np.ndarray, tags: np.ndarray, ridge: float, start: np.nd
     options = {"maxiter": _MAX_ITER, "ftol": 1e-5}
     found = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options=options)
     return found.x.reshape(start.shape)
+
+
+class FindingExperiment(Experiment[Dataset]):
+    """Which instances of unseen bags carry each tag."""
+
+    task = "finding"
+
+    def method_names(self, data: Dataset) -> list[str]:
+        return finding_methods(data)
+
+    def run(self, data: Dataset, settings: RunSettings) -> pd.DataFrame:
+        table = run_finding(
+            settings.cases or [Case("", data)],
+            self.chosen(data, settings),
+            # On a fixed split, further repeats would change only the seeds.
+            settings.repeats or (REPEATS if settings.is_test is None else 1),
+            settings.seed,
+            settings.n_jobs,
+            settings.is_test,
+        )
+        return table if settings.cases else table.drop(columns="case")
+
+
+class AnswersExperiment(Experiment[Dataset]):
+    """How much answers about single instances teach."""
+
+    def method_names(self, data: Dataset) -> list[str]:
+        return [AUTO.name, TF_IDF_CEILING if data.bags.passages else CEILING]
+
+    def run(self, data: Dataset, settings: RunSettings) -> pd.DataFrame:
+        return run_answers(data, self.chosen(data, settings), settings.seed, settings.is_test)

@@ -79,7 +79,7 @@ def run_localization(
     real_names = data.label_names
     if method == CODES:
         codes = {name: f"K{number:02}" for number, name in enumerate(real_names)}
-        boxes = data.boxes and {path: own.replace({"label": codes}) for path, own in data.boxes.items()}
+        boxes = data.boxes and {path: table.replace({"label": codes}) for path, table in data.boxes.items()}
         data = replace(data, label_frame=data.label_frame.rename(columns=codes), boxes=boxes)
     train, test = data.subset(~data.is_test), data.subset(data.is_test)
     announce(f"Fitting {method} on {len(train)} photos")
@@ -111,11 +111,11 @@ def box_precisions(model: Any, photos: MarkedPhotos, is_likely: np.ndarray) -> p
     """By label, with no tag given: the model locates those that it finds likely (n_photos, n_labels)."""
     assert photos.boxes is not None
     maps = locate_tags(model, photos.paths, pd.DataFrame(is_likely, columns=photos.label_names))
-    found = [own.boxes for own in progress(maps, "boxes", total=len(photos), unit="photo")]
+    found = [of_photo.boxes for of_photo in progress(maps, "boxes", total=len(photos), unit="photo")]
     precisions = {}
     for label, is_scored in zip(photos.label_names, photos.is_scored.T, strict=True):
         pairs = [(found[row], photos.boxes[photos.paths[row]]) for row in np.flatnonzero(is_scored)]
-        sides = ([own[own["label"] == label] for own in side] for side in zip(*pairs, strict=True))
+        sides = ([boxes[boxes["label"] == label] for boxes in side] for side in zip(*pairs, strict=True))
         precisions[label] = localization.box_precision(*sides)
     return pd.Series(precisions)
 
@@ -130,19 +130,19 @@ class DetectorAlone(BaseEstimator):
         return self
 
     def decision_function(self, photos: list[Any]) -> np.ndarray:
-        return logit([own.scores(self.names_).max(axis=0) for own in self._proposals(photos)])
+        return logit([found.scores(self.names_).max(axis=0) for found in self._proposals(photos)])
 
     def locate(self, photos: list[Any], Y: pd.DataFrame | None) -> Iterator[PhotoMaps]:
         for row, proposals in enumerate(self._proposals(photos)):
             scores, shape = proposals.scores(self.names_), read_photo(photos[row]).shape[:2]
             tags = np.flatnonzero(scores.max(axis=0) > FOUND if Y is None else Y.iloc[row])
             maps, boxes = np.zeros((len(tags), *shape), np.float32), []
-            for own, tag in zip(maps, tags, strict=True):
+            for mask, tag in zip(maps, tags, strict=True):
                 for box in separate_objects(proposals.corners, scores[:, tag]):
                     left, top, right, bottom = np.rint(
                         proposals.corners[box] * np.tile(shape[::-1], 2)
                     ).astype(int)
-                    own[top:bottom, left:right] = 1
+                    mask[top:bottom, left:right] = 1
                     boxes.append((int(tag), left, top, right - left, bottom - top, scores[box, tag]))
             yield PhotoMaps(shape, self.label_names_, tags, maps, boxes=boxes)
 

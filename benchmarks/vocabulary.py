@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.model_selection import KFold
 
+from cmiml_numba.evaluation.experiment import Experiment, RunSettings
 from cmiml_numba.metrics.annotation import average_precision
 from cmiml_numba.metrics.finding import mean_average_precision
 from cmiml_numba.models.tag_problems import ignoring_tag_warnings
@@ -75,6 +76,25 @@ def _thresholds(model: Any, train: MarkedPhotos, seed: int) -> np.ndarray:
     for inner, rows in KFold(_N_FOLDS, shuffle=True, random_state=seed).split(truth):
         fold = clone(model).fit(train.subset(inner).paths, train.label_frame.iloc[inner])
         held_out[rows] = fold.predict_proba(train.subset(rows).paths)
-    shares = truth.sum(axis=0) / truth.sum(axis=0).max()
-    candidates = [c * shares**a for c, a in product(np.arange(0.1, 0.75, 0.05), np.arange(0, 0.55, 0.05))]
+    frequencies = truth.sum(axis=0) / truth.sum(axis=0).max()
+    candidates = [
+        c * frequencies**a for c, a in product(np.arange(0.1, 0.75, 0.05), np.arange(0, 0.55, 0.05))
+    ]
     return max(candidates, key=lambda thresholds: word_f1(truth, held_out > thresholds))
+
+
+class VocabularyExperiment(Experiment[MarkedPhotos]):
+    """Which of many words unseen photos have."""
+
+    task = "vocabulary"
+
+    def method_names(self, data: MarkedPhotos) -> list[str]:
+        return list(VOCABULARY_METHODS)
+
+    def run(self, data: MarkedPhotos, settings: RunSettings) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"dataset": data.name, "method": method, "repeat": repeat}
+            | run_vocabulary(method, data, settings.seed + repeat, settings.n_jobs)
+            for method in self.chosen(data, settings)
+            for repeat in range(settings.repeats or 1)
+        )

@@ -18,8 +18,8 @@ from cmiml_numba.evaluation.held_out import (
     class_calls,
     tag_verdicts,
 )
-from cmiml_numba.evaluation.report.summaries import curve_plot, tag_plot
 from cmiml_numba.evaluation.sites import FEWEST_EXAMPLES
+from cmiml_numba.evaluation.summaries import curve_plot, tag_plot
 from cmiml_numba.metrics.annotation import chance_scores, decided_scores
 from cmiml_numba.metrics.diagnostic import balanced_accuracy
 from cmiml_numba.pages.page import Section

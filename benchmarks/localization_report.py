@@ -1,16 +1,22 @@
-"""The sections of an experiment's report that show photos, and where the tags lie in them."""
+"""The experiment on maps of photos, and its report of where the tags lie."""
 
-import numpy as np
+import tempfile
+from pathlib import Path
+from typing import Any
+
 import pandas as pd
 from PIL import Image
 
-from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.evaluation.localization import EDGE_REACH, Examples
-from cmiml_numba.evaluation.report.summaries import summary_table
+from benchmarks import localization
+from benchmarks.localization import EDGE_REACH, Examples
+from cmiml_numba.evaluation.experiment import Experiment, RunSettings
+from cmiml_numba.evaluation.published import Quotation
+from cmiml_numba.evaluation.summaries import summary_table
 from cmiml_numba.pages.page import Picture, Section
+from cmiml_numba.pages.writer import Report
 from cmiml_numba.photos.collection import MarkedPhotos
 from cmiml_numba.photos.drawing.outlines import draw_boxes, draw_labels, fitted, outlined
-from cmiml_numba.photos.drawing.region_labels import gallery
+from cmiml_numba.store.model_file import save_model
 
 _SIDE = 320
 _RANKS = {"good": "around the top tenth", "typical": "around the median", "worst": "at the bottom"}
@@ -20,8 +26,8 @@ def localization_notes(data: MarkedPhotos) -> list[str]:
     notes = [f"{sum(~data.is_test)} training photos, and {sum(data.is_test)} test photos."]
     if data.boxes is not None:
         notes.append(
-            "The test photos' tags are given. CorLoc is the share of a tag's photos in which its best box "
-            "has an intersection over union of at least ½ with a true box. “In box” is the share of its "
+            "The test photos' tags are given. CorLoc is the fraction of a tag's photos in which its best box "
+            "has an intersection over union of at least ½ with a true box. “In box” is the fraction of its "
             "masks' pixels that lie in its true boxes. For box AP no tag is given, and each box must "
             "match an object of its own. All are means over the tags. The pretrained detector that proposes "
             "the boxes was trained on boxes of other photos."
@@ -34,12 +40,6 @@ def localization_notes(data: MarkedPhotos) -> list[str]:
             f"{len(data.outlines)} photos with exact outlines, after a second fit that leaves them out."
         )
     return notes
-
-
-def gallery_section(data: Dataset, method: str, predicted: np.ndarray, n_shown: int = 12) -> Section:
-    chosen = np.unique(np.linspace(0, len(data) - 1, n_shown).round().astype(int)).tolist()
-    note = f"{len(chosen)} of the {len(data)} photos, evenly spaced and not picked for their results."
-    return Section(f"{data.name}: labels by {method}", [note], gallery=gallery(data, predicted, chosen))
 
 
 def located_label_section(by_label: pd.DataFrame) -> Section:
@@ -72,3 +72,42 @@ def example_section(examples: Examples) -> Section:
         f"Each test photo is ranked by {measure}, which follows its name. These are {_RANKS[examples.kind]}."
     )
     return Section(f"{examples.method}: {examples.kind} photos", [note], gallery=rows)
+
+
+class LocalizationExperiment(Experiment[MarkedPhotos]):
+    """Where each tag lies in unseen photos. It takes photos, so that only a region model cuts regions."""
+
+    task = "localization"
+
+    def method_names(self, data: MarkedPhotos) -> list[str]:
+        return localization.methods_for(data)
+
+    def add_to(
+        self, report: Report, name: str, data: MarkedPhotos, settings: RunSettings, quoted: Quotation
+    ) -> None:
+        if data.boxes is None and data.true_map is None:
+            raise ValueError(f"{data.name} has no boxes or pixel labels to score maps on")
+        rows, frames, examples = [], [], []
+        for method in self.chosen(data, settings):
+            for repeat in range(settings.repeats or 1):
+                model = localization.localizer(method, data, settings.seed + repeat, settings.n_jobs)
+                found = localization.run_localization(method, model, data, _file_size)
+                keys = {"dataset": data.name, "method": method, "repeat": repeat}
+                rows.append(keys | found.overall)
+                frames.append(pd.DataFrame(keys | dict(found.by_label.reset_index().items())))
+                examples += found.examples if repeat == 0 else []
+        table, by_label = pd.DataFrame(rows), pd.concat(frames)
+        notes = [self.note, *localization_notes(data)]
+        section = Section(f"{data.name}: {self.title}", notes, summary_table(table, self.metrics))
+        report.add(section, **{name: table})
+        report.export(section, name)
+        report.add(located_label_section(by_label), **{f"{name}_per_label": by_label})
+        for shown in examples:
+            report.add(example_section(shown))
+
+
+def _file_size(model: Any) -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.cmiml")
+        save_model(model, path)
+        return path.stat().st_size

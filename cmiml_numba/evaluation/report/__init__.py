@@ -1,1 +1,0 @@
-"""The sections of an evaluation's or an experiment's report."""
