@@ -14,7 +14,6 @@ from cmiml_numba.auto.tagger import AutoTagger
 from cmiml_numba.data.blocks import bag_digests
 from cmiml_numba.data.collection import Collection, with_fields
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.frames.groups import names_groups
 from cmiml_numba.data.labels import compact
 from cmiml_numba.data.names import match_names
 from cmiml_numba.data.near_duplicates import copy_groups, named_groups
@@ -22,8 +21,8 @@ from cmiml_numba.data.tag_choice import without_tags
 from cmiml_numba.data.validation import check_bags
 from cmiml_numba.evaluation.comparison import ANNOTATION_COLUMNS, outcome_table
 from cmiml_numba.evaluation.held_out import HeldOut
-from cmiml_numba.evaluation.report import Findings
-from cmiml_numba.evaluation.sites import NO_SITES, find_sites, patients_of, site_splits
+from cmiml_numba.evaluation.report import FOR_SPECIALISTS, Findings
+from cmiml_numba.evaluation.sites import NO_SITES, find_sites, group_plural, patients_of, site_splits
 from cmiml_numba.evaluation.splits import (
     Outcome,
     attempt,
@@ -61,8 +60,7 @@ class Cohort:
         self.patients = np.array(self.groups or items.bag_ids)
         self.sites = find_sites(items, self.patients, site_column)
         self.items = with_fields(items, groups=named_groups(items.groups, alike, items.bag_ids))
-        are_patients = "patient" in title.lower() or (self.medium.noun == "slide" and names_groups(title))
-        self.group_plural = "patients" if patients and are_patients else "groups"
+        self.group_plural = group_plural(title, self.medium.noun) if patients else "groups"
 
     def __str__(self) -> str:
         groups = f" of {len(set(self.groups))} {self.group_plural}" if self.groups else ""
@@ -83,7 +81,8 @@ class Evaluation:
     protocol: str  # what was done
     are_sites_held_out: bool = False
 
-    def write(self, name: str, folder: Path) -> None:
+    def write(self, name: str, folder: Path, verbose: bool = False) -> None:
+        """Unless it is ``verbose``, the measures for specialists are in the page alone."""
         if all(outcome.error for outcome in self.outcomes):
             raise ValueError(f"every fit failed: {self.outcomes[0].error}")
         outcomes = list(map(self._with_one_class, self.outcomes))
@@ -102,18 +101,20 @@ class Evaluation:
         report = Report(f"Evaluation on {name}", folder)
         notes = [self.protocol, *failure_notes(overall)]
         for found in findings:
-            notes += [f"The verdict on {found.method}:", *found.summary()]
+            notes += [f"The verdict on {found.method}:"] * (len(findings) > 1) + [*found.summary()]
+        advice = list(findings[0].advice()) if len(findings) == 1 else []
         tables = {"annotation": overall[ANNOTATION_COLUMNS], "per_label": by_label.assign(dataset=name)}
         report.add(
-            Section("In short", notes + self._site_notes()),
+            Section("In short", notes + self._site_notes() + advice),
             diagnostic=diagnostic,
             predictions=held_out.table,
             **tables,
         )
         for found in findings:
             for section in found.sections():
+                is_printed = verbose or section.title not in FOR_SPECIALISTS
                 section.title += f": {found.method}" * (len(findings) > 1)
-                report.add(section)
+                (report.add if is_printed else report.parts.append)(section)
         report.close()
 
     def _with_one_class(self, outcome: Outcome) -> Outcome:
@@ -170,8 +171,9 @@ def on_splits(
 
     protocol = f"{cohort}, each tested by a model that saw nothing of its site."
     if not by_site:
-        protocol = f"{cohort}. Random splits: {repeats}, each with a third to test on."
-        protocol += f" The {cohort.group_plural} are held out whole." * bool(cohort.groups)
+        protocol = f"{cohort}. A model learned from two thirds of them, and was tested on the rest."
+        protocol += f" That was done {repeats} times, on different thirds." * (repeats > 1)
+        protocol += f" None of the {cohort.group_plural} was on both sides." * bool(cohort.groups)
         protocol += f" A {medium.noun} counts as often as it is tested." * (repeats > 3)
     return Evaluation(outcomes, cohort, items.label_names, items.tags.classes, protocol, bool(by_site))
 

@@ -30,4 +30,4 @@ def run(args: Namespace) -> None:
     write_dataset(data, args.out)
     if data.instance_labels is not None and suffix == ".arff":
         warnings.warn(f"{args.out}: ARFF cannot hold the instance labels; the other formats do", stacklevel=1)
-    say_written(args.out)
+    say_written(f"{args.out}, with {len(data)} {medium.plural} and {len(data.label_names)} tags")

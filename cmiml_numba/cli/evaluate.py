@@ -54,7 +54,7 @@ def run(args: Namespace) -> None:
     else:
         cohort = Cohort(items, args.site_column, args.jobs)
         evaluation = on_splits(models, cohort, args.repeats or REPEATS, args.seed, args.jobs)
-    return evaluation.write(items.name, args.out)
+    return evaluation.write(items.name, args.out, args.verbose)
 
 
 def _score_saved_model(args: Namespace) -> None:
@@ -67,7 +67,7 @@ def _score_saved_model(args: Namespace) -> None:
     medium.encoding.check_parts(chain)
     items = new_to_model(readable(read_reviewed(args, medium), args), model, args.data)
     cohort = Cohort(items, args.site_column, args.jobs)
-    of_saved_model(model, args.model, cohort, args.data).write(items.name, args.out)
+    of_saved_model(model, args.model, cohort, args.data).write(items.name, args.out, args.verbose)
 
 
 def _read_test(args: Namespace, medium: Medium, train: Collection) -> Collection:

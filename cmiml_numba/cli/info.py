@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.cli.inputs import chosen_tags, data_medium, reader_options, say_columns
+from cmiml_numba.data.collection import Collection
+from cmiml_numba.evaluation.sites import group_plural, group_title
+from cmiml_numba.media.medium import Medium
 from cmiml_numba.runtime.messages import listed, user_warning
 
 
@@ -18,15 +21,25 @@ def run(args: Namespace) -> None:
     if items.why_untagged:
         warnings.warn(user_warning(f"{args.data} has no tags: " + items.why_untagged), stacklevel=1)
     if items.groups:
-        print(f"{len(set(items.groups))} groups, each of which is held out whole")
-    is_tagged = items.labels == 1
-    counts = is_tagged.sum(axis=1)
-    n_untagged = np.count_nonzero(counts == 0)
-    print(f"{len(items.label_names)} labels, {counts.mean():.2f} a {medium.noun}; {n_untagged} have none")
-    for names in items.tags.classes:
-        print(f"Exactly one of the classes {listed(names)}")
+        groups = f"{len(set(items.groups))} {group_plural(group_title(items), medium.noun)}"
+        print(f"{groups}; the {medium.plural} of one are never split between training and testing")
     if items.label_names:
-        table = pd.DataFrame({"label": items.label_names, medium.plural: is_tagged.sum(axis=0)})
-        if np.isnan(items.labels).any():
-            table["unknown"] = np.isnan(items.labels).sum(axis=0)
-        print(table.to_string(index=False))
+        _describe_tags(items, medium)
+
+
+def _describe_tags(items: Collection, medium: Medium) -> None:
+    is_tagged, is_unknown = items.labels == 1, np.isnan(items.labels)
+    n_unknown = is_unknown.all(axis=1).sum()
+    n_bare = len(items) - is_tagged.any(axis=1).sum() - n_unknown
+    mean = is_tagged.sum() / max(len(items) - n_unknown, 1)
+    print(f"Tags: {len(items.label_names)}, and {mean:.2f} a {medium.noun} on average")
+    for count, state in ((n_bare, "with no tag"), (n_unknown, "whose tags are unknown")):
+        if count:
+            print(f"{medium.plural.capitalize()} {state}: {count}")
+    for names in items.tags.classes:
+        print(f"Each {medium.noun} has exactly one of {listed(names)}")
+    table = pd.DataFrame({"tag": items.label_names, medium.plural: is_tagged.sum(axis=0)})
+    if is_unknown.any():
+        table["unknown"] = is_unknown.sum(axis=0)
+    print(table.to_string(index=False))
+    print("Next, cmiml evaluate measures how well these tags can be learned.")

@@ -156,6 +156,7 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
     evaluate.add_argument(
         "--site-column", metavar="NAME", help="the sites, or none; default: what predicts the tags"
     )
+    evaluate.add_argument("--verbose", action="store_true", help="print every table of the report")
     add_data(evaluate, flags.LEARNING_OPTIONS)
 
     convert = command("convert", "IN OUT", "Write data in another format.")

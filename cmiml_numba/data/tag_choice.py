@@ -56,7 +56,7 @@ def with_new_tags(items: Any, names: Mapping[str, str] | Sequence[str] | str | N
 
 def described_names(lines: Iterable[str]) -> dict[str, str]:
     """From "dog", or "Fonds K: a black and white photo", each name with its description."""
-    parts = [f"{line} ".partition(": ") for line in lines]
+    parts = [f"{tidy_name(line.replace('：', ': '))} ".partition(": ") for line in lines]
     return {tidy_name(name): description.strip() for name, _, description in parts}
 
 

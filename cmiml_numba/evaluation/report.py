@@ -8,11 +8,16 @@ import pandas as pd
 
 from cmiml_numba.data.prediction import PROBABILITY_PREFIX, SCORE_PREFIX
 from cmiml_numba.evaluation.held_out import (
+    FAIR,
+    GOOD,
     GOOD_FROM,
     GRADES,
+    GUESSING,
     LIKE_SITE,
+    POOR,
     POOR_BELOW,
     PREDICTED,
+    TOO_FEW,
     TRUTH,
     HeldOut,
     class_calls,
@@ -26,6 +31,7 @@ from cmiml_numba.pages.page import Section
 from cmiml_numba.runtime.messages import listed
 
 _MOST_TAGS_SHOWN = 10  # in the curves, and by site
+_CURVES, _OVERALL = FOR_SPECIALISTS = "ROC and calibration", "All tags together"
 # Each column of the files, with its heading in the report and its meaning.
 _COLUMNS = {
     "label": ("tag", ""),
@@ -39,15 +45,15 @@ _COLUMNS = {
     "n_with": ("with the tag", "The test {noun}s that have the tag."),
     "ap_by_tag": (
         "AP by tag",
-        "Going down the {noun}s from the likeliest, the share with the tag, averaged over those with it.",
+        "Going down the {noun}s from the likeliest, the fraction with the tag, averaged over those with it.",
     ),
     "chance": ("by chance", "The AP by tag of a random order."),
-    "sensitivity": ("sensitivity", "Of the {noun}s that have the tag, the share that the model gives it."),
+    "sensitivity": ("sensitivity", "Of the {noun}s that have the tag, the fraction that the model gives it."),
     "specificity": (
         "specificity",
-        "Of the {noun}s that lack the tag, the share that the model leaves it off.",
+        "Of the {noun}s that lack the tag, the fraction that the model leaves it off.",
     ),
-    "precision": ("precision", "Of the {noun}s that the model gives the tag, the share that have it."),
+    "precision": ("precision", "Of the {noun}s that the model gives the tag, the fraction that have it."),
     "auroc": ("AUROC", "How often a {noun} with the tag is ranked above one without. Chance is 0.5."),
     "auroc_within_sites": ("AUROC within sites", "The same, for two {noun}s of one site."),
     "brier": ("Brier score", "The mean squared error of the probabilities. Lower is better."),
@@ -57,15 +63,18 @@ _COLUMNS = {
     ),
     "hamming_loss": (
         "hamming loss",
-        "The share of all yes-or-no answers that are wrong. With many rare tags it is small even for a model "
-        "that gives none.",
+        "The fraction of all yes-or-no answers that are wrong. With many rare tags it is small even for a "
+        "model that gives none.",
     ),
-    "one_error": ("one-error", "The share of the {noun}s whose likeliest tag is wrong."),
+    "one_error": ("one-error", "The fraction of the {noun}s whose likeliest tag is wrong."),
     "coverage": ("coverage", "How far down its ranked tags one must go to reach all that a {noun} has."),
-    "ranking_loss": ("ranking loss", "The share of the pairs of a right and a wrong tag in the wrong order."),
+    "ranking_loss": (
+        "ranking loss",
+        "The fraction of the pairs of a right and a wrong tag in the wrong order.",
+    ),
     "average_precision": (
         "AP by item",
-        "Going down a {noun}'s ranked tags, the share that are right, averaged over its right ones.",
+        "Going down a {noun}'s ranked tags, the fraction that are right, averaged over its right ones.",
     ),
 }
 
@@ -100,7 +109,10 @@ class Findings:
             return
         ours, chance = self.figures.loc["ap_by_tag"].loc[self.judged, ["value", "chance"]].mean()
         over = f", averaged over {len(self.judged)} tags" * (len(self.judged) > 1)
-        yield f"Its AP by tag is {ours:.2f}{over}. Guessing would score {chance:.2f}, and a perfect model 1."
+        yield (
+            f"At putting the right {self.noun}s first, its AP by tag is {ours:.2f}{over}. Guessing would "
+            f"score {chance:.2f}, and a perfect model 1."
+        )
         in_classes = [name for names in self.classes for name in names]
         if tags := [name for name in self.judged if name not in in_classes]:
             truth, given = map(self.held_out._replace(names=tags).block, (TRUTH, PREDICTED))
@@ -109,6 +121,17 @@ class Findings:
         for names in self.classes:
             if set(names) & set(self.judged):
                 yield from self._class_sentences(self._calls(names, False), f"{self.noun}s")
+
+    def advice(self) -> Iterator[str]:
+        """What to do next."""
+        for verdicts, sentence in (
+            ([TOO_FEW], f"Tag more {self.noun}s, with and without {{}}, and evaluate again."),
+            ([POOR, GUESSING], "Do not rely on {}. cmiml audit looks for mistakes in the given tags."),
+            ([FAIR], "Check what the model says of {}. More examples may help."),
+            ([GOOD], f"To tag new {self.noun}s like these with {{}}, use cmiml fit and cmiml predict."),
+        ):
+            if tags := list(self.verdicts.index[self.verdicts.isin(verdicts)]):
+                yield sentence.format(listed(tags, 4))
 
     def sections(self) -> Iterator[Section]:
         yield self._tag_section()
@@ -126,7 +149,7 @@ class Findings:
             yield self._section("By site", which, table[columns])
         if shown.names:
             table = self._with_intervals("auroc", "auroc_within_sites", "brier", "calibration_error")
-            section = self._section("ROC and calibration", which, table.loc[shown.names].reset_index())
+            section = self._section(_CURVES, which, table.loc[shown.names].reset_index())
             section.plot = curve_plot(
                 shown.names, *map(shown.block, (TRUTH, SCORE_PREFIX, PROBABILITY_PREFIX))
             )
@@ -143,7 +166,9 @@ class Findings:
         table.insert(3, "chance", ranking["chance"])
         # Without both kinds of example there is nothing to measure.
         table.loc[table["ap_by_tag"] == "", "chance":] = np.nan
-        notes = [f"The best come first. In brackets is a 95% interval, which counts {self.patients}."]
+        notes = [
+            f"The best come first. In brackets is a 95% interval, which more {self.patients} would narrow."
+        ]
         section = self._section("Each tag", notes, table.reset_index())
         section.plot = tag_plot(ranking.loc[self.judged]) if self.judged else None
         section.plot_leads = True
@@ -172,9 +197,8 @@ class Findings:
         if by_patient:
             notes.append(f"Each gets the class with the highest mean score over its {self.noun}s.")
             n_mixed = self._calls(names, False)["patient"].nunique() - len(calls)
-            notes += [f"Left out, as their {self.noun}s differ in their true class: {n_mixed}."] * bool(
-                n_mixed
-            )
+            if n_mixed:
+                notes.append(f"Left out, as their {self.noun}s differ in their true class: {n_mixed}.")
         classes = sorted({*calls["truth"], *calls["called"]})
         counts = pd.crosstab(calls["truth"], calls["called"]).reindex(classes, columns=classes, fill_value=0)
         table = counts.add_prefix("gets ").rename_axis(index="true class", columns=None).reset_index()
@@ -189,7 +213,7 @@ class Findings:
             "The measures that papers report. Lower is better, but for AP by item. “Guessing” is what random "
             "scores get on average."
         ]
-        return self._section("All tags together", notes, pd.DataFrame(rows).T.reset_index(names="method"), 3)
+        return self._section(_OVERALL, notes, pd.DataFrame(rows).T.reset_index(names="method"), 3)
 
     def _with_intervals(self, *measures: str) -> pd.DataFrame:
         """One row a tag, and a column for each of these measures that there is."""

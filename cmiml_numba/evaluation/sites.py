@@ -29,16 +29,21 @@ class Sites(NamedTuple):
     strata: np.ndarray  # (n_items,) those of all the columns, joined
 
 
-def _group_title(items: Collection) -> str:
+def group_title(items: Collection) -> str:
     """That of the groups' column. Those that come from the slides' names or rows are patients."""
     titles = (name for name, (role, why) in items.roles.items() if role == "groups" and "patient" not in why)
     return next(titles, "patient" if items.medium == "slides" else "groups")
 
 
+def group_plural(title: str, noun: str) -> str:
+    """What to call the groups from a column with this title, if an item is a ``noun``."""
+    return "patients" if "patient" in title.lower() or (noun == "slide" and names_groups(title)) else "groups"
+
+
 def _groups_are_sites(items: Collection) -> bool:
     """Whether the groups are few and large, are not named as patients, and have items with different tags."""
     most = min(_MOST_SITES, len(items) / _LARGE_GROUP)
-    if not 2 <= len(set(items.groups or ())) <= most or names_groups(_group_title(items)):
+    if not 2 <= len(set(items.groups or ())) <= most or names_groups(group_title(items)):
         return False
     return bool((items.label_frame.groupby(np.array(items.groups)).nunique() > 1).any(axis=None))
 
@@ -46,9 +51,11 @@ def _groups_are_sites(items: Collection) -> bool:
 def patients_of(items: Collection) -> tuple[str, list[str] | None]:
     """The title and the values of the groups; or if those are a few sites, of any column of patients."""
     if not _groups_are_sites(items) or len(set(items.groups or ())) > _LARGE_GROUP:
-        return _group_title(items), items.groups
+        return group_title(items), items.groups
     for title in filter(names_groups, items.columns):
-        return title, [cell or own for cell, own in zip(items.columns[title], items.bag_ids, strict=True)]
+        return title, [
+            cell or bag_id for cell, bag_id in zip(items.columns[title], items.bag_ids, strict=True)
+        ]
     return "", None
 
 
@@ -59,8 +66,8 @@ def find_sites(items: Collection, patients: np.ndarray, title: str | None = None
     """
     columns = {"top folder": [name.partition("/")[0] * ("/" in name) for name in items.bag_ids]}
     if _groups_are_sites(items):
-        columns[_group_title(items)] = items.groups or []
-        title = title or _group_title(items)
+        columns[group_title(items)] = items.groups or []
+        title = title or group_title(items)
     values = {name: _one_spelling(cells) for name, cells in (columns | dict(items.columns)).items()}
     if title in values:
         titles = [title]

@@ -193,7 +193,7 @@ def _scores(model: Any, test: Any, n_labels: int) -> np.ndarray:
         # One array a label, with a column for each class that the label had in training.
         classes = [(0, 1)] * len(chances) if classes is None else classes
         pairs = zip(chances, classes, strict=True)
-        chances = np.column_stack([np.asarray(own) @ np.equal(seen, 1) for own, seen in pairs])
+        chances = np.column_stack([np.asarray(of_label) @ np.equal(seen, 1) for of_label, seen in pairs])
     return np.asarray(chances, dtype=float)
 
 
@@ -258,17 +258,14 @@ class _Store(NamedTuple):
 
 
 def _keys(data: Dataset, methods: Sequence[tuple[str, Method]]) -> dict[str, str]:
-    keys, shared = (
-        {},
-        joblib.hash(
-            (_code_digest(), data.bags, data.tags, data.groups, data.instance_labels, data.instance_tags)
-        ),
-    )
+    truth = data.tags, data.groups, data.instance_labels, data.instance_tags
+    of_data = joblib.hash((_code_digest(), data.bags, *truth))
+    keys = {}
     for name, method in methods:
         # Plain pickling is steadier from run to run, but cannot hold a lambda or a local class.
         for form in (method, joblib.wrap_non_picklable_objects(method)):
             with suppress(Exception):
-                keys[name] = joblib.hash((shared, form))
+                keys[name] = joblib.hash((of_data, form))
                 break
         else:
             warnings.warn(f"{name} cannot be pickled, so its results are not saved", stacklevel=4)
@@ -281,11 +278,7 @@ def _code_digest() -> str:
 
 
 def _run(
-    data: Dataset,
-    methods: Sequence[tuple[str, Method]],
-    split: Split,
-    repeat: int,
-    store: _Store | None,
+    data: Dataset, methods: Sequence[tuple[str, Method]], split: Split, repeat: int, store: _Store | None
 ) -> list[Outcome]:
     train, test = split
     groups = check_groups(data._groups_at(train), len(train))

@@ -102,7 +102,7 @@ def curve_plot(names: list[str], truth: np.ndarray, scores: np.ndarray, probabil
                 )
                 calibration.plot(said, seen, "o-", markersize=4, clip_on=False)
         roc.set(title="ROC", xlabel="1 − specificity", ylabel="sensitivity")
-        calibration.set(title="Calibration", xlabel="the model's probability", ylabel="share with the tag")
+        calibration.set(title="Calibration", xlabel="the model's probability", ylabel="fraction with the tag")
         calibration.set_visible(bool(calibration.lines))
         for axes in (roc, calibration):
             axes.plot([0, 1], [0, 1], ":", color="grey")

@@ -6,6 +6,7 @@ This imports only the standard library, so that ``cmiml --help`` stays quick.
 
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum, Flag, auto
+from functools import partial
 from typing import Any
 
 
@@ -66,6 +67,9 @@ def flag_for(name: str) -> str:
 
 
 _ANY_TABLE = Input.TABLE | Input.TEXT | Input.PHOTOS | Input.SLIDES  # photos and slides have a table of tags
+_column = partial(InputOption, metavar="COLUMN", value=Value.COLUMN, group="tables")
+_columns = partial(InputOption, metavar="COLUMNS", value=Value.COLUMNS, group="tables")
+_switch = partial(InputOption, value=Value.NOTHING, default=False)
 SPLITS = ("auto", "rows", "sentences")
 SIDECAR_NAMINGS = ("auto", "full", "stem")
 
@@ -100,54 +104,20 @@ READER_OPTIONS = (
         "of the tags, if the data are a workbook too",
         spelt=("--labels-sheet", "--tags-sheet"),
     ),
-    InputOption(
-        "bag_column",
-        _ANY_TABLE,
-        "COLUMN",
-        "the bag or document ids, or the photos of a tag table",
-        value=Value.COLUMN,
-        group="tables",
-    ),
-    InputOption(
+    _column("bag_column", _ANY_TABLE, help="the bag or document ids, or the photos of a tag table"),
+    _column(
         "key_column",
         Input.TABLE | Input.TEXT,
-        "COLUMN",
-        "the ids in the file of tags, where several columns could be them",
-        value=Value.COLUMN,
-        group="tables",
+        help="the ids in the file of tags, where several columns could be them",
     ),
-    InputOption(
+    _column(
         "group_column",
         _ANY_TABLE,
-        "COLUMN",
-        "the patients or other groups that are held out whole; default: found by name or from the values",
-        value=Value.COLUMN,
-        group="tables",
+        help="the patients or other groups that are held out whole; default: found by name or by values",
     ),
-    InputOption(
-        "feature_columns",
-        Input.TABLE,
-        "COLUMNS",
-        "such as a,b,c or 3-168",
-        value=Value.COLUMNS,
-        group="tables",
-    ),
-    InputOption(
-        "label_columns",
-        _ANY_TABLE,
-        "COLUMNS",
-        value=Value.COLUMNS,
-        spelt=("--label-columns", "--tag-columns"),
-        group="tables",
-    ),
-    InputOption(
-        "instance_label_column",
-        Input.TABLE,
-        "COLUMN",
-        "the true label of each row, for scoring",
-        value=Value.COLUMN,
-        group="tables",
-    ),
+    _columns("feature_columns", Input.TABLE, help="such as a,b,c or 3-168"),
+    _columns("label_columns", _ANY_TABLE, spelt=("--label-columns", "--tag-columns")),
+    _column("instance_label_column", Input.TABLE, help="the true label of each row, for scoring"),
     InputOption(
         "header",
         Input.TABLE,
@@ -165,12 +135,10 @@ READER_OPTIONS = (
         choices=(".", ","),
         group="tables",
     ),
-    InputOption(
+    _switch(
         "skip_unreadable",
         Input.SLIDES | Input.PHOTOS,
         help="go on without the photos or feature files that cannot be read, and name them",
-        value=Value.NOTHING,
-        default=False,
     ),
     InputOption(
         "exclude",
@@ -182,14 +150,7 @@ READER_OPTIONS = (
     InputOption("bags_variable", Input.MAT, "NAME", group="MAT files"),
     InputOption("labels_variable", Input.MAT, "NAME", group="MAT files"),
     InputOption("index_variable", Input.MAT, "NAME", group="MAT files"),
-    InputOption(
-        "pad",
-        Input.MAT,
-        help="pad sparse bags of different widths",
-        value=Value.NOTHING,
-        default=False,
-        group="MAT files",
-    ),
+    _switch("pad", Input.MAT, help="pad sparse bags of different widths", group="MAT files"),
     InputOption(
         "text_column",
         Input.TEXT,
@@ -205,20 +166,16 @@ READER_OPTIONS = (
         choices=SPLITS,
         group="text",
     ),
-    InputOption(
+    _switch(
         "keywords",
         Input.PHOTOS,
         help="insist on the photos' XMP or IPTC keywords, which are the default tags where there are some",
-        value=Value.NOTHING,
-        default=False,
         group="photos",
     ),
-    InputOption(
+    _switch(
         "folders",
         Input.PHOTOS,
         help="take the tags from the names of the subfolders, whatever else there is",
-        value=Value.NOTHING,
-        default=False,
         group="photos",
     ),
     InputOption(

@@ -16,9 +16,8 @@ from cmiml_numba.catalogue.answers import Answers
 from cmiml_numba.data.collection import with_fields
 from cmiml_numba.data.frames.list_cells import separator_pattern
 from cmiml_numba.data.frames.tag_columns import CLASS_MARK, KEYWORD_MARK
-from cmiml_numba.data.frames.words import padded, says_unknown
+from cmiml_numba.data.frames.words import padded, says_unknown, tag_key
 from cmiml_numba.data.keyword_tree import only_paths
-from cmiml_numba.data.names import tidy_name
 from cmiml_numba.data.tag_table import Source, TagTable
 from cmiml_numba.formats.files import write_dataset
 from cmiml_numba.media.medium import Medium, Options
@@ -126,8 +125,13 @@ def correct_tags(
     return write_corrected(source, Answers(None, map(Path, files)), Path(out))[0]
 
 
-def write_corrected(source: DataSource, answers: Answers, target: Path) -> tuple[pd.DataFrame, bool]:
-    """As :func:`correct_tags`. It also says whether ``target`` is a whole copy of the table."""
+def write_corrected(
+    source: DataSource, answers: Answers, target: Path, on_read: Callable[[Any], None] = lambda items: None
+) -> tuple[pd.DataFrame, bool]:
+    """As :func:`correct_tags`. It also says whether ``target`` is a whole copy of the table.
+
+    ``on_read`` gets the items, with the roles of the table's columns, before anything is written.
+    """
     # Rare tags are corrected too.
     options = {name: value for name, value in source.options.items() if name != "min_count"}
     _, path, second, _ = source = source._replace(options=options)
@@ -136,6 +140,8 @@ def write_corrected(source: DataSource, answers: Answers, target: Path) -> tuple
             raise ValueError(f"{target} is also an input: choose another name for the output")
     with warnings.catch_warnings(record=True, action="always") as said:
         found = source.medium.writing.tagged_rows(path, second, options)
+    if found is not None:
+        on_read(with_fields(found[0], roles=found[0].roles or found[1].table.grid.roles()))
     decided = answers.typed + [one for one in answers.stored if one.present is not None and not one.is_done]
     if (
         found is not None
@@ -150,6 +156,8 @@ def write_corrected(source: DataSource, answers: Answers, target: Path) -> tuple
     # A suggestion may be about an item that has no tags yet.
     unlisted = {"keep_unlisted": True} if any(map(is_suggestion, decided)) else {}
     items = source._replace(options={**options, **unlisted}).read()
+    if found is None:
+        on_read(items)
     decisions = answers.about(items)
     items = with_tags_begun(items, decisions)
     if not items.label_names:
@@ -308,5 +316,5 @@ def _cells(labels: pd.DataFrame) -> Cells:
 
 def _folded(cells: Cells) -> Cells:
     # A tag's commonest spelling may change with the corrections.
-    spelt = {name: tidy_name(name).casefold() for _, name in cells}
+    spelt = {name: tag_key(name) for _, name in cells}
     return {(bag_id, spelt[name]) for bag_id, name in cells}

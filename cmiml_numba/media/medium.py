@@ -54,6 +54,7 @@ class _Part:
 class Reading(_Part):
     """From a path to a collection. ``cm.read`` and the commands call it."""
 
+    instances = "instances"  # what the user calls the parts of an item
     # Options that serve only to read tags, and so do nothing for new items.
     tag_options: Sequence[str] = (
         "labels",
@@ -109,7 +110,7 @@ class Reading(_Part):
         shown = names if len(names) < 9 else [*names[:4], "...", *names[-3:]]
         span = f"{sizes.min()} to {sizes.max()} a {self.medium.noun}"
         lines = [
-            f"{len(items)} {self.medium.plural}, {sizes.sum()} instances ({span})",
+            f"{len(items)} {self.medium.plural}, {sizes.sum()} {self.instances} ({span})",
             f"{len(names)} features: {', '.join(shown)}",
         ]
         if items.instance_labels is not None:

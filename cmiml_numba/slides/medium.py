@@ -34,6 +34,7 @@ from cmiml_numba.tables.retagging import TaggedRows
 
 
 class SlideReading(Reading):
+    instances = "patches"
     tag_options = (*Reading.tag_options, "bag_column", "label_columns", "sheet", "encoding")
 
     def recognises(self, path: Path, options: Options, is_expected: bool) -> bool:

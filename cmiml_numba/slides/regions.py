@@ -27,13 +27,15 @@ def read_regions(folder: Path, slides: Any) -> list[Decision]:
     decisions = []
     for file in files:
         # QuPath's name for a slide ends in its scan's suffix.
-        ids = [own for own in (file.stem, Path(file.stem).stem) if own in slides.bag_ids]
+        ids = [stem for stem in (file.stem, Path(file.stem).stem) if stem in slides.bag_ids]
         try:
             if not ids:
                 raise ValueError(f"there is no slide {file.stem!r} with tags")
             answers = _answers_in(file, slides, slides.bag_ids.index(ids[0]))
         except (KeyError, TypeError, AttributeError, IndexError) as error:
             raise ValueError(f"{file}: it holds no annotations as QuPath exports them") from error
+        except json.JSONDecodeError as error:
+            raise ValueError(f"{file}, line {error.lineno}: this is damaged, or no JSON") from error
         except ValueError as error:
             raise ValueError(f"{file}: {error}") from error
         origin = str(file), "", file.stat().st_mtime, str(file.resolve())
@@ -75,19 +77,18 @@ def _answers_in(file: Path, slides: Any, row: int) -> dict[tuple[str, int], bool
 def _meaning(name: str, tags: TagTable) -> dict[str, bool]:
     """What a region of this class says of each tag."""
     names = tags.label_names
-    for spellings in (names, [own.rpartition("=")[2] for own in names]):
+    for spellings in (names, [full.rpartition("=")[2] for full in names]):
         tag, denied = match_names([name, re.sub("(?i)^not ", "", name)], spellings)
         if tag is not None:
             # A slide with a tumour has normal tissue too, so that says only what its patches are not.
-            for classes in (own for own in tags.classes if names[tag] in own):
+            for classes in (column for column in tags.classes if names[tag] in column):
                 if named_backgrounds(classes, [range(len(classes))])[classes.index(names[tag])]:
                     return {other: False for other in classes if other != names[tag]}
             return {names[tag]: True}
         if denied is not None:
             return {names[denied]: False}
-    raise ValueError(
-        f"a region has the class {name!r}, but must have one of {listed(names)}, or 'not' and one"
-    )
+    found = f"the class {name!r}" if name else "no class"
+    raise ValueError(f"a region has {found}, but must have one of {listed(names)}, or 'not' and one")
 
 
 def _area(ring: Any) -> Any:

@@ -6,12 +6,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from cmiml_numba.data.frames.grid import Grid
 from cmiml_numba.data.frames.ids import ID_NAME
-from cmiml_numba.data.frames.summaries import without_summaries
+from cmiml_numba.data.frames.rows import data_rows
 from cmiml_numba.runtime.memory import check_dense_size
 from cmiml_numba.runtime.messages import OptionError, option
 from cmiml_numba.tables.records import is_json, is_parquet, json_grid, parquet_grid
@@ -26,7 +26,7 @@ def read_grid(
 ) -> Grid:
     """``lone`` fits the name of a column that may be the table's only one."""
     if is_workbook(path):
-        return without_summaries(_grid(path, read_sheet(path, sheet), header, None))
+        return data_rows(_grid(path, read_sheet(path, sheet), header, None))
     if sheet is not None:
         raise OptionError(f"{path}: " + option("sheet") + " applies to xlsx files only")
     if is_json(path):
@@ -34,9 +34,9 @@ def read_grid(
     if is_parquet(path):
         if not header:
             raise OptionError(f"{path}: " + option("header", False) + " does not apply to Parquet files")
-        return without_summaries(parquet_grid(path))
+        return data_rows(parquet_grid(path))
     rows, delimiter = _text_rows(path, encoding, lone)
-    return without_summaries(_grid(path, Sheet(None, rows, []), header, delimiter))
+    return data_rows(_grid(path, Sheet(None, rows, []), header, delimiter))
 
 
 def _grid(path: Path, sheet: Sheet, header: bool, delimiter: str | None) -> Grid:
@@ -102,6 +102,10 @@ def _extent(cells: list[str]) -> int:
 def _header_position(rows: Rows) -> int:
     """Titles are narrower than the table, or stand above a row that starts with a usual name for ids."""
     top = [cells for _, cells in rows[:50]]
+    n_comments = len(list(takewhile(lambda cells: cells[0].startswith("#"), top)))
+    # One such row may be the header itself, and so may the last of several if it alone is as wide.
+    if 1 < n_comments < len(top) and _filled(top[n_comments - 2]) == _filled(top[n_comments]):
+        return n_comments
     for position, cells in enumerate(top[:6]):
         if _filled(cells) > 1 and ID_NAME.fullmatch(next(cell.strip() for cell in cells if cell.strip())):
             return position

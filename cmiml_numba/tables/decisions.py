@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from cmiml_numba.data.collection import Collection, forms_of, with_fields
-from cmiml_numba.data.frames.grid import BLANK, OTHER, Grid
+from cmiml_numba.data.frames.grid import BLANK, OTHER, Grid, number_in
 from cmiml_numba.data.frames.ids import ID_NAME
-from cmiml_numba.data.frames.words import unguarded
+from cmiml_numba.data.frames.words import NO_VALUE, unguarded
 from cmiml_numba.data.labels import check_marks
 from cmiml_numba.data.names import folded_name, match_names
 from cmiml_numba.data.tag_choice import with_new_tags
@@ -311,9 +311,6 @@ def _read(path: Path) -> list[Decision]:
         for column in (bag, label):
             if not grid.text(column)[row]:
                 raise grid.cell_error(row, column, "but a decision must say what it is about")
-        position = grid.text(names.index("position"))[row].strip() if "position" in names else ""
-        if not re.fullmatch(r"(\d+(\.0*)?)?", position):
-            raise grid.cell_error(row, names.index("position"), "but must be empty or a whole number from 0")
         item, _, layout = items[row].strip().partition("/")
         decisions.append(
             Decision(
@@ -325,11 +322,20 @@ def _read(path: Path) -> list[Decision]:
                 item,
                 path.stat().st_mtime,
                 str(path.resolve()),
-                position=int(float(position)) if position else None,
+                position=_position(grid, row, names.index("position")) if "position" in names else None,
                 layout=layout,
             )
         )
     return decisions
+
+
+def _position(grid: Grid, row: int, column: int) -> int | None:
+    cell = grid.text(column)[row].strip()
+    if not cell or NO_VALUE.fullmatch(cell):
+        return None
+    if not (number_in(cell) >= 0 and number_in(cell).is_integer()):
+        raise grid.cell_error(row, column, "but must be empty or a whole number from 0")
+    return int(number_in(cell))
 
 
 def _column(grid: Grid, name: str, pattern: str) -> int:
@@ -344,13 +350,10 @@ def _column(grid: Grid, name: str, pattern: str) -> int:
 
 
 def _with_known_ids(decisions: list[Decision], ids: list[str]) -> Iterator[Decision]:
-    def loosely(name: str) -> str:
-        return unicodedata.normalize("NFC", name.strip()).replace("\\", "/")
-
-    exact, alike = set(ids), dict[str, list[str]]()
+    exact, alike = set(ids), dict[tuple[str, ...], list[str]]()
     for name in exact:
-        alike.setdefault(loosely(name), []).append(name)
-    unknown = [d for d in decisions if d.bag_id not in exact and len(alike.get(loosely(d.bag_id), ())) != 1]
+        alike.setdefault(_parts(name), []).append(name)
+    unknown = [d for d in decisions if d.bag_id not in exact and len(alike.get(_parts(d.bag_id), ())) != 1]
     if unknown:
         raise ValueError(
             f"{unknown[0].place}: the tags have no photo, document or bag {unknown[0].bag_id!r}"
@@ -358,7 +361,7 @@ def _with_known_ids(decisions: list[Decision], ids: list[str]) -> Iterator[Decis
         )
     for decision in decisions:
         is_exact = decision.bag_id in exact
-        yield decision if is_exact else replace(decision, bag_id=alike[loosely(decision.bag_id)][0])
+        yield decision if is_exact else replace(decision, bag_id=alike[_parts(decision.bag_id)][0])
 
 
 def _with_known_tags(decisions: list[Decision], tags: list[str], labels: pd.DataFrame) -> list[Decision]:
@@ -375,10 +378,8 @@ def _with_known_tags(decisions: list[Decision], tags: list[str], labels: pd.Data
     gone = {folded_name(d.label): d.label for d in strays if d.given and not d.present}
     unknown = [d for d in strays if d.present or folded_name(d.label) not in gone]
     if unknown or not _may_be_corrected(labels, spelt):
-        first, hint = (
-            (unknown or strays)[0],
-            "" if unknown else ". If it was removed earlier, delete its rows",
-        )
+        first = (unknown or strays)[0]
+        hint = "" if unknown else ". If it was removed earlier, delete its rows"
         raise ValueError(
             f"{first.place}: there is no tag {first.label!r}{_others(unknown or strays)}; "
             f"the tags are {listed(tags)}{hint}"
@@ -468,8 +469,8 @@ class ItemFinder:
         return found
 
 
-def _parts(bag_id: str) -> list[str]:
-    return unicodedata.normalize("NFC", bag_id.strip()).replace("\\", "/").split("/")
+def _parts(bag_id: str) -> tuple[str, ...]:
+    return tuple(unicodedata.normalize("NFC", bag_id.strip()).replace("\\", "/").split("/"))
 
 
 def decision_table(decisions: Sequence[Decision]) -> pd.DataFrame:

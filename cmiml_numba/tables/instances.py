@@ -4,49 +4,33 @@ import os
 import re
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from cmiml_numba.data.dataset import Dataset
-from cmiml_numba.data.frames.convert import bag_ids_of, gather_bags, gather_labels, own_tags
-from cmiml_numba.data.frames.grid import Column, Columns, Grid, number_in
-from cmiml_numba.data.frames.groups import with_tables
+from cmiml_numba.data.frames.convert import bag_ids_of, gather_bags, gather_labels, tags_among_features
+from cmiml_numba.data.frames.grid import Grid, number_in
 from cmiml_numba.data.frames.ids import ID_NAME
 from cmiml_numba.data.frames.roles import find_roles
 from cmiml_numba.data.frames.words import padded
 from cmiml_numba.runtime.memory import collector_paused
 from cmiml_numba.runtime.messages import option
+from cmiml_numba.tables.bag_labels import joined_tags, of_first_table, with_sheets, with_table_notes
 from cmiml_numba.tables.cells import read_grid
 from cmiml_numba.tables.edits import quoted
 from cmiml_numba.tables.retagging import TaggedRows
 from cmiml_numba.tables.settings import TableSettings
-from cmiml_numba.tables.tags import has_group_column, joined_tags, with_sheets
 from cmiml_numba.tables.text_files import spreadsheet_encoding
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 
 
 def read_table(
-    path: str | os.PathLike[str],
-    labels: str | os.PathLike[str] | None = None,
-    *,
-    bag_column: Column | None = None,
-    label_columns: Columns | None = None,
-    feature_columns: Columns | None = None,
-    instance_label_column: Column | None = None,
-    header: bool = True,
-    decimal: str | None = None,
-    sheet: str | int | None = None,
-    labels_sheet: str | int | None = None,
-    encoding: str = "utf-8-sig",
-    labelled: bool = True,
-    tag_separator: str | None = None,
-    key_column: Column | None = None,
-    uncertain: str | None = None,
-    group_column: Column | None = None,
+    path: str | os.PathLike[str], labels: str | os.PathLike[str] | None = None, **options: Any
 ) -> Dataset:
-    """Read a table of a bag id, features and then 0/1 labels. A bag's rows need not be together."""
-    settings = TableSettings.among(locals())
+    """Read a table of a bag id, features and then 0/1 labels, with the options of ``read_dataset``."""
+    settings = TableSettings.among(options)
     return instances_and_tags(Path(path), None if labels is None else Path(labels), settings)[0]
 
 
@@ -59,30 +43,27 @@ def instances_and_tags(
     grid = read_grid(path, header=bool(settings.header), sheet=settings.sheet, encoding=settings.encoding)
     if grid.header_line is not None and not isinstance(settings.bag_column, str):
         _check_header(grid)
-    own_labels, separator = settings.label_columns if second is None else None, settings.tag_separator
-    named = (settings.bag_column, own_labels, settings.feature_columns, settings.instance_label_column)
+    first = of_first_table(grid, second, settings)
+    named = (first.bag_column, first.label_columns, first.feature_columns, first.instance_label_column)
     is_joined = second is not None and settings.labelled
-    own_groups = settings.group_column if not is_joined or has_group_column(grid, settings) else None
-    find = partial(find_roles, grid, *named, labelled=settings.labelled, group_column=own_groups)
+    find = partial(find_roles, grid, *named, labelled=settings.labelled, group_column=first.group_column)
     roles = find(labels_elsewhere=() if is_joined else None)
     bag_ids, bag_of_row = bag_ids_of(grid, roles.bag)
     table, bag_of_key = None, bag_of_row.tolist()
     if second is not None and is_joined:
-        table, bag_of_key = joined_tags(second, grid, roles.bag, (bag_ids, bag_of_row), settings, "bag")
+        table, bag_of_key = joined_tags(second, grid, roles.bag, bag_ids, settings, "bag")
         roles = find(labels_elsewhere=set(table.names))
     parts = gather_bags(grid, roles, bag_ids, bag_of_row, settings.decimal)
-    if table is not None and own_groups is None:
-        parts["groups"] = table.groups_of(bag_of_key, bag_ids) or parts["groups"]
     if table is None and settings.labelled and roles.labels:
-        table = own_tags(grid, roles, bag_ids, bag_of_row, separator, settings.uncertain)
+        table = tags_among_features(
+            grid, roles, bag_ids, bag_of_row, settings.tag_separator, settings.uncertain
+        )
     if settings.labelled and builds_labels:
         parts |= gather_labels(
-            grid, roles, bag_of_row, None if table is None else table.joined_table(bag_of_key, bag_ids)
+            grid, roles, bag_of_row, table.joined_table(bag_of_key, bag_ids) if table else None
         )
-    content = [] if is_joined else roles.features
-    tagged = TaggedRows.of(table, bag_of_key, bag_ids, separator, content) if table else None
-    tables = [(grid, bag_of_row.tolist()), *([(table.grid, bag_of_key)] if table and is_joined else [])]
-    return with_tables(Dataset(**parts, name=path.stem), *tables), tagged
+    data = Dataset(**parts, name=path.stem)
+    return with_table_notes(data, (grid, bag_of_row.tolist()), (table, bag_of_key), settings, roles.features)
 
 
 def _check_header(grid: Grid) -> None:

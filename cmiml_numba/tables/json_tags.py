@@ -14,14 +14,18 @@ from cmiml_numba.data.frames.list_cells import Listed, label_keys, tags_of_value
 from cmiml_numba.data.frames.marks import counts_as_present
 from cmiml_numba.data.frames.tag_columns import TagColumns
 from cmiml_numba.data.frames.tag_lists import whole_tags
-from cmiml_numba.data.names import match_names, tidy_name
+from cmiml_numba.data.names import folded_name, match_names
 from cmiml_numba.runtime.memory import check_dense_size
 from cmiml_numba.runtime.messages import listed, warn_of
 from cmiml_numba.tables.records import records, records_grid
 from cmiml_numba.tables.text_files import PLAIN_TABLE
 
 ANNOTATION = "annotation_id"
-BOOKKEEPING = ("id", "annotationid", "annotator", "createdat", "updatedat", "leadtime", "agreement")
+_SKIPPED = ("wascancelled", "skipped")
+BOOKKEEPING = (
+    *("id", "annotationid", "annotator", "createdat", "updatedat", "leadtime", "agreement"),
+    *_SKIPPED,
+)
 
 
 def coco_tags(path: Path, content: dict[str, Any], uncertain: str | None) -> TagColumns:
@@ -60,7 +64,7 @@ def coco_tags(path: Path, content: dict[str, Any], uncertain: str | None) -> Tag
         ):
             tags[image].add(name)
     warn_of(path, "image ids whose annotations are ignored, as 'images' does not list them", list(strays))
-    counts = Counter(tidy_name(name).casefold() for name in categories.values())
+    counts = Counter(map(folded_name, categories.values()))
     warn_of(path, "categories joined, as they have one name", [name for name in counts if counts[name] > 1])
     table = whole_tags(
         path, list(files.values()), list(map(sorted, tags.values())), list(categories.values())
@@ -121,20 +125,11 @@ def export_grid(path: Path, tasks: list[Any]) -> tuple[Grid, list[str] | None]:
     if any("annotations" in task or "completions" in task for task in tasks):
         controls = {}
         rows = [(k, row) for k, task in enumerate(tasks, 1) for row in _rows(path, k, task, controls)]
-        # A task's data may have a column with a control's name, which is no answer.
-        rows = [
-            (
-                k,
-                {
-                    name: cell
-                    for name, cell in row.items()
-                    if name not in controls or isinstance(cell, Listed)
-                },
-            )
-            for k, row in rows
-        ]
         if not controls:
             raise ValueError(f"{path}: no annotation has choices, labels or a taxonomy")
+        for _, row in rows:
+            # A task's data may have a column with a control's name, which is no answer.
+            row.update({name: None for name in controls if not isinstance(row.get(name), Listed)})
     elif any(ANNOTATION in task for task in tasks):
         rows = list(enumerate(tasks, 1))
     else:
@@ -150,14 +145,14 @@ def export_grid(path: Path, tasks: list[Any]) -> tuple[Grid, list[str] | None]:
 
 def annotated_rows(grid: Grid) -> Grid:
     """Nobody has looked at the other tasks, so their tags are unknown."""
-    marks = grid.text(grid.plain_names.index("annotationid"))
-    rows = [row for row, mark in enumerate(marks) if mark.strip()]
-    if not rows:
+    is_done = np.array([bool(cell.strip()) for cell in grid.text(grid.plain_names.index("annotationid"))])
+    for column in (k for k, name in enumerate(grid.plain_names) if name in _SKIPPED):
+        is_done &= grid.flags(column) != 1
+    if not is_done.any():
         raise grid.error("no task has an annotation")
-    waiting = [grid.place(row) for row, mark in enumerate(marks) if not mark.strip()]
+    waiting = list(map(grid.place, np.flatnonzero(~is_done).tolist()))
     warn_of(grid.source, "tasks left out, as they were skipped or have no annotation", waiting)
-    columns = [[cells[row] for row in rows] for cells in map(grid.text, range(grid.width))]
-    return replace(grid, columns=columns, lines=[grid.lines[row] for row in rows])
+    return grid.with_rows(np.flatnonzero(is_done).tolist())
 
 
 def with_whole_choices(grid: Grid, columns: list[int]) -> Grid:

@@ -1,13 +1,12 @@
-"""Joining two tables: which column of the tags holds the ids, and which bag each id means."""
+"""Which column of a table of tags holds the items' ids."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from cmiml_numba.data.frames.grid import OTHER, Grid, number_in, plain_name
 from cmiml_numba.data.frames.ids import ID_NAME, id_key, is_counter, is_named_as_id
-from cmiml_numba.data.frames.words import TAG_NAME, readings
+from cmiml_numba.data.frames.words import TAG_NAME
 from cmiml_numba.runtime.messages import option, warn_of
 
 _SUFFIX = re.compile(r"\.[a-z][a-z0-9]{1,4}$", re.IGNORECASE)
@@ -63,31 +62,6 @@ def find_key_column(
 
 def file_suffixes(cells: Sequence[str]) -> set[str]:
     return {match[0].lower() for cell in cells if (match := _SUFFIX.search(cell.rstrip()[-6:]))}
-
-
-def id_test(bag_ids: Sequence[str]) -> Callable[[str], bool]:
-    """Whether a cell may mean one of these bags."""
-    folded = {id_key(bag_id).casefold() for bag_id in bag_ids}
-    return lambda cell: any(id_key(name).casefold() in folded for name in readings(cell))
-
-
-def bags_of_keys(source: object, keys: Sequence[str], position: dict[str, int]) -> list[int | None]:
-    """The bag of each key. Letter case is overlooked, with a warning, for a bag that has no row otherwise."""
-    by_key = {id_key(bag_id): bag for bag_id, bag in position.items()}
-
-    def find(key: str) -> int | None:
-        bags = (position.get(name, by_key.get(id_key(name))) for name in readings(key))
-        return next((bag for bag in bags if bag is not None), None)
-
-    bag_of = {key: find(key) for key in dict.fromkeys(keys)}
-    taken = set(bag_of.values())
-    free = [(key.casefold(), bag) for key, bag in by_key.items() if bag not in taken]
-    strays = {key: id_key(key).casefold() for key, bag in bag_of.items() if bag is None}
-    n_bags, n_keys = Counter(folded for folded, _ in free), Counter(strays.values())
-    alone = {folded: bag for folded, bag in free if n_bags[folded] == n_keys[folded] == 1}
-    loose = {key: alone[folded] for key, folded in strays.items() if folded in alone}
-    warn_of(source, "ids matched to a bag in another letter case", list(loose))
-    return list(map((bag_of | loose).get, keys))
 
 
 def _candidate(grid: Grid, column: int, is_item: Callable[[str], bool]) -> _Candidate | None:

@@ -1,5 +1,6 @@
 """The cells of files of records: Parquet and JSON."""
 
+import io
 import json
 from collections import Counter
 from dataclasses import replace
@@ -70,15 +71,15 @@ def is_json(path: Path) -> bool:
 
 def json_grid(path: Path, encoding: str) -> Grid:
     """From a list of objects, or one object a line."""
-    if path.suffix.lower() == ".json" and read_text(path, encoding).lstrip().startswith("["):
-        return records_grid(
-            path, dict(enumerate(records(path, "this", read_json(path, encoding)), 1)), "record"
-        )
+    text = read_text(path, encoding)
+    if text.lstrip().startswith("["):
+        objects = records(path, "this", read_json(path, encoding))
+        return records_grid(path, dict(enumerate(objects, 1)), "record")
     rows: dict[int, dict[str, Any]] = {}
-    for number, line in enumerate(read_text(path, encoding).split("\n"), 1):
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if line.strip():
             try:
-                rows[number] = json.loads(line)
+                rows[number] = json.loads(line.rstrip("\n"))
             except (ValueError, RecursionError) as error:
                 if path.suffix.lower() == ".json":
                     raise ValueError(

@@ -14,8 +14,7 @@ import numpy as np
 from cmiml_numba.data.frames.grid import OTHER, Grid
 from cmiml_numba.data.frames.list_cells import is_bracketed, separator_pattern
 from cmiml_numba.data.frames.tag_columns import TagColumns
-from cmiml_numba.data.frames.words import unguarded
-from cmiml_numba.data.names import folded_name
+from cmiml_numba.data.frames.words import tag_key, unguarded
 from cmiml_numba.data.tag_table import TagTable
 from cmiml_numba.tables.edits import Cells, Edits
 
@@ -100,13 +99,13 @@ def plan_edits(tagged: TaggedRows, changes: Changes) -> Edits:
 def _edits_of_parts(tagged: TaggedRows, changes: Changes) -> Edits:
     edits = Edits(are_marks=True)
     for part, span in tagged.table.spans():
-        own = {
+        of_part = {
             bag_id: {tag - span.start: present for tag, present in tags.items() if tag in span}
             for bag_id, tags in changes.items()
         }
         # No row may be added or dropped, since it serves the other columns too.
         rows = replace(tagged, table=replace(part, complete_rows=True))
-        for row, cells in plan_edits(rows, own).changed.items():
+        for row, cells in plan_edits(rows, of_part).changed.items():
             edits.changed.setdefault(row, {}).update(cells)
     return edits
 
@@ -126,12 +125,12 @@ def _mark_edits(tagged: TaggedRows, changes: Changes) -> Edits:
     grid, columns = tagged.table.grid, tagged.table.columns
     open_cells = tagged.table.open_cells
     assert open_cells is not None
-    own = [_marks(grid, column, ~open_cells[:, tag]) for tag, column in enumerate(columns)]
-    shared = sum(own, Counter[tuple[bool, str]]())
+    by_column = [_marks(grid, column, ~open_cells[:, tag]) for tag, column in enumerate(columns)]
+    of_table = sum(by_column, Counter[tuple[bool, str]]())
     edits = Edits(are_marks=True)
     for bag_id, tags in changes.items():
         for tag, present in tags.items():
-            mark = _mark(present, own[tag], shared)
+            mark = _mark(present, by_column[tag], of_table)
             for row in tagged.rows_of[bag_id]:
                 edits.changed.setdefault(row, {})[columns[tag]] = mark
     _keep_unknown(tagged.table, edits)
@@ -156,12 +155,12 @@ def _marks(grid: Grid, column: int, is_plain: np.ndarray) -> Counter[tuple[bool,
     return Counter(compress(marks, is_plain))
 
 
-def _mark(present: bool, own: Counter[tuple[bool, str]], shared: Counter[tuple[bool, str]]) -> str:
+def _mark(present: bool, of_column: Counter[tuple[bool, str]], of_table: Counter[tuple[bool, str]]) -> str:
     """The column's usual mark, or else the table's, or else the opposite of the only one in use."""
-    for (meaning, mark), _ in own.most_common() + shared.most_common():
+    for (meaning, mark), _ in of_column.most_common() + of_table.most_common():
         if meaning == present:
             return mark
-    other = next((mark for (_, mark), _ in own.most_common(1)), "?")
+    other = next((mark for (_, mark), _ in of_column.most_common(1)), "?")
     opposites = {no: yes for yes, no in _OPPOSITES.items()} if present else _OPPOSITES
     mark = opposites.get(other.lower(), str(int(present)))
     return mark.upper() if other.isupper() else mark.title() if other.istitle() else mark
@@ -252,7 +251,7 @@ class _ListStyle:
         """The first free one of tag1, tag2, ...; of columns such as place and subject, its usual one."""
         if self.are_numbered:
             return next((column for column, cell in cells.items() if not cell.strip()), list(cells)[-1])
-        return max(cells, key=lambda column: self.counts[column][folded_name(name)])
+        return max(cells, key=lambda column: self.counts[column][tag_key(name)])
 
     def with_tag(self, cell: str, name: str) -> str:
         in_brackets = is_bracketed(cell.strip()) if cell.strip() else self.in_brackets
@@ -261,7 +260,7 @@ class _ListStyle:
 
     def without(self, cell: str, name: str) -> str:
         parts = self._parts(cell)
-        kept = [part for part in parts if self._name(part, cell) != folded_name(name)]
+        kept = [part for part in parts if self._name(part, cell) != tag_key(name)]
         return cell if kept == parts else self._joined(kept, cell, is_bracketed(cell.strip()))
 
     def _parts(self, cell: str) -> list[str]:
@@ -269,7 +268,7 @@ class _ListStyle:
         return list(filter(None, self.between.split(cell[1:-1].strip() if is_bracketed(cell) else cell)[::2]))
 
     def _name(self, part: str, cell: str) -> str:
-        return folded_name(part.strip("'\"") if is_bracketed(cell.strip()) else unguarded(part))
+        return tag_key(part.strip("'\"") if is_bracketed(cell.strip()) else unguarded(part))
 
     def _joined(self, parts: list[str], old: str, in_brackets: bool) -> str:
         gap = _commonest(self.between.findall(old.strip()), self.gap)

@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 
 from cmiml_numba.data.frames.convert import names_of
-from cmiml_numba.data.frames.grid import BLANK, OTHER, Column, Columns, Grid, number_in, plain_name
+from cmiml_numba.data.frames.grid import BLANK, OTHER, Grid, number_in
 from cmiml_numba.data.frames.groups import find_group_column
 from cmiml_numba.data.frames.ids import ID_NAME, is_counter, is_named_as_id
 from cmiml_numba.data.frames.list_cells import Listed, joining_sign, separator_pattern
-from cmiml_numba.data.frames.marks import UNSURE, check_uncertain, counts_as_present, mark_codes, read_marks
+from cmiml_numba.data.frames.marks import UNSURE, counts_as_present, mark_codes, read_marks
 from cmiml_numba.data.frames.roles import why_taken
 from cmiml_numba.data.frames.tag_columns import CLASS_MARK, TagColumns
 from cmiml_numba.data.frames.tag_lists import listed_tags, mixed_tags
 from cmiml_numba.data.frames.words import TAG_NAME, says_unknown
-from cmiml_numba.runtime.messages import OptionError, listed, option, warn_of
+from cmiml_numba.runtime.messages import OptionError, listed, option
 from cmiml_numba.tables.cells import read_grid
 from cmiml_numba.tables.json_tags import (
     BOOKKEEPING,
@@ -30,32 +30,26 @@ from cmiml_numba.tables.json_tags import (
     settled,
     with_whole_choices,
 )
-from cmiml_numba.tables.keys import bags_of_keys, file_suffixes, find_key_column, id_test
+from cmiml_numba.tables.keys import file_suffixes, find_key_column
 from cmiml_numba.tables.records import read_json
 from cmiml_numba.tables.settings import TableSettings
 from cmiml_numba.tables.voc import is_voc, refuse_yolo, voc_tags
-from cmiml_numba.tables.workbooks import is_workbook
 
 _PRESENCE = re.compile(r"confidence|conf|presence|(is[ _-]?)?present", re.IGNORECASE)
 # Words that can only be about the row's own tag.
 _VERDICTS = {"accept": 1, "accepted": 1, "present": 1, "reject": 0, "rejected": 0, "absent": 0}
 _SPLIT = re.compile(r"train(ing)?|val(id(ation)?)?|test(ing)?|dev", re.IGNORECASE)
+_OF_TABLES = ("sheet", "label_columns", "tag_separator", "group_column")  # options of no other format
 _FEW_VALUES = 4
 
 
 def read_tags(
     path: Path,
     is_item: Callable[[str], bool],
+    settings: TableSettings,
     *,
-    bag_column: Column | None = None,
-    label_columns: Columns | None = None,
-    separator: str | None = None,
-    sheet: str | int | None = None,
-    encoding: str,
-    uncertain: str | None = None,
     key_name: str = "",
     keyword: str = "bag_column",
-    group_column: Column | None = None,
     is_group: Callable[[str], bool] | None = None,
 ) -> TagColumns:
     """Read a file of tags. ``is_item`` says whether a cell is a known id, which finds the column of ids.
@@ -63,22 +57,21 @@ def read_tags(
     ``key_name`` is what the data call their ids, and ``keyword`` is the option that gave ``bag_column``.
     If no cell is an item's id, the rows may be about groups of items, whose ids ``is_group`` knows.
     """
-    check_uncertain(uncertain)
-    given = {"sheet": sheet, keyword: bag_column, "label_columns": label_columns, "tag_separator": separator}
-    given["group_column"] = group_column
+    label_columns, uncertain = settings.label_columns, settings.uncertain
+    of_tables = {name: getattr(settings, name) for name in _OF_TABLES} | {keyword: settings.bag_column}
     refuse_yolo(path)
     if is_voc(path):
-        _refuse_options(path, "VOC's files", given)
-        return voc_tags(path, is_item, uncertain, encoding)
+        _refuse_options(path, "VOC's files", of_tables)
+        return voc_tags(path, is_item, uncertain, settings.encoding)
     if path.suffix.lower() == ".json":
-        _refuse_options(path, "JSON files", {"sheet": sheet})
-        if isinstance(content := read_json(path, encoding), dict):
-            _refuse_options(path, "COCO files", given)
+        _refuse_options(path, "JSON files", {"sheet": settings.sheet})
+        if isinstance(content := read_json(path, settings.encoding), dict):
+            _refuse_options(path, "COCO files", of_tables)
             return coco_tags(path, content, uncertain)
         grid, controls = export_grid(path, content)
         label_columns = controls if label_columns is None else label_columns
     else:
-        grid = read_grid(path, header=True, sheet=sheet, encoding=encoding)
+        grid = read_grid(path, header=True, sheet=settings.sheet, encoding=settings.encoding)
     if label_columns is None and {"imageid", "labelname"} <= set(grid.plain_names):  # Open Images
         label_columns = [grid.plain_names.index("labelname")]
     chosen = None if label_columns is None else grid.find("label_columns", label_columns)
@@ -86,8 +79,8 @@ def read_tags(
     if is_annotated := is_export(grid):
         grid = annotated_rows(grid)
         free = [k for k in free if grid.plain_names[k] not in BOOKKEEPING]
-    if bag_column is not None:
-        key = grid.find_one(keyword, bag_column)
+    if settings.bag_column is not None:
+        key = grid.find_one(keyword, settings.bag_column)
     else:
         places = [*free, *range(grid.width, len(grid.columns))]
         if not places:
@@ -103,16 +96,15 @@ def read_tags(
     keys = [cell.strip() for cell in grid.text(key)]
     if "" in keys:
         raise grid.cell_error(keys.index(""), key, "but every row must say what it tags")
-    grid.take([key], "ids", why_taken(bag_column, "its cells name the most items"))
-    group = find_group_column(grid, [k for k in free if k != key], group_column)
-    free = [k for k in free if k not in (key, group)]
-    free = [k for k in free if not _is_padding(grid, k, key)]
+    grid.take([key], "ids", why_taken(settings.bag_column, "its cells name the most items"))
+    group = find_group_column(grid, [k for k in free if k != key], settings.group_column)
+    free = [k for k in free if k not in (key, group) and not _is_padding(grid, k, key)]
     columns = find_tag_columns(grid, free) if chosen is None else chosen
     if not columns:
         raise grid.error("there is no column of tags; separate columns with commas, semicolons or tabs")
-    if is_annotated and separator is None:
+    if is_annotated and settings.tag_separator is None:
         grid = with_whole_choices(grid, columns)
-    table = tags_in(grid, keys, columns, separator, were_chosen=chosen is not None, uncertain=uncertain)
+    table = tags_in(grid, keys, columns, settings, were_chosen=chosen is not None)
     table = replace(table, key_column=key, group_column=group)
     if is_annotated:
         return settled(table, uncertain)
@@ -124,9 +116,12 @@ def find_tag_columns(grid: Grid, free: list[int], is_sure: bool = True) -> list[
 
     Unless it ``is_sure`` that the table has tags, a column is not taken just for being the only one.
     """
-    filled = [k for k in free if "".join(grid.text(k)).strip()]
+    filled = [k for k in free if not grid.is_empty(k)]
     marked = [k for k in filled if _holds_marks(grid, k)]
     worded = [k for k in filled if k not in marked]
+    # Beside other columns, marks that never vary are counts or settings.
+    if worded and len(grid.lines) > _FEW_VALUES and all(len(set(grid.text(k))) == 1 for k in marked):
+        marked = []
 
     def taken(columns: list[int], why: str) -> list[int]:
         grid.take(columns, "tags", why)
@@ -150,11 +145,19 @@ def find_tag_columns(grid: Grid, free: list[int], is_sure: bool = True) -> list[
             [k for k in free if k in marked or not (k in filled or has_zeros)], "they hold only marks"
         )
     found = named or [*marked, *(lists or classes)] or filled * is_sure
+    if _are_answers(grid, found):
+        return taken(found, "they all hold the same two answers")
     if len(found) == 1:
         return taken(found, "it is named so" if named else "it alone holds names that recur")
     choice = ", ".join(map(grid.title, (found or free)[:12]))
     start = "" if grid.header else "there is no header, so "
     raise grid.header_error(start + "say with " + option("label_columns") + f" which hold tags: {choice}")
+
+
+def _are_answers(grid: Grid, columns: list[int]) -> bool:
+    """Whether several columns hold the same two words, as yes and no are in any language."""
+    words = {frozenset(cell.strip().casefold() for cell in grid.text(column)) - {""} for column in columns}
+    return bool(grid.header) and len(columns) > 1 and [len(pair) for pair in words] == [2]
 
 
 def _ends_as_tags(name: str) -> bool:
@@ -195,61 +198,17 @@ def _kind_of_names(grid: Grid, column: int) -> str:
     return "classes" if 1 < len(distinct) <= len(cells) * 3 / 4 else ""
 
 
-def joined_tags(
-    second: Path,
-    grid: Grid,
-    column: int,
-    bags: tuple[list[str], np.ndarray],
-    settings: TableSettings,
-    unit: str,
-) -> tuple[TagColumns, list[int | None]]:
-    """The tags in ``second``, and the bag of each of its rows. ``bags`` is ``bag_ids_of(grid, column)``."""
-    # Any table may have a column "id", so that name alone ties nothing together.
-    name = "" if settings.bag_column is None and grid.names[column].lower() == "id" else grid.names[column]
-    table = read_tags(
-        second,
-        id_test(bags[0]),
-        bag_column=settings.key_column,
-        label_columns=settings.label_columns,
-        separator=settings.tag_separator,
-        sheet=settings.labels_sheet,
-        encoding=settings.encoding,
-        uncertain=settings.uncertain,
-        key_name=name,
-        keyword="key_column",
-        group_column=None if has_group_column(grid, settings) else settings.group_column,
-    )
-    position = {bag_id.strip(): bag for bag, bag_id in enumerate(bags[0])}
-    bag_of_key = bags_of_keys(second, table.keys, position)
-    absent = [bags[0][bag] for bag in sorted(set(range(len(bags[0]))).difference(bag_of_key))]
-    if len(absent) == len(bags[0]):
-        raise grid.error(f"{second} has no row for bag {listed(absent, 5)}", 0)
-    warn_of(second, f"{unit}s with no row, whose tags are unknown", absent)
-    strays = {key: True for key, bag in zip(table.keys, bag_of_key, strict=True) if bag is None}
-    warn_of(second, f"rows with no {unit}", list(strays))
-    return table, bag_of_key
-
-
-def has_group_column(grid: Grid, settings: TableSettings) -> bool:
-    """Whether the data's own table has the column of groups that the user named. A second table may too."""
-    return isinstance(settings.group_column, str) and plain_name(settings.group_column) in grid.plain_names
-
-
 def tags_in(
-    grid: Grid,
-    keys: list[str],
-    columns: list[int],
-    separator: str | None,
-    *,
-    were_chosen: bool,
-    uncertain: str | None = None,
+    grid: Grid, keys: list[str], columns: list[int], settings: TableSettings, *, were_chosen: bool
 ) -> TagColumns:
     """The tags in these columns, which are 0/1 or list names. ``were_chosen``: the user named the columns."""
+    separator, uncertain = settings.tag_separator, settings.uncertain
     grid.refuse_unsaved(columns)
     if were_chosen:
         grid.take(columns, "tags", "an option or the format says so")
     of_marks = partial(_marked_tags, grid, keys, uncertain)
-    may_mix = were_chosen or any(grid.names[column].startswith(CLASS_MARK) for column in columns)
+    has_classes = any(grid.names[column].startswith(CLASS_MARK) for column in columns)
+    may_mix = were_chosen or has_classes or _are_answers(grid, columns)
     if may_mix and (mixed := mixed_tags(grid, keys, columns, separator, uncertain, of_marks)):
         return mixed
     codes = np.column_stack([grid.flags(column) for column in columns])
@@ -273,31 +232,6 @@ def _marked_tags(grid: Grid, keys: list[str], uncertain: str | None, columns: li
     if header is None:
         raise grid.error("0/1 columns need a header that names the tags", 0)
     return TagColumns.of_marks(grid, keys, header, columns, read)
-
-
-def sheets_of(
-    path: Path, second: Path | None, sheet: str | int | None, labels_sheet: str | int | None
-) -> tuple[str | int | None, str | int | None]:
-    """The sheets of a table and of its tags. ``sheet`` is the tags' if only they are a workbook."""
-    if labels_sheet is not None and second is None:
-        raise OptionError(
-            f"{path}: "
-            + option("labels_sheet")
-            + " needs "
-            + option("labels")
-            + ", which may be this same file"
-        )
-    if second is not None and is_workbook(second) and not is_workbook(path):
-        return None, sheet if labels_sheet is None else labels_sheet
-    return sheet, labels_sheet
-
-
-def with_sheets(path: Path, second: Path | None, settings: TableSettings) -> TableSettings:
-    """The settings for a table and a second one, with each workbook's sheet in its own field."""
-    if settings.key_column is not None and second is None:
-        raise OptionError(f"{path}: " + option("key_column") + " needs " + option("labels"))
-    sheet, labels_sheet = sheets_of(path, second, settings.sheet, settings.labels_sheet)
-    return replace(settings, sheet=sheet, labels_sheet=labels_sheet)
 
 
 def _refuse_options(path: Path, kind: str, given: Mapping[str, object]) -> None:
@@ -351,7 +285,7 @@ def with_presence(table: TagColumns, others: list[int], uncertain: str | None) -
     is_partial = (degrees <= 0).any() and uncertain != "absent"
     return replace(
         table,
-        tags=[own if degree >= 0.5 else [] for own, degree in zip(table.tags, degrees, strict=True)],
+        tags=[tags if degree >= 0.5 else [] for tags, degree in zip(table.tags, degrees, strict=True)],
         denied=cells(degrees < 0.5),
         doubted=cells(np.isnan(degrees)),
         open_rows=set(range(len(degrees))) if is_partial else table.open_rows,

@@ -63,7 +63,7 @@ def read_document_folder(path: Path, tags: Path | None, settings: TableSettings)
     labelling = folder_tags(path, ids, tags, settings)
     names = np.array(labelling.tags.label_names)
     passages = [
-        _passages(_without_own_tags(texts[name], names[row == 1].tolist()), settings.split)
+        _passages(_without_tag_lines(texts[name], names[row == 1].tolist()), settings.split)
         for name, row in zip(ids, labelling.tags.cells, strict=True)
     ]
     paths = [files[name].relative_to(path).as_posix() for name in ids]
@@ -100,13 +100,14 @@ def _passages(text: str, split: str) -> list[str]:
     return split_sentences(text)
 
 
-def _without_own_tags(text: str, tags: list[str]) -> str:
+def _without_tag_lines(text: str, tags: list[str]) -> str:
     """A first line such as "Topics: soil, water" would give the answer away."""
-    lines, own = text.splitlines(keepends=True), set(map(folded_name, tags))
+    lines, given = text.splitlines(keepends=True), set(map(folded_name, tags))
     for number, line in enumerate(lines[:_HEADER_LINES]):
         if field := _HEADER_LINE.fullmatch(line.strip()):
             values = re.split(r"""[,;|#\[\]*"']""", field[1])
-            if own.intersection(map(folded_name, values)) and all(len(value.split()) < 5 for value in values):
+            are_names = all(len(value.split()) < 5 for value in values)
+            if are_names and given.intersection(map(folded_name, values)):
                 lines[number] = "\n"
     return "".join(lines) if "".join(lines).strip() else text
 

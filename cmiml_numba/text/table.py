@@ -13,7 +13,7 @@ import numpy as np
 
 from cmiml_numba.data.frames.convert import bag_ids_of
 from cmiml_numba.data.frames.grid import BLANK, OTHER, Column, Columns, Grid, number_in
-from cmiml_numba.data.frames.groups import find_group_column, groups_in, names_groups, with_tables
+from cmiml_numba.data.frames.groups import find_group_column, groups_in, names_groups
 from cmiml_numba.data.frames.ids import ID_NAME, is_counter
 from cmiml_numba.data.frames.marks import mark_codes
 from cmiml_numba.data.frames.roles import is_mistyped_label, why_taken
@@ -24,18 +24,12 @@ from cmiml_numba.formats.options import SPLITS
 from cmiml_numba.formats.toolkits import first_lines
 from cmiml_numba.runtime.memory import collector_paused
 from cmiml_numba.runtime.messages import OptionError, listed, option, warn_of
+from cmiml_numba.tables.bag_labels import joined_tags, of_first_table, with_sheets, with_table_notes
 from cmiml_numba.tables.cells import read_grid
 from cmiml_numba.tables.records import column_names_of, is_parquet
 from cmiml_numba.tables.retagging import TaggedRows
 from cmiml_numba.tables.settings import TableSettings
-from cmiml_numba.tables.tags import (
-    find_tag_columns,
-    has_group_column,
-    joined_tags,
-    tags_in,
-    with_presence,
-    with_sheets,
-)
+from cmiml_numba.tables.tags import find_tag_columns, tags_in, with_presence
 from cmiml_numba.tables.workbooks import is_workbook
 from cmiml_numba.text.collection import Documents, split_sentences
 from cmiml_numba.text.folder import read_document_folder
@@ -170,17 +164,13 @@ def has_prose(path: Path, settings: TableSettings) -> bool:
     except ValueError:
         return False  # The reader proper says what is wrong.
     for column in (column for column, title in enumerate(grid.names) if name.fullmatch(title)):
-        if (
-            np.mean([bool(_PROSE.search(cell)) for cell in grid.text(column) if cell.strip()] or [True])
-            > 0.25
-        ):
+        is_prose = [bool(_PROSE.search(cell)) for cell in grid.text(column) if cell.strip()]
+        if not is_prose or np.mean(is_prose) > 0.25:
             return True
     columns = [column for column in range(grid.width) if OTHER in grid.flags(column)]
     numbers = np.array([[number_in(cell) for cell in grid.text(column)[:20]] for column in columns] or [[]])
-    n_numeric, n_measures = (
-        np.isfinite(numbers).all(axis=1).sum(),
-        (np.nan_to_num(numbers) % 1 > 0).any(axis=1).sum(),
-    )
+    n_numeric = np.isfinite(numbers).all(axis=1).sum()
+    n_measures = (np.nan_to_num(numbers) % 1 > 0).any(axis=1).sum()
     are_features = n_numeric > _MOST_NUMBERS or 2 * n_measures >= len(columns) - 1 > 0
     return not are_features and bool(_prose_lengths(grid, columns))
 
@@ -193,13 +183,8 @@ def documents_and_tags(
     settings = with_sheets(path, second, settings)
     name = text_name(settings.text_column)
     grid = read_grid(path, header=True, sheet=settings.sheet, encoding=settings.encoding, lone=name)
-    own_labels, separator = settings.label_columns if second is None else None, settings.tag_separator
-    needs_tags = settings.labelled and second is None
-    own_groups = settings.group_column if second is None or has_group_column(grid, settings) else None
-    named = settings.text_column, settings.bag_column, own_labels
-    roles = _find_roles(
-        grid, *named, needs_tags=needs_tags, needs_ids=second is not None, group_column=own_groups
-    )
+    first = of_first_table(grid, second, settings)
+    roles = _find_roles(grid, first, has_second_table=second is not None)
     if second is not None and roles.document is None:
         roles = replace(roles, document=roles.group, group=None)  # Nothing else can tie the two tables.
     grid.refuse_unsaved([roles.text])
@@ -212,21 +197,13 @@ def documents_and_tags(
     if settings.labelled and second is not None:
         if roles.document is None:
             raise grid.header_error(f"no column of document ids ties these rows to those of {second}")
-        table, bag_of_key = joined_tags(
-            second, grid, roles.document, (bag_ids, bag_of_row), settings, "document"
-        )
+        table, bag_of_key = joined_tags(second, grid, roles.document, bag_ids, settings, "document")
     elif settings.labelled and roles.tags:
-        keys, were_chosen = [bag_ids[bag] for bag in bag_of_row], own_labels is not None
-        table = tags_in(
-            grid, keys, roles.tags, separator, were_chosen=were_chosen, uncertain=settings.uncertain
-        )
+        keys = [bag_ids[bag] for bag in bag_of_row]
+        table = tags_in(grid, keys, roles.tags, settings, were_chosen=first.label_columns is not None)
         table = with_presence(table, roles.others, settings.uncertain)
     tags = table.joined_table(bag_of_key, bag_ids) if table and builds_labels else untagged(bag_ids)
     groups = groups_in(grid, roles.group, bag_of_row.tolist(), bag_ids)
-    if table and own_groups is None:
-        groups = table.groups_of(bag_of_key, bag_ids) or groups
-    content = [] if second else [roles.text]
-    tagged = TaggedRows.of(table, bag_of_key, bag_ids, separator, content) if table else None
 
     passages = _passages(grid, roles.text, bag_of_row, settings.split)
     passages = _without_placeholders(passages, tags.cells)
@@ -235,22 +212,23 @@ def documents_and_tags(
         raise grid.error(f"{grid.title(roles.text)} holds no text")
     empty = [bag_id for bag_id, found in zip(bag_ids, passages, strict=True) if not found]
     warn_of(path, "documents left out, as they have no text", empty)
-    tables = [(grid, bag_of_row.tolist()), *([(table.grid, bag_of_key)] if table and second else [])]
-    return with_tables(Documents(passages, tags, groups), *tables).subset(kept), tagged
+    documents, rows = Documents(passages, tags, groups), (grid, bag_of_row.tolist())
+    documents, tagged = with_table_notes(documents, rows, (table, bag_of_key), settings, [roles.text])
+    return documents.subset(kept), tagged
 
 
 def _without_placeholders(passages: list[list[str]], labels: np.ndarray) -> list[list[str]]:
     """A short text that stands for many documents with all sorts of tags, as "No abstract" does, is none."""
-    texts = [" ".join(own) for own in passages]
+    texts = [" ".join(document) for document in passages]
     usual_length = np.median([len(text) for text in set(texts)])
     tag_sets: dict[str, Counter[bytes]] = {}
     for text, row in zip(texts, labels, strict=True):
         if 2 * len(text) < usual_length:
             tag_sets.setdefault(text, Counter())[row.tobytes()] += 1
-    empty = {
-        text for text, own in tag_sets.items() if own.total() > 2 and 2 * max(own.values()) <= own.total()
+    placeholders = {
+        text for text, n in tag_sets.items() if n.total() > 2 and 2 * max(n.values()) <= n.total()
     }
-    return [[] if text in empty else own for text, own in zip(texts, passages, strict=True)]
+    return [[] if text in placeholders else document for text, document in zip(texts, passages, strict=True)]
 
 
 def _passages(grid: Grid, column: int, bag_of_row: np.ndarray, split: str) -> list[list[str]]:
@@ -280,17 +258,10 @@ def text_name(text_column: Column | None) -> re.Pattern[str]:
     return re.compile(re.escape(text_column), re.IGNORECASE) if isinstance(text_column, str) else _TEXT_NAME
 
 
-def _find_roles(
-    grid: Grid,
-    text_column: Column | None,
-    bag_column: Column | None,
-    label_columns: Columns | None,
-    *,
-    needs_tags: bool,
-    needs_ids: bool,
-    group_column: Column | None = None,
-) -> TextRoles:
+def _find_roles(grid: Grid, settings: TableSettings, has_second_table: bool) -> TextRoles:
     """Follow the options, then the columns' names, then the values. Other columns are ignored."""
+    text_column, bag_column = settings.text_column, settings.bag_column
+    label_columns, group_column = settings.label_columns, settings.group_column
     document = None if bag_column is None else grid.find_one("bag_column", bag_column)
     tags = [] if label_columns is None else grid.find("label_columns", label_columns)
     free = [k for k in range(grid.width) if k != document and k not in tags]
@@ -307,7 +278,7 @@ def _find_roles(
         # With no other id, a case's rows may be the passages of one document.
         is_case = group is not None and group_column is None and not _WRITER.match(grid.names[group])
         places = [plain, free, [group] if group is not None and is_case else []]
-        document = next((k for own in places if (k := _named_ids(grid, own, text)) is not None), None)
+        document = next((k for some in places if (k := _named_ids(grid, some, text)) is not None), None)
         group = None if document == group else group
         free = [k for k in free if k != document]
     if label_columns is None:
@@ -315,13 +286,12 @@ def _find_roles(
         tags = tags or [k for k in free if _holds_flags(grid, k, text if document is None else document)]
         grid.take(tags, "tags", "it is named so, or holds only marks")
     if document is None:
-        document = _unnamed_ids(
-            grid, [k for k in free if (k < text or needs_ids) and k not in tags], text, tags
-        )
+        candidates = [k for k in free if (k < text or has_second_table) and k not in tags]
+        document = _unnamed_ids(grid, candidates, text, tags)
     elif bag_column is None:
         _refuse_merging(grid, document, text, tags)
     others = [k for k in free if k != document]
-    if needs_tags and others and not tags:
+    if settings.labelled and not has_second_table and others and not tags:
         tags = find_tag_columns(grid, others, is_sure=False)
     grid.take(
         [] if document is None else [document], "ids", why_taken(bag_column, "it tells the texts apart")
@@ -419,7 +389,7 @@ def _passages_or_documents(grid: Grid, column: int) -> ValueError:
 
 def _says_nothing(grid: Grid, column: int) -> bool:
     """Whether a column is a spacer, or numbers the rows or each document's passages."""
-    if not grid.names[column] and not "".join(grid.text(column)).strip():
+    if not grid.names[column] and grid.is_empty(column):
         return True
     return is_counter(grid, column) or bool(_POSITION_NAME.fullmatch(grid.names[column]))
 

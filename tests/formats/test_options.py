@@ -10,7 +10,7 @@ from cmiml_numba.formats.arff.reading import read_arff
 from cmiml_numba.formats.mat.dataset import read_mat
 from cmiml_numba.formats.npz import read_npz
 from cmiml_numba.formats.options import READER_OPTIONS, Input
-from cmiml_numba.tables.instances import read_table
+from cmiml_numba.tables.settings import TableSettings
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,6 @@ from cmiml_numba.tables.instances import read_table
         (read_arff, Input.ARFF),
         (read_mat, Input.MAT),
         (read_npz, Input.NPZ),
-        (read_table, Input.TABLE),
     ],
 )
 def test_a_reader_takes_just_the_options_declared_for_it(reader, kind):
@@ -32,6 +31,15 @@ def test_a_reader_takes_just_the_options_declared_for_it(reader, kind):
     if reader is cm.read_photos:
         taken["skip_unreadable"] = False  # It opens no photo, so cm.read does the skipping.
     assert taken == {entry.name: entry.default for entry in READER_OPTIONS if entry.applies_to & kind}
+
+
+def test_a_table_s_settings_hold_each_of_its_options():
+    declared = [
+        entry for entry in READER_OPTIONS if entry.applies_to & Input.TABLE and entry.name != "labels"
+    ]
+    assert [getattr(TableSettings(), entry.name) for entry in declared] == [
+        entry.default for entry in declared
+    ]
 
 
 def test_no_message_spells_a_reader_s_option_as_plain_text():

@@ -11,7 +11,8 @@ from numpy.testing import assert_array_equal
 import cmiml_numba as cm
 from cmiml_numba.cli.main import main
 from cmiml_numba.data.frames.groups import Agreement
-from tests.formats.tagging import photos, save, slides, story, table, tags_of
+from cmiml_numba.data.tag_choice import described_names
+from tests.formats.tagging import heard, photos, save, slides, story, table, tags_of
 
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("in_a_folder")]
 NAN = np.nan
@@ -272,3 +273,129 @@ def test_a_mat_cell_that_was_never_assigned_is_empty():
         file.write(b"MATLAB 7.3 MAT-file".ljust(116) + bytes(8) + b"\x00\x02IM")
     with pytest.raises(ValueError, match="cell 2.*empty"):
         cm.read_dataset("d.mat", labelled=False)
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        [["", "", "(kg)", ""]],
+        [["-", "(free text)", "count", "(list)"]],
+        [["Id", "Why?", "Mass", "Is it late?"]] * 2,
+    ],
+)
+def test_units_and_questions_under_the_header_are_no_documents(extra):
+    rows = [[f"d{k}", story(k), k + 0.5, k % 2] for k in range(8)]
+    with pytest.warns(UserWarning, match="describe the columns.*'line 2'"):
+        found = cm.read(table("id,text,weight,late", [*extra, *rows]))
+    assert (found.bag_ids, found.labels.T.tolist()) == ([row[0] for row in rows], [[0, 1] * 4])
+
+
+@pytest.mark.parametrize("first", [["d9", "about 3", ""], ["intro", "heavy", "p"]])
+def test_an_untidy_first_row_is_still_data(first):
+    rows = [[f"d{k}", story(k), k + 0.5, "pq"[k % 2]] for k in range(8)]
+    path = table("id,text,weight,tags", [[first[0], "So it began.", *first[1:]], *rows])
+    assert cm.read(path).bag_ids[0] == first[0]
+
+
+def test_a_repeated_header_is_no_item_and_a_correction_keeps_it(capsys):
+    rows = [
+        ["a", story(1), "soil."],
+        ["id", "text", "tags"],
+        ["b", story(2), "ｓｏｉｌ; bees"],
+        ["c", "So.", "soil"],
+    ]
+    assert tags_of(cm.read(table("id,text,tags", rows))) == {
+        "a": ["soil"],
+        "b": ["bees", "soil"],
+        "c": ["soil"],
+    }
+    save("d.csv", "bag_id,label,present,position\na,soil,no,NA\nb,soil,no,\nc,bees,yes,0E+00\n")
+    assert main(["correct", "t.csv", "--decisions", "d.csv", "--out", "o.csv"]) == 0
+    assert "Columns: ids 'id'; text 'text'; tags 'tags'\n" in capsys.readouterr().out
+    assert tags_of(cm.read("o.csv")) == {"a": [], "b": ["bees"], "c": ["bees", "soil"]}
+    assert Path("o.csv").read_text("utf-8").count("id,text,tags") == 2
+
+
+def test_comments_as_wide_as_the_table_are_no_header():
+    save("t.csv", "#Sample,Subtype\n#STRING,STRING\n#1,1\nSAMPLE,KIND\na,LumA\nb,Basal\n")
+    assert tags_of(cm.read(slides(*"ab"), "t.csv")) == {"a": ["LumA"], "b": ["Basal"]}
+
+
+def features(header, *cells):
+    """Six bags of three rows. Each of ``cells`` makes a cell from the numbers of the bag and the row."""
+    rows = [[f"b{bag}", *(cell(bag, row) for cell in cells)] for bag in range(6) for row in range(3)]
+    return cm.read(table(f"bag,{header}", rows))
+
+
+def test_counters_and_empty_columns_are_no_features_and_no_labels():
+    cells = lambda _, row: row + 1, lambda bag, row: bag + row / 4, lambda bag, _: bag % 2, lambda *_: ""
+    found = features("Objekt,size,sick,Bemerkung", *cells)
+    assert (found.feature_names, found.label_names) == (["size"], ["sick"])
+    assert found.roles["Objekt"].role == found.roles["Bemerkung"].role == "not used"
+
+
+def test_a_feature_of_0_and_1_just_before_the_labels():
+    size, cat = lambda bag, row: bag + row / 4, lambda bag, _: bag % 2
+    assert features("f1,f2,cat", size, lambda bag, _: bag // 3, cat).feature_names == ["f1", "f2"]
+    with pytest.raises(ValueError, match="'bias' is 1 in every row.*label_columns="):
+        features("size,bias,cat", size, lambda *_: 1, cat)
+    with pytest.warns(UserWarning, match="may be the last feature.*'owl'"):
+        found = features("size,owl,cat", size, lambda *_: 0, cat)
+    cm.write_dataset(found, "w.csv")
+    again, said = heard(cm.read, "w.csv")
+    assert (again.label_names, said) == (["owl", "cat"], "")
+
+
+@pytest.mark.parametrize(("kind", "form"), [("numeric", "{}"), ("{r0,r1,r2,r3,r4,r5}", "r{}")])
+def test_an_arff_bag_id_may_have_any_name(kind, form):
+    head = (
+        f"@relation 'r: -C -1'\n@attribute Probe {kind}\n@attribute f real\n@attribute cat {{0,1}}\n@data\n"
+    )
+    save("d.arff", head + "".join(f"{form.format(k // 2)},{k}.5,{k // 2 % 2}\n" for k in range(12)))
+    for found in (cm.read("d.arff"), cm.read("d.arff", labelled=False)):
+        assert (found.bag_ids, found.feature_names) == (list(map(form.format, range(6))), ["f"])
+
+
+def test_a_sorted_arff_feature_is_no_bag_id():
+    head = "@relation 'r: -C -1'\n@attribute age real\n@attribute f real\n@attribute cat {0,1}\n@data\n"
+    found = cm.read(save("d.arff", head + "".join(f"{k // 2},{k}.5,{k % 2}\n" for k in range(12))))
+    assert (len(found), found.feature_names) == (12, ["age", "f"])
+
+
+def test_label_studio_s_skipped_tasks_are_unknown():
+    rows = [[1, 1, "a", "cat", False], [2, 1, "b", "", True], [3, 1, "c", "dog", False]]
+    found = cm.read(slides(*"abc"), table("annotation_id,annotator,image,choice,was_cancelled", rows))
+    assert_array_equal(found.labels, [[1, 0], [NAN, NAN], [0, 1]])
+
+
+def test_columns_with_the_same_two_words_are_classes():
+    found = documents("Deniz,Orman", ["Evet", "Hayır"] * 2, ["Evet", "Evet", "Hayır", "Hayır"])
+    assert rows_of(found)[1] == ["Deniz=Hayır", "Orman=Evet"]
+
+
+def test_counts_that_never_vary_are_no_tags():
+    rows = [[k, 1, 0, ";".join(tags)] for k, tags in enumerate(LISTS)]
+    assert rows_of(cm.read(slides(*range(6)), table("file,count,part,seen", rows))) == LISTS
+    rows = [[k, 1, 0, json.dumps({"animal": tags[0]})] for k, tags in enumerate(LISTS)]
+    with pytest.raises(ValueError, match="column 'seen' has .*give plain names"):
+        cm.read("s", table("file,count,part,seen", rows))
+
+
+@pytest.mark.parametrize("end", ["\n", "\r"])
+@pytest.mark.parametrize(
+    "values", [[{"P": 1.0, "Q": 0.0}, {"P": True, "Q": 1}], [[[0, 3, "P"]], [[0, 3, "Q"], [4, 7, "P"]]]]
+)
+def test_marks_by_name_and_spans_give_their_tags(values, end):
+    lines = [json.dumps({"text": story(k), "label": value}) + end for k, value in enumerate(values)]
+    assert rows_of(cm.read(save("d.jsonl", "".join(lines)))) == [["P"], ["P", "Q"]]
+
+
+def test_scores_are_no_part_of_a_name():
+    with pytest.raises(ValueError, match=r"a score in its cell, as in 'cat \(90%\)'.*'confidence'"):
+        documents("tags", [f"cat ({90 + k}%), dog ({60 + k}%)" for k in range(4)])
+    assert documents("dose", ["dose 0.1", "dose 0.2", "dose 0.5"] * 4).labels.shape == (12, 3)
+
+
+@pytest.mark.parametrize("colon", [": ", ":\xa0", "\xa0: ", "："])
+def test_any_colon_and_space_part_a_new_tag_from_its_description(colon):
+    assert described_names([f"Fonds K{colon}a photo", "16:9"]) == {"Fonds K": "a photo", "16:9": ""}

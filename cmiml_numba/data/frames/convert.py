@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cmiml_numba.data.bags import Bags, offsets_of
-from cmiml_numba.data.frames.grid import BLANK, Grid, number_in
+from cmiml_numba.data.frames.grid import Grid, number_in
 from cmiml_numba.data.frames.groups import groups_in
 from cmiml_numba.data.frames.ids import id_key
 from cmiml_numba.data.frames.list_cells import Listed
@@ -27,7 +28,7 @@ from cmiml_numba.data.frames.roles import (
     holds_words,
     is_marked,
 )
-from cmiml_numba.data.frames.summaries import summaries_start, without_summaries
+from cmiml_numba.data.frames.rows import data_rows, summaries_start
 from cmiml_numba.data.frames.tag_columns import TagColumns
 from cmiml_numba.data.frames.tag_lists import listed_tags, mixed_tags
 from cmiml_numba.data.frames.words import NO_VALUE, NOT_SURE, SPREADSHEET_ERROR, unpadded
@@ -42,7 +43,7 @@ _LOST_IDS = ("<NA>", "NaT", "\\N", "nan", "NaN", "NULL")
 
 
 def grid_of(frame: pd.DataFrame) -> Grid:
-    return without_summaries(whole_grid_of(frame))
+    return data_rows(whole_grid_of(frame))
 
 
 def whole_grid_of(frame: pd.DataFrame) -> Grid:
@@ -145,8 +146,9 @@ def _reads_back(grid: Grid, bag_ids: list[str], feature_names: list[str], label_
     ):
         return False
     try:
-        roles = find_roles(grid)
-    except ValueError:
+        with warnings.catch_warnings(action="error", category=UserWarning):
+            roles = find_roles(grid)
+    except (ValueError, UserWarning):
         return False
     found = [[names[column] for column in columns] for columns in (roles.features, roles.labels)]
     return found == [feature_names, label_names]
@@ -201,7 +203,7 @@ def gather(
         return parts
     given = None
     if roles.labels:
-        table = own_tags(grid, roles, bag_ids, bag_of_row, tag_separator, uncertain)
+        table = tags_among_features(grid, roles, bag_ids, bag_of_row, tag_separator, uncertain)
         given = table.table_of(bag_of_row.tolist(), bag_ids)
     return parts | gather_labels(grid, roles, bag_of_row, given)
 
@@ -226,7 +228,7 @@ def gather_labels(grid: Grid, roles: Roles, bag_of_row: np.ndarray, given: TagTa
     return parts
 
 
-def own_tags(
+def tags_among_features(
     grid: Grid,
     roles: Roles,
     bag_ids: list[str],
@@ -259,16 +261,11 @@ def own_tags(
 
 
 def _refuse_features(grid: Grid, columns: list[int]) -> None:
-    """A column that was only guessed to be a label may be an empty feature, or one with three values."""
+    """A column that was only guessed to be a label may be a feature with three values."""
     codes = np.column_stack([mark_codes(grid, column) for column in columns])
-    is_empty = np.array([not "".join(grid.text(column)).strip() for column in columns])
-    for wrong, cause in [
-        ((codes == BLANK) & is_empty, "but a label must be 0 or 1; "),
-        (min(codes == -1, codes == 0, key=np.count_nonzero), "but labels must be 0/1 or -1/+1, not both; "),
-    ]:
-        for row, index in np.argwhere(wrong)[:1]:
-            advice = LABEL_HINT + ", and " + option("uncertain") + " how such cells count"
-            raise grid.cell_error(row, columns[index], cause + advice)
+    for row, index in np.argwhere(min(codes == -1, codes == 0, key=np.count_nonzero))[:1]:
+        advice = LABEL_HINT + ", and " + option("uncertain") + " how such cells count"
+        raise grid.cell_error(row, columns[index], "but labels must be 0/1 or -1/+1, not both; " + advice)
 
 
 def names_of(grid: Grid, columns: Sequence[int], mark: str) -> list[str] | None:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -69,6 +69,13 @@ class Grid:
         """The names, made distinct."""
         counts = Counter(self.names)
         return [name if name and counts[name] == 1 else f"column {k}" for k, name in enumerate(self.names)]
+
+    def with_rows(self, rows: Sequence[int]) -> "Grid":
+        columns = [
+            cells[list(rows)] if isinstance(cells, np.ndarray) else [cells[row] for row in rows]
+            for cells in self.columns
+        ]
+        return replace(self, columns=columns, lines=[self.lines[row] for row in rows])
 
     def take(self, columns: Iterable[int], role: str, why: str) -> None:
         self.taken.update(dict.fromkeys(columns, Role(role, why)))
@@ -157,6 +164,12 @@ class Grid:
         if isinstance(cells, np.ndarray):
             return ["" if value != value else str(value) for value in cells.tolist()]
         return cells
+
+    def is_empty(self, column: int) -> bool:
+        cells = self.columns[column]
+        return (
+            bool((cells != cells).all()) if isinstance(cells, np.ndarray) else not any(map(str.strip, cells))
+        )
 
     def flags(self, column: int) -> np.ndarray:
         """(n_rows,) -1, 0 or 1 for each cell that spells a label, else BLANK or OTHER."""

@@ -99,7 +99,7 @@ def with_tables(items: Any, *tables: tuple[Grid, Sequence[int | None]], paths: S
     roles: dict[str, Role] = {}
     columns: dict[str, list[str]] = {}
     for grid, item_of_row in tables:
-        roles |= {title: own for title, own in grid.roles().items() if own != UNUSED or title not in roles}
+        roles |= {title: role for title, role in grid.roles().items() if role != UNUSED or title not in roles}
         columns |= grid.unused_columns(item_of_row, len(items))
     unused = {title: cells for title, cells in columns.items() if roles[title] == UNUSED}
     return with_columns(items, roles, unused, paths)

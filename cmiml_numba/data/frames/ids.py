@@ -5,6 +5,7 @@ import unicodedata
 from itertools import compress
 
 import numpy as np
+import pandas as pd
 
 from cmiml_numba.data.frames.grid import OTHER, Grid, number_in
 from cmiml_numba.runtime.messages import option
@@ -82,10 +83,20 @@ def only_names_rows(grid: Grid, column: int, bag: int) -> bool:
         if column == bag + 1 and all(map(str.isdecimal, cells)):  # the inner level of pandas' index
             return len(set(zip(grid.text(bag), cells, strict=True))) == len(cells)
         return not any(cells)
-    if grid.header and _ROW_NAME.fullmatch(name):
+    if grid.header and (_ROW_NAME.fullmatch(name) or (column == bag + 1 and _counts_rows(grid, column, bag))):
         return True
     return column < bag < grid.width and (
         is_counter(grid, column) or (_is_text(grid, column) and not _repeats(grid, column))
+    )
+
+
+def _counts_rows(grid: Grid, column: int, bag: int) -> bool:
+    """Whether a column counts each bag's rows from 0 or from 1, in too many bags for that to be chance."""
+    if (first := number_in(str(grid.columns[column][0]))) not in (0, 1):
+        return False
+    positions = pd.DataFrame({"bag": grid.text(bag)}).groupby("bag").cumcount()
+    return (positions == 2).sum() > 2 and (positions + first).tolist() == list(
+        map(number_in, grid.text(column))
     )
 
 

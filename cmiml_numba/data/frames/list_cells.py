@@ -26,7 +26,7 @@ _ITEM = re.compile(
     rf"""\s*+(?:np\.\w+\(({_QUOTED}|\d+)\)|({_QUOTED})|([^,'"]*[^,'"\s]))(?:\s*+,\s*|\s+|\Z)""", re.DOTALL
 )
 _NUMBERS = re.compile(r"[\d\s,]+")
-_NESTED = re.compile(r"""\{\s*(?:"[^"]*"|'[^']*')\s*:|\A\[\s*\[\s*["']""")
+_NESTED = re.compile(r"""\{\s*(?:"[^"]*"|'[^']*')\s*:|\A\[\s*\[\s*["'\d]""")
 # A name is likeliest to hold the last.
 _SIGNS = ";；|,，、"
 _LINE_BREAKS = "\r\n"
@@ -76,17 +76,21 @@ def printed_list(cell: str) -> list[str] | None:
 
 
 def tags_of_value(value: Any, depth: int = 0) -> list[str]:
-    """The tags in nested lists, or in Label Studio's choices, labels and taxonomies."""
+    """The tags in nested lists, in spans, among marks by name, or in Label Studio's choices and the like."""
     if depth > MOST_DEPTH:
         raise ValueError(f"which is nested more deeply than the limit of {MOST_DEPTH}")
     if isinstance(value, dict):
         keys = label_keys(value)
+        if not keys and value and all(mark in (0, 1) for mark in value.values()):
+            return [str(name) for name, mark in value.items() if mark]
         if not keys:
-            raise ValueError("which holds no choices, labels or taxonomy")
+            raise ValueError("which holds no choices, labels, taxonomy or 0/1 by name; give plain names")
         if isinstance(paths := value.get("taxonomy"), list):
             value = {**value, "taxonomy": [path[-1:] if isinstance(path, list) else path for path in paths]}
         value = [value[key] for key in keys]
     if isinstance(value, list | tuple):
+        is_span = list(map(type, value)) == [int, int, str]  # a start, an end and a tag
+        value = value[2:] if is_span and depth else value
         return [tag for item in value for tag in tags_of_value(item, depth + 1)]
     return [] if value is None else [str(value)]
 
@@ -159,7 +163,7 @@ def joining_sign(cells: Collection[str], within_names: bool = True) -> re.Patter
         if gap not in _WITHIN_NAMES and gap.strip("_"):
             # No list names a tag twice, as the grade 3+3 would.
             n_twice = sum(len(set(parts)) < len(parts) for parts in cut.lists)
-            are_lists = cut.parts_move and cut.recurring_share >= 0.5 and 20 * n_twice < len(cut.lists)
+            are_lists = cut.parts_move and cut.recurring_fraction >= 0.5 and 20 * n_twice < len(cut.lists)
         else:
             are_codes = gap == " " and all(map(str.isdecimal, cut.counts))
             shrinks = len(cut.counts) <= len(cut.lists) and cut.counts.total() >= 2.5 * len(cut.counts)
@@ -176,7 +180,7 @@ class _Cut:
         self.lists = {tuple(filter(None, map(_folded, pattern.split(cell)))) for cell in cells} - {()}
         self.counts = Counter(part for parts in self.lists for part in set(parts))
         joined = [part for parts in self.lists if len(parts) > 1 for part in parts]
-        self.recurring_share = sum(self.counts[part] > 1 for part in joined) / max(len(joined), 1)
+        self.recurring_fraction = sum(self.counts[part] > 1 for part in joined) / max(len(joined), 1)
         # In a family of names, such as "red fox" and "grey fox", each word keeps to its end.
         self.parts_move = any(
             {parts[end] for parts in self.lists} & {part for parts in self.lists for part in parts[rest]}
@@ -208,7 +212,7 @@ def _wrapping(cells: Collection[str]) -> re.Pattern[str] | None:
 
 def _refuse_doubtful_spaces(source: str, cells: Collection[str], holds_one_name: bool) -> None:
     cut = _Cut(cells, re.compile(r"\s+"))
-    may_be_lists = not holds_one_name and cut.parts_move and cut.recurring_share > 2 / 3
+    may_be_lists = not holds_one_name and cut.parts_move and cut.recurring_fraction > 2 / 3
     for words in sorted(words for words in cut.lists if len(words) > 1):
         if may_be_lists or all((word,) in cut.lists for word in words):
             advice = "give " + option("tag_separator", " ") + " or " + option("tag_separator", ",")

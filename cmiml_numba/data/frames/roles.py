@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import dropwhile
 
 import numpy as np
 
@@ -13,12 +14,13 @@ from cmiml_numba.data.frames.ids import find_bag_column, is_named_as_id, names_b
 from cmiml_numba.data.frames.list_cells import Listed
 from cmiml_numba.data.frames.marks import mark_codes
 from cmiml_numba.data.frames.words import TAG_NAME, says_unknown
-from cmiml_numba.runtime.messages import option
+from cmiml_numba.runtime.messages import option, warn_of
 
 BAG, INSTANCE_LABEL, FEATURE_MARK, LABEL_MARK = "bag", "instance_label", "feature:", "label:"
 LABEL_HINT = option("label_columns") + " says which columns are labels"
 # A label column has only a few spellings of 0 and 1, so columns with more values need not be parsed.
 _FEW_SPELLINGS = 8
+_MANY_BAGS = 6  # fewer may have one label by chance
 _STARTS_AS_NUMBER = re.compile(r"\W{0,2}\d")
 _TRUTH_NAME = re.compile(r"instance[ _-]?label", re.IGNORECASE)
 
@@ -88,7 +90,8 @@ def find_roles(
     free = [k for k in free if k not in (bag, group) and not only_names_rows(grid, k, bag)]
 
     notes = [] if features is not None or is_marked(grid) else _notes(grid, free)
-    free = [k for k in free if k not in notes]
+    has_fixed_roles = is_marked(grid) or grid.label_count is not None
+    free = [k for k in free if k not in notes and (has_fixed_roles or not grid.is_empty(k))]
 
     if is_marked(grid):
         if labels is None:
@@ -193,11 +196,29 @@ def _guessed_labels(grid: Grid, free: list[int], bag: int, labelled: bool, has_f
     while not has_features and end and holds_words(grid, free[end - 1]):
         end -= 1
     labels = _trailing_labels(grid, free[:end], bag, labelled)
-    if labelled and has_features:
-        _refuse_labels_among_features(grid, free[: end - len(labels)], bag)
+    before = free[: end - len(labels)] if has_features else []
+    if labelled:
+        _refuse_labels_among_features(grid, before, bag)
+    # In f1, f2, f3, cat, dog, the name shows that f3 is a feature, whatever it holds.
+    stems = [grid.names[k].rstrip("0123456789") for k in before[-1:] + labels]
+    if before and stems[0] != stems[-1]:
+        labels = list(dropwhile(lambda k: grid.names[k].rstrip("0123456789") == stems[0], labels))
+    if labelled and before and len(labels) > 1 and len(set(grid.text(bag))) >= _MANY_BAGS:
+        _doubt_constant(grid, labels[0])
     return labels or [
         k for k in free[-1:] if grid.names[k].lower() in ("tags", "labels") and holds_words(grid, k)
     ]
+
+
+def _doubt_constant(grid: Grid, column: int) -> None:
+    """Between the features and the labels it may be either. A tag that no bag has is usual, and harmless."""
+    codes = set(grid.flags(column).tolist())
+    if codes == {1}:
+        cause = f"{grid.title(column)} is 1 in every row, and may be a label or the last feature; "
+        raise grid.header_error(cause + LABEL_HINT)
+    if codes == {0}:
+        what = "read as a label that no bag has, though it may be the last feature; " + LABEL_HINT
+        warn_of(grid.source, what, [grid.titles[column]])
 
 
 def _trailing_labels(grid: Grid, free: list[int], bag: int, labelled: bool) -> list[int]:

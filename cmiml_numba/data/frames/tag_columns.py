@@ -98,10 +98,8 @@ class TagColumns:
         table = self.table_of(item_of_row, ids)
         strays: set[str] = set()
         for part, span in self.spans() if None in item_of_row else ():
-            rows = zip(item_of_row, part.tags, strict=True)
-            strays |= {
-                self.names[span[tag]] for item, own in rows if item is None and part.is_listed for tag in own
-            }
+            unjoined = (tags for item, tags in zip(item_of_row, part.tags, strict=True) if item is None)
+            strays |= {self.names[span[tag]] for tags in unjoined for tag in tags if part.is_listed}
         strays -= set(compress(self.names, (table.cells == 1).any(axis=0)))
         if not strays or strays == set(self.names):
             return table

@@ -16,11 +16,19 @@ from cmiml_numba.data.frames.list_cells import (
 )
 from cmiml_numba.data.frames.marks import mark_codes, warn_of_unknown
 from cmiml_numba.data.frames.tag_columns import CLASS_MARK, TagColumns
-from cmiml_numba.data.frames.words import SPREADSHEET_ERROR, TAG_NAME, says_none, says_unknown, unguarded
-from cmiml_numba.data.names import tidy_name
+from cmiml_numba.data.frames.words import (
+    SPREADSHEET_ERROR,
+    TAG_NAME,
+    says_none,
+    says_unknown,
+    tag_key,
+    unguarded,
+)
+from cmiml_numba.data.names import folded_name, tidy_name
 from cmiml_numba.runtime.messages import option, warn_of
 
 _PLURAL = re.compile(r"(?<![siu])s$", re.IGNORECASE)
+_SCORED = re.compile(r"(.*?\w)\W{1,3}(\d{1,3} ?%|[01]?\.\d+)\W?")
 _PRINTED_LIST = re.compile(r"(\w*\(|[\[{]).*[\])}]", re.DOTALL)
 
 
@@ -38,7 +46,7 @@ def listed_tags(
     grid.refuse_unsaved(columns)
     rows: list[list[str]] = [[] for _ in grid.lines]
     are_plain = True
-    pattern = separator_pattern(separator) if separator else _own_separator(grid, keys, columns)
+    pattern = separator_pattern(separator) if separator else _found_separator(grid, keys, columns)
     for column in columns:
         cells, is_plain = _split(grid, column, pattern, separator_pattern(separator))
         are_plain &= is_plain
@@ -50,7 +58,8 @@ def listed_tags(
     rows = _without_open_words(rows, uncertain, may_be_classes=names_a_class and max(map(len, rows)) < 2)
     if any(tag.startswith("'") for tag in set(chain.from_iterable(rows))):
         rows = [list(map(unguarded, tags)) for tags in rows]
-    names, tags = merge_spellings(rows)
+    names, tags = merge_spellings(rows, tag_key)
+    _refuse_scores(grid, names, sum(map(len, tags)))
     table = TagColumns(grid, keys, names, tags, False, columns, True, are_plain, open_rows=open_rows)
     table.separators = pattern
     table.can_be_edited &= not pattern.pattern.startswith("^")  # Each tag has signs around it.
@@ -63,12 +72,21 @@ def listed_tags(
     return table
 
 
+def _refuse_scores(grid: Grid, names: list[str], n_given: int) -> None:
+    """Names such as "cat (93%)" hardly recur, but they do without their numbers."""
+    matches = [match for name in names if (match := _SCORED.fullmatch(name[-200:]))]
+    n_stems = len({match[1] for match in matches})
+    if len(matches) == len(names) > max(2 * n_stems, n_given / 3):
+        advice = "give one row for each item and tag, with the score in a column 'confidence'"
+        raise grid.error(f"each tag has a score in its cell, as in {names[0]!r}; {advice}")
+
+
 def _first_gap(grid: Grid, columns: list[int], pattern: re.Pattern[str]) -> str:
     cells = (cell.strip() for column in columns for cell in grid.text(column))
     return next((gap[0] for cell in cells if (gap := pattern.search(cell, 1, len(cell) - 1))), "")
 
 
-def _own_separator(grid: Grid, keys: list[str], columns: list[int]) -> re.Pattern[str]:
+def _found_separator(grid: Grid, keys: list[str], columns: list[int]) -> re.Pattern[str]:
     texts = {cell.strip() for column in columns for cell in grid.text(column) if not isinstance(cell, Listed)}
     plain = {cell for cell in texts if not says_unknown(cell) and not _PRINTED_LIST.fullmatch(cell)}
     plain |= {cell for cell in texts if re.fullmatch(r"(\[[^][]+\]\s*)+", cell) and "][" in cell}
@@ -107,15 +125,18 @@ def whole_tags(
     return TagColumns(grid, keys, names, rows[:-1], True, [], is_listed=True, can_be_edited=False)
 
 
-def merge_spellings(rows: Sequence[Sequence[str]]) -> tuple[list[str], list[list[int]]]:
-    """Sorted names, and each row as positions in them. Tags that differ in case take the commonest form."""
+def merge_spellings(
+    rows: Sequence[Sequence[str]], key: Callable[[str], str] = folded_name
+) -> tuple[list[str], list[list[int]]]:
+    """Sorted names, and each row as positions in them. A ``key`` takes its commonest plain form."""
     written = Counter(chain.from_iterable(rows))
     counts: Counter[str] = Counter()
     for tag, count in written.items():
         counts[tidy_name(tag)] += count
-    spelling = {tag.casefold(): tag for tag in sorted(counts, key=lambda tag: (counts[tag], tag))}
+    ranked = sorted(counts, key=lambda tag: (key(tag) == folded_name(tag), counts[tag], tag))
+    spelling = {key(tag): tag for tag in ranked}
     position = {folded: index for index, folded in enumerate(sorted(spelling))}
-    code = {tag: position[tidy_name(tag).casefold()] for tag in written}
+    code = {tag: position[key(tag)] for tag in written}
     return [spelling[folded] for folded in position], [[code[tag] for tag in row] for row in rows]
 
 

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from cmiml_numba.data.names import folded_name
+
 # As pandas, R, databases and people write an empty cell. "Nat" may be a person.
 NO_VALUE = re.compile(r"n[/.]?a\.?|nan|none|null|<na>|(?-i:NaT|\\N)|[-\u2013\u2014.]+", re.IGNORECASE)
 NOT_SURE = re.compile(r"\?+|unknown|uncertain|unsure|maybe|equivocal|indeterminate", re.IGNORECASE)
@@ -38,6 +40,12 @@ def says_unknown(word: str) -> bool:
 
 def says_none(word: str) -> bool:
     return word.lower() in ("none", "-", "\u2013", "\u2014")
+
+
+def tag_key(name: str) -> str:
+    """What a tag's spellings in a table have in common: also with a full stop, or in full-width letters."""
+    narrow = re.sub("[\uff01-\uffef]+", lambda run: unicodedata.normalize("NFKC", run[0]), name)
+    return re.sub(r"(?<=[^\W\d])[.。]$", "", folded_name(narrow))
 
 
 def symbol_of(cell: str) -> str:

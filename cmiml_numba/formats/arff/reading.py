@@ -30,6 +30,7 @@ from cmiml_numba.runtime.memory import check_dense_size
 from cmiml_numba.tables.text_files import read_text
 
 _UNKNOWN = 0.5  # stands for NaN while rows are compared
+_MANY_BAGS = 6  # with fewer runs of one number, it may be a feature that the rows are sorted by
 _LABEL_WORDS = dict.fromkeys(("true", "t", "yes", "y"), 1) | dict.fromkeys(("false", "f", "no", "n"), 0)
 
 
@@ -202,15 +203,19 @@ def with_bag_id(path: Path, roles: Roles, attributes: list[Attribute], rows: lis
         return roles
     first, *others = roles.features
     attribute = attributes[first]
-    runs = [value for value, _ in groupby(_values(rows, first, attribute))]
-    is_grouped = len(set(runs)) == len(runs)
-    is_named = BAG_NAME.fullmatch(attribute.name) or (
-        is_named_as_id(attribute.name) and not names_groups(attribute.name)
-    )
-    if is_named and is_grouped and _are_whole(runs):
+    values = _values(rows, first, attribute)
+    runs = [value for value, _ in groupby(values)]
+    is_grouped = len(set(runs)) == len(runs) and _are_whole(runs)
+    is_named = BAG_NAME.fullmatch(attribute.name) or is_named_as_id(attribute.name)
+    has_words = any(math.isnan(number_in(value, ".")) for value in attribute.values)
+    # By any name, ids come in runs whose rows agree in their labels. Words could be no feature anyway.
+    labels = (_values(rows, k, attributes[k]) for k in roles.labels)
+    rows_agree = len(set(zip(values, *labels, strict=True))) == len(runs)
+    acts_as_id = rows_agree and (has_words or _MANY_BAGS <= len(runs) <= len(rows) / 2)
+    if is_grouped and (is_named or acts_as_id) and not (is_named and names_groups(attribute.name)):
         return replace(roles, bag_id=first, features=others)
-    could_be_id = is_grouped and 1 < len(runs) < len(rows) and set(attribute.values) - {"0", "1"}
-    if BAG_NAME.fullmatch(attribute.name) or (could_be_id and not is_named_as_id(attribute.name)):
+    could_be_id = is_grouped and rows_agree and 1 < len(runs) < len(rows) and set(runs) - {"0", "1"}
+    if BAG_NAME.fullmatch(attribute.name) or (could_be_id and not is_named):
         warnings.warn(
             f"{path}, line {attribute.line}: {attribute.name!r} is taken for a feature, and each row for "
             "a bag; if it is the bag id, call it bag_id",

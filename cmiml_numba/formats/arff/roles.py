@@ -9,10 +9,7 @@ from xml.etree import ElementTree
 
 from cmiml_numba.data.frames.grid import number_in
 from cmiml_numba.formats.arff.syntax import Attribute
-from cmiml_numba.runtime.messages import (
-    OptionError,
-    option,
-)
+from cmiml_numba.runtime.messages import OptionError, option
 
 _MEKA_COUNT = re.compile(r"(?:^|[\s:])-C\s+(-?\d{1,9})(?!\S)")
 BAG_NAME = re.compile(r"bag[ _-]?(id|name|index)?", re.IGNORECASE)
@@ -108,8 +105,8 @@ def _label_names(
     if (bag is None or bag > 1) and (found := names_that_fit(beside, set(names))):
         return found
     # A count with no colon before it, or with a filter's name stuck to it, is the last resort.
-    own_name, _, filters = relation.partition(f"-{_FILTER}")
-    if ".attribute." not in filters and (counted := _meka_labels([own_name], names)) is not None:
+    bare_name, _, filters = relation.partition(f"-{_FILTER}")
+    if ".attribute." not in filters and (counted := _meka_labels([bare_name], names)) is not None:
         return counted
     if bag is not None:
         return set(names[bag + 1 :])

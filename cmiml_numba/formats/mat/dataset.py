@@ -22,16 +22,9 @@ from cmiml_numba.formats.mat.roles import (
     is_matrix,
     named,
 )
-from cmiml_numba.formats.mat.v5 import check_layout
-from cmiml_numba.formats.mat.variables import read_variables, why_unreadable
+from cmiml_numba.formats.mat.variables import check_layout, read_variables, why_unreadable
 from cmiml_numba.runtime.memory import check_dense_size
-from cmiml_numba.runtime.messages import (
-    OptionError,
-    Text,
-    option,
-    text_of,
-    value_error,
-)
+from cmiml_numba.runtime.messages import OptionError, Text, option, text_of, value_error
 
 _LABEL_NAMES = ("label_names", "class_names", "class_name")
 # Says "rows" or "columns", since square labels do not show which of the two are the bags.
@@ -71,7 +64,7 @@ def read_mat(
         if wanted:
             target: str | None = named(source, wanted, "labels_variable")
         else:
-            target = find_labels(source, name, len(bags), taken, own_file=labels is not None)
+            target = find_labels(source, name, len(bags), taken, is_labels_file=labels is not None)
         if target is None:
             _warn_if_unreadable(path, source, list(source), "no labels were found")
             return unlabelled

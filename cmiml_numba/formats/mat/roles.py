@@ -7,10 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from cmiml_numba.formats.mat.variables import why_unreadable
-from cmiml_numba.runtime.messages import (
-    OptionError,
-    option,
-)
+from cmiml_numba.runtime.messages import OptionError, option
 
 Variables = dict[str, Any]
 
@@ -119,15 +116,17 @@ def find_bags(variables: Variables, bags: str | None, index: str | None) -> tupl
     return bags, index
 
 
-def find_labels(variables: Variables, bags: str, n_bags: int, taken: set[str], own_file: bool) -> str | None:
-    """The variable of labels, if there is one. ``own_file``: the file was given as the labels."""
+def find_labels(
+    variables: Variables, bags: str, n_bags: int, taken: set[str], is_labels_file: bool
+) -> str | None:
+    """The variable of labels, if there is one."""
     free = [name for name in variables if name not in taken]
     usual = _companions([name for name in free if _LABELS.fullmatch(_field(name))], bags)
     if usual:
         matrices = [name for name in usual if is_matrix(variables[name])]
         return _only(matrices or usual, variables, "the labels", "labels_variable")
     fitting = [name for name in _companions(free, bags) if _could_be_labels(variables[name], n_bags)]
-    if own_file:
+    if is_labels_file:
         return _only(fitting, variables, f"the labels of {n_bags} bags", "labels_variable")
     if fitting:
         # A 0/1 variable with an unusual name could also mark a train/test split, so ask.

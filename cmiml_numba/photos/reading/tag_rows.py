@@ -31,17 +31,7 @@ def photo_tags(
     index = _PhotoIndex(folder, ids)
     if tags.is_dir() and (beside := text_file_tags(tags, ids, settings.encoding, settings.tag_separator)):
         return beside, index.photo_of_each_row(beside)
-    table = read_tags(
-        tags,
-        lambda cell: bool(index.matches(cell)),
-        bag_column=settings.bag_column,
-        label_columns=settings.label_columns,
-        separator=settings.tag_separator,
-        sheet=settings.sheet,
-        encoding=settings.encoding,
-        uncertain=settings.uncertain,
-        group_column=settings.group_column,
-    )
+    table = read_tags(tags, lambda cell: bool(index.matches(cell)), settings)
     return table, index.photo_of_each_row(_with_folders(table, index))
 
 

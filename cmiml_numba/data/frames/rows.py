@@ -1,13 +1,14 @@
-"""A table's last rows, where they only sum up the others."""
+"""The rows of a table that are no data: more of the header, and last rows that sum up the others."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
-from cmiml_numba.data.frames.grid import Grid, Unsaved, number_in
+from cmiml_numba.data.frames.grid import BLANK, OTHER, Grid, Unsaved, number_in
 from cmiml_numba.data.frames.roles import is_marked
+from cmiml_numba.data.frames.words import SPREADSHEET_ERROR, says_unknown
 from cmiml_numba.runtime.messages import warn_of
 
 _SUMMARY = re.compile(
@@ -16,10 +17,53 @@ _SUMMARY = re.compile(
     re.IGNORECASE,
 )
 _ALSO_A_NAME = re.compile(r" (min|max|count)$", re.IGNORECASE)
-_MOST_ROWS = 8
+_BRACKETED = re.compile(r"\(.*\)|\[.*\]|\{.*\}|<.*>")
+_MOST_ROWS, _MOST_HEADINGS, _SAMPLE = 8, 4, 200
 
 
-def without_summaries(grid: Grid) -> Grid:
+def data_rows(grid: Grid) -> Grid:
+    """The table without the rows that are no data. A warning names them."""
+    if grid.header and grid.width > 1 and not is_marked(grid):
+        firsts = (row for row, cell in enumerate(grid.text(0)) if cell.strip() == grid.names[0])
+        repeats = [row for row in firsts if _cells(grid, row) == grid.names]
+        n_doubted = min(_MOST_HEADINGS, len(grid.lines) - 3, len(grid.lines) // 2)
+        top = grid.with_rows(range(len(grid.lines))[:_SAMPLE])
+        sample = [row for row in range(len(top.lines)) if row >= n_doubted and row not in repeats]
+        headings = takewhile(lambda row: _describes_columns(top, row, sample), range(n_doubted))
+        dropped = dict.fromkeys([*headings, *repeats])
+        if 0 < len(dropped) < len(grid.lines):
+            what = "rows left out, as they repeat the header or describe the columns"
+            warn_of(grid.source, what, list(map(grid.place, dropped)))
+            grid = grid.with_rows([row for row in range(len(grid.lines)) if row not in dropped])
+    return _without_summaries(grid)
+
+
+def _describes_columns(top: Grid, row: int, sample: list[int]) -> bool:
+    """Whether a row, as one of units or questions does, fits none of the columns and breaks with several.
+
+    ``sample`` has some rows of data. Blanks count once in all, since data have them too.
+    """
+    n_breaks, has_gap = 0, False
+    for column, cell in enumerate(_cells(top, row)):
+        others = {str(top.columns[column][k]).strip() for k in sample}
+        if not cell or says_unknown(cell) or SPREADSHEET_ERROR.fullmatch(cell):
+            has_gap |= not cell and "" not in others
+            continue
+        others = {other for other in others if other and not says_unknown(other)}
+        is_alike = _without_numbers(cell) in map(_without_numbers, others)
+        if is_alike or _is_figure(cell) or top.flags(column)[row] < BLANK:
+            return False
+        holds_values = all(map(_is_figure, others)) or OTHER not in top.flags(column)[sample]
+        is_bracketed = _BRACKETED.fullmatch(cell) and not any(map(_BRACKETED.fullmatch, others))
+        n_breaks += bool(others and (holds_values or is_bracketed))
+    return n_breaks > 0 and n_breaks + has_gap > 1
+
+
+def _without_numbers(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
+
+
+def _without_summaries(grid: Grid) -> Grid:
     """Such rows are left out if their figures follow from the rest. Either way a warning names them."""
     first = summaries_start(grid)
     rows = range(first, len(grid.lines))
@@ -27,7 +71,7 @@ def without_summaries(grid: Grid) -> Grid:
     is_named = any(not _ALSO_A_NAME.search(place) for place in places)
     if is_named and all(_follows(grid, row, first) for row in rows):
         warn_of(grid.source, "rows left out, as they sum up the others", places)
-        return replace(grid, columns=[cells[:first] for cells in grid.columns], lines=grid.lines[:first])
+        return grid.with_rows(range(first))
     warn_of(grid.source, "rows read as data; remove them if they sum up the others", places)
     return grid
 
