@@ -28,7 +28,7 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
         usage = " ".join(filter(None, ["cmiml", name, needs, "[options]"]))
         added = commands.add_parser(name, help=summary, usage=usage, description=summary, allow_abbrev=False)
         added.set_defaults(run=f"{module}:{name}" if module else f"{name}:run")
-        flags.add_quiet(added)
+        flags.add_loudness(added)
         return added
 
     def add_data(added: argparse.ArgumentParser, options: Sequence[InputOption], name: str = "DATA") -> None:
@@ -156,7 +156,6 @@ def build_parser(ours: tuple[Input, str] | None = None) -> argparse.ArgumentPars
     evaluate.add_argument(
         "--site-column", metavar="NAME", help="the sites, or none; default: what predicts the tags"
     )
-    evaluate.add_argument("--verbose", action="store_true", help="print every table of the report")
     add_data(evaluate, flags.LEARNING_OPTIONS)
 
     convert = command("convert", "IN OUT", "Write data in another format.")

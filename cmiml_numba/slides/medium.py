@@ -34,7 +34,6 @@ from cmiml_numba.tables.retagging import TaggedRows
 
 
 class SlideReading(Reading):
-    instances = "patches"
     tag_options = (*Reading.tag_options, "bag_column", "label_columns", "sheet", "encoding")
 
     def recognises(self, path: Path, options: Options, is_expected: bool) -> bool:
@@ -148,6 +147,7 @@ SLIDES = Medium(
     showing=SlideShowing,
     writing=SlideWriting,
     kind=Input.SLIDES,
+    parts="patches",
 )
 
 
