@@ -9,7 +9,6 @@ from pathlib import Path
 
 from benchmarks.own_parts import OWN_EXPERIMENTS, OWN_QUOTED
 from cmiml_numba.cli.console import INTERRUPTED, complain, forgiving_console, prompt_interrupts
-from cmiml_numba.cli.flags import add_quiet
 from cmiml_numba.evaluation.catalogue import EXPERIMENTS
 from cmiml_numba.evaluation.published import QUOTED_TABLES
 from cmiml_numba.runtime.progress import quiet
@@ -45,7 +44,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--data-home", metavar="DIR", help="default: $CMIML_DATA, else the user's cache")
     add("--out", type=Path, metavar="DIR", help="default: results/NAME")
     add("--list", action="store_true", help="show each data set, its terms and whether it is present")
-    add_quiet(parser)
+    add("--quiet", action="store_true", help="show no progress; warnings still appear")
     return parser
 
 

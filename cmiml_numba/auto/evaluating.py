@@ -60,11 +60,15 @@ class Cohort:
         self.patients = np.array(self.groups or items.bag_ids)
         self.sites = find_sites(items, self.patients, site_column)
         self.items = with_fields(items, groups=named_groups(items.groups, alike, items.bag_ids))
-        self.group_plural = group_plural(title, self.medium.noun) if patients else "groups"
+        self.group_plural = f"distinct {self.medium.plural}"
+        self.has_patients = bool(patients)  # Otherwise any groups are near copies.
+        if patients:
+            self.group_plural = group_plural(title, self.medium.noun)
 
     def __str__(self) -> str:
-        groups = f" of {len(set(self.groups))} {self.group_plural}" if self.groups else ""
-        return f"{len(self.items)} {self.medium.plural}{groups}"
+        n_groups = len(set(self.patients))
+        groups = f" of {n_groups} {self.group_plural}" if self.has_patients else f" ({n_groups} distinct)"
+        return f"{len(self.items)} {self.medium.plural}" + groups * bool(self.groups)
 
     def to_frame(self) -> pd.DataFrame:
         columns = {"bag_id": self.items.bag_ids, "group": self.groups}
@@ -173,7 +177,10 @@ def on_splits(
     if not by_site:
         protocol = f"{cohort}. A model learned from two thirds of them, and was tested on the rest."
         protocol += f" That was done {repeats} times, on different thirds." * (repeats > 1)
-        protocol += f" None of the {cohort.group_plural} was on both sides." * bool(cohort.groups)
+        if cohort.has_patients:
+            protocol += f" None of the {cohort.group_plural} was on both sides."
+        elif cohort.groups:
+            protocol += " Near copies stayed on one side."
         protocol += f" A {medium.noun} counts as often as it is tested." * (repeats > 3)
     return Evaluation(outcomes, cohort, items.label_names, items.tags.classes, protocol, bool(by_site))
 

@@ -88,6 +88,15 @@ def test_a_dozen_hospitals_that_are_read_as_groups_are_sites_too():
     )
 
 
+def test_the_summary_says_what_to_do_next_and_verbose_prints_every_table(capsys):
+    cohort("a", signal=2, tie=0)
+    for flag in ("", "--verbose"):
+        sections, _ = evaluated(f"a --tags a.csv {QUICK} {flag}")
+        said = capsys.readouterr().out
+        assert "None of the patients was on both sides" in said and "use cmiml fit and cmiml predict" in said
+        assert "ROC and calibration" in sections and ("ROC and calibration" in said) == bool(flag)
+
+
 def test_the_sites_can_be_named_or_ignored(capsys):
     cohort("a")
     sections, _ = evaluated(f"a --tags a.csv {QUICK} --site-column none")
