@@ -32,7 +32,8 @@ def _describe_tags(items: Collection, medium: Medium) -> None:
     n_unknown = is_unknown.all(axis=1).sum()
     n_bare = len(items) - is_tagged.any(axis=1).sum() - n_unknown
     mean = is_tagged.sum() / max(len(items) - n_unknown, 1)
-    print(f"Tags: {len(items.label_names)}, and {mean:.2f} a {medium.noun} on average")
+    n_tags = len(items.label_names)
+    print(f"{n_tags} tag{'s' * (n_tags > 1)}, {mean:.2f} a {medium.noun} on average")
     for count, state in ((n_bare, "with no tag"), (n_unknown, "whose tags are unknown")):
         if count:
             print(f"{medium.plural.capitalize()} {state}: {count}")
@@ -41,5 +42,5 @@ def _describe_tags(items: Collection, medium: Medium) -> None:
     table = pd.DataFrame({"tag": items.label_names, medium.plural: is_tagged.sum(axis=0)})
     if is_unknown.any():
         table["unknown"] = is_unknown.sum(axis=0)
+    print("Next, cmiml evaluate can measure how well each of these is learned:")
     print(table.to_string(index=False))
-    print("Next, cmiml evaluate measures how well these tags can be learned.")

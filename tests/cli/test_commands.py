@@ -53,7 +53,7 @@ def test_info(capsys):
     assert cmiml("info data.csv") == cmiml("info photos --tags tags.csv") == 0
     printed = capsys.readouterr().out
     assert all(
-        part in printed for part in ("24 bags", "4 features: a, b, c, d", "=1+1", "30 photos", "6 labels")
+        part in printed for part in ("24 bags", "4 features: a, b, c, d", "=1+1", "30 photos", "6 tags")
     )
 
 
@@ -166,7 +166,7 @@ def test_a_photo_table_s_columns_have_the_flags_of_any_table(capsys):
     table("tags.csv").set_axis(["shot", "seen"], axis=1).assign(notes="fine").to_csv("notes.csv", index=False)
     assert cmiml("info photos --tags notes.csv --bag-column shot --label-columns seen") == 0
     assert "tags 'seen'; not used 'notes'\n" in (said := capsys.readouterr().out)
-    assert said.startswith("30 photos, tagged by notes.csv\n") and "\n6 labels" in said
+    assert said.startswith("30 photos, tagged by notes.csv\n") and "\n6 tags" in said
 
 
 def test_one_label_leaves_the_other_instances_without(digits):

@@ -40,7 +40,7 @@ def hottest(folder):
 def test_info_reads_no_features(slides, monkeypatch, capsys):
     monkeypatch.delattr(FeatureFile, "features")
     assert run("info slides --tags tags.csv") == 0
-    assert "16 slides, 320 instances" in capsys.readouterr().out
+    assert "16 slides, 320 patches" in capsys.readouterr().out
 
 
 def test_predict_writes_the_rest_and_names_every_bad_file(slides, capsys):
