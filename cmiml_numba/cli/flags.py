@@ -256,7 +256,9 @@ def add_options(
 
 
 def add_loudness(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--verbose", action="store_true", help="also say which model was chosen, and why")
+    parser.add_argument(
+        "--verbose", action="store_true", help="also print the details, such as the choice of model"
+    )
     parser.add_argument("--quiet", action="store_true", help="show no progress; warnings still appear")
 
 
