@@ -61,7 +61,7 @@ class AutoTagger(Audited):
     n_jobs : int, optional
         Threads; all by default.
     verbose : int
-        Above 0, say what was picked, and show a network's progress.
+        1 shows a network's progress and says what was learned. 2 says instead what was picked, and why.
 
     Attributes
     ----------
@@ -198,7 +198,8 @@ class AutoTagger(Audited):
             # Another machine may encode the same item to other bits.
             model._having_seen(medium.encoding.digests(items), ~np.isnan(tags.cells))
         choice = _described(encoder, model, f"{len(items)} {medium.plural}", reason, advice)
-        announce(choice, self.verbose)
+        learned = f"Learned from {len(items)} {medium.plural}. {advice}".strip()
+        announce(choice if self.verbose > 1 else learned, self.verbose)
         return self._keep(model if encoder is None else make_pipeline(encoder, model), choice, class_values)
 
     def decision_function(self, items: Any) -> np.ndarray:

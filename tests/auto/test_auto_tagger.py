@@ -77,6 +77,8 @@ def test_given_parts_are_copied_and_a_failed_fit_changes_nothing():
 def test_photos_without_torch_get_regions_and_advice(album, capsys):
     photos = cm.read(album / "photos", album / "tags.csv").subset(slice(12))
     model = cm.AutoTagger().fit(photos)
+    assert "pip install torch" in capsys.readouterr().err
+    model.set_params(verbose=2).fit(photos)
     assert "hand-made regions" in model.choice_ and "pip install torch" in model.choice_
     assert model.choice_ in capsys.readouterr().err
     assert next(model.locate(photos.paths[:1])).shape == (90, 120)

@@ -105,7 +105,7 @@ def test_every_command(plural, capsys):
     assert cmiml(f"convert {data} converted.npz") == 0
     assert cm.read("converted.npz").label_frame.equals(items.label_frame)
     said = "".join(capsys.readouterr())
-    assert f"on {len(items)} {plural}" in said
+    assert f"from {len(items)} {plural}" in said
     assert plural == "bags" or " bag" not in said.replace("bag_id", "").replace("n_bags", "")
 
 
@@ -118,7 +118,8 @@ def test_the_five_lines(plural, capsys):
     located = model.locate(new)
     audit = model.audit()
 
-    assert model.choice_ in capsys.readouterr().err.splitlines()
+    said = capsys.readouterr().err
+    assert f"Learned from {len(items)} {plural}." in said and model.choice_ not in said
     names = np.array(model.label_names_)
     assert iter(located) is located
     for row, found in zip(predicted, located, strict=True):
