@@ -157,7 +157,11 @@ class PhotoMaps:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """(h, w) one index into ``label_names`` a pixel, or -1."""
+        """(h, w) one index into ``label_names`` a pixel, or -1.
+
+        It divides the photo among its tags. So it can reach beyond an object's outline, where the tag's
+        learned map does.
+        """
         if self._labels is not None:
             return resized(self._labels, self.shape)
         labels, best = np.full(self.shape, -1, dtype=np.int32), np.full(self.shape, 0.5, dtype=np.float32)
@@ -216,21 +220,34 @@ class PhotoMaps:
 
 
 class MapsOnDemand(PhotoMaps):
-    """Its boxes are there. ``draw`` gives the probabilities and the outlines, if a mask is ever asked for."""
+    """Its boxes are there, and the rest is worked out if it is ever asked for.
 
-    def __init__(self, boxed: PhotoMaps, draw: Callable[[], tuple[np.ndarray, np.ndarray]]) -> None:
-        vars(self).update(vars(boxed), _draw=draw)
+    ``draw`` gives the probabilities and the outlines, and ``divide`` the labels from those outlines.
+    """
+
+    def __init__(
+        self,
+        boxed: PhotoMaps,
+        draw: Callable[[], tuple[np.ndarray, np.ndarray]],
+        divide: Callable[[np.ndarray], np.ndarray],
+    ) -> None:
+        vars(self).update(vars(boxed))
         del self._probabilities, self._outlines
+        self._draw, self._divide = draw, divide
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("_probabilities", "_outlines"):
             raise AttributeError(name)
-        self._probabilities, self._outlines = vars(self)["_draw"]()
+        self._probabilities, self._outlines = self._draw()
         return vars(self)[name]
 
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return resized(self._divide(self._outlines), self.shape)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        parts = self.label_names, self._indices, self._probabilities, None, self._boxes, self._outlines
-        return PhotoMaps, (self.shape, *parts)
+        parts = self._probabilities, self._divide(self._outlines), self._boxes, self._outlines
+        return PhotoMaps, (self.shape, self.label_names, self._indices, *parts)
 
 
 def piece_boxes(index: int, probability: np.ndarray) -> list[Box]:

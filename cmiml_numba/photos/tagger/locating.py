@@ -90,7 +90,11 @@ class ObjectLocator:
                 drawn[position] = outlines[owners == tags[position]].max(axis=0)
             return drawn, outlines
 
-        return MapsOnDemand(PhotoMaps(photo.shape, names, tags, maps, boxes=boxes), draw)
+        def divide(outlines: np.ndarray) -> np.ndarray:
+            found = tags[is_outlined | is_mapped]
+            return _divided(found, self.predictor.maps_of(photo, found), owners, outlines > 0.5)
+
+        return MapsOnDemand(PhotoMaps(photo.shape, names, tags, maps, boxes=boxes), draw, divide)
 
     def _objects(
         self, photo: FinePhoto, index: PhotoIndex, things: np.ndarray, chances: np.ndarray
@@ -129,6 +133,16 @@ class ObjectLocator:
             (left, top), (right, bottom) = np.floor(box[:2]).astype(int), np.ceil(box[2:]).astype(int)
             enlarged = np.asarray(Image.fromarray(small).resize((width, height), Image.Resampling.BILINEAR))
             outline[top:bottom, left:right] = expit(enlarged[top:bottom, left:right])
-        # Where objects overlap, as a belt and its wearer do, the smaller has the higher probability.
-        areas = (outlines > 0.5).mean(axis=(1, 2), keepdims=True)
-        return np.minimum(outlines, 0.95 - 0.2 * areas, dtype=np.float32)
+        return outlines
+
+
+def _divided(tags: np.ndarray, maps: np.ndarray, owners: np.ndarray, outlines: np.ndarray) -> np.ndarray:
+    """(h, w) a tag for each pixel, or -1: that of the smallest outline on it, or else of the highest map.
+
+    So a belt lies over its wearer, and the maps fill in the objects that the detector has missed.
+    """
+    no_tag = np.full((1, *maps.shape[1:]), 0.5)
+    labels = np.r_[-1, tags][np.concatenate([no_tag, maps]).argmax(axis=0)].astype(np.int32)
+    for box in np.argsort(outlines.sum(axis=(1, 2)), kind="stable")[::-1]:
+        labels[outlines[box]] = owners[box]
+    return labels

@@ -15,6 +15,7 @@ from cmiml_numba.metrics.localization import box_overlaps, box_precision
 from cmiml_numba.photos.encoding import detector, segmenter
 from cmiml_numba.photos.encoding.detector import Proposals
 from cmiml_numba.photos.tagger.kinds import followers
+from cmiml_numba.photos.tagger.locating import _divided
 from cmiml_numba.photos.tagger.objects import Scene, are_another_s, separate_objects
 from examples.make_photos import COLOURS
 from tests.fake_network import install_detector, install_network
@@ -55,7 +56,18 @@ def test_each_object_has_a_box_and_an_outline_and_the_backdrop_gives_way(photos)
     is_ball = (scene(20, 46) == COLOURS["ball"]).all(axis=2)
     assert ((left | right) == is_ball).mean() > 0.995 and not (left & right).any()
     assert not (found.mask("grass") & found.mask("ball")).any()
-    assert np.array_equal(pickle.loads(pickle.dumps(found)).mask("ball"), found.mask("ball"))
+    again = pickle.loads(pickle.dumps(found))
+    assert np.array_equal(again.mask("ball"), found.mask("ball"))
+    assert np.array_equal(again.labels, found.labels)
+    assert (found.labels[left | right] == found.label_names.index("ball")).all()
+    assert found.labels[85, 110] == found.label_names.index("grass")
+
+
+def test_a_pixel_goes_to_the_smallest_outline_on_it_or_else_to_the_highest_map():
+    maps = np.array([[[0.9, 0.9, 0.9, 0.6, 0.2]], [[0.1, 0.1, 0.1, 0.7, 0.4]]])
+    belt, wearer = np.array([[[0, 1, 0, 0, 0]], [[1, 1, 0, 0, 0]]], dtype=bool)
+    labels = _divided(np.array([3, 5]), maps, np.array([7, 5]), np.array([belt, wearer]))
+    assert labels.tolist() == [[5, 7, 3, 5, -1]]
 
 
 def test_neither_network_runs_until_it_is_needed(photos, detected, monkeypatch):
