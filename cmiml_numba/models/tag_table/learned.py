@@ -92,8 +92,13 @@ class Signal(NamedTuple):
 
     @property
     def is_learned(self) -> np.ndarray:
+        return (self.z > _TELLING_Z) | self._is_on_top
+
+    @property
+    def _is_on_top(self) -> np.ndarray:
+        """Unlike the area, this test is not swayed by false tags."""
         by_chance = self.n_with**2 / np.maximum(self.n_with + self.n_without, 1)
-        return (self.z > _TELLING_Z) | (poisson.sf(self.n_on_top - 1, by_chance) < _TELLING_P)
+        return poisson.sf(self.n_on_top - 1, by_chance) < _TELLING_P
 
     @property
     def is_unseen(self) -> np.ndarray:
@@ -108,7 +113,7 @@ class Signal(NamedTuple):
         # A rare tag is trusted as the whole table is. Its cells keep their order, but stay below ½ unless it
         # has shown itself that it was learned.
         of_table = min(np.average(trust, weights=self.n_with + 1e-9) / 0.8, 1)
-        shown = trust * (self.n_with >= _FEWEST_GROUPS)
+        shown = np.maximum(trust, self._is_on_top) * (self.n_with >= _FEWEST_GROUPS)
         for block in np.array_split(suspicion, suspicion.size // _CELLS_AT_ONCE + 1):
             if_rare = np.minimum(of_table * block, 0.45 + 0.55 * shown + 0.04 * block)
             block[:] = np.where(self.n_with < _MANY_GROUPS, if_rare, trust * block)

@@ -255,7 +255,7 @@ class PhotoTagger(TableLearner):
         return Learned(
             model,
             fit.held_out,
-            fit.held_out[..., None],
+            fit.evidence,
             fit.held_out,
             logits_of=partial(_indexed_logits, predictor, index),
         )

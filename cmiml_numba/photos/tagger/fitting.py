@@ -50,6 +50,7 @@ class PhotoFit(NamedTuple):
     maps: LearnedMaps
     everywhere: np.ndarray  # (n_labels,) mask of the tags on too many photos to be located
     held_out: np.ndarray  # (n_photos, n_labels) float32 log odds
+    evidence: np.ndarray  # (n_photos, n_labels, n_sources) for the audit
     is_object: np.ndarray  # (n_labels,) mask of the tags that a detector may find
     trust: np.ndarray  # (n_labels,) of the names
 
@@ -126,7 +127,10 @@ def fit_photo_tagger(
         by_whole[block] = logits
     # A thing such as a building or a forest has no one box.
     is_object = (np.array(maps.kinds) != BACKDROP) & (knowledge.hints > SURELY_BACKDROP)
-    return PhotoFit(predictor, maps, everywhere, by_whole, is_object, trust)
+    # The mix is fitted where a tag is likely, but a false tag lies at the other end. So the audit weighs the
+    # sources for itself, if the table is small enough to keep them.
+    for_audit = np.dstack([by_whole, scored]) if len(scored) == len(rows) else by_whole[..., None]
+    return PhotoFit(predictor, maps, everywhere, by_whole, for_audit, is_object, trust)
 
 
 def _from_names(
