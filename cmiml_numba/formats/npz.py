@@ -1,4 +1,13 @@
-"""The native form: NumPy arrays and a JSON description in one archive, without pickle."""
+"""The native form: NumPy arrays and a JSON description in one archive, without pickle.
+
+Array                 Holds
+description           JSON as bytes: the format, its version, the names, the groups and the notes on the tags
+instances, offsets    bag i is instances[offsets[i]:offsets[i + 1]]
+labels, unknown       (n_bags, n_labels) 0/1, and the mask of the unknown cells
+sources, original     those of the ``TagTable``
+
+The instances' labels, tags and pixel counts follow where the data set has them.
+"""
 
 import io
 import json

@@ -1,4 +1,8 @@
-"""Which attributes of an ARFF file are the bag id, the bag, the features and the labels."""
+"""Which attributes of an ARFF file are the bag id, the bag, the features and the labels.
+
+The first of these that exists names the labels: the Mulan XML file that is given; MEKA's ``: -C n`` in the
+relation's name; an XML file beside the ARFF; a ``-C n`` with no colon; the attributes after the bag.
+"""
 
 import math
 import re
