@@ -125,7 +125,7 @@ def test_reproduce_the_papers(shell):
     shell(*blocks("papers", "sh"))
     annotation = pd.read_csv("results/digits/annotation.csv")
     assert annotation.groupby("method")["average_precision"].mean()["CMIMLCV"] > 0.9
-    assert Path("results/digits/top-t.tex").exists() and Path("results/digits/report.html").exists()
+    assert Path("results/top-t/top-t.tex").exists() and Path("results/digits/report.html").exists()
 
 
 def test_compare_a_method_of_your_own():

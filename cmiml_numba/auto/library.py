@@ -37,6 +37,7 @@ from cmiml_numba.media.medium import Options
 from cmiml_numba.media.reading import column_lines, media, usable
 from cmiml_numba.pages.review import advice_on, round_as_json
 from cmiml_numba.runtime.cache import digest
+from cmiml_numba.runtime.messages import listed
 from cmiml_numba.runtime.version import VERSION
 from cmiml_numba.store.model_file import load_model, save_model
 from cmiml_numba.tables.decisions import Decision
@@ -202,12 +203,14 @@ class Library:
             n_tagged = int((corrected.labels == 1).any(axis=1).sum())
             lines = [f"{self.source.path}: {len(items)} {plural}, of which people have tagged {n_tagged}."]
             lines += column_lines(items)[:1]
+            if lesson and (unfound := _unfound(lesson, self.options.get("threshold", SURE))):
+                lines.append(f"Not found: {listed(unfound)}. If they are there, tag a few in cmiml review.")
             n_files = sum(len(entry.changes) for entry in entries)
             if is_dry_run:
                 return [
                     *lines,
                     *summary(entries),
-                    f"Files that would change: {n_files}. None was.",
+                    f"This was a dry run. Files that would change: {n_files}.",
                     *_advice(asked),
                 ]
 
@@ -283,6 +286,13 @@ def _after_writing(lesson: Lesson, entries: Sequence[Entry]) -> Lesson:
         if action in ("guessed", "withdrawn") and folded_name(name) in columns:
             sources[rows[bag_id], columns[folded_name(name)]] = Source.GUESSED * (action == "guessed")
     return lesson._replace(items=with_fields(lesson.items, tags=replace(tags, sources=sources)))
+
+
+def _unfound(lesson: Lesson, sure: float) -> list[str]:
+    """The new tags that no item has, or is about to be given."""
+    items = lesson.items
+    is_found = ((items.labels == 1) | (lesson.probabilities > sure)).any(axis=0)
+    return [name for name in items.tags.new if not is_found[items.label_names.index(name)]]
 
 
 def _advice(asked: dict[str, Any] | None) -> list[str]:

@@ -55,6 +55,8 @@ def write_prediction(
     print(
         f"{n_tagged} of {len(items)} {medium.plural} got a tag" + (commonest and f", most often: {commonest}")
     )
+    if not n_tagged and prediction.probabilities is not None:
+        print("The table has each tag's probability, and --threshold gives the less likely ones too.")
     write_result(prediction.to_frame(), table)
     say_written(table)
     medium.writing.write_prediction(chain, items, prediction, options)

@@ -30,6 +30,7 @@ from cmiml_numba.pages.review import (
 )
 from cmiml_numba.pages.tables import write_result
 from cmiml_numba.pages.writer import say_written
+from cmiml_numba.runtime.messages import listed
 from cmiml_numba.runtime.progress import announce
 from cmiml_numba.runtime.storage import when_published
 from cmiml_numba.state.estimator import set_live
@@ -61,9 +62,11 @@ def reviewed(
     )
     answers.keep(items)
     if answers.of_instances:
-        announce(f"Answers about passages or patches: {len(answers.of_instances)}")
+        announce(f"Answers about single {medium_of(items).parts} that are used: {len(answers.of_instances)}")
     if decisions or answers.files:
-        announce(f"Answers: {len(decisions)}; tags changed: {len(changed_cells(begun.tags, corrected.tags))}")
+        overruled = changed_cells(begun.tags, corrected.tags)["bag_id"]
+        whose = f", on {listed(overruled.unique().tolist())}" * bool(len(overruled))
+        announce(f"Answers that are used: {len(decisions)}. Tags that they change: {len(overruled)}{whose}")
     return corrected, decisions
 
 

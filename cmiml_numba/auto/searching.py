@@ -191,8 +191,9 @@ def _tags_in(query: str, model: AutoTagger) -> list[int]:
         tags = match_names(names, model.label_names_)
         if tags and None not in tags:
             return [tag for tag in tags if tag is not None]
+    unknown = [name for name, tag in zip(names, tags, strict=True) if tag is None] or [query]
     raise OptionError(
-        f"the model has no tag {query!r}, but {listed(model.label_names_)}; without "
+        f"the model has no tag {listed(unknown)}, but {listed(model.label_names_)}; without "
         + option("model")
         + ", any words will do"
     )

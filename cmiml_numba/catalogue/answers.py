@@ -52,7 +52,8 @@ class Answers:
         self.catalogue = catalogue
         self.files = [Path(file) for file in files]
         self.typed = read_decision_files(self.files)
-        self.drawn: Callable[[Any], list[Decision]] = lambda _: []  # more rows, once the items are known
+        # By each folder of regions, what reads its answers once the items are known.
+        self.drawn: dict[Path, Callable[[Any], list[Decision]]] = {}
         self.stored = [] if catalogue is None else _stored_answers(catalogue)
         self.unplaced: list[Decision] = []  # the files' rows that are about none of the items
         self.of_instances: list[Decision] = []  # the answers with a position that :meth:`about` found
@@ -67,7 +68,7 @@ class Answers:
         if self.catalogue is None:
             return about_whole_items(located(self.typed, items))
         self._renamed = renamed_tags(self.catalogue, items)
-        given = [*self.typed, *self.drawn(items)]
+        given = [*self.typed, *(one for read in self.drawn.values() for one in read(items))]
         finder = ItemFinder(items, [*self.stored, *given])
         stored = self._today(_in_place(finder.found(self.stored), items))
         _warn_of_changed(self.stored, stored, items)
@@ -81,7 +82,7 @@ class Answers:
         # A row that has left its file is withdrawn, unless it has been carried out. A file that the review
         # page has saved anew has no positions, and says nothing of those.
         sources = {str(file.resolve()): has_positions(file) for file in self.files}
-        sources |= {one.source: True for one in typed if one.position is not None}
+        sources |= {str(folder.resolve()): True for folder in self.drawn}
         gone = [latest[cell] for cell in latest.keys() - set(map(cell_of, typed))]
         self._news = [
             replace(latest.pop(cell_of(one)), present=None, time=time.time())

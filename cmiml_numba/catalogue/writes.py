@@ -59,6 +59,11 @@ def time_of(run: str) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(int(run.partition("-")[0]) / 1e9))
 
 
+def place_of(entries: Iterable[Entry], others: Iterable[Path] = ()) -> str:
+    """The table or the folder that holds the items."""
+    return os.path.relpath(os.path.commonpath([*(entry.item for entry in entries), *others]))
+
+
 def summary(entries: Iterable[Entry]) -> list[str]:
     """A line on each kind of change, with its commonest tags."""
     rows = [row for entry in entries for row in entry.notes.get("did", ())]
@@ -149,10 +154,9 @@ def list_writes(catalogues: Sequence[Catalogue]) -> pd.DataFrame:
         states = {entry.state for entry in entries}
         state = {DONE: "written", PLANNED: "stopped", UNDONE: "undone"}.get(min(states), "")
         is_partly = len(states) > 1 or not state
-        rows.append(
-            (time_of(run), len(entries), "partly undone" if is_partly else state, "; ".join(summary(entries)))
-        )
-    return pd.DataFrame(rows, columns=["when", "files", "state", "changes"])
+        state = "partly undone" if is_partly else state
+        rows.append((time_of(run), place_of(entries), len(entries), state, "; ".join(summary(entries))))
+    return pd.DataFrame(rows, columns=["when", "where", "files", "state", "changes"])
 
 
 def _take_back_run(catalogue: Catalogue, run: str, place: Path, follow_moves: FollowMoves) -> Undone:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from cmiml_numba.cli.inputs import chosen_tags, data_medium, reader_options, say_columns
 from cmiml_numba.data.collection import Collection
+from cmiml_numba.data.tag_table import Source
 from cmiml_numba.evaluation.sites import group_plural, group_title
 from cmiml_numba.media.medium import Medium
 from cmiml_numba.runtime.messages import listed, user_warning
@@ -42,5 +43,9 @@ def _describe_tags(items: Collection, medium: Medium) -> None:
     table = pd.DataFrame({"tag": items.label_names, medium.plural: is_tagged.sum(axis=0)})
     if is_unknown.any():
         table["unknown"] = is_unknown.sum(axis=0)
-    print("Next, cmiml evaluate can measure how well each of these is learned:")
+    if (is_guessed := items.tags.having(Source.GUESSED)).any():
+        table["guessed"] = is_guessed.sum(axis=0)
+        print("A model's guesses count as unknown until they are accepted in cmiml review.")
+    if is_tagged.any():
+        print("Next, cmiml evaluate can measure how well each of these is learned:")
     print(table.to_string(index=False))

@@ -117,7 +117,7 @@ def answers_of(args: Namespace) -> Answers:
     """Those of the data's catalogue, of the ``--decisions`` and of the ``--annotations``."""
     answers = Answers(catalogue_of(args), getattr(args, "decisions", None) or [])
     if regions := getattr(args, "annotations", None):
-        answers.drawn = lambda items: medium_of(items).reading.drawn_answers(regions, items)
+        answers.drawn[regions] = lambda items: medium_of(items).reading.drawn_answers(regions, items)
     return answers
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cmiml_numba.auto.library import Library, undo_write
 from cmiml_numba.catalogue.file import Catalogue, absolute
-from cmiml_numba.catalogue.writes import catalogues_within, list_writes, summary, time_of
+from cmiml_numba.catalogue.writes import catalogues_within, list_writes, place_of, summary, time_of
 from cmiml_numba.cli.flags import BATCH_SIZE, DEVICE, LEARNING_OPTIONS, XMP_NAMING
 from cmiml_numba.cli.inputs import answers_of, catalogue_of, data_medium, given, reader_options, taggers
 from cmiml_numba.data.tag_choice import described_names
@@ -65,10 +65,10 @@ def undo(args: Namespace) -> None:
         return
     undone = undo_write(args.data, catalogues)
     n_restored = sum(len(entry.changes) for entry in undone.entries)
-    print(f"Took back the write of {time_of(undone.run)}.")
+    print(f"Took back the write of {time_of(undone.run)} to {place_of(undone.entries, undone.left)}.")
     print(f"Files restored: {n_restored}; left as they are: {len(undone.left)}")
     for line in summary(undone.entries):
-        print(f"  {line}")
+        print(f"  Undone: {line}")
 
 
 def _library(args: Namespace) -> Library:
@@ -105,6 +105,8 @@ def _remember_flags(args: Namespace, catalogue: Catalogue) -> None:
 
 
 def _vocabulary(path: Path) -> dict[str, str]:
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no file of words {path}")
     words = described_names(filter(str.strip, read_text(path, "utf-8-sig").splitlines()))
     if not (words and all(words)):
         raise ValueError(

@@ -88,21 +88,21 @@ def method_trials(data: Dataset) -> list[Trial]:
 
 
 PAPER_NOTE = (
-    "“paper” is the paper's settings: T = 4, α = 1, soft loss, all of U, no least fraction of a bag for a "
-    "tag, 100 neighbours, linear."
+    "“paper” has the paper's settings in place of our defaults. Pixel and region accuracy are the fractions "
+    "that get their true label, and class accuracy is the mean of the latter over the labels."
 )
 
 EXPERIMENTS: dict[str, Experiment] = {
     "annotation": TagExperiment(
         "Which tags does a bag have?",
-        "“unit” is held to the paper's unit norm.",
+        "“unit” scales each instance to length 1, as the paper does.",
         annotation_methods,
         saved_columns=tuple(ANNOTATION_COLUMNS),
     ),
     "compare": TagExperiment(
         "The field's methods",
-        "Each rival is tuned by the same 3-fold cross-validation as CMIMLCV. “unit” is held to the paper's "
-        "unit norm.",
+        "Each rival is tuned by the same 3-fold cross-validation as CMIMLCV. “unit” scales each instance "
+        "to length 1, as the paper does.",
         comparison_methods,
     ),
     "alignment": InstanceExperiment(

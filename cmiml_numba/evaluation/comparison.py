@@ -1,6 +1,7 @@
 """Comparing methods on the same splits."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -94,7 +95,11 @@ def compare(
     saved = None if save_to is None else Path(save_to)
     outcomes = split_outcomes(data, methods, splits, -1 if n_jobs is None else n_jobs, saved, verbose)
     test_ratio = 0.5 if cv is None else float(np.mean([len(test) / len(train) for train, test in splits]))
-    return with_differences(outcome_table(data.name, outcomes), test_ratio)
+    results = with_differences(outcome_table(data.name, outcomes), test_ratio)
+    failures = results[results["error"] != ""].drop_duplicates("method")
+    for method, error in zip(failures["method"], failures["error"], strict=True):
+        warnings.warn(f"{method} failed, so it has NaN for some scores: {error}", stacklevel=2)
+    return results
 
 
 def _checked_split(fold: Split, data: Dataset) -> Split:

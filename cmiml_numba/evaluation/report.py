@@ -37,15 +37,16 @@ _COLUMNS = {
     "label": ("tag", ""),
     "verdict": (
         "verdict",
-        f"Good from {GOOD_FROM:.0%} of the way from chance to perfect, and poor below {POOR_BELOW:.0%}, in "
-        "the worst of AP by tag, sensitivity, precision and any AUROC within sites. It takes "
-        f"{FEWEST_EXAMPLES} {{patients}} with the tag, and as many without, to tell.",
+        "The weakest of AP by tag, sensitivity, precision and any AUROC within sites decides. With guessing "
+        f"as 0 and perfect as 1, good is {GOOD_FROM} or more, and poor is under {POOR_BELOW}. "
+        f"To tell, it takes at least {FEWEST_EXAMPLES} {{patients}} with the tag and as many without, and "
+        "more if the result may be either useful or mere chance.",
     ),
     "n_known": ("{noun}s", "The test {noun}s of which it is known whether they have the tag."),
     "n_with": ("with the tag", "The test {noun}s that have the tag."),
     "ap_by_tag": (
         "AP by tag",
-        "Going down the {noun}s from the likeliest, the fraction with the tag, averaged over those with it.",
+        "Average precision: how well the {noun}s with the tag are ranked first. 1 is perfect.",
     ),
     "chance": ("by chance", "The AP by tag of a random order."),
     "sensitivity": ("sensitivity", "Of the {noun}s that have the tag, the fraction that the model gives it."),
@@ -74,7 +75,7 @@ _COLUMNS = {
     ),
     "average_precision": (
         "AP by item",
-        "Going down a {noun}'s ranked tags, the fraction that are right, averaged over its right ones.",
+        "Average precision: how well a {noun}'s true tags are ranked first. 1 is perfect.",
     ),
 }
 
@@ -107,14 +108,17 @@ class Findings:
             )
         if not self.judged:
             return
-        ours, chance = self.figures.loc["ap_by_tag"].loc[self.judged, ["value", "chance"]].mean()
-        over = f", averaged over {len(self.judged)} tags" * (len(self.judged) > 1)
+        # The tags without a grade are often the hard ones, so leaving them out would flatter.
+        ranking = self.figures.loc["ap_by_tag"].dropna(subset="value")
+        ranking = ranking[self.verdicts[ranking.index] != LIKE_SITE]
+        ours, chance = ranking[["value", "chance"]].mean()
+        over = f", averaged over {len(ranking)} tags" * (len(ranking) > 1)
         yield (
             f"At putting the right {self.noun}s first, its AP by tag is {ours:.2f}{over}. Guessing would "
             f"score {chance:.2f}, and a perfect model 1."
         )
         in_classes = [name for names in self.classes for name in names]
-        if tags := [name for name in self.judged if name not in in_classes]:
+        if tags := [name for name in ranking.index if name not in in_classes]:
             truth, given = map(self.held_out._replace(names=tags).block, (TRUTH, PREDICTED))
             hits, misses, false = (np.sum((truth == a) & (given == b)) for a, b in ((1, 1), (1, 0), (0, 1)))
             yield f"It finds {hits} of the {hits + misses} true tags, and gives {false} that are wrong."
@@ -210,8 +214,8 @@ class Findings:
         truth, scores, decisions = map(self.held_out.block, (TRUTH, SCORE_PREFIX, PREDICTED))
         rows = {self.method: decided_scores(truth, scores, decisions), "Guessing": chance_scores(truth)}
         notes = [
-            "The measures that papers report. Lower is better, but for AP by item. “Guessing” is what random "
-            "scores get on average."
+            "The measures that papers report. Lower is better, except for AP by item. “Guessing” is what "
+            "random scores get on average."
         ]
         return self._section(_OVERALL, notes, pd.DataFrame(rows).T.reset_index(names="method"), 3)
 

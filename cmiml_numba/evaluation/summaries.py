@@ -97,9 +97,7 @@ def curve_plot(names: list[str], truth: np.ndarray, scores: np.ndarray, probabil
         for tag, known in enumerate(~np.isnan(truth.T)):
             lines += roc.plot(*roc_curve(truth[known, tag], scores[known, tag])[:2], clip_on=False)
             if not np.isnan(probabilities).any():
-                seen, said = calibration_curve(
-                    truth[known, tag], probabilities[known, tag], strategy="quantile"
-                )
+                seen, said = calibration_curve(truth[known, tag], probabilities[known, tag])
                 calibration.plot(said, seen, "o-", markersize=4, clip_on=False)
         roc.set(title="ROC", xlabel="1 − specificity", ylabel="sensitivity")
         calibration.set(title="Calibration", xlabel="the model's probability", ylabel="fraction with the tag")

@@ -116,7 +116,9 @@ READER_OPTIONS = (
         help="the patients or other groups that are held out whole; default: found by name or by values",
     ),
     _columns("feature_columns", Input.TABLE, help="such as a,b,c or 3-168"),
-    _columns("label_columns", _ANY_TABLE, spelt=("--label-columns", "--tag-columns")),
+    _columns(
+        "label_columns", _ANY_TABLE, spelt=("--label-columns", "--tag-columns"), help="those with the tags"
+    ),
     _column("instance_label_column", Input.TABLE, help="the true label of each row, for scoring"),
     InputOption(
         "header",

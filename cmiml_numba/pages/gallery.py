@@ -108,9 +108,7 @@ def answer_view(table: TagTable, row: int, names: Sequence[str]) -> View:
 
 
 def marked_instances(probabilities: np.ndarray) -> list[int]:
-    """The positions of the likely instances, the best first; or else of the best few that are possible."""
+    """The positions of the likely instances, the best first; or else the best one, if it is possible."""
     order = np.argsort(-probabilities, kind="stable")
-    ranked = probabilities[order]
-    if ranked[0] > 0.5:
-        return order[ranked > 0.5].tolist()
-    return order[ranked >= max(ranked[0] / 2, _LEAST_PROBABILITY)][:_FEW_INSTANCES].tolist()
+    n_marked = max(np.count_nonzero(probabilities > 0.5), int(probabilities.max() >= _LEAST_PROBABILITY))
+    return order[:n_marked].tolist()

@@ -28,7 +28,7 @@ def region_section(
     """``plural`` is what the bags are called, and ``parts`` their instances."""
     table = pd.DataFrame({"tag": data.label_names, plural: (data.labels == 1).sum(axis=0), parts: counts})
     notes = [
-        f"{len(predicted)} {parts} in {len(data)} {plural}; {np.sum(predicted < 0)} have none of the tags."
+        f"There are {len(predicted)} {parts} in {len(data)} {plural}. One may carry several tags, or none."
     ]
     if data.instance_labels is not None:
         accuracy = alignment_scores(data.instance_labels, predicted)["region_accuracy"]
@@ -60,7 +60,7 @@ def tag_section(
         f"Each {noun} was judged by a model that had not seen it. Found is how many of a tag's {noun}s that "
         f"model recognised, and right is how many of the {noun}s that it picked have the tag.",
         f"Covers is how much of such a {noun} the tag seems to cover.",
-        "This is a hopeful first look. cmiml evaluate measures strictly.",
+        "These estimates are optimistic. cmiml evaluate measures strictly.",
     ]
     if "kind" in description:
         notes.append("A thing gets boxes, and a backdrop does not. --things and --backdrops overrule that.")

@@ -69,6 +69,7 @@ def watch(watcher: Watcher) -> None:
 
 
 def _watched(items: Iterable[Item], title: str, total: int | None, watcher: Watcher) -> Iterator[Item]:
+    watcher(title, 0, total)
     for count, item in enumerate(items, 1):
         watcher(title, count, total)
         yield item

@@ -22,7 +22,9 @@ _LEAST_ON_PATCHES = 0.25
 
 def read_regions(folder: Path, slides: Any) -> list[Decision]:
     """An answer for each patch whose centre lies in a region of its slide's file. A no wins over a yes."""
-    if not (files := sorted(folder.glob("[!.]*.*json"))):
+    files = sorted(folder.glob("[!.]*.*json"))
+    # An empty folder withdraws the regions that it once held.
+    if not files and not (folder.is_dir() and not any(folder.glob("[!.]*"))):
         raise ValueError(f"{folder} is no folder with regions in files such as SLIDE.geojson")
     decisions = []
     for file in files:
@@ -38,7 +40,7 @@ def read_regions(folder: Path, slides: Any) -> list[Decision]:
             raise ValueError(f"{file}, line {error.lineno}: this is damaged, or no JSON") from error
         except ValueError as error:
             raise ValueError(f"{file}: {error}") from error
-        origin = str(file), "", file.stat().st_mtime, str(file.resolve())
+        origin = str(file), "", file.stat().st_mtime, str(folder.resolve())
         decisions += [
             Decision(ids[0], tag, None, present, *origin, position=patch)
             for (tag, patch), present in answers.items()
@@ -84,7 +86,7 @@ def _meaning(name: str, tags: TagTable) -> dict[str, bool]:
         if denied is not None:
             return {names[denied]: False}
     found = f"the class {name!r}" if name else "no class"
-    raise ValueError(f"a region has {found}, but must have one of {listed(names)}, or 'not' and one")
+    raise ValueError(f"a region has {found}: use one of {listed(names)}, or such as 'not {names[-1]}'")
 
 
 def _area(ring: Any) -> Any:

@@ -142,13 +142,14 @@ def find_tag_columns(grid: Grid, free: list[int], is_sure: bool = True) -> list[
         # Among ticks, an empty column is a tag that no item has.
         has_zeros = any(0 in grid.flags(k) for k in marked)
         return taken(
-            [k for k in free if k in marked or not (k in filled or has_zeros)], "they hold only marks"
+            [k for k in free if k in marked or not (k in filled or has_zeros)],
+            "they hold only marks such as 0 and 1",
         )
     found = named or [*marked, *(lists or classes)] or filled * is_sure
     if _are_answers(grid, found):
         return taken(found, "they all hold the same two answers")
     if len(found) == 1:
-        return taken(found, "it is named so" if named else "it alone holds names that recur")
+        return taken(found, "it is named so" if named else "no other column repeats a few names")
     choice = ", ".join(map(grid.title, (found or free)[:12]))
     start = "" if grid.header else "there is no header, so "
     raise grid.header_error(start + "say with " + option("label_columns") + f" which hold tags: {choice}")

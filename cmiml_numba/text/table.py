@@ -284,7 +284,7 @@ def _find_roles(grid: Grid, settings: TableSettings, has_second_table: bool) -> 
     if label_columns is None:
         tags = [k for k in free if TAG_NAME.fullmatch(grid.names[k])]
         tags = tags or [k for k in free if _holds_flags(grid, k, text if document is None else document)]
-        grid.take(tags, "tags", "it is named so, or holds only marks")
+        grid.take(tags, "tags", "its name or its values say so")
     if document is None:
         candidates = [k for k in free if (k < text or has_second_table) and k not in tags]
         document = _unnamed_ids(grid, candidates, text, tags)

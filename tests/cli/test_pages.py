@@ -188,6 +188,7 @@ def test_a_tag_shows_its_own_documents_in_one_colour_with_probabilities(page):
     )
     assert len(set(colours)) == 1 < len(colours)
     chip = page.locator(".card").first.locator(".chips button").last
+    chip.scroll_into_view_if_needed()
     place = chip.bounding_box()
     chip.hover()
     assert chip.bounding_box() == place

@@ -178,7 +178,7 @@ def test_other_data_show_ids_and_the_questions_run_out(page, capsys):
     save(page)
     assert cmiml("audit bags.npz --method TagFinder --decisions decisions.csv --out review") == 0
     visit(page)
-    expect(page.locator("#finished")).to_have_text("There is nothing left to ask")
+    expect(page.locator("#finished")).to_have_text("No given tag is in doubt")
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,8 @@ def test_jobs_change_nothing(digits):
 
 def test_a_failure_is_reported_and_costs_nothing_else(digits):
     Own.trouble[2] = RuntimeError("out of\nluck")
-    results = compare({"own": Own(), "ours": CMIML()}, digits, 2, n_jobs=1)
+    with pytest.warns(UserWarning, match="own failed.*out of luck"):
+        results = compare({"own": Own(), "ours": CMIML()}, digits, 2, n_jobs=1)
     assert results["error"].tolist() == ["", "", "RuntimeError: out of luck", ""]
     assert results["average_precision"].isna().tolist() == [False, False, True, False]
     section = EXPERIMENTS["compare"].section(results, digits, quotation("compare", "Scene"))
@@ -199,7 +200,7 @@ def test_a_dead_worker_is_a_row_on_any_backend_of_processes(digits):
         def decision_function(self, bags):
             return np.tile(self.scores, (len(bags), 1))
 
-    with joblib.parallel_config("multiprocessing"):
+    with joblib.parallel_config("multiprocessing"), pytest.warns(UserWarning, match="dying failed"):
         results = compare(
             {"dying": Dying(), "forest": forest(lambda bags: [bag[0] for bag in bags])}, digits, 2, n_jobs=2
         )
@@ -279,5 +280,6 @@ def test_aligners_are_scored_on_their_instances(digits):
     assert (own["error"], own["region_accuracy"]) == ("", np.mean(first == test.instance_labels))
     assert min(ours["region_accuracy"], ours["instance_average_precision"], ours["average_precision"]) > 0.9
     assert own["difference"] == own["region_accuracy"] - ours["region_accuracy"]
-    unknown = compare([FirstTag()], Dataset(digits.bags, digits.labels), 1, n_jobs=1)
+    with pytest.warns(UserWarning, match="FirstTag failed"):
+        unknown = compare([FirstTag()], Dataset(digits.bags, digits.labels), 1, n_jobs=1)
     assert "need data with instance labels" in unknown["error"][0]

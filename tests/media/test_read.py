@@ -114,8 +114,8 @@ def test_a_folder_of_text_files():
     assert documents.label_frame.to_dict() == {"delay": {"a": 1, "b": 0}, "staff": {"a": 1, "b": 1}}
     assert len(cm.read("texts", split="rows").passages[0]) == 3
     Path("d.csv").write_text("bag_id,label,present\nb,delay,yes\n")
-    with pytest.warns(UserWarning, match="holds only the tags"):
-        cm.correct_tags("texts", "tags.csv", decisions="d.csv", out="new.csv")
+    cm.correct_tags("texts", "tags.csv", decisions="d.csv", out="new.csv")
+    assert Path("new.csv").read_text() == "file,tags\na.txt,delay;staff\nb,staff;delay\n"
     assert cm.read("texts", "new.csv").labels.all()
 
 

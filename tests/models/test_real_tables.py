@@ -79,7 +79,11 @@ def test_a_class_column_gives_exactly_one_class(model):
     assert_array_equal((model.decision_function(new) > 0).sum(axis=1), 1)
     assert (model.predict(new) == np.array(["normal", "p", "q"])[kinds]).mean() > 0.95
     assert model.predict_instance_proba(new)[:, 0].max() == 0
-    assert list(model.describe_tags()["note"]) == ["a class, and the background", "a class", "a class"]
+    assert list(model.describe_tags()["note"]) == [
+        "the default class, which gets no map",
+        "a class",
+        "a class",
+    ]
 
 
 @each_model

@@ -188,7 +188,7 @@ def test_normal_tissue_in_a_tumour_s_slide_leaves_its_class_alone():
     evidence = frame((1, 2, "normal", "yes"), (4, 2, "normal", "yes"), (4, 0, "adeno", "yes"))
     model = cm.TagFinder().fit(bags, classes, evidence=evidence)
     assert model.describe_tags()["n_bags"].tolist() == [15, 15, 15]
-    assert model.describe_tags().loc["normal", "note"] == "a class, and the background"
+    assert model.describe_tags().loc["normal", "note"] == "the default class, which gets no map"
     found = model.predict_instance_proba(bags).reshape(45, 6, 3)
     assert not found[[1, 4], 2].any() and found[4, 0, 0] == 1
 

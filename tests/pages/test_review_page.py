@@ -181,7 +181,7 @@ def test_filters(page):
     expect(page.locator("#why")).to_contain_text("It may stand for “dog”.")
     assert listed(kind="Swapped tags") == ["cat", "a", "dog", "a"]
     assert listed(kind="Tags to add") == ["dog", "a", "cat", "b"]
-    assert listed(tag="cat (2)") == ["cat", "b"]
+    assert listed(tag="cat (1)") == ["cat", "b"]
     page.locator("#skip").click()
     assert listed(tag="All", kind="All", state="Skipped") == ["cat", "b"]
     assert listed(state="Decided") == []
@@ -197,7 +197,7 @@ def test_decisions_outlast_a_reload_but_stay_with_their_collection(page):
     page.reload()
     expect(page.locator("#count")).to_have_text("1 of 4 decided · 1 skipped")
     expect(page.locator("#position")).to_have_text("3 of 4")
-    expect(page.locator("#expected")).to_contain_text("about 1 fault in the rest")
+    expect(page.locator("#expected")).to_contain_text("about 1 mistake among the open ones")
     visit(page, source="other pets")
     expect(page.locator("#count")).to_have_text("0 of 4 decided")
     visit(page)

@@ -136,17 +136,29 @@ def test_patches_within_regions_are_answers():
     assert stored("slides") == expected | {("s01", 16, "tumor"): False, ("s03", 0, "tumor"): False}
     assert pd.read_csv("found/scores/s01.csv")["score_tumor"][[2, 16]].tolist() == [1, 0]
 
+    # A region stays until its folder is given without it.
+    draw("s00", ("tumor", (0, 0, 256, 256)))
+    assert cmiml(f"fit {SLIDES} --annotations drawn --model m") == 0
+    Path("drawn/s00.geojson").unlink()
+    assert cmiml(f"fit {SLIDES} --model m") == 0 and ("s00", 0, "tumor") in stored("slides")
+    assert cmiml(f"fit {SLIDES} --annotations drawn --model m") == 0
+    assert {slide for slide, _, _ in stored("slides")} == {"s01", "s03"}
+    assert cm.load_model("m").describe_tags()["n_bags"].tolist() == [8, 8]
+
     # The same patches in another order are the same slide, but a position no longer means the same.
     np.save("slides/s01.npy", np.load("slides/s01.npy")[::-1])
     with pytest.warns(UserWarning, match="set aside.*s01"):
         assert list(stored("slides")) == [("s03", 0, "tumor")]
+        for file in Path("drawn").iterdir():
+            file.unlink()
+        assert cmiml(f"fit {SLIDES} --annotations drawn --model m") == 0 and not stored("slides")
 
 
 @pytest.mark.parametrize(
     ("slide", "region", "message"),
     [
         ("s01", ("Stroma", (0, 0, 512, 512)), "the class 'Stroma'"),
-        ("s01", (None, (0, 0, 512, 512)), "the class ''"),
+        ("s01", (None, (0, 0, 512, 512)), "no class"),
         ("s01", ("tumor", (0.1, 0.1, 0.6, 0.6)), "same units"),
         ("s01", ("tumor", (1000, 800, 4000, 4000)), "same units"),
         ("s99", ("tumor", (0, 0, 512, 512)), "no slide 's99'"),

@@ -170,7 +170,7 @@ def test_hits_become_a_keyword_and_a_tag_is_begun(page, truth):
 
 def test_it_asks_while_the_first_index_is_running(page, monkeypatch):
     def slow(*arguments):
-        if next(batches) >= 8:
+        if next(batches) >= 7:
             go_on.wait()
         return run_network(*arguments)
 
@@ -180,7 +180,7 @@ def test_it_asks_while_the_first_index_is_running(page, monkeypatch):
     with window() as (session, address):
         try:
             page.goto(f"{address}#panel=grid")
-            expect(page.locator("#activity")).to_contain_text("Indexing 4 of 36")
+            expect(page.locator("#activity")).to_contain_text("Indexing 0 of 36")
             page.click("#to-grid")
             shown = tiles(page)
             page.click("#grid-accept")

@@ -65,7 +65,7 @@ def listed_tags(
     table.can_be_edited &= not pattern.pattern.startswith("^")  # Each tag has signs around it.
     if max(map(len, tags)) > 1 and (gap := _first_gap(grid, columns, pattern)):
         for column in set(columns) & grid.taken.keys():
-            grid.take([column], "tags", f"{grid.taken[column].why}; {gap!r} parts them")
+            grid.take([column], "tags", f"{grid.taken[column].why}; they are separated by {gap!r}")
     if names_a_class and table.has_one_tag_an_item() and not (is_one_of_several and len(names) < 2):
         _make_class_column(table, uncertain)
     warn_of_unknown(grid.source, [grid.place(row) for row in sorted(table.open_rows)])

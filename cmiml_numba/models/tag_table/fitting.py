@@ -75,7 +75,7 @@ class TableLearner(Audited):
         for tag in np.flatnonzero(rules.only_groups):
             notes[tag] = notes[tag] or "follows from the keywords below it"
         for tag in np.flatnonzero(rules.class_column >= 0):
-            notes[tag] = "a class" if rules.has_map[tag] else "a class, and the background"
+            notes[tag] = "a class" if rules.has_map[tag] else "the default class, which gets no map"
         n_tagged = rules.n_tagged if "rules_" in vars(self) else self._audit().tags.sum(axis=0)
         frame = {count: n_tagged, **columns, "note": notes}
         return pd.DataFrame(frame, index=pd.Index(self.label_names_, name="label"))

@@ -67,12 +67,12 @@ function instances(view, layers) {
   const places = (tag) => view.places[tag].map((position) => `${position} (${percent(chanceOf(view, tag, position))})`).join(", ");
   const lines = layers.map(({ tag }) =>
     element("p", {}, "Likeliest for “", named(data.tags[tag]), `”, counted from 0: ${places(tag)}.`));
-  return element("div", { class: "text" }, element("p", { class: "note" }, counted(view.size, "instance")), ...lines);
+  return element("div", { class: "text" }, element("p", { class: "note" }, data.kind === "slide" ? `${view.size} patches` : counted(view.size, "instance")), ...lines);
 }
 
 // The item's name, with a link to its own file or table where there is one, and what its drawing means.
 function caption(id, view, hint) {
   const name = view.link ? element("a", { href: view.link, target: "_blank" }, named(id)) : named(id);
-  const scale = view.heat ? [" · A ring marks a small focus."] : [];
+  const scale = view.heat && Object.values(view.places).some(Boolean) ? [" · A ring marks a small focus."] : [];
   return element("figcaption", {}, name, ...(hint ? [" · "].concat(hint) : []), ...scale);
 }

@@ -24,12 +24,13 @@ function answeredPatches(view, answers) {
 // The item's drawing for one tag, and its caption.
 function answerable(id, view, label) {
   const tag = tagOf(label), answers = view.answers[tag] ??= {};
-  const hint = ["Click a ", view.passages ? "passage" : "patch", " to say that it shows “", named(label), "”, again to say that it does not, and again to take that back."];
+  const hint = ["Click a ", view.passages ? "passage" : "patch", " to say that it shows “", named(label), "”, again to say that it does not, and again to take that back.",
+    view.passages ? "" : " A frame is a yes, and a cross a no."];
   function draw() {
     const drawn = drawing(id, { ...view, isWhole: true }, layersOf([tag]), true);
     drawn.classList.add("answerable");
     if (view.patches) drawn.querySelector("svg")?.append(...answeredPatches(view, answers));
-    for (const passage of drawn.querySelectorAll("[data-position]")) passage.tabIndex = 0;
+    for (const passage of drawn.querySelectorAll("[data-position]")) Object.assign(passage, { tabIndex: 0, role: "button" });
     drawn.onkeydown = (event) => event.key === "Enter" && event.target.click();
     drawn.onclick = (event) => {
       const position = view.patches ? patchAt(view, event) : Number(event.target.dataset.position ?? -1);

@@ -30,7 +30,9 @@ function drawFound() {
   $("found-count").replaceChildren(...(found.length ? [`${first + 1} to ${first + shownNow.length} of ${found.length}`, ...order] : [`No ${data.kind} is found`]));
   $("found").replaceChildren(...shownNow.map((item, k) => {
     const guess = item.guesses.includes(search.label) ? [element("em", {}, "guessed")] : [];
-    return Object.assign(itemButton(item.id, search.label, search.words, ...guess), { onclick: () => openViewer(found, first + k, search.label) });
+    // A slide has no picture but a tag's heat map.
+    const label = search.label || (data.kind === "slide" && item.tags[0]) || "";
+    return Object.assign(itemButton(item.id, label, search.words, ...guess), { onclick: () => openViewer(found, first + k, search.label) });
   }));
   const nGood = found.filter((item) => item.isGood).length;
   $("found").children[Math.max(nGood - first, 0)]?.before(divider(END_OF_MATCHES[Math.sign(nGood)]));

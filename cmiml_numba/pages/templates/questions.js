@@ -124,7 +124,7 @@ function drawExamples({ id, label }) {
 
 function drawEnd() {
   const open = countOf(questions, "open"), skipped = countOf(questions, "skipped");
-  $("finished").textContent = !questions.length ? "There is nothing left to ask"
+  $("finished").textContent = !questions.length ? "No given tag is in doubt"
     : !shown.length ? "No question passes these filters"
     : open + skipped ? "That was the last of these questions" : "Every question is answered";
   $("rest").textContent = open + skipped ? `Still open: ${open}; skipped: ${skipped}. The filters bring them up.` : "";
@@ -164,7 +164,7 @@ function drawProgress() {
   // This tells when the rest is no longer worth the time.
   const isLeft = (question) => stateOf(question) !== "decided";
   const faults = Math.round(chosen.filter(isLeft).reduce((sum, question) => sum + question.suspicion, 0));
-  $("expected").textContent = nDecided < chosen.length ? ` · about ${counted(faults, "fault")} in the rest` : "";
+  $("expected").textContent = nDecided < chosen.length ? ` · about ${counted(faults, "mistake")} among the open ones` : "";
   const left = new Map();
   for (const { label } of questions.filter((question) => isLeft(question) && isOfKind(question, $("kind").value))) left.set(label, (left.get(label) ?? 0) + 1);
   for (const option of [...$("tag").options].slice(1)) setText(option, `${option.value} (${left.get(option.value) ?? 0})`);

@@ -208,6 +208,7 @@ class PhotoTagger(TableLearner):
             photos if isinstance(photos, Photos) else entries, either(Y, y), verified, original
         )
         check_photo_rows(entries, tags)
+        n_given = (tags.cells == 1).sum(axis=0)
         networks = self._networks_to_fit()
         with calling_items("photo"):
             if networks.joint is not None and len(new := new_tags_of(tags)):
@@ -225,6 +226,7 @@ class PhotoTagger(TableLearner):
             # From here on, a photo is its row in the index.
             training = training._replace(bags=np.searchsorted(used, range(len(entries))), groups=groups)
             self._fit_table(training, partial(self._learn_from, index, phrases_of(tags), overruled))
+        self.rules_ = replace(self.rules_, n_tagged=n_given)  # The networks' marks are nobody's tags.
         self._in_memory = _Memory.of(self, entries, used, index)
         return self._having_seen(photo_digests([entries[row] for row in used]), training.known_cells[used])
 

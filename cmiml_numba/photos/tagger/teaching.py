@@ -3,7 +3,8 @@
 The sample has some photos taken blindly, and those that fit each word best by SigLIP. A score that is
 standardised over the collection always finds something, so only absolute scores decide:
 
-- A word that SigLIP finds on no photo is absent from all.
+- A word is absent from all if SigLIP finds it on no photo, and the detector on none of the blind ones.
+  SigLIP alone would miss a word such as "person", which is seldom a photo's caption.
 - A word that the detector finds on the photos which fit it best is a thing. The detector tags the sample.
 - Any other word is a scene or a mood. SigLIP tags the sample.
 
@@ -29,6 +30,7 @@ _N_BEST_OF_A_SCENE = 30
 _PRESENT, _PART_OF_TYPICAL, _PART_IF_ABSENT = 0.2, 0.6, 0.75
 # SigLIP's log odds that a caption is a photo's own, which are low even where it is true.
 _FITS, _DOES_NOT_FIT = -3.5, -6.0
+_SEEN_ONCE, _SEEN_TWICE = 0.5, 0.3  # the detector's scores that a mere look-alike seldom gets
 _STANDS_OUT = 1.5  # standard deviations
 
 
@@ -58,9 +60,15 @@ def taught(
 
     is_there = (fits.max(axis=0) > _FITS) | has_examples
     hints = name_hints(words, joint.words(THING_NAMES), joint.words(BACKDROP_NAMES))
-    candidates = np.flatnonzero(is_there & (hints > SURELY_BACKDROP))
-    marks = np.full(fits.shape, np.nan)
+    may_be_thing = hints > SURELY_BACKDROP
     is_thing = np.zeros(len(tags), dtype=bool)
+    if len(unseen := np.flatnonzero(may_be_thing & ~is_there)):
+        detector = make_detector()
+        scores = best_scores(detector, blind, detector.words([phrases[word] for word in unseen]))
+        is_thing[unseen] = (scores > _SEEN_ONCE).any(axis=0) | ((scores > _SEEN_TWICE).sum(axis=0) > 1)
+    is_there |= is_thing
+    candidates = np.flatnonzero(is_there & may_be_thing)
+    marks = np.full(fits.shape, np.nan)
     sample = blind
     if len(candidates):
         detector = make_detector()
@@ -72,7 +80,7 @@ def taught(
         bars = np.zeros(len(tags))
         for column, (word, rows) in enumerate(zip(candidates, probes, strict=True)):
             on_probes = scores[np.searchsorted(sample, rows), column]
-            is_thing[word] = (
+            is_thing[word] |= (
                 np.median(on_probes) > (_PRESENT if has_examples[word] else FOUND)
                 and on_probes.max() > _PRESENT
             )
@@ -95,6 +103,8 @@ def taught(
     is_marked = np.zeros(cells.shape, dtype=bool)
     is_marked[:, tags] = np.isnan(cells[:, tags]) & ~np.isnan(marks)
     cells[:, tags] = np.where(is_marked[:, tags], marks, cells[:, tags])
-    sources = np.where(is_marked, Source.CONFIRMED, 0 if table.sources is None else table.sources)
+    # The user has just chosen the examples, so those are checked too.
+    is_checked = is_marked.any(axis=0) & ~np.isnan(cells)
+    sources = np.where(is_checked, Source.CONFIRMED, 0 if table.sources is None else table.sources)
     untaught = [name for name in table.new if not is_marked[:, table.label_names.index(name)].any()]
     return replace(table, cells=cells, sources=sources.astype(np.int8), new=untaught)

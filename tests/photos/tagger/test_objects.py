@@ -14,6 +14,7 @@ import cmiml_numba as cm
 from cmiml_numba.metrics.localization import box_overlaps, box_precision
 from cmiml_numba.photos.encoding import detector, segmenter
 from cmiml_numba.photos.encoding.detector import Proposals
+from cmiml_numba.photos.tagger import teaching
 from cmiml_numba.photos.tagger.kinds import followers
 from cmiml_numba.photos.tagger.locating import _divided
 from cmiml_numba.photos.tagger.objects import Scene, are_another_s, separate_objects
@@ -203,3 +204,13 @@ def test_the_real_networks_box_and_outline_a_cup(monkeypatch):
         coffee(), "coffee", box
     )
     assert outline[64, 60] > 0 > outline[110, 10]
+
+
+def test_a_thing_that_is_nobody_s_caption_is_found_and_an_absent_one_is_named(photos, monkeypatch, capsys):
+    monkeypatch.setattr(teaching, "_FITS", np.inf)
+    Path("tags.csv").unlink()
+    assert cmiml("update photos --new-tags ball,giraffe") == 0
+    assert "Not found: 'giraffe'." in capsys.readouterr().out
+    with_ball = photos.label_frame.index[photos.label_frame["ball"] == 1]
+    assert keywords("photos") == [set(), {(name, "ball") for name in with_ball}]
+    assert cmiml("info photos") == 0 and "guessed" in capsys.readouterr().out
