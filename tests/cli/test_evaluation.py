@@ -88,6 +88,20 @@ def test_a_dozen_hospitals_that_are_read_as_groups_are_sites_too():
     )
 
 
+def test_the_headline_counts_the_tags_that_get_no_grade():
+    rng = np.random.default_rng(0)
+    labels = np.c_[np.arange(60) % 2, np.arange(60) < 4]
+    bags = rng.normal(size=(60, 2, 3)) + 9 * labels[:, :1, None]
+    cm.write_dataset(cm.Dataset(bags, labels, ["easy", "rare"]), "data.npz")
+    sections, predictions = evaluated("data.npz --method CMIML --jobs 1")
+    assert sections["Each tag"][1]["verdict"].tolist() == ["good", "too few examples to tell"]
+    mean = metrics.average_precision_score(
+        predictions[["truth_easy", "truth_rare"]], predictions[["score_easy", "score_rare"]]
+    )
+    assert f"AP by tag is {mean:.2f}, averaged over 2 tags" in sections["In short"][0]
+    assert "finds 30 of the 34 true tags" in sections["In short"][0]
+
+
 def test_the_summary_says_what_to_do_next_and_verbose_prints_every_table(capsys):
     cohort("a", signal=2, tie=0)
     for flag in ("", "--verbose"):

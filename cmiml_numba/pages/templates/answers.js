@@ -36,7 +36,7 @@ function takeRound(asked) {
 
   const earlier = suggestions;
   suggestions = new Map();
-  for (const [label, tiles] of [...asked.suggestions, ...[...earlier.keys()].map((own) => [own, []])]) {
+  for (const [label, tiles] of [...asked.suggestions, ...[...earlier.keys()].map((gone) => [gone, []])]) {
     if (suggestions.has(label)) continue;
     const staying = (earlier.get(label) ?? []).filter((tile) => tile.isFound || tile.cells.some(isTouched));
     const taken = new Set(staying.flatMap((tile) => tile.cells.map(({ id }) => id)));
@@ -90,7 +90,7 @@ function say(...parts) {
 
 // The open cells whose answer is likely enough to change what the files say. pages/review.py counts alike.
 function worthwhile(tiles = [...suggestions.values()].flat(), doubts = questions) {
-  const cells = tiles.flatMap(({ probability, cells: own }) => own.filter((cell) => Math.abs(cell.isGuess - probability) >= worthAsking));
+  const cells = tiles.flatMap(({ probability, cells: members }) => members.filter((cell) => Math.abs(cell.isGuess - probability) >= worthAsking));
   return new Set([...cells, ...doubts.filter(({ suspicion }) => suspicion >= worthAsking)]
     .filter((cell) => stateOf(cell) === "open").map(({ key }) => key)).size;
 }

@@ -75,8 +75,8 @@ class DiskStore extends Decisions {
     const tags = new Set([...data.tags, ...data.earlier.map((decision) => decision.label)]);
     const tagOf = finder([...tags], (tag) => tag.trim().split(/\s+/).join(" ").normalize().toLowerCase());
     const byPicture = new Map();
-    for (const [id, own] of this.fingerprints) {
-      for (const form of new Set([own, own.split("-")[0]])) byPicture.set(form, [...byPicture.get(form) ?? [], id]);
+    for (const [id, fingerprint] of this.fingerprints) {
+      for (const form of new Set([fingerprint, fingerprint.split("-")[0]])) byPicture.set(form, [...byPicture.get(form) ?? [], id]);
     }
     // A tag that was removed from all its bags is no longer in a corrected list.
     const gone = new Set(rows.filter((row) => row.given && !row.present).map((row) => row.label));

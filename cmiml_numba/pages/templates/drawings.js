@@ -39,14 +39,14 @@ function passages(view, layers, isLarge) {
   const answerOf = (tag, position) => view.answers?.[tag]?.[position];
   const layersAt = (position) => layers.filter(({ tag }) => answerOf(tag, position) ?? view.places[tag]?.includes(position));
   function passage(position) {
-    const own = layersAt(position), denied = layers.filter(({ tag }) => answerOf(tag, position) === false);
+    const marking = layersAt(position), denied = layers.filter(({ tag }) => answerOf(tag, position) === false);
     const state = ({ tag }) => ({ true: "✓ yes", false: "✕ no" }[answerOf(tag, position)]
       ?? (chanceOf(view, tag, position) === undefined ? "" : percent(chanceOf(view, tag, position))));
-    const title = [...own, ...denied].map((layer) => [data.tags[layer.tag], state(layer)].filter(Boolean).join(": ")).join(", ");
-    const said = { "data-position": position, "data-chance": [...own, ...denied].map(state).filter(Boolean).join(", "), title };
+    const title = [...marking, ...denied].map((layer) => [data.tags[layer.tag], state(layer)].filter(Boolean).join(": ")).join(", ");
+    const said = { "data-position": position, "data-chance": [...marking, ...denied].map(state).filter(Boolean).join(", "), title };
     // A passage with two tags gets a stripe for each.
-    const stripes = own.map(({ colour }, k) => `color-mix(in srgb, ${colour} 60%, transparent) ${100 * k / own.length}% ${100 * (k + 1) / own.length}%`);
-    return own.length ? element("mark", { ...said, style: `--marks: linear-gradient(${stripes})` }, view.passages[position])
+    const stripes = marking.map(({ colour }, k) => `color-mix(in srgb, ${colour} 60%, transparent) ${100 * k / marking.length}% ${100 * (k + 1) / marking.length}%`);
+    return marking.length ? element("mark", { ...said, style: `--marks: linear-gradient(${stripes})` }, view.passages[position])
       : element("span", { ...said, class: denied.length ? "denied" : "" }, view.passages[position]);
   }
   function text(positions) {

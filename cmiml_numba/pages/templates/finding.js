@@ -14,10 +14,10 @@ async function drawFinding() {
   const tags = [...store.counts].sort(([a], [b]) => new Intl.Collator().compare(a, b));
   $("with").replaceChildren(new Option("Any", ""), ...tags.map(([label, count]) => new Option(`${label} (${count})`, label)));
   setChoice("with", wanted.label);
-  const own = search = wanted;
+  const awaited = search = wanted;
   $("found-count").textContent = "Looking…";
   const result = await call("find", wanted).catch((error) => { complain(error); return []; });
-  if (own !== search) return;
+  if (awaited !== search) return;
   found = result;
   if (wanted.words) $("name").value = wanted.words;
   drawFound();

@@ -16,7 +16,7 @@ function filtered(tag, words) {
   const items = words ? data.items.filter((item) => matches(item, words)) : data.items;
   if (address.get("untagged")) return items.filter((item) => !hasTag(item));
   if (tag === null) return items;
-  const entries = items.map((item) => [item, item.tags.find(([own]) => own === tag)]).filter(([, entry]) => entry?.[2] || entry?.[1] >= NEAR_MISS);
+  const entries = items.map((item) => [item, item.tags.find(([listed]) => listed === tag)]).filter(([, entry]) => entry?.[2] || entry?.[1] >= NEAR_MISS);
   return entries.sort(([, a], [, b]) => b[2] - a[2] || b[1] - a[1]).map(([item]) => item);
 }
 
@@ -33,7 +33,7 @@ function drawPage(tag) {
   const first = (pageNumber() - 1) * data.pageSize, items = shown.slice(first, first + data.pageSize);
   $("tag").value = address.get("untagged") ? "none" : tag ?? "";
   if ($("find").value !== address.get("find")) $("find").value = address.get("find");
-  const isHit = (item) => (tag === null ? item.isGood !== false : item.tags.some(([own, , isGiven]) => own === tag && isGiven));
+  const isHit = (item) => (tag === null ? item.isGood !== false : item.tags.some(([listed, , isGiven]) => listed === tag && isGiven));
   const nHits = shown.filter(isHit).length, nNear = tag === null ? 0 : shown.length - nHits;
   const all = counted(shown.length - nNear, data.kind) + (nNear ? ` and ${nNear} near ${nNear === 1 ? "miss" : "misses"}` : "");
   $("count").value = shown.length ? `${first + 1} to ${first + items.length} of ${all}` : `No ${data.kind} matches`;

@@ -99,7 +99,7 @@ function tileBox(tile, k) {
 const focusedTile = () => onScreen.find((tile) => tile.button === document.activeElement);
 
 function enlargeTile(tile) {
-  const cells = onScreen.flatMap((own) => own.cells.map((cell) => ({ ...cell, tile: showsOpen() ? own : null })));
+  const cells = onScreen.flatMap((other) => other.cells.map((cell) => ({ ...cell, tile: showsOpen() ? other : null })));
   openViewer(cells, cells.findIndex((cell) => cell.key === tile.cells[0].key));
 }
 

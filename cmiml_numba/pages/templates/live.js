@@ -106,7 +106,7 @@ class LiveStore extends Decisions {
     const sent = { id, labels, isLarge, words }, key = JSON.stringify(sent);
     if (!this.views.has(key)) {
       this.views.set(key, call("view", sent).then((view) => {
-        const byTag = (own) => own && Object.fromEntries(Object.entries(own).map(([k, value]) => [tagOf(view.names[k]), value]));
+        const byTag = (byIndex) => byIndex && Object.fromEntries(Object.entries(byIndex).map(([k, value]) => [tagOf(view.names[k]), value]));
         return { ...view, places: byTag(view.places), chances: byTag(view.chances), answers: byTag(view.answers ?? {}), heat: byTag(view.heat) };
       }));
       this.views.get(key).catch(() => this.views.delete(key));

@@ -29,8 +29,8 @@ function showInViewer(at) {
     if (viewed[viewedAt] !== item || corrected !== $("evidence")?.value) return;
     const isAnswerable = corrected && canAnswer(view, corrected);
     const layers = layersOf([...new Set([...labels, ...view.tags ?? [], ...view.guesses ?? []].map(tagOf))].filter((tag) => tag in view.places));
-    const draw = (own) => {
-      $("large").replaceChildren(drawing(id, view, own, true), caption(id, view, view.isEarly ? "Looking for its tags…" : ""));
+    const draw = (shownLayers) => {
+      $("large").replaceChildren(drawing(id, view, shownLayers, true), caption(id, view, view.isEarly ? "Looking for its tags…" : ""));
       // A page on disk has only a small copy of a suggestion, so the photo itself takes its place if it is there.
       const image = $("large").querySelector(".stage:not(.heat) img");
       if (image && view.link) Object.assign(new Image(), { onload() { image.src = view.link; }, src: view.link });
