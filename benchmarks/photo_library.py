@@ -1,6 +1,6 @@
 """A whole photo library: the cost of a new photo, of a refit and of maps; and a simulated index of any size.
 
-python benchmarks/photo_library.py new-photos refit maps simulated
+python benchmarks/photo_library.py new-photos refit maps objects simulated
 """
 
 from __future__ import annotations
@@ -86,6 +86,21 @@ def maps(n_photos: int = 8) -> str:
     return f"Maps of a 24-megapixel photo: {seconds / n_photos:.2f} CPU-seconds"
 
 
+def objects(n_photos: int = 24) -> str:
+    """Boxes, and then their outlines, on indexed photos of VOC with their true tags."""
+    voc = data_loaders.load_marked("voc2007")
+    train, new = voc.subset(slice(200)), voc.subset(slice(-n_photos - 1, None))
+    model = cm.PhotoTagger().fit(train.paths, train.label_frame)
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, CMIML_CACHE=folder):
+        model.predict(new.paths)
+        first = next(model.locate(new.paths[:1], new.label_frame[:1]))
+        first.mask(first.tags[0])  # This loads the networks.
+        found: list[cm.PhotoMaps] = []
+        boxes = cpu_seconds(lambda: found.extend(model.locate(new.paths[1:], new.label_frame[1:])))
+        outlines = cpu_seconds(lambda: [maps.mask(maps.tags[0]) for maps in found])
+    return f"CPU-seconds a photo: boxes {boxes / n_photos:.2f}, outlines {outlines / n_photos:.2f}"
+
+
 def simulate_index(tags: np.ndarray, words: np.ndarray, networks: index.Networks) -> list[Signature]:
     """Each of a photo's tags moves its vectors, and a few of its regions, in a direction of its own."""
     rng = np.random.default_rng(1)
@@ -146,7 +161,7 @@ def simulated(n_photos: int = 100_000, n_tags: int = 1000) -> str:
     return f"{n_photos} photos and {n_tags} tags: {fit}; {searches}"
 
 
-CASES = {"new-photos": new_photos, "refit": refit, "maps": maps, "simulated": simulated}
+CASES = {"new-photos": new_photos, "refit": refit, "maps": maps, "objects": objects, "simulated": simulated}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
