@@ -73,7 +73,8 @@ def test_a_dry_run_says_what_a_real_one_does_and_leaves_no_trace(capsys):
     capsys.readouterr()
     assert cmiml("update library --dry-run --new-tags pebble") == 0
     assert set(Path("library").rglob("*")) == before
-    said = capsys.readouterr().out.splitlines()[1]
+    unfound, said = capsys.readouterr().out.splitlines()[1:3]
+    assert unfound.startswith("Not found: 'pebble'")
     assert cmiml("update library --new-tags pebble") == 0
     assert said.startswith("Added as guesses") and said in capsys.readouterr().out
 

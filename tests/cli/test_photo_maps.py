@@ -170,9 +170,11 @@ def test_evaluate_gives_every_method_the_same_splits(batches):
     )
     compared = cm.compare([cm.PhotoTagger()], data, 1)
     assert_allclose(compared["average_precision"], scores["average_precision"][0])
-    assert (
-        "it takes photos" in cm.compare([cm.PhotoTagger()], cm.Dataset(data.bags, data.labels), 1)["error"][0]
-    )
+    with pytest.warns(UserWarning, match="it takes photos"):
+        assert (
+            "it takes photos"
+            in cm.compare([cm.PhotoTagger()], cm.Dataset(data.bags, data.labels), 1)["error"][0]
+        )
 
 
 def test_evaluate_on_a_test_folder():

@@ -193,7 +193,9 @@ def test_filters(page):
 
 def test_decisions_outlast_a_reload_but_stay_with_their_collection(page):
     visit(page)
+    expect(page.locator("#work")).to_be_focused()
     press(page, "a", "s")
+    expect(page.locator("#count")).to_have_text("1 of 4 decided · 1 skipped")
     page.reload()
     expect(page.locator("#count")).to_have_text("1 of 4 decided · 1 skipped")
     expect(page.locator("#position")).to_have_text("3 of 4")

@@ -82,7 +82,7 @@ def test_other_columns_are_not_used_and_a_line_says_so(title, delimiter, capsys)
     main(["info", data[0], "--tags", data[1]])
     said = capsys.readouterr().out
     assert f"Columns: ids 'Nr'; tags '{title}'; not used 'Datum', 'Remarks', 'size'\n" in said
-    assert "'+' parts them" in said
+    assert "separated by '+'" in said
 
 
 @pytest.mark.parametrize("title", ["pid", "Proband", "患者"])
