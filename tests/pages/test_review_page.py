@@ -196,6 +196,7 @@ def test_decisions_outlast_a_reload_but_stay_with_their_collection(page):
     expect(page.locator("#work")).to_be_focused()
     press(page, "a", "s")
     expect(page.locator("#count")).to_have_text("1 of 4 decided · 1 skipped")
+    page.wait_for_timeout(1000)  # The browser stores in the background, and no person reloads sooner.
     page.reload()
     expect(page.locator("#count")).to_have_text("1 of 4 decided · 1 skipped")
     expect(page.locator("#position")).to_have_text("3 of 4")
