@@ -41,6 +41,11 @@ def stored(data="reviews.csv"):
     return {(one.bag_id, one.position, one.label): one.present for one in answers.of_instances}
 
 
+def open_tile(page, bag_id):
+    """Once it is drawn, as a person would."""
+    page.get_by_title(bag_id, exact=True).locator(".text, .picture").click()
+
+
 def decide(*rows):
     pd.DataFrame(rows, columns=["bag_id", "position", "label", "present"]).to_csv("d.csv", index=False)
 
@@ -185,7 +190,7 @@ def test_clicks_on_passages(browser, late):
     with window("reviews.csv") as (session, address), browser.new_page() as page:
         settle(session)
         page.goto(f"{address}#panel=finding&with=delay")
-        page.get_by_title(tagged, exact=True).click()
+        open_tile(page, tagged)
         passage = page.locator(f"#large [data-position='{position}']")
         for shown in ("✓ yes", "✕ no"):
             passage.click()
@@ -193,7 +198,7 @@ def test_clicks_on_passages(browser, late):
         page.evaluate("store.queue")
         settle(session)
         page.reload()
-        page.get_by_title(tagged, exact=True).click()
+        open_tile(page, tagged)
         expect(passage).to_have_attribute("data-chance", "✕ no")
         assert stored() == {(tagged, position, "delay"): False} and not session.changes()["nFiles"]
         passage.click()
@@ -214,7 +219,7 @@ def test_a_click_on_a_heat_map(browser):
     with window(SLIDES) as (session, address), browser.new_page() as page:
         settle(session)
         page.goto(f"{address}#panel=finding&with=tumor")
-        page.get_by_title("s01", exact=True).click()
+        open_tile(page, "s01")
         picture = page.locator("#large .picture")
         box = picture.bounding_box()
         picture.click(position={"x": 0.7 * box["width"], "y": 0.4 * box["height"]})

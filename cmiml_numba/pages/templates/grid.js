@@ -67,7 +67,8 @@ function drawMarks() {
 
 // A small drawing of an item, in a button. The result's promise says when it is there.
 function itemButton(id, label, words, ...footer) {
-  const slot = element("div", {});
+  // A click that began on the slot would be lost if the drawing replaced it meanwhile.
+  const slot = element("div", { style: "pointer-events: none" });
   const button = element("button", { type: "button", class: "tile", title: id }, slot, element("footer", {}, named(id), ...footer));
   const layers = data.kind === "photo" ? [] : layersOf([label || words].filter(Boolean).map(tagOf));
   button.drawn = store.view(id, label ? [label] : [], false, (view) => slot.replaceWith(drawing(id, view, layers, false)), words);
